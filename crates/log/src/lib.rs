@@ -1,0 +1,53 @@
+//! The Delta transaction log, with no query engine in it.
+//!
+//! A table is a folder of Parquet files and a `_delta_log` of numbered commits, each a list of
+//! actions that add and remove those files. Now and then a checkpoint sums up the commits so far.
+//!
+//! ```text
+//! Location ── Log ── Snapshot          one version: a checkpoint plus the commits after it
+//!              │        └─ files()     the live files that a FileFilter cannot rule out
+//!              └───── Transaction      reads a snapshot, then claims the next version
+//! ```
+//!
+//! Opening a [`Snapshot`] decodes only the protocol and the metadata. Files are decoded when they
+//! are first asked for, into Arrow columns that later snapshots share. A [`Transaction`] commits
+//! by creating the next commit file if it is absent, so writers need no lock: the loser of a race
+//! checks the winner's actions against what it read, and tries the version after.
+
+mod actions;
+mod checkpoint;
+mod cleanup;
+mod commit;
+mod commit_info;
+mod error;
+mod features;
+mod files;
+mod history;
+pub mod limits;
+mod listing;
+mod literal;
+mod log;
+mod metadata;
+mod parallel;
+pub mod partition;
+pub mod properties;
+mod protocol;
+mod replay;
+pub mod schema;
+mod snapshot;
+pub mod stats;
+mod storage;
+mod transaction;
+
+pub use actions::{Action, Add, AppVersion, DeletionVector, DomainMetadata, Remove, Version};
+pub use commit_info::{CommitInfo, Job, Operation};
+pub use error::{Error, ErrorKind, Result};
+pub use log::Log;
+pub use metadata::{Format, Metadata};
+pub use properties::Properties;
+pub use protocol::Protocol;
+pub use schema::ColumnPath;
+pub use snapshot::Snapshot;
+pub use stats::{ColumnStatistics, FileFilter, LeafStats, Statistics};
+pub use storage::{LocalStore, Location, is_staged_upload};
+pub use transaction::Transaction;

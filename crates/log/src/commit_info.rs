@@ -1,0 +1,131 @@
+//! What a commit says about itself: the rows of DESCRIBE HISTORY.
+
+use serde_json::{Map, Value, json};
+
+use crate::Version;
+
+/// A command, as history will show it.
+#[derive(Clone, Debug, Default)]
+pub struct Operation {
+    pub name: String,
+    pub parameters: Vec<(String, String)>,
+    pub metrics: Vec<(String, i64)>,
+    pub user_metadata: Option<String>,
+}
+
+/// The protocol allows any JSON here, so a field of an unexpected shape counts as absent.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CommitInfo {
+    /// Milliseconds since the epoch. In [`crate::Log::history`] it is the time that time travel
+    /// uses, and not the writer's claim.
+    pub timestamp: i64,
+    pub in_commit_timestamp: Option<i64>,
+    pub user_id: Option<String>,
+    pub user_name: Option<String>,
+    pub operation: Option<String>,
+    pub operation_parameters: Option<Vec<(String, String)>>,
+    pub job: Option<Job>,
+    pub notebook_id: Option<String>,
+    pub cluster_id: Option<String>,
+    pub read_version: Option<i64>,
+    pub isolation_level: Option<String>,
+    pub is_blind_append: Option<bool>,
+    pub operation_metrics: Option<Vec<(String, String)>>,
+    pub user_metadata: Option<String>,
+    pub engine_info: Option<String>,
+    pub txn_id: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Job {
+    pub job_id: Option<String>,
+    pub job_name: Option<String>,
+    pub job_run_id: Option<String>,
+    pub run_id: Option<String>,
+    pub job_owner_id: Option<String>,
+    pub trigger_type: Option<String>,
+}
+
+impl CommitInfo {
+    pub(crate) fn from_json(info: &Value) -> Self {
+        let number = |key| info.get(key).and_then(Value::as_i64);
+        Self {
+            timestamp: number("timestamp").unwrap_or_default(),
+            in_commit_timestamp: number("inCommitTimestamp"),
+            user_id: text(info, "userId"),
+            user_name: text(info, "userName"),
+            operation: text(info, "operation"),
+            operation_parameters: pairs(info, "operationParameters"),
+            job: info.get("job").filter(|job| job.is_object()).map(Job::from_json),
+            notebook_id: info.get("notebook").and_then(|notebook| text(notebook, "notebookId")),
+            cluster_id: text(info, "clusterId"),
+            read_version: number("readVersion"),
+            isolation_level: text(info, "isolationLevel"),
+            is_blind_append: info.get("isBlindAppend").and_then(Value::as_bool),
+            operation_metrics: pairs(info, "operationMetrics"),
+            user_metadata: text(info, "userMetadata"),
+            engine_info: text(info, "engineInfo"),
+            txn_id: text(info, "txnId"),
+        }
+    }
+}
+
+impl Job {
+    fn from_json(job: &Value) -> Self {
+        Self {
+            job_id: text(job, "jobId"),
+            job_name: text(job, "jobName"),
+            job_run_id: text(job, "jobRunId"),
+            run_id: text(job, "runId"),
+            job_owner_id: text(job, "jobOwnerId"),
+            trigger_type: text(job, "triggerType"),
+        }
+    }
+}
+
+fn text(object: &Value, key: &str) -> Option<String> {
+    object.get(key).filter(|value| !value.is_null()).map(unquoted)
+}
+
+fn pairs(object: &Value, key: &str) -> Option<Vec<(String, String)>> {
+    let entries = object.get(key)?.as_object()?;
+    Some(entries.iter().map(|(key, value)| (key.clone(), unquoted(value))).collect())
+}
+
+fn unquoted(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// What a transaction knows about its own commit.
+pub(crate) struct Provenance {
+    pub timestamp: i64,
+    pub read_version: Option<Version>,
+    pub isolation_level: &'static str,
+    pub is_blind_append: bool,
+}
+
+impl Operation {
+    /// The `commitInfo` line, in Spark's order. Its `txnId` makes the commit's bytes unique.
+    pub(crate) fn to_json(&self, provenance: &Provenance) -> Value {
+        let parameters: Map<_, _> =
+            self.parameters.iter().map(|(key, value)| (key.clone(), json!(value))).collect();
+        let metrics: Map<_, _> =
+            self.metrics.iter().map(|(key, n)| (key.clone(), json!(n.to_string()))).collect();
+        let mut info = json!({
+            "timestamp": provenance.timestamp,
+            "operation": self.name,
+            "operationParameters": parameters,
+            "readVersion": provenance.read_version,
+            "isolationLevel": provenance.isolation_level,
+            "isBlindAppend": provenance.is_blind_append,
+            "operationMetrics": metrics,
+            "userMetadata": self.user_metadata,
+            "engineInfo": concat!("bayou/", env!("CARGO_PKG_VERSION")),
+            "txnId": uuid::Uuid::new_v4().to_string(),
+        });
+        if let Some(fields) = info.as_object_mut() {
+            fields.retain(|_, value| !value.is_null());
+        }
+        json!({ "commitInfo": info })
+    }
+}

@@ -1,0 +1,40 @@
+//! Every limit of size, nesting and patience in the log.
+
+use std::time::Duration;
+
+/// How deeply structs, arrays and maps may nest in a table's schema. A struct takes three of the
+/// 128 levels that JSON parsers commonly allow.
+pub const SCHEMA_DEPTH: usize = 40;
+
+/// How long a commit that keeps losing races, without conflicting, goes on trying.
+pub const COMMIT_DEADLINE: Duration = Duration::from_secs(600);
+
+/// The longest pause between two attempts to commit.
+pub const COMMIT_BACKOFF: Duration = Duration::from_millis(250);
+
+/// How often one commit file is sent to a store that gives no clear answer.
+pub const COMMIT_SENDS: u32 = 4;
+
+/// How often a file's folder is made again when a concurrent VACUUM removes it for being empty.
+pub const FOLDER_ATTEMPTS: u32 = 8;
+
+/// Log files that are fetched or deleted at once.
+pub const CONCURRENT_REQUESTS: usize = 16;
+
+/// A commit is decoded in pieces of about this size, each on one core.
+pub const COMMIT_PIECE_BYTES: usize = 4 << 20;
+
+/// Rows of a checkpoint that are decoded together on one core, and written as one row group.
+pub const CHECKPOINT_SLICE_ROWS: usize = 1 << 17;
+
+/// The decoded size at which a slice takes fewer rows, as with the statistics of wide tables.
+pub const CHECKPOINT_SLICE_BYTES: usize = 128 << 20;
+
+/// A local checkpoint up to this size is read whole. A larger one is kept open and read by page.
+pub const CHECKPOINT_IN_MEMORY_BYTES: u64 = 4 << 20;
+
+/// The files of small commits are gathered until they fill this many rows.
+pub const GATHERED_ROWS: usize = 8192;
+
+/// Characters of a string that statistics keep.
+pub const STRING_PREFIX: usize = 32;

@@ -1,0 +1,150 @@
+//! The names in `_delta_log`, and what a listing of them offers.
+
+use std::collections::BTreeMap;
+
+use futures::TryStreamExt;
+use object_store::ObjectMeta;
+use object_store::path::Path;
+
+use crate::{Location, Result, Version, is_staged_upload};
+
+fn folder(table: &Location) -> Path {
+    table.root().clone().join("_delta_log")
+}
+
+pub(crate) fn commit_path(table: &Location, version: Version) -> Path {
+    folder(table).join(format!("{:020}.json", version.0))
+}
+
+pub(crate) fn checkpoint_path(table: &Location, version: Version) -> Path {
+    folder(table).join(format!("{:020}.checkpoint.parquet", version.0))
+}
+
+pub(crate) fn hint_path(table: &Location) -> Path {
+    folder(table).join("_last_checkpoint")
+}
+
+/// One version may have several checkpoints. They are alternatives, and are never mixed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Layout {
+    /// Named by a UUID, as only V2 checkpoints are.
+    Unique,
+    Parts(usize),
+    Single,
+}
+
+/// The files of one complete checkpoint.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct CheckpointFiles {
+    pub version: Version,
+    pub layout: Layout,
+    pub parts: Vec<ObjectMeta>,
+}
+
+enum Name {
+    Commit,
+    /// With the number of the part.
+    Checkpoint(Layout, usize),
+    /// A checksum or a compaction. Both only repeat what the commits say, so we read neither.
+    Summary,
+}
+
+fn parse_name(name: &str) -> Option<(Version, Name)> {
+    let (version, rest) = name.split_once('.')?;
+    if version.len() != 20 || !version.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    let name = match rest.split('.').collect::<Vec<_>>().as_slice() {
+        ["json"] => Name::Commit,
+        ["checkpoint", "parquet"] => Name::Checkpoint(Layout::Single, 1),
+        ["checkpoint", part, parts, "parquet"] => {
+            let (part, parts) = (part.parse().ok()?, parts.parse().ok()?);
+            (1..=parts).contains(&part).then_some(Name::Checkpoint(Layout::Parts(parts), part))?
+        }
+        ["checkpoint", id, "json" | "parquet"] if uuid::Uuid::try_parse(id).is_ok() => {
+            Name::Checkpoint(Layout::Unique, 1)
+        }
+        ["crc"] | [_, "compacted", "json"] => Name::Summary,
+        _ => return None,
+    };
+    Some((Version(version.parse().ok()?), name))
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Listing {
+    pub commits: BTreeMap<Version, ObjectMeta>,
+    /// The complete ones, oldest first.
+    pub checkpoints: Vec<CheckpointFiles>,
+    /// Every file that belongs to a version, oldest first.
+    pub files: Vec<(Version, Path)>,
+    pub staged_uploads: Vec<ObjectMeta>,
+}
+
+impl Listing {
+    /// Lists the log, leaving out the versions before `from`.
+    pub async fn read(table: &Location, from: Version) -> Result<Self> {
+        let folder = folder(table);
+        let files = match from {
+            Version(0) => table.store().list(Some(&folder)),
+            Version(from) => {
+                let offset = folder.clone().join(format!("{from:020}"));
+                table.store().list_with_offset(Some(&folder), &offset)
+            }
+        };
+        let mut files: Vec<_> = files.try_collect().await?;
+        let depth = folder.parts_count() + 1;
+        files.retain(|file| file.location.parts_count() == depth);
+        Ok(Self::of(files))
+    }
+
+    fn of(files: Vec<ObjectMeta>) -> Self {
+        let mut listing = Self::default();
+        let mut checkpoints: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
+        for file in files {
+            let Some((version, name)) = file.location.filename().and_then(parse_name) else {
+                listing.staged_uploads.extend(Some(file).filter(|f| is_staged_upload(&f.location)));
+                continue;
+            };
+            listing.files.push((version, file.location.clone()));
+            match name {
+                Name::Commit => listing.commits.insert(version, file),
+                Name::Checkpoint(layout, part) => {
+                    checkpoints.entry((version, layout)).or_default().insert(part, file)
+                }
+                Name::Summary => None,
+            };
+        }
+        listing.files.sort_unstable();
+        for ((version, layout), parts) in checkpoints {
+            if !matches!(layout, Layout::Parts(count) if count != parts.len()) {
+                let parts = parts.into_values().collect();
+                listing.checkpoints.push(CheckpointFiles { version, layout, parts });
+            }
+        }
+        listing
+    }
+
+    pub fn latest(&self) -> Option<Version> {
+        let commit = self.commits.keys().next_back().copied();
+        commit.max(self.checkpoints.last().map(|checkpoint| checkpoint.version))
+    }
+
+    /// The first version that a replay can start from.
+    pub fn earliest(&self) -> Version {
+        match self.checkpoints.first() {
+            Some(checkpoint) if !self.commits.contains_key(&Version(0)) => checkpoint.version,
+            _ => Version(0),
+        }
+    }
+
+    /// The time of each commit file. Clocks differ between writers, so as in Delta each time is
+    /// raised to a millisecond after the one before.
+    pub fn commit_times(&self) -> Vec<(Version, i64)> {
+        let mut previous = i64::MIN;
+        let times = self.commits.iter().map(|(version, file)| {
+            previous = file.last_modified.timestamp_millis().max(previous.saturating_add(1));
+            (*version, previous)
+        });
+        times.collect()
+    }
+}

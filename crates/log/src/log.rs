@@ -1,0 +1,131 @@
+//! The handle on one table's log. Its clones share the newest snapshot that any of them has seen.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use crate::listing::Listing;
+use crate::replay::Segment;
+use crate::{Error, ErrorKind, Location, Result, Snapshot, Version, checkpoint};
+
+#[derive(Clone)]
+pub struct Log {
+    location: Location,
+    clock: Arc<dyn Fn() -> i64 + Send + Sync>,
+    cached: Arc<Mutex<Option<Arc<Snapshot>>>>,
+}
+
+impl fmt::Debug for Log {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Log({})", self.location)
+    }
+}
+
+impl Log {
+    pub fn new(location: Location) -> Self {
+        let clock = Arc::new(|| chrono::Utc::now().timestamp_millis());
+        Self { location, clock, cached: Arc::default() }
+    }
+
+    /// Replaces the clock, which gives milliseconds since the epoch.
+    pub fn with_clock(self, clock: impl Fn() -> i64 + Send + Sync + 'static) -> Self {
+        Self { clock: Arc::new(clock), ..self }
+    }
+
+    pub fn location(&self) -> &Location {
+        &self.location
+    }
+
+    /// Milliseconds since the epoch.
+    pub fn now(&self) -> i64 {
+        (self.clock)()
+    }
+
+    /// Whether there is a table here, be it one that we cannot read.
+    pub async fn exists(&self) -> Result<bool> {
+        let start = self.cached().map(|snapshot| snapshot.segment().start());
+        if let Some(start) = start
+            && Listing::read(&self.location, start).await?.latest().is_some()
+        {
+            return Ok(true);
+        }
+        Ok(self.list().await?.latest().is_some())
+    }
+
+    /// The latest version. Only the files that are new since the last call are read.
+    pub async fn snapshot(&self) -> Result<Arc<Snapshot>> {
+        let start = match self.cached() {
+            Some(snapshot) => snapshot.segment().start(),
+            None => checkpoint::read_hint(&self.location).await.unwrap_or_default(),
+        };
+        let snapshot = match self.latest_from(start).await? {
+            Some(snapshot) => snapshot,
+            None => {
+                let listing = self.list().await?;
+                self.load(&listing, self.latest_in(&listing)?).await?
+            }
+        };
+        *self.cached.lock().unwrap_or_else(PoisonError::into_inner) = Some(snapshot.clone());
+        Ok(snapshot)
+    }
+
+    /// The latest version, if the end of the log from the checkpoint at `start` is enough for it.
+    async fn latest_from(&self, start: Version) -> Result<Option<Arc<Snapshot>>> {
+        if start <= Version(0) {
+            return Ok(None);
+        }
+        let listing = Listing::read(&self.location, start).await?;
+        let Some(latest) = listing.latest().filter(|_| !listing.checkpoints.is_empty()) else {
+            return Ok(None);
+        };
+        match self.load(&listing, latest).await {
+            Err(error) if error.kind != ErrorKind::Storage => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    pub async fn snapshot_at(&self, version: Version) -> Result<Arc<Snapshot>> {
+        let listing = self.list().await?;
+        let (earliest, latest) = (listing.earliest(), self.latest_in(&listing)?);
+        if !(earliest..=latest).contains(&version) {
+            return Err(Error::not_found(
+                "DELTA_VERSION_NOT_FOUND",
+                format!(
+                    "The table at {} has no version {version}. Available versions: [{earliest}, {latest}]. DESCRIBE HISTORY lists them.",
+                    self.location
+                ),
+            ));
+        }
+        self.load(&listing, version).await
+    }
+
+    async fn load(&self, listing: &Listing, version: Version) -> Result<Arc<Snapshot>> {
+        let (cached, nothing) = (self.cached(), Segment::default());
+        let known = cached.as_ref().map_or(&nothing, |snapshot| snapshot.segment());
+        let segment = Segment::load(&self.location, listing, version, known).await?;
+        match &cached {
+            Some(snapshot) if segment.is_same(known) => Ok(snapshot.clone()),
+            _ => Snapshot::new(&self.location, listing, version, segment).await.map(Arc::new),
+        }
+    }
+
+    fn cached(&self) -> Option<Arc<Snapshot>> {
+        self.cached.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(crate) async fn list(&self) -> Result<Listing> {
+        Listing::read(&self.location, Version(0)).await
+    }
+
+    fn latest_in(&self, listing: &Listing) -> Result<Version> {
+        let table = &self.location;
+        listing.latest().ok_or_else(|| match table.local_path() {
+            Some(path) if !path.exists() => {
+                Error::not_found("PATH_NOT_FOUND", format!("{table} does not exist. Check the path."))
+            }
+            _ => Error::not_found(
+                "DELTA_TABLE_NOT_FOUND",
+                format!("{table} is not a Delta table: it has no commit in _delta_log. CONVERT TO DELTA makes one of a folder of Parquet files."),
+            ),
+        })
+    }
+}

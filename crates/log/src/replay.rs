@@ -1,0 +1,99 @@
+//! Chooses the log files that make up a version: the newest usable checkpoint, and each commit
+//! after it.
+//!
+//! A listing only proposes checkpoints and says which version is the latest. Commits are then
+//! fetched by name, because a listing that races with writers can skip one. So a commit is missing
+//! only if the store says so, and any other failure is reported as what it is.
+
+use std::sync::Arc;
+
+use futures::TryStreamExt;
+
+use crate::checkpoint::Checkpoint;
+use crate::commit::{Commit, Head};
+use crate::listing::{CheckpointFiles, Listing};
+use crate::{Error, ErrorKind, Location, Result, Version};
+
+#[derive(Clone, Default)]
+pub(crate) struct Segment {
+    pub checkpoint: Option<Arc<Checkpoint>>,
+    pub commits: Vec<Arc<Commit>>,
+}
+
+impl Segment {
+    /// Loads `version`. Files that `known` holds are shared and not read again, provided that
+    /// the listing shows the very same files, and not those of a new table at the same path.
+    pub async fn load(
+        table: &Location,
+        listing: &Listing,
+        version: Version,
+        known: &Self,
+    ) -> Result<Self> {
+        let mut passed_over = None;
+        for files in listing.checkpoints.iter().rev().filter(|files| files.version <= version) {
+            match known.checkpoint_for(table, files).await {
+                Ok(checkpoint) => {
+                    let loaded = known.complete(table, listing, Some(checkpoint), version).await;
+                    return loaded.map_err(|error| root_cause(passed_over, error));
+                }
+                Err(error) if error.kind == ErrorKind::Storage => return Err(error),
+                Err(error) => passed_over = passed_over.or(Some(error)),
+            }
+        }
+        known.complete(table, listing, None, version).await.map_err(|e| root_cause(passed_over, e))
+    }
+
+    async fn checkpoint_for(
+        &self,
+        table: &Location,
+        files: &CheckpointFiles,
+    ) -> Result<Arc<Checkpoint>> {
+        match &self.checkpoint {
+            Some(checkpoint) if checkpoint.files == *files => Ok(checkpoint.clone()),
+            _ => Checkpoint::open(table, files).await.map(Arc::new),
+        }
+    }
+
+    async fn complete(
+        &self,
+        table: &Location,
+        listing: &Listing,
+        checkpoint: Option<Arc<Checkpoint>>,
+        version: Version,
+    ) -> Result<Self> {
+        let first = checkpoint.as_ref().map_or(Version(0), |c| c.files.version.next());
+        let unchanged = |version| {
+            self.commit(version)
+                .filter(|commit| listing.commits.get(&version) == Some(&commit.file))
+        };
+        let commits =
+            Commit::read_each(table, first.through(version), unchanged).try_collect().await?;
+        Ok(Self { checkpoint, commits })
+    }
+
+    pub fn commit(&self, version: Version) -> Option<Arc<Commit>> {
+        let index = self.commits.binary_search_by_key(&version, |commit| commit.version).ok()?;
+        self.commits.get(index).cloned()
+    }
+
+    /// The first version that this segment needs a file of.
+    pub fn start(&self) -> Version {
+        self.checkpoint.as_ref().map_or(Version(0), |checkpoint| checkpoint.files.version)
+    }
+
+    /// Oldest first.
+    pub fn heads(&self) -> impl DoubleEndedIterator<Item = &Head> {
+        let checkpoint = self.checkpoint.iter().map(|checkpoint| &checkpoint.head);
+        checkpoint.chain(self.commits.iter().map(|commit| &commit.head))
+    }
+
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.checkpoint.as_ref().map(Arc::as_ptr) == other.checkpoint.as_ref().map(Arc::as_ptr)
+            && self.commits.iter().map(Arc::as_ptr).eq(other.commits.iter().map(Arc::as_ptr))
+    }
+}
+
+/// Commits that a checkpoint covers may well be gone, so then the fault is the checkpoint's.
+fn root_cause(checkpoint_error: Option<Error>, commit_error: Error) -> Error {
+    checkpoint_error.filter(|_| commit_error.kind == ErrorKind::Corrupt).unwrap_or(commit_error)
+}

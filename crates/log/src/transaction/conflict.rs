@@ -1,0 +1,157 @@
+//! Whether a transaction can be ordered after the commits that beat it, by Delta's rules.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use futures::TryStreamExt;
+
+use crate::commit::{self, Commit, Head};
+use crate::files::{FileSet, Pruner};
+use crate::{Action, Error, FileFilter, Location, Result, Snapshot};
+
+#[derive(Debug, Default)]
+pub(super) struct Reads {
+    /// `None` read the whole table.
+    pub filters: Vec<Option<Arc<dyn FileFilter>>>,
+    pub paths: Vec<String>,
+}
+
+/// What a transaction read, and what it writes.
+pub(super) struct Footprint<'a> {
+    pub reads: &'a Reads,
+    pub actions: &'a [Action],
+}
+
+/// An error class, and what the winner did.
+type Clash = (&'static str, String);
+
+impl Footprint<'_> {
+    pub fn is_blind_append(&self) -> bool {
+        self.reads.filters.is_empty() && self.removed_paths().next().is_none()
+    }
+
+    /// Whether the rows stay the same, as in OPTIMIZE. Then rows that others add do not matter.
+    pub fn only_rearranges(&self) -> bool {
+        self.actions.iter().all(|action| match action {
+            Action::Add(file) => !file.data_change,
+            Action::Remove(file) => !file.data_change,
+            _ => false,
+        })
+    }
+
+    fn removed_paths(&self) -> impl Iterator<Item = &String> {
+        self.actions.iter().filter_map(|action| match action {
+            Action::Remove(file) => Some(&file.path),
+            _ => None,
+        })
+    }
+
+    /// Checks each commit after `checked`, up to `latest`.
+    pub async fn check(&self, checked: &Snapshot, latest: &Snapshot) -> Result<()> {
+        let table = checked.location();
+        if latest.metadata().id != checked.metadata().id || latest.version() < checked.version() {
+            return Err(replaced(table));
+        }
+        let versions = checked.version().next().through(latest.version());
+        let mut winners =
+            Commit::read_each(table, versions, |version| latest.segment().commit(version));
+        while let Some(winner) = winners.try_next().await.map_err(|error| outrun(table, error))? {
+            let clash = match self.head_clash(&winner.head) {
+                None if !self.is_blind_append() => self.file_clash(checked, winner.clone()).await?,
+                clash => clash,
+            };
+            if let Some((class, deed)) = clash {
+                let operation =
+                    winner.head.info.as_ref().and_then(|info| info.operation.as_deref());
+                let (version, operation) =
+                    (winner.version, operation.unwrap_or("unknown operation"));
+                let message = format!(
+                    "Another writer committed version {version} ({operation}) of {table} first, and {deed}. Nothing was committed: run the statement again."
+                );
+                return Err(Error::conflict(class, message));
+            }
+        }
+        Ok(())
+    }
+
+    fn head_clash(&self, winner: &Head) -> Option<Clash> {
+        if winner.protocol.is_some() {
+            return Some(("DELTA_PROTOCOL_CHANGED", "changed its protocol".into()));
+        }
+        if winner.metadata.is_some() {
+            return Some(("DELTA_METADATA_CHANGED", "changed its schema or properties".into()));
+        }
+        self.actions.iter().find_map(|action| {
+            let name = match action {
+                Action::AppVersion(ours) => {
+                    winner.app_versions.iter().map(|app| &app.app_id).find(|id| **id == ours.app_id)
+                }
+                Action::DomainMetadata(ours) => {
+                    winner.domains.iter().map(|d| &d.domain).find(|name| **name == ours.domain)
+                }
+                _ => None,
+            }?;
+            Some(("DELTA_CONCURRENT_TRANSACTION", format!("also wrote as '{name}'")))
+        })
+    }
+
+    async fn file_clash(&self, snapshot: &Snapshot, winner: Arc<Commit>) -> Result<Option<Clash>> {
+        let table = snapshot.location();
+        let files = FileSet::of_commit(table, winner).await?;
+        let filters = if self.only_rearranges() { &[] } else { self.reads.filters.as_slice() };
+        for filter in filters {
+            let pruner = filter.as_deref().map(|filter| Pruner::new(filter, snapshot));
+            if let Some(file) = files.adds(pruner.as_ref()).await?.first() {
+                let deed = format!("added {}, which this statement would have read", file.path);
+                return Ok(Some(("DELTA_CONCURRENT_APPEND", deed)));
+            }
+        }
+        // By path alone: two writers that change one file's deletion vector conflict too.
+        let tombstones = files.tombstones().await?;
+        let removed: HashSet<_> =
+            tombstones.iter().map(|file| table.identity(&file.path)).collect();
+        let is_removed = |path: &&String| removed.contains(&table.identity(path));
+        if let Some(path) = self.reads.paths.iter().find(is_removed) {
+            return Ok(Some((
+                "DELTA_CONCURRENT_DELETE_READ",
+                format!("removed {path}, which this statement read"),
+            )));
+        }
+        let deed = |path| format!("removed {path}, which this statement removes too");
+        Ok(self
+            .removed_paths()
+            .find(is_removed)
+            .map(|path| ("DELTA_CONCURRENT_DELETE_DELETE", deed(path))))
+    }
+}
+
+pub(super) fn created(table: &Location) -> Error {
+    Error::conflict(
+        "DELTA_PROTOCOL_CHANGED",
+        format!(
+            "Another writer created the table at {table} first. Nothing was committed: run the statement again."
+        ),
+    )
+}
+
+pub(super) fn replaced(table: &Location) -> Error {
+    Error::conflict(
+        "DELTA_METADATA_CHANGED",
+        format!(
+            "The table at {table} was dropped or replaced while this statement ran. Nothing was committed."
+        ),
+    )
+}
+
+/// The latest version is whole, so a missing commit before it was cleaned up, and may have clashed.
+fn outrun(table: &Location, error: Error) -> Error {
+    if error.class != commit::MISSING {
+        return error;
+    }
+    Error::conflict(
+        "DELTA_CONCURRENT_WRITE",
+        format!(
+            "The commits to {table} since this statement began have left the log, so it cannot be checked against them. Run it again."
+        ),
+    )
+}
