@@ -1,0 +1,34 @@
+//! Tables as rows: one scan, one write path, and a file for each command.
+//!
+//! A command builds an ordinary DataFusion plan and ends it in a sink. There are two sinks:
+//!
+//! - `write` takes whole rows, checks them, splits them by partition and encodes new files.
+//! - `rewrite` takes *edits*, (file, row, clause, new values), and writes each touched file again
+//!   with its rows in place, copying the column chunks that did not change as bytes.
+//!
+//! Only file lists and counts come back from a sink. The command turns them into actions, and
+//! `bayou_log` commits them. SQL reaches this crate through the [`Dialect`] trait alone.
+
+mod commands;
+mod dialect;
+mod engine;
+mod error;
+pub mod folder;
+mod format;
+mod job;
+mod limits;
+mod parquet;
+mod rewrite;
+mod scan;
+mod schema;
+mod sink;
+mod table;
+mod write;
+
+pub use commands::*;
+pub use dialect::{Assignment, Binding, Clause, Dialect, Rows, StoreRules, Typed};
+pub use engine::{Engine, Options};
+pub use error::{Error, Result};
+pub use format::{Encoder, Finished, Format, Read};
+pub use parquet::{Codec, Parquet};
+pub use table::Table;

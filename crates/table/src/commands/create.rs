@@ -1,0 +1,187 @@
+//! CREATE and REPLACE TABLE, with or without AS SELECT.
+
+use std::collections::BTreeMap;
+
+use arrow::datatypes::{Field, Schema};
+use bayou_log::schema::{plain_schema, tree_string};
+use bayou_log::{Log, Metadata, Snapshot};
+use serde_json::json;
+
+use super::insert::{Matching, write_metrics};
+use crate::job::{Job, actions, total_size};
+use crate::schema::{find, quoted, same_name};
+use crate::sink::Outcome;
+use crate::write::conform;
+use crate::{Engine, Error, Result, Rows};
+
+#[derive(Clone, Debug)]
+pub struct Create {
+    pub mode: CreateMode,
+    /// Declared fields. Empty takes those of `source`, or of a table already at the location.
+    pub columns: Vec<Field>,
+    pub partitioned_by: Vec<String>,
+    pub comment: Option<String>,
+    pub properties: BTreeMap<String, String>,
+    /// The session's properties for new tables, which `properties` overrides.
+    pub default_properties: BTreeMap<String, String>,
+    /// Whether the catalog owns the files. Only the history says so.
+    pub managed: bool,
+    pub source: Option<Rows>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CreateMode {
+    /// A table that is already at the location is accepted as it is, if it fits the statement.
+    Create,
+    Replace,
+    CreateOrReplace,
+}
+
+pub async fn create(log: &Log, create: Create, engine: Engine<'_>) -> Result<()> {
+    let existing = if log.exists().await? { Some(log.snapshot().await?) } else { None };
+    match &existing {
+        Some(snapshot) if create.mode == CreateMode::Create => return adopt(snapshot, &create),
+        Some(_) => {}
+        None => check_vacant(log, &create).await?,
+    }
+    let mut metadata = new_metadata(log, &create)?;
+    if let Some(old) = existing.as_ref().map(|snapshot| snapshot.metadata()) {
+        (metadata.id, metadata.created_time) = (old.id.clone(), old.created_time);
+    }
+    let parameters = parameters(&create, &metadata);
+    let replaces = existing.is_some();
+    let mut job = Job::redefine(log, existing, metadata, engine)?;
+    let removed = if replaces { job.files(None).await? } else { Vec::new() };
+
+    let mut operation = create.mode.operation().to_owned();
+    let (mut written, mut metrics) = (Outcome::default(), Vec::new());
+    if let Some(rows) = &create.source {
+        operation += " AS SELECT";
+        let plan = conform(rows, &job.shape.declared, &Matching::ByPosition, &[], engine)?;
+        job.note_reads(&plan).await?;
+        written = job.write(plan, Vec::new()).await?;
+        metrics = write_metrics(&written);
+        if replaces {
+            metrics.push(("numRemovedFiles", removed.len() as i64));
+            metrics.push(("numRemovedBytes", total_size(&removed)));
+        }
+    }
+    job.commit(&operation, parameters, metrics, actions(&removed, written.added, log.now())).await
+}
+
+impl CreateMode {
+    fn operation(self) -> &'static str {
+        match self {
+            Self::Create => "CREATE TABLE",
+            Self::Replace => "REPLACE TABLE",
+            Self::CreateOrReplace => "CREATE OR REPLACE TABLE",
+        }
+    }
+}
+
+/// VACUUM would delete other files in the table's folder, so a new table needs an empty one.
+async fn check_vacant(log: &Log, create: &Create) -> Result<()> {
+    let location = log.location();
+    if create.columns.is_empty() && create.source.is_none() {
+        let message = format!(
+            "There is no Delta table at {location}. Give columns or AS SELECT to make one, or \
+             use CONVERT TO DELTA on Parquet files."
+        );
+        return Err(Error::invalid("DELTA_CREATE_EXTERNAL_TABLE_WITHOUT_TXN_LOG", message));
+    }
+    let files = location.list().await?;
+    let marker = |name: &str| name.starts_with(['_', '.']);
+    match files.iter().find(|file| !file.location.filename().is_some_and(marker)) {
+        Some(file) => Err(Error::invalid(
+            "DELTA_CREATE_TABLE_WITH_NON_EMPTY_LOCATION",
+            format!(
+                "{location} is not a Delta table, and holds files such as {}. Choose an empty \
+                 folder, or use CONVERT TO DELTA on Parquet files.",
+                file.location.filename().unwrap_or_default()
+            ),
+        )),
+        None => Ok(()),
+    }
+}
+
+/// Checks that what the statement says of the table is true of the one already there.
+fn adopt(snapshot: &Snapshot, create: &Create) -> Result<()> {
+    let (location, metadata) = (snapshot.location(), snapshot.metadata());
+    let differs = |class, what: &str, given: String, found: String| {
+        let message = format!(
+            "The {what} of the table at {location} and of the statement differ. Leave them out \
+             to take the table as it is.\nGiven: {given}\nFound: {found}"
+        );
+        Err(Error::invalid(class, message))
+    };
+    if create.source.is_some() {
+        let message = format!("There is a table at {location}. CREATE OR REPLACE replaces it.");
+        return Err(Error::invalid("DELTA_CREATE_TABLE_WITH_NON_EMPTY_LOCATION", message));
+    }
+    let (given, found) = (Schema::new(create.columns.clone()), snapshot.schema());
+    let (plain_given, plain_found) = (plain_schema(&given), plain_schema(found));
+    let is_found = |field: &Field| {
+        let plain = |schema: &Schema| find(schema.fields(), field.name()).map(|f| f.1.clone());
+        plain(&plain_given).map(|f| f.data_type().clone())
+            == plain(&plain_found).map(|f| f.data_type().clone())
+            && plain(found).is_some_and(|found| field.is_nullable() || !found.is_nullable())
+    };
+    let same_columns =
+        given.fields().len() == found.fields().len() && create.columns.iter().all(is_found);
+    if !create.columns.is_empty() && !same_columns {
+        let (given, found) = (tree_string(&given), tree_string(found));
+        return differs("DELTA_CREATE_TABLE_SCHEME_MISMATCH", "columns", given, found);
+    }
+    let (given, found) = (&create.partitioned_by, &metadata.partition_columns);
+    let same = given.len() == found.len() && given.iter().zip(found).all(|(a, b)| same_name(a, b));
+    if !same && (!create.columns.is_empty() || !given.is_empty()) {
+        let class = "DELTA_CREATE_TABLE_WITH_DIFFERENT_PARTITIONING";
+        return differs(class, "partition columns", given.join(", "), found.join(", "));
+    }
+    let (given, found) = (&create.properties, &metadata.configuration);
+    let is_set = |(key, value): (&String, &String)| {
+        found.iter().any(|found| found.0.eq_ignore_ascii_case(key) && found.1 == value)
+    };
+    if !given.iter().all(is_set) {
+        let class = "DELTA_CREATE_TABLE_WITH_DIFFERENT_PROPERTY";
+        return differs(class, "properties", json!(given).to_string(), json!(found).to_string());
+    }
+    Ok(())
+}
+
+fn new_metadata(log: &Log, create: &Create) -> Result<Metadata> {
+    let schema = Schema::new(match &create.source {
+        Some(rows) if create.columns.is_empty() => {
+            rows.columns().map(|(name, typed)| Field::new(name, typed.data_type, true)).collect()
+        }
+        _ => create.columns.clone(),
+    });
+    if schema.fields().is_empty() {
+        let message = "The new table has no columns. Give a list of columns, or AS SELECT.";
+        return Err(Error::invalid("DELTA_SCHEMA_NOT_PROVIDED", message));
+    }
+    let as_declared = |name: &String| match find(schema.fields(), name) {
+        Some((_, field)) => Ok(field.name().clone()),
+        None => Err(Error::invalid(
+            "COLUMN_NOT_DEFINED_IN_TABLE",
+            format!("The partition column `{name}` is not one of {}.", quoted(schema.fields())),
+        )),
+    };
+    let partition_columns = create.partitioned_by.iter().map(as_declared).collect::<Result<_>>()?;
+    let mut properties = create.default_properties.clone();
+    properties.retain(|key, _| !create.properties.keys().any(|own| own.eq_ignore_ascii_case(key)));
+    properties.extend(create.properties.clone());
+    let description = create.comment.clone().or(properties.remove("comment"));
+    Ok(Metadata { description, ..Metadata::new(&schema, partition_columns, properties, log.now()) })
+}
+
+fn parameters(create: &Create, metadata: &Metadata) -> Vec<(&'static str, String)> {
+    let mut parameters = vec![
+        ("partitionBy", json!(metadata.partition_columns).to_string()),
+        ("clusterBy", "[]".into()),
+        ("isManaged", create.managed.to_string()),
+        ("properties", json!(metadata.configuration).to_string()),
+    ];
+    parameters.extend(metadata.description.clone().map(|text| ("description", text)));
+    parameters
+}

@@ -1,0 +1,100 @@
+//! MERGE's second phase: the files that may match, and the one join with them.
+
+use arrow::compute::{cast, concat};
+use datafusion::logical_expr::utils::split_conjunction;
+use datafusion::logical_expr::{
+    BinaryExpr, Cast, Expr, JoinType, LogicalPlanBuilder, Operator, ident, lit, when,
+};
+
+use super::clauses::Resolved;
+use super::source::{SOURCE_ROW, Source};
+use super::{Merge, MergeAction, MergeClause, Side};
+use crate::Result;
+use crate::job::Job;
+use crate::rewrite::Rewrite;
+use crate::scan::{FILE, KeySet, ROW, is_static};
+use crate::schema::column_index;
+
+pub async fn join(
+    merge: &Merge,
+    resolved: Resolved,
+    source: &Source,
+    job: &mut Job<'_>,
+) -> Result<(LogicalPlanBuilder, Rewrite)> {
+    let Resolved { on, clauses } = resolved;
+    let (inserts, sweeps) =
+        (!merge.not_matched.is_empty(), !merge.not_matched_by_source.is_empty());
+    let candidates = if !sweeps {
+        job.candidates(&on, key_sets(&on, source, job)?).await?
+    } else if inserts || !merge.matched.is_empty() {
+        job.candidates(&lit(true), Vec::new()).await?
+    } else {
+        let conditions = clauses.iter().map(|(_, condition, _)| condition.clone());
+        job.candidates(&conditions.reduce(Expr::or).unwrap_or(lit(true)), Vec::new()).await?
+    };
+
+    let join_type = match (inserts, sweeps) {
+        (false, false) => JoinType::Inner,
+        (false, true) => JoinType::Left,
+        (true, false) => JoinType::Right,
+        (true, true) => JoinType::Full,
+    };
+    let mut rows = job.scan(&candidates)?.join_on(source.plan()?, join_type, [on])?;
+    let (in_target, in_source) = (ident(FILE).is_not_null(), ident(SOURCE_ROW).is_not_null());
+    let matched = in_target.clone().and(in_source.clone());
+
+    // Rows to insert keep the source's order.
+    let order = when(in_target.clone(), ident(ROW)).otherwise(ident(SOURCE_ROW))?;
+    let mut rewrite = Rewrite::new(candidates).ordered_by(order);
+    match merge.matched.as_slice() {
+        [] if !sweeps => rows = rows.filter(ident(FILE).is_null())?,
+        // However many source rows ask for it, the row is deleted once.
+        [MergeClause { condition: None, action: MergeAction::Delete }] => {}
+        _ => rewrite = rewrite.refusing_repeats(matched.clone()),
+    }
+    for (side, condition, effect) in clauses {
+        let applies = match side {
+            Side::Both => matched.clone(),
+            Side::SourceOnly => !in_target.clone(),
+            Side::TargetOnly => !in_source.clone(),
+        };
+        // CASE, unlike AND, keeps a condition from failing on rows that it is not for.
+        let condition =
+            if condition == lit(true) { applies } else { when(applies, condition).end()? };
+        rewrite = rewrite.when(condition, effect);
+    }
+    Ok((rows, rewrite))
+}
+
+/// For each `target column = source expression` in ON, the values that the source has.
+fn key_sets(on: &Expr, source: &Source, job: &Job<'_>) -> Result<Vec<KeySet>> {
+    let of_source = |expr: &Expr| {
+        is_static(expr) && expr.column_refs().iter().all(|column| source.has_column(&column.name))
+    };
+    let mut sets = Vec::new();
+    for term in split_conjunction(on) {
+        let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = term else { continue };
+        for (target, key) in [(left, right), (right, left)] {
+            let Some(index) = key_column(target, job).filter(|_| of_source(key)) else { continue };
+            // A key that fails to compute is for the join to report, if the join gets to it.
+            let Ok(values) = source.values(key.as_ref().clone(), job.engine) else { continue };
+            let data_type = job.shape.plain.field(index).data_type();
+            let values = match values.iter().map(AsRef::as_ref).collect::<Vec<_>>().as_slice() {
+                [] => arrow::array::new_empty_array(data_type),
+                pieces => cast(&concat(pieces)?, data_type)?,
+            };
+            sets.extend(KeySet::new(index, &values)?);
+        }
+    }
+    Ok(sets)
+}
+
+/// The target column that `expr` is, perhaps widened from one integer type to another.
+fn key_column(expr: &Expr, job: &Job<'_>) -> Option<usize> {
+    match expr {
+        Expr::Column(column) => column_index(column),
+        Expr::Cast(Cast { expr, field }) if field.data_type().is_integer() => key_column(expr, job)
+            .filter(|&index| job.shape.plain.field(index).data_type().is_integer()),
+        _ => None,
+    }
+}

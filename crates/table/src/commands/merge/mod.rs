@@ -1,0 +1,170 @@
+//! MERGE, in three phases:
+//!
+//! 1. *Resolve* (`clauses`): evolve the schema, and turn each clause into a condition and values.
+//! 2. *Match* (`matching`): evaluate the source once, keep the files that may hold its keys, and
+//!    join once. Only the target columns that some expression names are read.
+//! 3. *Rewrite* (`crate::rewrite`): choose each joined row's clause, and apply it in place.
+
+mod clauses;
+mod matching;
+mod source;
+
+use arrow::array::RecordBatch;
+use bayou_log::Add;
+use serde_json::{Value, json};
+
+use self::source::Source;
+use super::report;
+use crate::job::{Job, Metrics, actions, predicate, total_size};
+use crate::sink::Outcome;
+use crate::{Assignment, Clause, Engine, Result, Rows, Table};
+
+#[derive(Clone, Debug)]
+pub struct Merge {
+    pub source: Rows,
+    pub condition: Clause,
+    pub matched: Vec<MergeClause>,
+    pub not_matched: Vec<MergeClause>,
+    pub not_matched_by_source: Vec<MergeClause>,
+    pub schema_evolution: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct MergeClause {
+    pub condition: Option<Clause>,
+    pub action: MergeAction,
+}
+
+#[derive(Clone, Debug)]
+pub enum MergeAction {
+    Delete,
+    UpdateAll,
+    Update(Vec<Assignment>),
+    InsertAll,
+    Insert(Vec<Assignment>),
+}
+
+/// Which rows of the join a clause is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Side {
+    Both,
+    SourceOnly,
+    TargetOnly,
+}
+
+/// Returns one row: the affected, updated, deleted and inserted counts.
+pub async fn merge(table: &Table, merge: Merge, engine: Engine<'_>) -> Result<RecordBatch> {
+    let mut job = Job::begin(table, engine)?;
+    let resolved = clauses::resolve(&merge, table, &mut job).await?;
+    let source = Source::evaluate(&merge.source, &mut job).await?;
+    let materialized = job.millis();
+    let (rows, rewrite) = matching::join(&merge, resolved, &source, &mut job).await?;
+    let (removed, outcome) = rewrite.run(rows, &mut job).await?;
+
+    let counts = Counts::new(&merge, &outcome);
+    let mut metrics = counts.metrics(&removed, &outcome);
+    metrics.push(("numSourceRows", source.num_rows() as i64));
+    metrics.push(("materializeSourceTimeMs", materialized));
+    metrics.extend(job.cost_metrics(&outcome));
+    let actions = actions(&removed, outcome.added, table.log.now());
+    job.commit("MERGE", merge.parameters(), metrics, actions).await?;
+    report::counts([
+        ("num_affected_rows", counts.updated() + counts.deleted() + counts.inserted),
+        ("num_updated_rows", counts.updated()),
+        ("num_deleted_rows", counts.deleted()),
+        ("num_inserted_rows", counts.inserted),
+    ])
+}
+
+impl Merge {
+    fn clauses(&self) -> impl Iterator<Item = (Side, &MergeClause)> {
+        let sides = [
+            (Side::Both, &self.matched),
+            (Side::SourceOnly, &self.not_matched),
+            (Side::TargetOnly, &self.not_matched_by_source),
+        ];
+        sides
+            .into_iter()
+            .flat_map(|(side, clauses)| clauses.iter().map(move |clause| (side, clause)))
+    }
+
+    fn parameters(&self) -> Vec<(&'static str, String)> {
+        let logged =
+            |clauses: &[MergeClause]| Value::from_iter(clauses.iter().map(MergeClause::logged));
+        vec![
+            predicate(Some(&self.condition)),
+            ("matchedPredicates", logged(&self.matched).to_string()),
+            ("notMatchedPredicates", logged(&self.not_matched).to_string()),
+            ("notMatchedBySourcePredicates", logged(&self.not_matched_by_source).to_string()),
+        ]
+    }
+}
+
+impl MergeClause {
+    fn logged(&self) -> Value {
+        let action = match self.action {
+            MergeAction::Delete => "delete",
+            MergeAction::UpdateAll | MergeAction::Update(_) => "update",
+            MergeAction::InsertAll | MergeAction::Insert(_) => "insert",
+        };
+        match &self.condition {
+            Some(condition) => json!({"predicate": condition.text, "actionType": action}),
+            None => json!({"actionType": action}),
+        }
+    }
+}
+
+#[derive(Default)]
+struct Counts {
+    matched_updated: i64,
+    matched_deleted: i64,
+    unmatched_updated: i64,
+    unmatched_deleted: i64,
+    inserted: i64,
+}
+
+impl Counts {
+    fn new(merge: &Merge, outcome: &Outcome) -> Self {
+        let mut counts = Self::default();
+        for ((side, clause), rows) in merge.clauses().zip(&outcome.rows_by_clause) {
+            *match (side, &clause.action) {
+                (Side::SourceOnly, _) => &mut counts.inserted,
+                (Side::Both, MergeAction::Delete) => &mut counts.matched_deleted,
+                (Side::Both, _) => &mut counts.matched_updated,
+                (Side::TargetOnly, MergeAction::Delete) => &mut counts.unmatched_deleted,
+                (Side::TargetOnly, _) => &mut counts.unmatched_updated,
+            } += rows;
+        }
+        counts
+    }
+
+    fn updated(&self) -> i64 {
+        self.matched_updated + self.unmatched_updated
+    }
+
+    fn deleted(&self) -> i64 {
+        self.matched_deleted + self.unmatched_deleted
+    }
+
+    fn metrics(&self, removed: &[Add], outcome: &Outcome) -> Metrics {
+        vec![
+            ("numTargetRowsCopied", outcome.rows_copied),
+            ("numTargetRowsInserted", self.inserted),
+            ("numTargetRowsUpdated", self.updated()),
+            ("numTargetRowsDeleted", self.deleted()),
+            ("numTargetRowsMatchedUpdated", self.matched_updated),
+            ("numTargetRowsMatchedDeleted", self.matched_deleted),
+            ("numTargetRowsNotMatchedBySourceUpdated", self.unmatched_updated),
+            ("numTargetRowsNotMatchedBySourceDeleted", self.unmatched_deleted),
+            ("numOutputRows", outcome.rows_written),
+            ("numTargetFilesAdded", outcome.added.len() as i64),
+            ("numTargetBytesAdded", total_size(&outcome.added)),
+            ("numTargetFilesRemoved", removed.len() as i64),
+            ("numTargetBytesRemoved", total_size(removed)),
+            ("numTargetChangeFilesAdded", 0),
+            ("numTargetDeletionVectorsAdded", 0),
+            ("numTargetDeletionVectorsRemoved", 0),
+            ("numTargetDeletionVectorsUpdated", 0),
+        ]
+    }
+}

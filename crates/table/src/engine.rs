@@ -1,0 +1,96 @@
+//! What a command needs from the session that runs it.
+
+use arrow::array::timezone::Tz;
+use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr, lit};
+
+use crate::{Binding, Clause, Codec, Dialect, Error, Parquet, Result, limits};
+
+#[derive(Clone, Copy)]
+pub struct Engine<'a> {
+    pub state: &'a SessionState,
+    pub dialect: &'a dyn Dialect,
+    pub options: &'a Options,
+}
+
+/// The session's settings, as far as they concern tables.
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub time_zone: Tz,
+    /// `spark.databricks.delta.schema.autoMerge.enabled`
+    pub auto_merge: bool,
+    /// `spark.sql.sources.partitionOverwriteMode` is `dynamic`.
+    pub dynamic_overwrite: bool,
+    /// `spark.databricks.delta.retentionDurationCheck.enabled`
+    pub retention_check: bool,
+    /// `spark.databricks.delta.commitInfo.userMetadata`
+    pub user_metadata: Option<String>,
+    /// `spark.sql.parquet.compression.codec`
+    pub codec: Codec,
+    /// `spark.sql.files.maxRecordsPerFile`
+    pub max_file_rows: Option<usize>,
+    /// `spark.databricks.delta.optimize.minFileSize`
+    pub optimize_min_file_size: Option<u64>,
+    /// `spark.databricks.delta.optimize.maxFileSize`
+    pub optimize_max_file_size: Option<u64>,
+    /// `bayou.parquet.rowGroupRows`
+    pub row_group_rows: usize,
+    /// `bayou.rewrite.copyChunks`: when false, a rewrite encodes every column again.
+    pub copy_chunks: bool,
+}
+
+impl Options {
+    pub fn new(time_zone: Tz) -> Self {
+        Self {
+            time_zone,
+            auto_merge: false,
+            dynamic_overwrite: false,
+            retention_check: true,
+            user_metadata: None,
+            codec: Codec::default(),
+            max_file_rows: None,
+            optimize_min_file_size: None,
+            optimize_max_file_size: None,
+            row_group_rows: limits::ROW_GROUP_ROWS,
+            copy_chunks: true,
+        }
+    }
+
+    pub fn parquet(&self) -> Parquet {
+        Parquet {
+            codec: self.codec,
+            row_group_rows: self.row_group_rows.max(1),
+            row_group_bytes: limits::ROW_GROUP_BYTES,
+        }
+    }
+}
+
+impl Engine<'_> {
+    /// Resolves a condition. An absent one is true.
+    pub(crate) async fn condition(
+        &self,
+        clause: Option<&Clause>,
+        scope: &[Binding],
+    ) -> Result<Expr> {
+        let Some(clause) = clause else { return Ok(lit(true)) };
+        let typed = self.dialect.resolve(clause, scope).await?;
+        match typed.data_type {
+            DataType::Boolean => Ok(typed.expr),
+            DataType::Null => Ok(lit(ScalarValue::Boolean(None))),
+            other => Err(Error::invalid(
+                "DATATYPE_MISMATCH.FILTER_NOT_BOOLEAN",
+                format!(
+                    "The condition {} is of type {}, but must be a boolean.",
+                    clause.text,
+                    bayou_log::schema::type_name(&other)
+                ),
+            )),
+        }
+    }
+
+    pub(crate) fn cores(&self) -> usize {
+        self.state.config().target_partitions().max(1)
+    }
+}

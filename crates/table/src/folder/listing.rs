@@ -1,0 +1,138 @@
+//! Finds the data files at a path, and the partition values that their folders spell.
+
+use arrow::array::timezone::Tz;
+use arrow::datatypes::{DataType, Field};
+use bayou_log::{Location, partition};
+use glob::Pattern;
+use object_store::path::Path;
+use object_store::{ObjectMeta, ObjectStoreExt};
+
+use crate::schema::{same_name, timestamp_type};
+use crate::{Error, Result};
+
+#[derive(Clone, Debug)]
+pub struct Folder {
+    pub location: Location,
+    /// Sorted by path, without hidden and empty files.
+    pub files: Vec<FolderFile>,
+    /// Whether the folder holds a Delta log, so that its files are not all part of the table.
+    pub has_delta_log: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct FolderFile {
+    pub meta: ObjectMeta,
+    /// The `name=value` folders above the file, outermost first.
+    pub partition: Vec<(String, Option<String>)>,
+}
+
+impl Folder {
+    /// Lists a folder, one file, or what a path with `*`, `?` or `[..]` matches. A path that does
+    /// not exist has no files.
+    pub async fn list(location: &Location) -> Result<Self> {
+        match location.store().head(location.root()).await {
+            Ok(meta) => {
+                let files = vec![FolderFile { meta, partition: Vec::new() }];
+                return Ok(Self { location: location.clone(), files, has_delta_log: false });
+            }
+            Err(object_store::Error::NotFound { .. }) => {}
+            Err(error) => return Err(error.into()),
+        }
+        let folder = Self::below(location, location, &[]).await?;
+        let segments: Vec<_> =
+            location.root().parts().map(|part| part.as_ref().to_owned()).collect();
+        match segments.iter().position(|segment| segment.contains(['*', '?', '['])) {
+            Some(first) if folder.files.is_empty() => {
+                let (fixed, patterns) = segments.split_at(first);
+                let base = Location::parse(&format!("/{}", fixed.join("/")))?;
+                match patterns.iter().map(|text| Pattern::new(text)).collect::<Result<Vec<_>, _>>()
+                {
+                    Ok(patterns) => Self::below(location, &base, &patterns).await,
+                    Err(_) => Ok(folder),
+                }
+            }
+            _ => Ok(folder),
+        }
+    }
+
+    async fn below(location: &Location, base: &Location, patterns: &[Pattern]) -> Result<Self> {
+        let mut folder =
+            Self { location: location.clone(), files: Vec::new(), has_delta_log: false };
+        for meta in base.list().await? {
+            let parts = parts(base, &meta.location);
+            let Some((matched, below)) = parts.split_at_checked(patterns.len()) else { continue };
+            if !patterns.iter().zip(matched).all(|(pattern, part)| pattern.matches(part)) {
+                continue;
+            }
+            folder.has_delta_log |= parts.iter().any(|part| part == "_delta_log");
+            if meta.size > 0 && !parts.iter().any(|part| is_hidden(part)) {
+                let folders = below.split_last().map_or(&[][..], |(_, folders)| folders);
+                let partition =
+                    folders.iter().filter_map(|name| partition::from_folder(name)).collect();
+                folder.files.push(FolderFile { meta, partition });
+            }
+        }
+        Ok(folder)
+    }
+
+    /// The columns that the folders spell, each with the narrowest type that holds its values.
+    pub fn partition_fields(&self, time_zone: Tz) -> Result<Vec<Field>> {
+        let Some(first) = self.files.first() else { return Ok(Vec::new()) };
+        let agrees = |file: &&FolderFile| {
+            file.partition.len() == first.partition.len()
+                && file.partition.iter().zip(&first.partition).all(|(a, b)| same_name(&a.0, &b.0))
+        };
+        if let Some(odd) = self.files.iter().find(|file| !agrees(file)) {
+            let message = format!(
+                "The folders of /{} and /{} name different partition columns.",
+                first.meta.location, odd.meta.location
+            );
+            return Err(Error::invalid("CONFLICTING_PARTITION_COLUMN_NAMES", message));
+        }
+        let field = |(depth, (name, _)): (usize, &(String, _))| {
+            let values =
+                self.files.iter().filter_map(|file| file.partition.get(depth)?.1.as_deref());
+            Field::new(name, infer(&values.collect::<Vec<_>>(), time_zone), true)
+        };
+        Ok(first.partition.iter().enumerate().map(field).collect())
+    }
+}
+
+/// The names on the way from `location` down to `path`.
+pub fn parts(location: &Location, path: &Path) -> Vec<String> {
+    let parts = path.prefix_match(location.root()).into_iter().flatten();
+    parts.map(|part| part.as_ref().to_owned()).collect()
+}
+
+fn is_hidden(name: &str) -> bool {
+    name.starts_with('.') || (name.starts_with('_') && !name.contains('='))
+}
+
+fn infer(values: &[&str], time_zone: Tz) -> DataType {
+    let whole = |text: &str| {
+        text.strip_prefix(['-', '+']).unwrap_or(text).bytes().all(|b| b.is_ascii_digit())
+    };
+    let number = |text: &str| text.bytes().all(|b| b.is_ascii_digit() || b"+-.eE".contains(&b));
+    let date = |text: &str| text.len() == 10 && text.matches('-').count() == 2;
+    let time = |text: &str| {
+        text.get(..10).is_some_and(date)
+            && text.get(10..).is_some_and(|t| t.is_empty() || t.starts_with(' '))
+    };
+    let digits =
+        values.iter().map(|text| text.trim_start_matches(['-', '+']).len()).max().unwrap_or(0);
+    let candidates: [(DataType, &dyn Fn(&str) -> bool); 6] = [
+        (DataType::Int32, &whole),
+        (DataType::Int64, &whole),
+        (DataType::Decimal128(digits.clamp(1, 38) as u8, 0), &whole),
+        (DataType::Float64, &number),
+        (DataType::Date32, &date),
+        (timestamp_type(), &time),
+    ];
+    let texts: Vec<_> = values.iter().copied().map(Some).collect();
+    let fits = |(data_type, looks_right): &(DataType, &dyn Fn(&str) -> bool)| {
+        !values.is_empty()
+            && values.iter().all(|text| looks_right(text))
+            && partition::parse(&texts, data_type, time_zone).is_ok()
+    };
+    candidates.into_iter().find(fits).map_or(DataType::Utf8, |(data_type, _)| data_type)
+}

@@ -1,0 +1,37 @@
+//! The size of every buffer and queue in this crate.
+
+const MB: usize = 1 << 20;
+
+/// Rows decoded at a time.
+pub const BATCH_ROWS: usize = 8192;
+/// A scan gives a core no less than this to read.
+pub const MIN_SCAN_SHARE_BYTES: u64 = 4 * MB as u64;
+/// The end of a file that is fetched in the hope that it holds the whole footer.
+pub const FOOTER_GUESS_BYTES: usize = 64 << 10;
+/// Footers read, or files deleted, at once.
+pub const CONCURRENT_REQUESTS: usize = 16;
+
+/// A new file is closed at this size, unless the table sets `delta.targetFileSize`.
+pub const FILE_BYTES: u64 = 128 * MB as u64;
+/// A row group is closed at this many rows, or at [`ROW_GROUP_BYTES`].
+pub const ROW_GROUP_ROWS: usize = 1 << 19;
+pub const ROW_GROUP_BYTES: usize = 64 * MB;
+/// Rows are handed to the column encoders in slabs of this many, or of [`SLAB_BYTES`].
+pub const SLAB_ROWS: usize = 1 << 16;
+pub const SLAB_BYTES: usize = 16 * MB;
+/// An input expected to have no more rows than this is written by one stream, to few files.
+pub const SMALL_INPUT_ROWS: usize = 100_000;
+/// Rows that one stream holds back so that each partition gets them in few, large pieces.
+pub const HELD_BYTES: usize = 128 * MB;
+/// Files that one stream keeps open while it writes many partitions.
+pub const OPEN_FILES: usize = 32;
+/// Row groups being rewritten at once, beyond one for each core.
+pub const SPARE_ROW_GROUPS: usize = 2;
+
+/// OPTIMIZE packs files that are smaller than this into files of about this size.
+pub const OPTIMIZED_FILE_BYTES: u64 = 1 << 30;
+/// Rows that ZORDER samples, and the ranges that it cuts each column into.
+pub const ZORDER_SAMPLE_ROWS: u64 = 50_000;
+pub const ZORDER_RANGE_BITS: usize = 10;
+/// Each column needs one bit of a 64-bit key.
+pub const ZORDER_COLUMNS: usize = 64;

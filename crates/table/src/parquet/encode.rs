@@ -1,0 +1,127 @@
+//! Encodes one column of one row group, apart from the others and so on any core.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayData, ArrayRef, make_array};
+use arrow::datatypes::{FieldRef, Schema};
+use datafusion::common::hash_utils::{RandomState, create_hashes};
+use itertools::Itertools;
+use parquet::arrow::arrow_writer::{
+    ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
+};
+use parquet::basic::Type as PhysicalType;
+use parquet::file::statistics::Statistics;
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::Type;
+
+use super::statistics::has_nan;
+use super::{Chunk, Layout};
+use crate::Result;
+use crate::schema::adapt;
+
+pub struct ColumnEncoder {
+    field: FieldRef,
+    /// One for each leaf of the column; `None` for a leaf that is not to be encoded.
+    leaves: Vec<Option<LeafEncoder>>,
+}
+
+struct LeafEncoder {
+    writer: ArrowColumnWriter,
+    has_nan: bool,
+}
+
+impl ColumnEncoder {
+    /// Encodes the leaves of `column` that are `wanted`, in a way chosen from `sample`.
+    pub fn new(
+        layout: &Layout,
+        column: usize,
+        wanted: impl Fn(usize) -> bool,
+        sample: &ArrayRef,
+    ) -> Result<Self> {
+        let field = layout.schema.fields()[column].clone();
+        let properties =
+            layout.properties().set_dictionary_enabled(suits_dictionary(sample)?).build();
+        // Column writers take their settings from a file writer, so each column gets its own.
+        let root = layout.descriptor.root_schema();
+        let alone = Type::group_type_builder(root.name())
+            .with_fields(vec![root.get_fields()[column].clone()])
+            .build()?;
+        let file =
+            SerializedFileWriter::new(std::io::sink(), Arc::new(alone), Arc::new(properties))?;
+        let factory =
+            ArrowRowGroupWriterFactory::new(&file, Arc::new(Schema::new(vec![field.clone()])));
+        let leaf =
+            |(index, writer)| wanted(index).then_some(LeafEncoder { writer, has_nan: false });
+        let leaves = factory.create_column_writers(0)?.into_iter().enumerate().map(leaf).collect();
+        Ok(Self { field, leaves })
+    }
+
+    pub fn write(&mut self, values: &ArrayRef) -> Result<()> {
+        let values = adapt(values, self.field.data_type())?;
+        let mut nans = Vec::new();
+        find_nans(&values.to_data(), &mut nans);
+        for ((leaf, levels), nan) in
+            self.leaves.iter_mut().zip(compute_leaves(&self.field, &values)?).zip(nans)
+        {
+            if let Some(leaf) = leaf {
+                leaf.writer.write(&levels)?;
+                leaf.has_nan |= nan;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn estimated_bytes(&self) -> usize {
+        self.leaves.iter().flatten().map(|leaf| leaf.writer.get_estimated_total_bytes()).sum()
+    }
+
+    /// A chunk for each leaf that was wanted.
+    pub fn finish(self) -> Result<Vec<Option<Chunk>>> {
+        self.leaves.into_iter().map(|leaf| leaf.map(LeafEncoder::finish).transpose()).collect()
+    }
+}
+
+impl LeafEncoder {
+    fn finish(self) -> Result<Chunk> {
+        let mut chunk = self.writer.close()?;
+        if self.has_nan {
+            drop_bounds(&mut chunk)?;
+        }
+        Ok(Chunk::Encoded(chunk))
+    }
+}
+
+/// Bounds that leave NaN out would make other readers skip it.
+fn drop_bounds(chunk: &mut ArrowColumnChunk) -> Result<()> {
+    let close = chunk.close_mut();
+    let nulls = close.metadata.statistics().and_then(Statistics::null_count_opt);
+    let statistics = match close.metadata.column_type() {
+        PhysicalType::FLOAT => Statistics::float(None, None, None, nulls, false),
+        _ => Statistics::double(None, None, None, nulls, false),
+    };
+    close.metadata = close.metadata.clone().into_builder().set_statistics(statistics).build()?;
+    close.column_index = None;
+    Ok(())
+}
+
+fn find_nans(data: &ArrayData, found: &mut Vec<bool>) {
+    if data.data_type().is_nested() {
+        data.child_data().iter().for_each(|child| find_nans(child, found));
+    } else {
+        found.push(data.data_type().is_floating() && has_nan(&make_array(data.clone())));
+    }
+}
+
+/// A dictionary costs time and saves nothing when values hardly ever come back.
+fn suits_dictionary(sample: &ArrayRef) -> Result<bool> {
+    const FEWEST_TO_JUDGE: usize = 512;
+    if sample.len() < FEWEST_TO_JUDGE || sample.data_type().is_nested() {
+        return Ok(true);
+    }
+    let mut hashes = vec![0; sample.len()];
+    create_hashes([sample], &RandomState::default(), &mut hashes)?;
+    let runs = hashes.iter().dedup().count();
+    let distinct = hashes.iter().collect::<HashSet<_>>().len();
+    Ok(distinct * 10 < runs * 9 || distinct * 8 < sample.len())
+}

@@ -1,0 +1,221 @@
+//! What a Parquet footer says, in our terms.
+
+use std::sync::Arc;
+
+use arrow::array::timezone::Tz;
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::basic::Type as PhysicalType;
+use parquet::column::writer::ColumnCloseResult;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
+use parquet::file::page_index::column_index::ColumnIndexMetaData;
+use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor};
+
+use super::calendar::Calendar;
+use super::layout::{Leaf, leaves};
+use super::{Layout, ParquetFile, statistics};
+use crate::schema::{children, find, map_type, merge_fields, timestamp_type, with_type};
+use crate::{Error, Result};
+
+#[derive(Debug)]
+pub struct Footer {
+    pub(super) arrow: ArrowReaderMetadata,
+    pub(super) leaves: Vec<Leaf>,
+    pub(super) calendar: Calendar,
+    /// The leaves known to hold no NaN, which only their writer can know.
+    pub(super) without_nan: Vec<bool>,
+}
+
+impl Footer {
+    pub fn new(metadata: ParquetMetaData, time_zone: Tz) -> Result<Self> {
+        let metadata = Arc::new(metadata);
+        // Spark goes by the Parquet types, whatever Arrow schema a writer has embedded.
+        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+        let mut arrow = ArrowReaderMetadata::try_new(metadata.clone(), options.clone())?;
+        let columns = metadata.file_metadata().schema_descr().columns();
+        let mut int96 = columns.iter().map(|column| column.physical_type() == PhysicalType::INT96);
+        if int96.clone().any(|int96| int96) {
+            // As nanoseconds, the default, INT96 would wrap outside the years 1677 to 2262.
+            let fields: Fields = arrow
+                .schema()
+                .fields()
+                .iter()
+                .map(|field| int96_as_micros(field, &mut int96))
+                .collect();
+            arrow = ArrowReaderMetadata::try_new(
+                metadata.clone(),
+                options.with_schema(Arc::new(Schema::new(fields))),
+            )?;
+        }
+        let leaves = leaves(arrow.schema().fields());
+        if leaves.len() != columns.len() {
+            return Err(Error::internal("the Parquet schema has a shape that cannot be read"));
+        }
+        let calendar = Calendar::of(metadata.file_metadata(), time_zone);
+        Ok(Self { without_nan: vec![false; leaves.len()], arrow, leaves, calendar })
+    }
+
+    pub fn groups(&self) -> &[RowGroupMetaData] {
+        self.arrow.metadata().row_groups()
+    }
+
+    pub fn num_rows(&self) -> i64 {
+        self.groups().iter().fold(0, |sum, group| sum.saturating_add(group.num_rows()))
+    }
+
+    pub fn fields(&self) -> &Fields {
+        self.arrow.schema().fields()
+    }
+
+    pub fn has_offset_index(&self) -> bool {
+        let chunks = || self.groups().iter().flat_map(RowGroupMetaData::columns);
+        self.arrow.metadata().offset_index().is_some()
+            && chunks().all(|chunk| chunk.offset_index_offset().is_some())
+    }
+
+    /// Whether the file stores this top-level primitive without definition levels.
+    pub fn is_required(&self, field: &Field) -> bool {
+        let stored = find(self.fields(), field.name());
+        !field.data_type().is_nested() && stored.is_some_and(|(_, stored)| !stored.is_nullable())
+    }
+
+    pub(super) fn descriptor(&self) -> &SchemaDescriptor {
+        self.arrow.parquet_schema()
+    }
+
+    pub(super) fn is_int96(&self, leaf: usize) -> bool {
+        self.descriptor().column(leaf).physical_type() == PhysicalType::INT96
+    }
+
+    pub(super) fn is_legacy(&self, leaf: usize) -> bool {
+        self.calendar.affects(&self.leaves[leaf].data_type, self.is_int96(leaf))
+    }
+
+    /// The leaf of this file whose bytes would mean the same as leaf `wanted` of `layout`.
+    pub fn copyable_leaf(&self, layout: &Layout, wanted: usize) -> Option<usize> {
+        let ours = &layout.leaves[wanted];
+        let (column, _) = find(self.fields(), layout.schema.field(ours.column).name())?;
+        let same = |leaf: &&Leaf| leaf.column == column && leaf.path == ours.path;
+        let mut found = self.leaves.iter().enumerate().filter(|(_, leaf)| same(leaf));
+        let (Some((index, theirs)), None) = (found.next(), found.next()) else { return None };
+        let bytes = |c: ColumnDescPtr| {
+            let length =
+                (c.physical_type() == PhysicalType::FIXED_LEN_BYTE_ARRAY).then(|| c.type_length());
+            (c.physical_type(), length, c.max_def_level(), c.max_rep_level())
+        };
+        let sound = |group: &RowGroupMetaData| statistics::can_carry_over(group.column(index));
+        let fits = (&theirs.data_type, &theirs.optional) == (&ours.data_type, &ours.optional)
+            && bytes(self.descriptor().column(index)) == bytes(layout.descriptor.column(wanted))
+            && !self.is_legacy(index)
+            && self.groups().iter().all(sound);
+        fits.then_some(index)
+    }
+
+    /// What a writer needs in order to take over a chunk as its column `descriptor`.
+    pub fn chunk_as(
+        &self,
+        group: usize,
+        leaf: usize,
+        descriptor: ColumnDescPtr,
+    ) -> Result<ColumnCloseResult> {
+        let (metadata, rows) = (self.arrow.metadata(), self.groups()[group].num_rows());
+        let chunk = self.groups()[group].column(leaf);
+        let mut builder = ColumnChunkMetaData::builder(descriptor)
+            .set_compression_codec(chunk.compression_codec())
+            .set_encodings_mask(*chunk.encodings_mask())
+            .set_total_compressed_size(chunk.compressed_size())
+            .set_total_uncompressed_size(chunk.uncompressed_size())
+            .set_num_values(chunk.num_values())
+            .set_data_page_offset(chunk.data_page_offset())
+            .set_dictionary_page_offset(dictionary_offset(chunk));
+        if let Some(statistics) = chunk.statistics() {
+            builder = builder.set_statistics(statistics.clone());
+        }
+        if let Some(encodings) = chunk.page_encoding_stats() {
+            builder = builder.set_page_encoding_stats(encodings.clone());
+        }
+        let column_index = metadata.column_index().and_then(|index| index.get(group)?.get(leaf));
+        Ok(ColumnCloseResult {
+            bytes_written: chunk.compressed_size() as u64,
+            rows_written: rows as u64,
+            metadata: builder.build()?,
+            bloom_filter: None,
+            column_index: column_index
+                .filter(|index| !matches!(index, ColumnIndexMetaData::NONE))
+                .cloned(),
+            offset_index: metadata
+                .offset_index()
+                .and_then(|index| index.get(group)?.get(leaf))
+                .cloned(),
+        })
+    }
+}
+
+/// Some writers say zero for a chunk that has no dictionary.
+pub fn dictionary_offset(chunk: &ColumnChunkMetaData) -> Option<i64> {
+    chunk.dictionary_page_offset().filter(|&offset| offset > 0)
+}
+
+fn int96_as_micros(field: &FieldRef, int96: &mut dyn Iterator<Item = bool>) -> FieldRef {
+    let data_type = match field.data_type() {
+        DataType::Struct(fields) => {
+            DataType::Struct(fields.iter().map(|field| int96_as_micros(field, int96)).collect())
+        }
+        DataType::List(item) => DataType::List(int96_as_micros(item, int96)),
+        DataType::Map(entries, sorted) => DataType::Map(int96_as_micros(entries, int96), *sorted),
+        _ if int96.next() == Some(true) => timestamp_type(),
+        other => other.clone(),
+    };
+    with_type(field, data_type)
+}
+
+/// The plain schema that holds the columns of all these files.
+pub fn merged_schema(files: &[ParquetFile]) -> Result<Schema> {
+    let mut merged = Fields::empty();
+    for file in files {
+        let field = |field: &FieldRef| match spark_type(field.data_type()) {
+            Some(data_type) => Ok(Field::new(field.name(), data_type, true)),
+            None => {
+                let (name, path, data_type) = (field.name(), &file.path, field.data_type());
+                let message = format!(
+                    "The column `{name}` of /{path} is {data_type}, for which Spark has no type."
+                );
+                Err(Error::invalid("PARQUET_TYPE_ILLEGAL", message))
+            }
+        };
+        merged = merge_fields(
+            &merged,
+            &file.footer.fields().iter().map(field).collect::<Result<Fields>>()?,
+        );
+    }
+    Ok(Schema::new(merged))
+}
+
+fn spark_type(data_type: &DataType) -> Option<DataType> {
+    use DataType::*;
+    Some(match data_type {
+        Null | Boolean | Int8 | Int16 | Int32 | Int64 | Float32 | Float64 => data_type.clone(),
+        Utf8 | Binary | Date32 | Decimal128(..) => data_type.clone(),
+        UInt8 => Int16,
+        UInt16 => Int32,
+        UInt32 => Int64,
+        UInt64 => Decimal128(20, 0),
+        Float16 => Float32,
+        FixedSizeBinary(_) => Binary,
+        Decimal256(precision @ ..=38, scale) => Decimal128(*precision, *scale),
+        Timestamp(_, Some(_)) => timestamp_type(),
+        Timestamp(_, None) => Timestamp(arrow::datatypes::TimeUnit::Microsecond, None),
+        List(item) => DataType::new_list(spark_type(item.data_type())?, true),
+        Map(entries, _) => match children(entries.data_type()) {
+            [key, value] => map_type(spark_type(key.data_type())?, spark_type(value.data_type())?),
+            _ => return None,
+        },
+        Struct(fields) => {
+            let field = |field: &FieldRef| {
+                Some(Field::new(field.name(), spark_type(field.data_type())?, true))
+            };
+            Struct(fields.iter().map(field).collect::<Option<Fields>>()?)
+        }
+        _ => return None,
+    })
+}

@@ -1,0 +1,247 @@
+//! Reads a list of files in several streams, and adds the columns that the files do not hold.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow::datatypes::SchemaRef;
+use datafusion::common::Statistics;
+use datafusion::common::stats::Precision;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::error::{DataFusionError, Result as EngineResult};
+use datafusion::execution::TaskContext;
+use datafusion::physical_plan::metrics::{
+    BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, RecordOutput,
+};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, PhysicalExpr, PlanProperties,
+    SendableRecordBatchStream, StatisticsArgs,
+};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::{DataFile, Pruner, Scan};
+use crate::sink::properties;
+use crate::{Error, Read, Result, limits};
+
+#[derive(Debug)]
+pub struct ScanExec {
+    reader: Arc<Reader>,
+    /// What each stream reads, in order.
+    streams: Vec<Vec<Share>>,
+    files: usize,
+    rows: Option<u64>,
+    properties: Arc<PlanProperties>,
+    metrics: ExecutionPlanMetricsSet,
+}
+
+#[derive(Clone, Debug)]
+struct Share {
+    file: Arc<DataFile>,
+    bytes: Range<u64>,
+}
+
+#[derive(Debug)]
+struct Reader {
+    scan: Scan,
+    schema: SchemaRef,
+    columns: Vec<Origin>,
+    /// The data columns to ask the format for.
+    projection: Vec<usize>,
+    pruner: Option<Arc<Pruner>>,
+}
+
+/// Where an output column comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Origin {
+    Read(usize),
+    Partition(usize),
+    File,
+    Row,
+}
+
+impl ScanExec {
+    pub fn new(
+        scan: Scan,
+        files: Vec<DataFile>,
+        wanted: Option<&Vec<usize>>,
+        pruner: Option<Arc<Pruner>>,
+        streams: usize,
+    ) -> Result<Self> {
+        let wanted = wanted.cloned().unwrap_or_else(|| (0..scan.schema.fields().len()).collect());
+        let (shape, mut projection) = (&scan.shape, Vec::new());
+        let origin = |index: &usize| {
+            if let Ok(data) = shape.data.binary_search(index) {
+                projection.push(data);
+                return Origin::Read(projection.len() - 1);
+            }
+            match shape.partition.iter().position(|column| column == index) {
+                Some(slot) => Origin::Partition(slot),
+                None if *index == shape.plain.fields().len() => Origin::File,
+                None => Origin::Row,
+            }
+        };
+        let columns = wanted.iter().map(origin).collect();
+        let schema = Arc::new(scan.schema.project(&wanted)?);
+        let rows = files.iter().try_fold(0, |sum: u64, file| sum.checked_add(file.rows?));
+        let (count, streams) =
+            (files.len(), share_out(files, streams, scan.format.is_splittable()));
+        Ok(Self {
+            properties: properties(schema.clone(), streams.len()),
+            reader: Arc::new(Reader { scan, schema, columns, projection, pruner }),
+            streams,
+            files: count,
+            rows,
+            metrics: ExecutionPlanMetricsSet::new(),
+        })
+    }
+}
+
+/// Cuts the files, laid end to end, into runs of about equal size.
+fn share_out(files: Vec<DataFile>, streams: usize, splittable: bool) -> Vec<Vec<Share>> {
+    let total = files.iter().fold(0, |sum: u64, file| sum.saturating_add(file.size));
+    let each = total.div_ceil(streams.max(1) as u64).max(limits::MIN_SCAN_SHARE_BYTES);
+    let (mut shares, mut current, mut room) = (Vec::new(), Vec::new(), each);
+    for file in files.into_iter().map(Arc::new) {
+        let mut start = 0;
+        loop {
+            if room == 0 {
+                shares.push(std::mem::take(&mut current));
+                room = each;
+            }
+            let length = if splittable { room.min(file.size - start) } else { file.size };
+            current.push(Share { file: file.clone(), bytes: start..start + length });
+            (start, room) = (start + length, room.saturating_sub(length));
+            if start >= file.size {
+                break;
+            }
+        }
+    }
+    shares.push(current);
+    shares
+}
+
+impl Reader {
+    async fn read(
+        self: Arc<Self>,
+        share: Share,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        let Share { file, bytes } = share;
+        let read = Read {
+            store: self.scan.location.store().clone(),
+            path: file.path.clone(),
+            size: file.size,
+            schema: self.scan.shape.data_schema.clone(),
+            projection: self.projection.clone(),
+            share: bytes,
+            time_zone: self.scan.time_zone,
+            pruner: self.pruner.clone(),
+            positions: self.columns.contains(&Origin::Row),
+        };
+        let batches = self.scan.format.read(read).await?;
+        Ok(batches.map(move |batch| self.complete(&batch?, &file)).boxed())
+    }
+
+    fn complete(&self, read: &RecordBatch, file: &DataFile) -> Result<RecordBatch> {
+        let rows = read.num_rows();
+        let column = |origin: &Origin| -> Result<ArrayRef> {
+            let lacking = || Error::internal("a file format left out a column");
+            Ok(match *origin {
+                Origin::Read(index) => read.columns().get(index).ok_or_else(lacking)?.clone(),
+                Origin::Row => read.columns().last().ok_or_else(lacking)?.clone(),
+                Origin::Partition(slot) => file.partition[slot].to_array_of_size(rows)?,
+                Origin::File => Arc::new(UInt32Array::from_value(file.id, rows)),
+            })
+        };
+        let columns = self.columns.iter().map(column).collect::<Result<_>>()?;
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)
+    }
+}
+
+impl DisplayAs for ScanExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Reader { scan, projection, .. } = self.reader.as_ref();
+        let read: Vec<_> = projection
+            .iter()
+            .map(|&index| scan.shape.data_schema.field(index).name().as_str())
+            .collect();
+        write!(
+            f,
+            "ScanExec: {}, files={}, columns=[{}]",
+            scan.location,
+            self.files,
+            read.join(", ")
+        )
+    }
+}
+
+impl ExecutionPlan for ScanExec {
+    fn name(&self) -> &str {
+        "ScanExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        Vec::new()
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> EngineResult<TreeNodeRecursion>,
+    ) -> EngineResult<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        _: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        Ok(self)
+    }
+
+    fn execute(
+        &self,
+        partition: usize,
+        _: Arc<TaskContext>,
+    ) -> EngineResult<SendableRecordBatchStream> {
+        let (reader, metrics) =
+            (self.reader.clone(), BaselineMetrics::new(&self.metrics, partition));
+        let shares = self.streams.get(partition).cloned().unwrap_or_default();
+        let batches =
+            stream::iter(shares).then(move |share| reader.clone().read(share)).try_flatten();
+        let batches = batches
+            .map_ok(move |batch| batch.record_output(&metrics))
+            .map_err(DataFusionError::from);
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
+    }
+
+    /// An exact row count lets DataFusion answer `count(*)` from the log.
+    fn statistics_from_inputs(
+        &self,
+        _: &[Arc<Statistics>],
+        args: &StatisticsArgs,
+    ) -> EngineResult<Arc<Statistics>> {
+        let bytes = self.streams.iter().flatten().map(|share| share.bytes.end - share.bytes.start);
+        // A file without a row count is guessed to spend 32 bytes on a row.
+        let guess = || Precision::Inexact((bytes.fold(0, u64::saturating_add) / 32) as usize);
+        let rows = match self.rows.map(|rows| rows as usize) {
+            Some(rows) if args.partition().is_some() => {
+                Precision::Inexact(rows / self.streams.len().max(1))
+            }
+            Some(rows) if self.reader.pruner.is_some() => Precision::Inexact(rows),
+            Some(rows) => Precision::Exact(rows),
+            None => guess(),
+        };
+        Ok(Arc::new(Statistics::new_unknown(&self.schema()).with_num_rows(rows)))
+    }
+}

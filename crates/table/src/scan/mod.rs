@@ -1,0 +1,169 @@
+//! The one scan. It prunes files by partition values and statistics, shares their bytes out among
+//! the cores, and leaves every filter for DataFusion to apply again to the rows.
+
+mod exec;
+mod files;
+mod keys;
+mod prune;
+
+use std::sync::Arc;
+
+use arrow::array::timezone::Tz;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use async_trait::async_trait;
+use bayou_log::{FileFilter, Location, Snapshot};
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::datasource::provider_as_source;
+use datafusion::logical_expr::{
+    Expr, LogicalPlanBuilder, TableProviderFilterPushDown, TableType, ident,
+};
+use datafusion::physical_plan::ExecutionPlan;
+
+use self::exec::ScanExec;
+pub use self::files::{DataFile, Partitions, partition_arrays, partition_rows};
+pub use self::keys::KeySet;
+pub use self::prune::{Pruner, is_static};
+use crate::job::Job;
+use crate::schema::Shape;
+use crate::{Format, Options, Result};
+
+/// In a command's plan: the [`DataFile::id`] of a row's file, and the row's position in that file.
+pub const FILE: &str = "file";
+pub const ROW: &str = "row";
+
+#[derive(Clone, Debug)]
+pub struct Scan {
+    location: Location,
+    shape: Arc<Shape>,
+    /// The columns as the plan names them, perhaps followed by [`FILE`] and [`ROW`].
+    schema: SchemaRef,
+    files: Files,
+    format: Arc<dyn Format>,
+    time_zone: Tz,
+    keys: Vec<KeySet>,
+}
+
+#[derive(Clone, Debug)]
+enum Files {
+    Logged(Arc<Snapshot>),
+    Listed(Arc<[DataFile]>),
+}
+
+impl Scan {
+    pub fn of_snapshot(snapshot: Arc<Snapshot>, time_zone: Tz) -> Result<Self> {
+        let shape = Shape::new(snapshot.schema().clone(), &snapshot.metadata().partition_columns)?;
+        let format = Arc::new(Options::new(time_zone).parquet());
+        let empty = Self::of_folder(
+            snapshot.location().clone(),
+            shape.into(),
+            Vec::new(),
+            format,
+            time_zone,
+        );
+        Ok(Self { files: Files::Logged(snapshot), ..empty })
+    }
+
+    pub fn of_folder(
+        location: Location,
+        shape: Arc<Shape>,
+        files: Vec<DataFile>,
+        format: Arc<dyn Format>,
+        time_zone: Tz,
+    ) -> Self {
+        let (schema, files) = (shape.plain.clone(), Files::Listed(files.into()));
+        Self { location, shape, schema, files, format, time_zone, keys: Vec::new() }
+    }
+
+    /// Some files of the table that `job` changes, with columns named for a command's plan.
+    pub fn of_files(job: &Job<'_>, files: Vec<DataFile>) -> Self {
+        let (options, location) = (job.engine.options, job.log.location().clone());
+        let format = Arc::new(options.parquet());
+        let scan = Self::of_folder(location, job.shape.clone(), files, format, options.time_zone);
+        Self { schema: Arc::new(Schema::new(job.shape.plan_fields())), ..scan }
+    }
+
+    /// Adds [`FILE`] and [`ROW`], and skips the row groups that hold none of `keys`.
+    pub fn with_positions(self, keys: Vec<KeySet>) -> Self {
+        let mut fields = self.shape.plan_fields();
+        fields.push(Field::new(FILE, DataType::UInt32, false));
+        fields.push(Field::new(ROW, DataType::UInt64, false));
+        Self { schema: Arc::new(Schema::new(fields)), keys, ..self }
+    }
+
+    /// Whether this reads the Delta table at `location`.
+    pub fn reads(&self, location: &Location) -> bool {
+        matches!(self.files, Files::Logged(_)) && self.location.to_string() == location.to_string()
+    }
+
+    /// A plan of the scan whose columns have no qualifier.
+    pub fn into_plan(self) -> Result<LogicalPlanBuilder> {
+        let columns: Vec<_> =
+            self.schema.fields().iter().map(|f| ident(f.name()).alias(f.name())).collect();
+        Ok(LogicalPlanBuilder::scan("target", provider_as_source(Arc::new(self)), None)?
+            .project(columns)?)
+    }
+
+    /// Every row in one stream, in the order of the files.
+    pub fn in_order(self) -> Result<Arc<dyn ExecutionPlan>> {
+        let files = match &self.files {
+            Files::Listed(files) => files.to_vec(),
+            Files::Logged(_) => {
+                return Err(crate::Error::internal("an ordered scan needs its files"));
+            }
+        };
+        Ok(Arc::new(ScanExec::new(self, files, None, None, 1)?))
+    }
+
+    async fn plan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+    ) -> Result<ScanExec> {
+        let pruner =
+            Pruner::new(state, filters, &self.schema, &self.shape, &self.keys, self.time_zone)?;
+        let files = match (&self.files, &pruner) {
+            (Files::Logged(snapshot), _) => {
+                let adds =
+                    snapshot.files(pruner.as_ref().map(|pruner| pruner as &dyn FileFilter)).await?;
+                DataFile::of_adds(&adds, &self.location, &self.shape, self.time_zone)?
+            }
+            (Files::Listed(files), Some(pruner)) => files::pruned(files, pruner, &self.shape)?,
+            (Files::Listed(files), None) => files.to_vec(),
+        };
+        let streams = state.config().target_partitions();
+        ScanExec::new(self.clone(), files, projection, pruner.map(Arc::new), streams)
+    }
+}
+
+#[async_trait]
+impl TableProvider for Scan {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> datafusion::error::Result<Vec<TableProviderFilterPushDown>> {
+        use TableProviderFilterPushDown::{Inexact, Unsupported};
+        Ok(filters
+            .iter()
+            .map(|filter| if is_static(filter) { Inexact } else { Unsupported })
+            .collect())
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        _limit: Option<usize>,
+    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
+        Ok(Arc::new(self.plan(state, projection, filters).await?))
+    }
+}

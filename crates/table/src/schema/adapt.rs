@@ -1,0 +1,97 @@
+//! Gives values the type that a reader asks for, without changing what they mean.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
+use arrow::compute::{CastOptions, cast, cast_with_options};
+use arrow::datatypes::DataType::{self, *};
+use arrow::datatypes::{FieldRef, Fields, Int64Type, TimeUnit};
+use arrow::error::ArrowError;
+
+use super::position;
+
+/// Struct fields are matched by name: an absent one is null, and an unasked one is dropped.
+pub fn adapt(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, ArrowError> {
+    match (array.data_type(), to) {
+        (from, _) if from == to => Ok(array.clone()),
+        (Null, _) | (_, Null) => Ok(new_null_array(to, array.len())),
+        (Struct(_), Struct(fields)) => adapt_struct(array.as_struct(), fields),
+        (List(_), List(item)) => {
+            let list = array.as_list::<i32>();
+            let values = adapt(list.values(), item.data_type())?;
+            Ok(Arc::new(ListArray::try_new(
+                item.clone(),
+                list.offsets().clone(),
+                values,
+                list.nulls().cloned(),
+            )?))
+        }
+        (Map(..), Map(entries, sorted)) => adapt_map(array.as_map(), entries, *sorted),
+        (Timestamp(unit, _), Timestamp(TimeUnit::Microsecond, _)) => to_micros(array, *unit, to),
+        (from, _) if keeps_meaning(from, to) => {
+            cast_with_options(array, to, &CastOptions { safe: false, ..Default::default() })
+        }
+        (from, _) => Err(mismatch(from, to)),
+    }
+}
+
+fn mismatch(from: &DataType, to: &DataType) -> ArrowError {
+    let name = bayou_log::schema::type_name;
+    ArrowError::CastError(format!("values of type {} cannot be read as {}", name(from), name(to)))
+}
+
+/// Casts that are exact, or that fail on the value that does not fit.
+fn keeps_meaning(from: &DataType, to: &DataType) -> bool {
+    match (from, to) {
+        (Decimal128(_, from) | Decimal256(_, from), Decimal128(_, to)) => from <= to,
+        (Binary | FixedSizeBinary(_) | Utf8, Binary) | (Binary, Utf8) => true,
+        (Float16, Float32) | (Float16 | Float32 | Int8 | Int16 | Int32, Float64) => true,
+        (_, Decimal128(..)) => from.is_integer(),
+        _ => from.is_integer() && to.is_integer(),
+    }
+}
+
+fn adapt_struct(array: &StructArray, fields: &Fields) -> Result<ArrayRef, ArrowError> {
+    let child = |field: &FieldRef| match position(array.fields(), field.name()) {
+        Some(index) => adapt(array.column(index), field.data_type()),
+        None => Ok(new_null_array(field.data_type(), array.len())),
+    };
+    let children = fields.iter().map(child).collect::<Result<_, _>>()?;
+    let nulls = array.nulls().cloned();
+    Ok(Arc::new(StructArray::try_new_with_length(fields.clone(), children, nulls, array.len())?))
+}
+
+/// Writers name a map's two parts as they please, so these go by position.
+fn adapt_map(map: &MapArray, entries: &FieldRef, sorted: bool) -> Result<ArrayRef, ArrowError> {
+    let Struct(pair) = entries.data_type() else {
+        return Err(mismatch(map.data_type(), entries.data_type()));
+    };
+    let parts = map.entries().columns().iter().zip(pair);
+    let parts =
+        parts.map(|(part, field)| adapt(part, field.data_type())).collect::<Result<_, _>>()?;
+    let parts = StructArray::try_new(pair.clone(), parts, None)?;
+    Ok(Arc::new(MapArray::try_new(
+        entries.clone(),
+        map.offsets().clone(),
+        parts,
+        map.nulls().cloned(),
+        sorted,
+    )?))
+}
+
+/// The count since the epoch is kept whatever either zone is, as Spark does.
+fn to_micros(array: &ArrayRef, unit: TimeUnit, to: &DataType) -> Result<ArrayRef, ArrowError> {
+    let counts = cast(array, &Int64)?;
+    let micros = counts.as_primitive::<Int64Type>().try_unary::<_, Int64Type, _>(|count| {
+        let micros = match unit {
+            TimeUnit::Second => count.checked_mul(1_000_000),
+            TimeUnit::Millisecond => count.checked_mul(1000),
+            TimeUnit::Microsecond => Some(count),
+            TimeUnit::Nanosecond => Some(count.div_euclid(1000)),
+        };
+        micros
+            .ok_or_else(|| ArrowError::CastError(format!("the timestamp {count} is out of range")))
+    })?;
+    let micros = micros.reinterpret_cast::<arrow::datatypes::TimestampMicrosecondType>();
+    Ok(Arc::new(micros.with_data_type(to.clone())))
+}

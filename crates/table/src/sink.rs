@@ -1,0 +1,202 @@
+//! The end of a command's plan: a node that takes in rows and gives back only an [`Outcome`].
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, RecordBatch, StringArray};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use async_trait::async_trait;
+use bayou_log::Add;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::error::{DataFusionError, Result as EngineResult};
+use datafusion::execution::{SessionState, TaskContext};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_expr::EquivalenceProperties;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
+    PhysicalExpr, PlanProperties, SendableRecordBatchStream, StatisticsArgs, StatisticsContext,
+    collect,
+};
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
+
+use crate::write::Staged;
+use crate::{Engine, Error, Result, limits};
+
+/// What a sink did.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Outcome {
+    pub added: Vec<Add>,
+    /// Ids of the files that `added` replaces.
+    pub rewritten: Vec<u32>,
+    /// How many rows each clause of a rewrite applied to.
+    pub rows_by_clause: Vec<i64>,
+    /// Rows in `added`, and those of them that no clause applied to.
+    pub rows_written: i64,
+    pub rows_copied: i64,
+    /// Column chunks of rewritten files.
+    pub chunks_copied: i64,
+    pub chunks_encoded: i64,
+    /// When the first edit was known, in milliseconds from the sink's start.
+    pub scan_millis: i64,
+}
+
+impl Outcome {
+    pub fn absorb(&mut self, other: Self) {
+        self.added.extend(other.added);
+        self.rewritten.extend(other.rewritten);
+        self.rows_by_clause.resize(self.rows_by_clause.len().max(other.rows_by_clause.len()), 0);
+        self.rows_by_clause
+            .iter_mut()
+            .zip(other.rows_by_clause)
+            .for_each(|(sum, rows)| *sum += rows);
+        self.rows_written += other.rows_written;
+        self.rows_copied += other.rows_copied;
+        self.chunks_copied += other.chunks_copied;
+        self.chunks_encoded += other.chunks_encoded;
+        self.scan_millis = self.scan_millis.max(other.scan_millis);
+    }
+}
+
+#[async_trait]
+pub trait Sink: fmt::Debug + Send + Sync {
+    /// Takes in one of the input's streams.
+    async fn consume(self: Arc<Self>, rows: SendableRecordBatchStream) -> Result<Outcome>;
+}
+
+/// For each stream of its input, one row: the outcome as JSON.
+#[derive(Debug)]
+pub struct SinkExec {
+    input: Arc<dyn ExecutionPlan>,
+    sink: Arc<dyn Sink>,
+    properties: Arc<PlanProperties>,
+}
+
+impl SinkExec {
+    pub fn new(input: Arc<dyn ExecutionPlan>, sink: Arc<dyn Sink>) -> Self {
+        let schema = Arc::new(Schema::new(vec![Field::new("outcome", DataType::Utf8, false)]));
+        let properties = properties(schema, input.output_partitioning().partition_count());
+        Self { input, sink, properties }
+    }
+}
+
+pub fn properties(schema: SchemaRef, streams: usize) -> Arc<PlanProperties> {
+    let (equivalences, partitioning) =
+        (EquivalenceProperties::new(schema), Partitioning::UnknownPartitioning(streams));
+    Arc::new(PlanProperties::new(
+        equivalences,
+        partitioning,
+        EmissionType::Incremental,
+        Boundedness::Bounded,
+    ))
+}
+
+/// The session, set up to plan the input of a sink.
+pub fn planner(engine: Engine<'_>) -> SessionState {
+    let mut state = engine.state.clone();
+    // Dealing batches out in turn would spread every range of values over every new file.
+    state.config_mut().options_mut().optimizer.enable_round_robin_repartition = false;
+    state
+}
+
+/// Plans the rows for a write: in one stream if they are few, so that they make few files.
+pub async fn input(plan: &LogicalPlan, engine: Engine<'_>) -> Result<Arc<dyn ExecutionPlan>> {
+    let plan = planner(engine).create_physical_plan(plan).await?;
+    if plan.output_partitioning().partition_count() == 1 {
+        return Ok(plan);
+    }
+    let statistics = StatisticsContext::new().compute(plan.as_ref(), &StatisticsArgs::new())?;
+    let is_small =
+        statistics.num_rows.get_value().is_some_and(|&rows| rows <= limits::SMALL_INPUT_ROWS);
+    Ok(if is_small { Arc::new(CoalescePartitionsExec::new(plan)) } else { plan })
+}
+
+/// Runs sinks, `at_once` at a time. If one fails, the files that any of them wrote are deleted.
+pub async fn run(
+    sinks: Vec<Arc<dyn ExecutionPlan>>,
+    at_once: usize,
+    staged: &Staged,
+    engine: Engine<'_>,
+) -> Result<Outcome> {
+    let context = engine.state.task_ctx();
+    let runs: Vec<_> = sinks.into_iter().map(|sink| run_one(sink, context.clone())).collect();
+    let absorb = |mut sum: Outcome, outcome| {
+        sum.absorb(outcome);
+        std::future::ready(Ok(sum))
+    };
+    let outcome =
+        stream::iter(runs).buffer_unordered(at_once).try_fold(Outcome::default(), absorb).await;
+    if outcome.is_err() {
+        staged.discard().await;
+    }
+    outcome
+}
+
+async fn run_one(sink: Arc<dyn ExecutionPlan>, context: Arc<TaskContext>) -> Result<Outcome> {
+    let mut sum = Outcome::default();
+    for batch in SpawnedTask::spawn(collect(sink, context)).await?? {
+        for text in batch.column(0).as_string::<i32>().iter().flatten() {
+            sum.absorb(serde_json::from_str(text)?);
+        }
+    }
+    Ok(sum)
+}
+
+impl DisplayAs for SinkExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl ExecutionPlan for SinkExec {
+    fn name(&self) -> &str {
+        "SinkExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        vec![&self.input]
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> EngineResult<TreeNodeRecursion>,
+    ) -> EngineResult<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        mut children: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        let input = children.pop().ok_or_else(|| Error::internal("a sink needs an input"))?;
+        Ok(Arc::new(Self::new(input, self.sink.clone())))
+    }
+
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> EngineResult<SendableRecordBatchStream> {
+        let (rows, sink, schema) =
+            (self.input.execute(partition, context)?, self.sink.clone(), self.schema());
+        let outcome = stream::once(async move {
+            let text = serde_json::to_string(&sink.consume(rows).await?)?;
+            Ok::<_, Error>(RecordBatch::try_new(
+                schema,
+                vec![Arc::new(StringArray::from(vec![text]))],
+            )?)
+        });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            outcome.map_err(DataFusionError::from),
+        )))
+    }
+}

@@ -1,0 +1,27 @@
+//! One version of a Delta table.
+
+use std::sync::Arc;
+
+use arrow::array::timezone::Tz;
+use bayou_log::{Log, Snapshot};
+use datafusion::catalog::TableProvider;
+
+use crate::Result;
+use crate::scan::Scan;
+
+#[derive(Clone, Debug)]
+pub struct Table {
+    pub log: Log,
+    /// The version that the statement reads, and that its commit is checked against.
+    pub snapshot: Arc<Snapshot>,
+    /// What qualifies the table's columns in this statement: its alias, or its name in parts.
+    pub qualifier: Vec<String>,
+}
+
+impl Table {
+    /// The rows of `snapshot`, for queries. Timestamp partition values without an offset are
+    /// taken to be in `time_zone`.
+    pub fn provider(snapshot: Arc<Snapshot>, time_zone: Tz) -> Result<Arc<dyn TableProvider>> {
+        Ok(Arc::new(Scan::of_snapshot(snapshot, time_zone)?))
+    }
+}

@@ -1,0 +1,244 @@
+//! Matches the rows of an INSERT with the table's columns.
+
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
+use bayou_log::schema::{plain, type_name};
+use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, lit};
+use itertools::Itertools;
+
+use super::assign::arranged;
+use crate::schema::{
+    Shape, column_name, expr, find, merge_fields, position, quoted, same_name, with_type,
+};
+use crate::{Clause, Engine, Error, Result, Rows, StoreRules, Typed};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Matching {
+    ByPosition,
+    ByName,
+    /// By position, to these columns.
+    Listed(Vec<String>),
+}
+
+/// A partition column's value in a PARTITION clause.
+#[derive(Clone, Debug)]
+pub struct Constant {
+    pub column: usize,
+    pub value: ScalarValue,
+}
+
+pub async fn static_values(
+    partition: &[(String, Option<Clause>)],
+    shape: &Shape,
+    engine: Engine<'_>,
+) -> Result<Vec<Constant>> {
+    let mut constants = Vec::new();
+    for (name, value) in partition {
+        let found = find(shape.declared.fields(), name)
+            .filter(|(index, _)| shape.partition.contains(index));
+        let (column, field) = found.ok_or_else(|| {
+            Error::invalid(
+                "NON_PARTITION_COLUMN",
+                format!("`{name}` in the PARTITION clause is not a partition column."),
+            )
+        })?;
+        let Some(value) = value else { continue };
+        let value = engine.dialect.store(
+            engine.dialect.resolve(value, &[]).await?,
+            field,
+            StoreRules::Update,
+        )?;
+        let one_row = RecordBatchOptions::new().with_row_count(Some(1));
+        let nothing =
+            RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &one_row)?;
+        let value = engine
+            .state
+            .create_physical_expr(value, &DFSchema::empty())?
+            .evaluate(&nothing)?
+            .into_array(1)?;
+        let value = match ScalarValue::try_from_array(&value, 0)? {
+            ScalarValue::Utf8(text) => ScalarValue::Utf8(text.filter(|text| !text.is_empty())),
+            other => other,
+        };
+        constants.push(Constant { column, value });
+    }
+    Ok(constants)
+}
+
+/// A column of the source, with the name of the column that it goes to.
+struct Incoming {
+    name: String,
+    value: Typed,
+    /// Whether its struct fields go by name, or else by position.
+    by_name: bool,
+}
+
+/// The schema that the table would need for these rows, if that is not the one it has.
+pub fn evolve_for_insert(
+    rows: &Rows,
+    table: &Schema,
+    matching: &Matching,
+    constants: &[Constant],
+) -> Result<Option<Schema>> {
+    let field = |Incoming { name, value, by_name }| match find(table.fields(), &name) {
+        Some((_, target)) if !by_name => {
+            Field::new(name, relabelled(&value.data_type, target.data_type()), true)
+        }
+        _ => Field::new(name, value.data_type, true),
+    };
+    let incoming: Fields =
+        incoming(rows, table.fields(), matching, constants)?.into_iter().map(field).collect();
+    let merged = merge_fields(table.fields(), &incoming);
+    Ok((merged != *table.fields()).then(|| Schema::new(merged)))
+}
+
+/// A plan with the columns of `table`, which must have a place for everything in `rows`.
+pub fn conform(
+    rows: &Rows,
+    table: &Schema,
+    matching: &Matching,
+    constants: &[Constant],
+    engine: Engine<'_>,
+) -> Result<LogicalPlan> {
+    let mut values = vec![None; table.fields().len()];
+    for Incoming { name, mut value, by_name } in
+        incoming(rows, table.fields(), matching, constants)?
+    {
+        let (index, field) =
+            find(table.fields(), &name).ok_or_else(|| Error::internal("a column has no place"))?;
+        let target = plain(field.data_type());
+        let named =
+            if by_name { value.data_type.clone() } else { relabelled(&value.data_type, &target) };
+        let arranged = arranged(&named, &target, false).ok_or_else(|| {
+            let (ours, theirs) = (type_name(&target), type_name(&value.data_type));
+            let message = format!(
+                "Not enough nested fields: `{name}` is {ours}, and the rows have {theirs}."
+            );
+            Error::invalid("DELTA_INSERT_COLUMN_ARITY_MISMATCH", message)
+        })?;
+        if by_name {
+            value = expr::rearrange(value, &arranged);
+        }
+        values[index] = Some(engine.dialect.store(value, field, StoreRules::Insert)?);
+    }
+    for Constant { column, value } in constants {
+        values[*column] = Some(lit(value.clone()));
+    }
+    let mut columns = Vec::new();
+    for (index, (value, field)) in values.into_iter().zip(table.fields()).enumerate() {
+        let value = value
+            .map_or_else(|| expr::null(&plain(field.data_type())).map(|null| null.expr), Ok)?;
+        columns.push(value.alias(column_name(index)));
+    }
+    Ok(LogicalPlanBuilder::from(rows.plan.clone()).project(columns)?.build()?)
+}
+
+fn incoming(
+    rows: &Rows,
+    fields: &Fields,
+    matching: &Matching,
+    constants: &[Constant],
+) -> Result<Vec<Incoming>> {
+    let is_constant = |index| constants.iter().any(|constant| constant.column == index);
+    let names = match matching {
+        Matching::ByName => rows.names.clone(),
+        Matching::Listed(listed) => listed_names(listed, rows, fields)?,
+        Matching::ByPosition => {
+            let open = fields.iter().enumerate().filter(|(index, _)| !is_constant(*index));
+            positional_names(open.map(|(_, field)| field.name().clone()).collect(), rows, fields)?
+        }
+    };
+    if let Some(name) = names.iter().duplicates_by(|name| name.to_lowercase()).next() {
+        return Err(Error::invalid(
+            "COLUMN_ALREADY_EXISTS",
+            format!("The column `{name}` is given twice."),
+        ));
+    }
+    if let Some(name) = names.iter().find(|name| position(fields, name).is_some_and(is_constant)) {
+        let message = format!(
+            "`{name}` has a value in the PARTITION clause, so the rows cannot give one too."
+        );
+        return Err(Error::invalid("STATIC_PARTITION_COLUMN_IN_INSERT_COLUMN_LIST", message));
+    }
+    // Delta matches struct fields by name when the rows need no other adjusting.
+    let target = |name: &str| find(fields, name).map(|(_, field)| plain(field.data_type()));
+    let as_is = |(name, (given, value)): (&String, (&str, Typed))| {
+        name == given
+            && target(name)
+                .is_none_or(|target| arranged(&value.data_type, &target, false) == Some(target))
+    };
+    let all_as_is = names.iter().zip(rows.columns()).all(as_is);
+    let column = |(name, (_, value)): (String, (&str, Typed))| {
+        let has_all_fields = || {
+            target(&name).is_some_and(|target| arranged(&target, &value.data_type, true).is_some())
+        };
+        Incoming {
+            by_name: all_as_is || (*matching != Matching::ByPosition && has_all_fields()),
+            name,
+            value,
+        }
+    };
+    Ok(names.into_iter().zip(rows.columns()).map(column).collect())
+}
+
+/// Columns beyond the table's keep their own names, for schema evolution to add.
+fn positional_names(mut names: Vec<String>, rows: &Rows, fields: &Fields) -> Result<Vec<String>> {
+    let counts = format!(
+        "the table takes {} columns, {}, and the rows have {}",
+        names.len(),
+        quoted(fields),
+        rows.names.len()
+    );
+    let Some(extra) = rows.names.get(names.len()..) else {
+        let message =
+            format!("Not enough data columns: {counts}. Name the columns that they are for.");
+        return Err(Error::invalid("DELTA_INSERT_COLUMN_ARITY_MISMATCH", message));
+    };
+    if extra.iter().any(|extra| fields.iter().any(|field| same_name(field.name(), extra))) {
+        let message = format!("Too many data columns: {counts}.");
+        return Err(Error::invalid("INSERT_COLUMN_ARITY_MISMATCH.TOO_MANY_DATA_COLUMNS", message));
+    }
+    names.extend_from_slice(extra);
+    Ok(names)
+}
+
+fn listed_names(listed: &[String], rows: &Rows, fields: &Fields) -> Result<Vec<String>> {
+    if let Some(name) = listed.iter().find(|name| find(fields, name).is_none()) {
+        let message = format!(
+            "There is no column `{name}` to insert into. Did you mean one of {}?",
+            quoted(fields)
+        );
+        return Err(Error::invalid("UNRESOLVED_COLUMN.WITH_SUGGESTION", message));
+    }
+    let class = match rows.names.len().cmp(&listed.len()) {
+        std::cmp::Ordering::Equal => return Ok(listed.to_vec()),
+        std::cmp::Ordering::Less => "INSERT_COLUMN_ARITY_MISMATCH.NOT_ENOUGH_DATA_COLUMNS",
+        std::cmp::Ordering::Greater => "INSERT_COLUMN_ARITY_MISMATCH.TOO_MANY_DATA_COLUMNS",
+    };
+    Err(Error::invalid(
+        class,
+        format!("{} columns are listed, and the rows have {}.", listed.len(), rows.names.len()),
+    ))
+}
+
+/// `source` with its struct fields renamed, by position, to those of `target`.
+fn relabelled(source: &DataType, target: &DataType) -> DataType {
+    let inner = |a: &FieldRef, b: &FieldRef| with_type(a, relabelled(a.data_type(), b.data_type()));
+    match (source, target) {
+        (DataType::Struct(from), DataType::Struct(to)) => {
+            let renamed = from
+                .iter()
+                .zip(to)
+                .map(|(a, b)| Arc::new(inner(a, b).as_ref().clone().with_name(b.name())));
+            DataType::Struct(renamed.chain(from.iter().skip(to.len()).cloned()).collect())
+        }
+        (DataType::List(from), DataType::List(to)) => DataType::List(inner(from, to)),
+        (DataType::Map(from, sorted), DataType::Map(to, _)) => {
+            DataType::Map(inner(from, to), *sorted)
+        }
+        _ => source.clone(),
+    }
+}

@@ -1,0 +1,84 @@
+//! The one write path. Rows are conformed to the schema in the plan (`conform`, `assign`); the
+//! sink then checks them (`constraints`), splits them by partition (`writer`), and encodes and
+//! stores them (`upload`).
+
+mod assign;
+mod conform;
+mod constraints;
+mod upload;
+mod writer;
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use async_trait::async_trait;
+use bayou_log::{ColumnPath, Location};
+use datafusion::physical_plan::SendableRecordBatchStream;
+use futures::TryStreamExt;
+
+pub use self::assign::{Assigner, Missing, target_path};
+pub use self::conform::{Constant, Matching, conform, evolve_for_insert, static_values};
+pub use self::constraints::{Check, check_not_null};
+pub use self::upload::{Partition, Staged, Upload};
+pub use self::writer::Writer;
+use crate::schema::Shape;
+use crate::sink::{Outcome, Sink};
+use crate::{Format, Options, Result, limits};
+
+/// Where and how new files are written. As a sink it takes the table's columns, followed by a
+/// boolean column for each of `checks`.
+#[derive(Debug)]
+pub struct Destination {
+    pub location: Location,
+    pub shape: Arc<Shape>,
+    pub format: Arc<dyn Format>,
+    pub checks: Vec<Check>,
+    /// The columns that get statistics in the log.
+    pub indexed: Vec<ColumnPath>,
+    /// A file is closed once it has this many bytes, or rows.
+    pub file_bytes: u64,
+    pub file_rows: usize,
+    /// False when the rows are already in the table, and so need no checking.
+    pub data_change: bool,
+    pub staged: Arc<Staged>,
+}
+
+impl Destination {
+    pub fn new(
+        location: Location,
+        shape: Arc<Shape>,
+        format: Arc<dyn Format>,
+        options: &Options,
+    ) -> Self {
+        Self {
+            staged: Arc::new(Staged::new(&location)),
+            location,
+            shape,
+            format,
+            checks: Vec::new(),
+            indexed: Vec::new(),
+            file_bytes: limits::FILE_BYTES,
+            file_rows: options.max_file_rows.filter(|&rows| rows > 0).unwrap_or(usize::MAX),
+            data_change: true,
+        }
+    }
+}
+
+#[async_trait]
+impl Sink for Destination {
+    async fn consume(self: Arc<Self>, mut rows: SendableRecordBatchStream) -> Result<Outcome> {
+        let mut writer = Writer::new(self)?;
+        while let Some(batch) = rows.try_next().await? {
+            writer.write(batch.columns()).await?;
+        }
+        writer.finish().await
+    }
+}
+
+/// The bytes that a batch's own rows take, whatever buffers it shares with others.
+pub fn memory_size(batch: &RecordBatch) -> usize {
+    let size = |column: &arrow::array::ArrayRef| {
+        column.to_data().get_slice_memory_size().unwrap_or_else(|_| column.get_array_memory_size())
+    };
+    batch.columns().iter().map(size).sum()
+}

@@ -1,0 +1,134 @@
+//! Stores new files, and takes them back if their command fails.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use arrow::array::{ArrayRef, new_null_array};
+use bayou_log::{Add, Location, partition, stats};
+use bytes::Bytes;
+use object_store::buffered::BufWriter;
+use object_store::path::Path;
+use object_store::{ObjectStore, ObjectStoreExt};
+use tokio::io::AsyncWriteExt;
+use tokio::sync::RwLock;
+use uuid::Uuid;
+
+use super::{Destination, check_not_null};
+use crate::schema::Shape;
+use crate::{Error, Finished, Result};
+
+/// A partition's values as the log spells them, outermost first.
+#[derive(Clone, Debug)]
+pub struct Partition(Vec<(String, Option<String>)>);
+
+impl Partition {
+    /// The partition of one `row`, given an array for each partition column.
+    pub fn of(shape: &Shape, columns: &[ArrayRef], row: usize) -> Result<Self> {
+        let value = |(&index, values): (&usize, &ArrayRef)| {
+            Ok((shape.plain.field(index).name().clone(), partition::format(values, row)?))
+        };
+        shape.partition.iter().zip(columns).map(value).collect::<Result<_>>().map(Self)
+    }
+
+    /// An empty string is stored as null, so it breaks NOT NULL too.
+    pub fn check_not_null(&self, shape: &Shape) -> Result<()> {
+        let nulls = shape.partition.iter().zip(&self.0).filter(|(_, (_, value))| value.is_none());
+        let mut fields = nulls.map(|(&index, _)| shape.declared.field(index));
+        fields.try_for_each(|field| check_not_null(field, &new_null_array(field.data_type(), 1)))
+    }
+}
+
+/// The files that a command has stored and not yet committed.
+#[derive(Debug)]
+pub struct Staged {
+    store: Arc<dyn ObjectStore>,
+    paths: Mutex<Vec<Path>>,
+    /// Held for reading while a file is being made visible, so that `discard` misses none.
+    discarded: RwLock<bool>,
+}
+
+impl Staged {
+    pub fn new(location: &Location) -> Self {
+        Self {
+            store: location.store().clone(),
+            paths: Mutex::default(),
+            discarded: RwLock::default(),
+        }
+    }
+
+    async fn publish(self: Arc<Self>, path: Path, mut writer: BufWriter) -> Result<()> {
+        let discarded = self.discarded.read().await;
+        if *discarded {
+            return Ok(writer.abort().await?);
+        }
+        self.paths.lock().unwrap_or_else(PoisonError::into_inner).push(path);
+        Ok(writer.shutdown().await?)
+    }
+
+    pub async fn discard(&self) {
+        *self.discarded.write().await = true;
+        let paths = std::mem::take(&mut *self.paths.lock().unwrap_or_else(PoisonError::into_inner));
+        for path in paths {
+            match self.store.delete(&path).await {
+                Ok(()) | Err(object_store::Error::NotFound { .. }) => {}
+                Err(error) => tracing::warn!("could not delete the unused file /{path}: {error}"),
+            }
+        }
+    }
+}
+
+/// A file on its way to the store. Nothing is visible until it is finished.
+pub struct Upload {
+    destination: Arc<Destination>,
+    partition: Partition,
+    path: Path,
+    writer: BufWriter,
+    pub size: u64,
+}
+
+impl Upload {
+    pub fn new(destination: Arc<Destination>, partition: Partition) -> Result<Self> {
+        let mut parts = vec![destination.location.root().to_string()];
+        parts.extend(
+            partition.0.iter().map(|(name, value)| partition::folder(name, value.as_deref())),
+        );
+        parts.push(format!("part-00000-{}-c000{}", Uuid::new_v4(), destination.format.extension()));
+        let path = Path::parse(parts.join("/")).map_err(|error| {
+            Error::invalid(
+                "INVALID_PARTITION_VALUE",
+                format!("A partition value cannot name a folder: {error}."),
+            )
+        })?;
+        let writer = BufWriter::new(destination.location.store().clone(), path.clone());
+        Ok(Self { destination, partition, path, writer, size: 0 })
+    }
+
+    pub async fn put(&mut self, bytes: Bytes) -> Result<()> {
+        if !bytes.is_empty() {
+            self.size += bytes.len() as u64;
+            self.writer.put(bytes).await?;
+        }
+        Ok(())
+    }
+
+    /// Makes the file durable, and returns the action that adds it to a table.
+    pub async fn finish(mut self, end: Finished, rows: i64) -> Result<Add> {
+        self.put(end.bytes).await?;
+        let Self { destination, partition, path, writer, size } = self;
+        // A task of its own, because cancelling it halfway could leave a file that nobody knows of.
+        tokio::spawn(destination.staged.clone().publish(path.clone(), writer)).await??;
+        Ok(Add {
+            path: destination.location.logged_path(&path),
+            partition_values: BTreeMap::from_iter(partition.0),
+            size: size as i64,
+            modification_time: SystemTime::now()
+                .duration_since(UNIX_EPOCH)
+                .unwrap_or_default()
+                .as_millis() as i64,
+            data_change: destination.data_change,
+            stats: Some(stats::to_json(rows, &end.statistics)),
+            ..Add::default()
+        })
+    }
+}
