@@ -165,7 +165,8 @@ fn missing(table: &Location, version: Version) -> Error {
     Error::corrupt(
         if version == Version(0) { TRUNCATED } else { MISSING },
         format!(
-            "The log of {table} lacks version {version}, and no checkpoint replaces it. Restore the file from a backup."
+            "The log of {table} lacks version {version}, and no checkpoint replaces it. Restore \
+             the file from a backup."
         ),
     )
 }

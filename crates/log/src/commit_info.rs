@@ -1,5 +1,7 @@
 //! What a commit says about itself: the rows of DESCRIBE HISTORY.
 
+use indexmap::IndexMap;
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::Version;
@@ -13,8 +15,10 @@ pub struct Operation {
     pub user_metadata: Option<String>,
 }
 
-/// The protocol allows any JSON here, so a field of an unexpected shape counts as absent.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// The protocol allows any JSON here, so a field of an unexpected shape counts as absent. It
+/// serialises under the names of DESCRIBE HISTORY's columns.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct CommitInfo {
     /// Milliseconds since the epoch. In [`crate::Log::history`] it is the time that time travel
     /// uses, and not the writer's claim.
@@ -23,20 +27,21 @@ pub struct CommitInfo {
     pub user_id: Option<String>,
     pub user_name: Option<String>,
     pub operation: Option<String>,
-    pub operation_parameters: Option<Vec<(String, String)>>,
+    pub operation_parameters: Option<IndexMap<String, String>>,
     pub job: Option<Job>,
-    pub notebook_id: Option<String>,
+    pub notebook: Option<Notebook>,
     pub cluster_id: Option<String>,
     pub read_version: Option<i64>,
     pub isolation_level: Option<String>,
     pub is_blind_append: Option<bool>,
-    pub operation_metrics: Option<Vec<(String, String)>>,
+    pub operation_metrics: Option<IndexMap<String, String>>,
     pub user_metadata: Option<String>,
     pub engine_info: Option<String>,
     pub txn_id: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Job {
     pub job_id: Option<String>,
     pub job_name: Option<String>,
@@ -46,9 +51,16 @@ pub struct Job {
     pub trigger_type: Option<String>,
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Notebook {
+    pub notebook_id: Option<String>,
+}
+
 impl CommitInfo {
     pub(crate) fn from_json(info: &Value) -> Self {
         let number = |key| info.get(key).and_then(Value::as_i64);
+        let object = |key| info.get(key).filter(|value| value.is_object());
         Self {
             timestamp: number("timestamp").unwrap_or_default(),
             in_commit_timestamp: number("inCommitTimestamp"),
@@ -56,8 +68,8 @@ impl CommitInfo {
             user_name: text(info, "userName"),
             operation: text(info, "operation"),
             operation_parameters: pairs(info, "operationParameters"),
-            job: info.get("job").filter(|job| job.is_object()).map(Job::from_json),
-            notebook_id: info.get("notebook").and_then(|notebook| text(notebook, "notebookId")),
+            job: object("job").map(Job::from_json),
+            notebook: object("notebook").map(|n| Notebook { notebook_id: text(n, "notebookId") }),
             cluster_id: text(info, "clusterId"),
             read_version: number("readVersion"),
             isolation_level: text(info, "isolationLevel"),
@@ -87,7 +99,7 @@ fn text(object: &Value, key: &str) -> Option<String> {
     object.get(key).filter(|value| !value.is_null()).map(unquoted)
 }
 
-fn pairs(object: &Value, key: &str) -> Option<Vec<(String, String)>> {
+fn pairs(object: &Value, key: &str) -> Option<IndexMap<String, String>> {
     let entries = object.get(key)?.as_object()?;
     Some(entries.iter().map(|(key, value)| (key.clone(), unquoted(value))).collect())
 }

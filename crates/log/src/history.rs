@@ -55,7 +55,8 @@ impl Log {
         };
         let (asked, time, table) = (time_text(millis), time_text(time), self.location());
         let message = format!(
-            "{asked} is {relation} version of {table}, which was committed at {time}. Use that time, or VERSION AS OF {version}."
+            "{asked} is {relation} version of {table}, which was committed at {time}. Use that \
+             time, or VERSION AS OF {version}."
         );
         Err(Error::invalid(class, message))
     }

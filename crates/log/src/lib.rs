@@ -40,7 +40,7 @@ mod storage;
 mod transaction;
 
 pub use actions::{Action, Add, AppVersion, DeletionVector, DomainMetadata, Remove, Version};
-pub use commit_info::{CommitInfo, Job, Operation};
+pub use commit_info::{CommitInfo, Job, Notebook, Operation};
 pub use error::{Error, ErrorKind, Result};
 pub use log::Log;
 pub use metadata::{Format, Metadata};

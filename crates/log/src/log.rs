@@ -90,7 +90,8 @@ impl Log {
             return Err(Error::not_found(
                 "DELTA_VERSION_NOT_FOUND",
                 format!(
-                    "The table at {} has no version {version}. Available versions: [{earliest}, {latest}]. DESCRIBE HISTORY lists them.",
+                    "The table at {} has no version {version}. Available versions: [{earliest}, \
+                     {latest}]. DESCRIBE HISTORY lists them.",
                     self.location
                 ),
             ));
@@ -119,12 +120,16 @@ impl Log {
     fn latest_in(&self, listing: &Listing) -> Result<Version> {
         let table = &self.location;
         listing.latest().ok_or_else(|| match table.local_path() {
-            Some(path) if !path.exists() => {
-                Error::not_found("PATH_NOT_FOUND", format!("{table} does not exist. Check the path."))
-            }
+            Some(path) if !path.exists() => Error::not_found(
+                "PATH_NOT_FOUND",
+                format!("{table} does not exist. Check the path."),
+            ),
             _ => Error::not_found(
                 "DELTA_TABLE_NOT_FOUND",
-                format!("{table} is not a Delta table: it has no commit in _delta_log. CONVERT TO DELTA makes one of a folder of Parquet files."),
+                format!(
+                    "{table} is not a Delta table: it has no commit in _delta_log. CONVERT TO \
+                     DELTA makes one of a folder of Parquet files."
+                ),
             ),
         })
     }

@@ -139,7 +139,8 @@ fn binary_text(bytes: &[u8]) -> Result<String> {
     String::from_utf8(bytes.to_vec()).map_err(|_| {
         Error::invalid(
             "DELTA_FAILED_CAST_PARTITION_VALUE",
-            "A binary partition value is not UTF-8, so the log cannot hold it. Partition by its hex() instead.",
+            "A binary partition value is not UTF-8, so the log cannot hold it. Partition by its \
+             hex() instead.",
         )
     })
 }

@@ -186,7 +186,8 @@ pub(crate) fn validated(new: Configuration, old: Option<&Configuration>) -> Resu
         return Err(Error::invalid(
             "INVALID_TABLE_PROPERTY",
             format!(
-                "delta.logRetentionDuration ({} hours) needs to be greater than or equal to delta.deletedFileRetentionDuration ({} hours). Set both.",
+                "delta.logRetentionDuration ({} hours) needs to be greater than or equal to \
+                 delta.deletedFileRetentionDuration ({} hours). Set both.",
                 log_retention.as_secs_f64() / 3600.0,
                 deleted_file_retention.as_secs_f64() / 3600.0
             ),
@@ -219,7 +220,8 @@ fn check_unknown(name: &str) -> Result<()> {
     Err(Error::invalid(
         "DELTA_UNKNOWN_CONFIGURATION",
         format!(
-            "Delta has no table property {name}. Check the spelling, or drop the `delta.` prefix for a property of your own."
+            "Delta has no table property {name}. Check the spelling, or drop the `delta.` prefix \
+             for a property of your own."
         ),
     ))
 }

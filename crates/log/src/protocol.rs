@@ -68,7 +68,8 @@ impl Protocol {
             Some(names) => Err(Error::unsupported(
                 "DELTA_UNSUPPORTED_FEATURES_FOR_WRITE",
                 format!(
-                    "Writing to the table at {table} needs table features that bayou lacks: {names}. It can still be read."
+                    "Writing to the table at {table} needs table features that bayou lacks: \
+                     {names}. It can still be read."
                 ),
             )),
         }
@@ -79,7 +80,8 @@ impl Protocol {
         Error::unsupported(
             "DELTA_INVALID_PROTOCOL_VERSION",
             format!(
-                "The table at {table} needs reader version {reader} and writer version {writer}, but bayou knows only {LISTING_READER} and {LISTING_WRITER}."
+                "The table at {table} needs reader version {reader} and writer version {writer}, \
+                 but bayou knows only {LISTING_READER} and {LISTING_WRITER}."
             ),
         )
     }
@@ -102,7 +104,8 @@ impl Protocol {
             return Err(Error::unsupported(
                 "DELTA_UNSUPPORTED_FEATURES_FOR_WRITE",
                 format!(
-                    "This schema or these properties need table features that bayou lacks: {names}. Leave them out."
+                    "This schema or these properties need table features that bayou lacks: \
+                     {names}. Leave them out."
                 ),
             ));
         }
@@ -114,7 +117,9 @@ impl Protocol {
             return Err(Error::invalid(
                 "DELTA_FEATURES_REQUIRE_MANUAL_ENABLEMENT",
                 format!(
-                    "The new schema needs the table feature {0}, which older readers lack. Turn it on first: ALTER TABLE ... SET TBLPROPERTIES ('{FEATURE_PREFIX}{0}' = 'supported').",
+                    "The new schema needs the table feature {0}, which older readers lack. Turn \
+                     it on first: ALTER TABLE ... SET TBLPROPERTIES ('{FEATURE_PREFIX}{0}' = \
+                     'supported').",
                     feature.name
                 ),
             ));
@@ -155,7 +160,8 @@ pub(crate) fn unreadable(table: &Location, features: &str) -> Error {
     Error::unsupported(
         "DELTA_UNSUPPORTED_FEATURES_FOR_READ",
         format!(
-            "Reading the table at {table} needs table features that bayou lacks: {features}. Use another engine, or drop those features with one."
+            "Reading the table at {table} needs table features that bayou lacks: {features}. Use \
+             another engine, or drop those features with one."
         ),
     )
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use futures::TryStreamExt;
 
-use crate::checkpoint::Checkpoint;
+use crate::checkpoint::{Checkpoint, INCOMPLETE};
 use crate::commit::{Commit, Head};
 use crate::listing::{CheckpointFiles, Listing};
 use crate::{Error, ErrorKind, Location, Result, Version};
@@ -37,6 +37,7 @@ impl Segment {
                     return loaded.map_err(|error| root_cause(passed_over, error));
                 }
                 Err(error) if error.kind == ErrorKind::Storage => return Err(error),
+                Err(error) if error.class == INCOMPLETE => return Err(error),
                 Err(error) => passed_over = passed_over.or(Some(error)),
             }
         }

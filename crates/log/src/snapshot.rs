@@ -45,7 +45,8 @@ impl Snapshot {
             Error::corrupt(
                 "DELTA_STATE_RECOVER_ERROR",
                 format!(
-                    "The log of {table} has no {action} up to version {version}. Restore _delta_log from a backup."
+                    "The log of {table} has no {action} up to version {version}. Restore \
+                     _delta_log from a backup."
                 ),
             )
         };
@@ -140,7 +141,8 @@ impl Snapshot {
         Err(Error::invalid(
             "DELTA_CANNOT_MODIFY_APPEND_ONLY",
             format!(
-                "The table at {} only allows appends. To change or delete rows, set its property delta.appendOnly to false.",
+                "The table at {} only allows appends. To change or delete rows, set its property \
+                 delta.appendOnly to false.",
                 self.location
             ),
         ))

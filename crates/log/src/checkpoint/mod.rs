@@ -25,8 +25,10 @@ use crate::commit::Head;
 use crate::listing::{self, CheckpointFiles, Layout};
 use crate::{Error, Location, Result, Version, limits, parallel, protocol};
 
-/// The class of the errors after which older log files may still serve.
+/// The class of the errors after which older log files may still serve, and of those after which
+/// they may not.
 pub(crate) const DAMAGED: &str = "DELTA_CHECKPOINT_DAMAGED";
+pub(crate) const INCOMPLETE: &str = "DELTA_STATE_RECOVER_ERROR";
 
 /// Each table-wide action, with a field that it always has.
 const MARKERS: [[&str; 2]; 4] = [
@@ -62,11 +64,24 @@ impl Checkpoint {
         let name = format!("of {table} at version {}", files.version);
         let mut head = Head::default();
         head.absorb(&String::from_utf8_lossy(&json)).map_err(|cause| damaged(&name, cause))?;
-        if head.protocol.is_none() || head.metadata.is_none() {
-            return Err(damaged(&name, "it lacks the protocol or the metadata"));
-        }
+        check_head(&head, &name)?;
         Ok(Self { files: files.clone(), head, slices })
     }
+}
+
+/// A file with neither protocol nor metadata is no checkpoint, and older files may stand in for it.
+/// One that has lost only half was written from a broken state, and Delta refuses that table.
+fn check_head(head: &Head, name: &str) -> Result<()> {
+    let lacking = match (&head.protocol, &head.metadata) {
+        (Some(_), Some(_)) => return Ok(()),
+        (None, None) => return Err(damaged(name, "it has no protocol and no metadata")),
+        (None, Some(_)) => "protocol",
+        (Some(_), None) => "metadata",
+    };
+    let message = format!(
+        "The checkpoint {name} has no {lacking}. Delete it, if the commits before it are all there."
+    );
+    Err(Error::corrupt(INCOMPLETE, message))
 }
 
 /// The table-wide rows as the JSON lines that a commit would have, so that one parser serves both.
@@ -101,7 +116,8 @@ fn damaged(name: &str, cause: impl std::fmt::Display) -> Error {
     Error::corrupt(
         DAMAGED,
         format!(
-            "The checkpoint {name} cannot be read ({cause}), and the commits that it covers are not all there. Restore _delta_log from a backup."
+            "The checkpoint {name} cannot be read ({cause}), and the commits that it covers are \
+             not all there. Restore _delta_log from a backup."
         ),
     )
 }

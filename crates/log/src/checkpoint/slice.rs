@@ -85,7 +85,7 @@ impl Slice {
     }
 
     pub fn adds(&self) -> Result<StructArray> {
-        let column = |field: &FieldRef| Ok(conform(&self.add_part(Part::of(field))?, field)?);
+        let column = |field: &FieldRef| conform(&self.add_part(Part::of(field))?, field);
         let columns = ADD.iter().map(column).collect::<Result<_>>()?;
         Ok(StructArray::try_new(
             ADD.clone(),

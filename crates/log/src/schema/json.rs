@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use arrow::datatypes::{DataType, Field, Fields, IntervalUnit, Schema, TimeUnit};
 use serde_json::{Map, Value, json};
 
+use super::rules::too_deep;
 use super::{METADATA_KEY, TIMESTAMP_NTZ, map, map_entry, timestamp, type_name};
 use crate::{Error, Result};
 
@@ -64,7 +65,11 @@ pub(crate) fn field_metadata(field: &Field) -> Map<String, Value> {
 
 /// The declared schema that `text` describes.
 pub fn from_json(text: &str) -> Result<Schema> {
-    let schema: Value = serde_json::from_str(text).map_err(malformed)?;
+    let schema: Value = serde_json::from_str(text).map_err(|error| {
+        // serde_json has no code for its limit on nesting, only this text.
+        let is_deep = error.to_string().starts_with("recursion limit");
+        if is_deep { too_deep("The schema") } else { malformed(error) }
+    })?;
     Ok(Schema::new(fields_from_json(&schema)?))
 }
 

@@ -47,7 +47,8 @@ fn check_fields(fields: &Fields, parent: &Place) -> Result<()> {
             return Err(Error::invalid(
                 "DELTA_INVALID_CHARACTERS_IN_COLUMN_NAMES",
                 format!(
-                    "The column name `{name}` has one of the characters {FORBIDDEN_TEXT}, which need column mapping. Rename the column."
+                    "The column name `{name}` has one of the characters {FORBIDDEN_TEXT}, which \
+                     need column mapping. Rename the column."
                 ),
             ));
         }
@@ -55,7 +56,8 @@ fn check_fields(fields: &Fields, parent: &Place) -> Result<()> {
             return Err(Error::invalid(
                 "DELTA_NESTED_NOT_NULL_CONSTRAINT",
                 format!(
-                    "`{name}` is NOT NULL inside an array or a map, where Delta cannot enforce it. Make it nullable."
+                    "`{name}` is NOT NULL inside an array or a map, where Delta cannot enforce \
+                     it. Make it nullable."
                 ),
             ));
         }
@@ -67,14 +69,7 @@ fn check_fields(fields: &Fields, parent: &Place) -> Result<()> {
 fn check_type(data_type: &DataType, place: &Place) -> Result<()> {
     use DataType::*;
     if place.depth > limits::SCHEMA_DEPTH {
-        return Err(Error::unsupported(
-            "DELTA_UNSUPPORTED_DATA_TYPES",
-            format!(
-                "`{}` nests more than {} levels deep. Flatten it.",
-                place.name,
-                limits::SCHEMA_DEPTH
-            ),
-        ));
+        return Err(too_deep(&format!("`{}`", place.name)));
     }
     match data_type {
         Struct(fields) => check_fields(fields, place),
@@ -105,6 +100,13 @@ fn check_type(data_type: &DataType, place: &Place) -> Result<()> {
     }
 }
 
+pub(super) fn too_deep(subject: &str) -> Error {
+    Error::unsupported(
+        "DELTA_UNSUPPORTED_DATA_TYPES",
+        format!("{subject} nests more than {} levels deep. Flatten it.", limits::SCHEMA_DEPTH),
+    )
+}
+
 /// Checks the partition columns, and returns them as the schema spells them.
 pub(crate) fn check_partitioning(schema: &Schema, columns: &[String]) -> Result<Vec<String>> {
     let names: Vec<_> =
@@ -115,7 +117,8 @@ pub(crate) fn check_partitioning(schema: &Schema, columns: &[String]) -> Result<
     if !names.is_empty() && names.len() == schema.fields().len() {
         return Err(Error::invalid(
             "ALL_PARTITION_COLUMNS_NOT_ALLOWED",
-            "Every column is a partition column, which leaves nothing for the data files. Partition by fewer.",
+            "Every column is a partition column, which leaves nothing for the data files. \
+             Partition by fewer.",
         ));
     }
     Ok(names)
@@ -133,7 +136,8 @@ fn check_partition_column(schema: &Schema, name: &String) -> Result<String> {
         return Err(Error::invalid(
             "INVALID_PARTITION_COLUMN_DATA_TYPE",
             format!(
-                "The partition column `{name}` has the type {}, which cannot name a folder. Partition by a simple column.",
+                "The partition column `{name}` has the type {}, which cannot name a folder. \
+                 Partition by a simple column.",
                 type_name(field.data_type())
             ),
         ));
@@ -142,7 +146,8 @@ fn check_partition_column(schema: &Schema, name: &String) -> Result<String> {
         return Err(Error::invalid(
             "DELTA_INVALID_PARTITION_COLUMN_NAME",
             format!(
-                "The partition column `{name}` has one of the characters {FORBIDDEN_TEXT}. Rename the column."
+                "The partition column `{name}` has one of the characters {FORBIDDEN_TEXT}. \
+                 Rename the column."
             ),
         ));
     }
@@ -175,7 +180,8 @@ pub fn check_storable(schema: &Schema) -> Result<()> {
         Some(column) => Err(Error::invalid(
             "DELTA_COMPLEX_TYPE_COLUMN_CONTAINS_NULL_TYPE",
             format!(
-                "`{}` has the type {}, and no data file can hold void in an array or a map, or a struct with nothing else. Cast it to another type.",
+                "`{}` has the type {}, and no data file can hold void in an array or a map, or a \
+                 struct with nothing else. Cast it to another type.",
                 column.name(),
                 type_name(column.data_type())
             ),

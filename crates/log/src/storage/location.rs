@@ -37,7 +37,8 @@ impl Location {
             return Err(Error::unsupported(
                 "UNSUPPORTED_FILE_SYSTEM",
                 format!(
-                    "{text} is on {origin}, but bayou reaches only the local disk. Give a path or a file: URL."
+                    "{text} is on {origin}, but bayou reaches only the local disk. Give a path \
+                     or a file: URL."
                 ),
             ));
         }
@@ -85,7 +86,8 @@ impl Location {
             return Err(Error::unsupported(
                 "UNSUPPORTED_FILE_SYSTEM",
                 format!(
-                    "The table at {self} lists {logged}, which is in another store. Copy the file into the table."
+                    "The table at {self} lists {logged}, which is in another store. Copy the \
+                     file into the table."
                 ),
             ));
         }

@@ -66,7 +66,8 @@ impl Footprint<'_> {
                 let (version, operation) =
                     (winner.version, operation.unwrap_or("unknown operation"));
                 let message = format!(
-                    "Another writer committed version {version} ({operation}) of {table} first, and {deed}. Nothing was committed: run the statement again."
+                    "Another writer committed version {version} ({operation}) of {table} first, \
+                     and {deed}. Nothing was committed: run the statement again."
                 );
                 return Err(Error::conflict(class, message));
             }
@@ -129,7 +130,8 @@ pub(super) fn created(table: &Location) -> Error {
     Error::conflict(
         "DELTA_PROTOCOL_CHANGED",
         format!(
-            "Another writer created the table at {table} first. Nothing was committed: run the statement again."
+            "Another writer created the table at {table} first. Nothing was committed: run the \
+             statement again."
         ),
     )
 }
@@ -138,7 +140,8 @@ pub(super) fn replaced(table: &Location) -> Error {
     Error::conflict(
         "DELTA_METADATA_CHANGED",
         format!(
-            "The table at {table} was dropped or replaced while this statement ran. Nothing was committed."
+            "The table at {table} was dropped or replaced while this statement ran. Nothing was \
+             committed."
         ),
     )
 }
@@ -151,7 +154,8 @@ fn outrun(table: &Location, error: Error) -> Error {
     Error::conflict(
         "DELTA_CONCURRENT_WRITE",
         format!(
-            "The commits to {table} since this statement began have left the log, so it cannot be checked against them. Run it again."
+            "The commits to {table} since this statement began have left the log, so it cannot \
+             be checked against them. Run it again."
         ),
     )
 }

@@ -172,7 +172,8 @@ impl Transaction {
                 return Err(Error::storage(
                     "DELTA_MAX_COMMIT_RETRIES_EXCEEDED",
                     format!(
-                        "Other writers to {} took every version for {} seconds, so nothing was committed. Try again with fewer at once.",
+                        "Other writers to {} took every version for {} seconds, so nothing was \
+                         committed. Try again with fewer at once.",
                         self.log.location(),
                         limits::COMMIT_DEADLINE.as_secs()
                     ),

@@ -44,7 +44,8 @@ pub(super) async fn publish(table: &Location, version: Version, lines: &Bytes) -
         ErrorKind::UnknownOutcome,
         "DELTA_COMMIT_OUTCOME_UNKNOWN",
         format!(
-            "Version {version} of {table} may or may not be committed: {}. Look at DESCRIBE HISTORY before you run the statement again.",
+            "Version {version} of {table} may or may not be committed: {}. Look at DESCRIBE \
+             HISTORY before you run the statement again.",
             Error::from(cause).message
         ),
     ))
