@@ -1,0 +1,32 @@
+//! Spark's language: its syntax, names, types and functions, with no knowledge of Delta.
+//!
+//! ```text
+//! SQL text --parser--> plan (unresolved) --resolver--> DataFusion LogicalPlan --engine--> rows
+//!                                             |
+//!                              Catalog, types, functions
+//! ```
+//!
+//! Commands are parsed to syntax only; the caller runs them, and comes back to the [`Resolver`]
+//! for the queries and expressions inside. Plans are trees and are walked by recursion, so the
+//! threads that parse, resolve and run them need a stack of [`limits::STACK_BYTES`].
+
+mod catalog;
+mod engine;
+mod error;
+pub mod functions;
+pub mod limits;
+mod parser;
+pub mod plan;
+mod resolver;
+mod settings;
+pub mod types;
+
+pub use catalog::{Catalog, Found, TimeTravel, ViewColumn};
+pub use engine::engine_state;
+pub use error::Error;
+pub use parser::{is_complete, parse_expr, parse_query, parse_schema, parse_script, parse_type};
+pub use plan::Name;
+pub use resolver::{Binding, Resolved, Resolver};
+pub use settings::Settings;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;

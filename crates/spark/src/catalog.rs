@@ -1,0 +1,55 @@
+//! How the resolver finds tables and views.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use async_trait::async_trait;
+use datafusion::catalog::TableProvider;
+
+use crate::Result;
+use crate::plan::{Name, Query};
+
+#[async_trait]
+pub trait Catalog: Send + Sync {
+    /// Finds a table or view, or fails with `TABLE_OR_VIEW_NOT_FOUND`. One resolver asks once for
+    /// each distinct reference, so a statement sees one version of each table.
+    async fn find(
+        &self,
+        name: &Name,
+        travel: Option<TimeTravel>,
+        options: &[(String, String)],
+    ) -> Result<Found>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum TimeTravel {
+    Version(i64),
+    /// Microseconds since the epoch.
+    Timestamp(i64),
+}
+
+/// What a name stands for. A `qualifier` is the full name, whose suffixes qualify the columns.
+#[derive(Clone, Debug)]
+pub enum Found {
+    /// The provider's schema has plain types and the names that users see.
+    Table { provider: Arc<dyn TableProvider>, qualifier: Vec<String> },
+    View {
+        query: Arc<Query>,
+        qualifier: Vec<String>,
+        /// The database that was current when the view was made. One-part table names in `query`
+        /// are looked up there, except those in `temporary_views`. `None` leaves them as written.
+        database: Option<String>,
+        temporary_views: Vec<String>,
+        /// The columns as they were when the view was made. Empty takes whatever `query` gives.
+        columns: Vec<ViewColumn>,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct ViewColumn {
+    /// The name of the column in the view's query.
+    pub source: String,
+    /// The name that the view shows.
+    pub name: String,
+    pub data_type: DataType,
+}

@@ -1,0 +1,212 @@
+//! Turns the subqueries in a node's expressions into joins under the node.
+//!
+//! A condition that is just `EXISTS`, `NOT EXISTS` or `IN` becomes a semi or anti join. Any other
+//! subquery adds columns to the node's input, and an expression over them takes its place. The
+//! resolver has already made each scalar subquery give exactly one row, and has flattened the
+//! subqueries inside subqueries.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Result, ScalarValue, internal_datafusion_err};
+use datafusion::config::ConfigOptions;
+use datafusion::functions_aggregate::count::count;
+use datafusion::logical_expr::expr::InSubquery;
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::utils::split_conjunction_owned;
+use datafusion::logical_expr::{
+    Expr, Filter, Join, JoinType, LogicalPlan, LogicalPlanBuilder, Subquery, lit, when,
+};
+use datafusion::optimizer::AnalyzerRule;
+
+use super::dependent;
+use super::nodes::{self, column, columns, new_id, subquery_of};
+use crate::Error;
+
+#[derive(Debug)]
+pub struct SubqueriesToJoins;
+
+impl AnalyzerRule for SubqueriesToJoins {
+    fn name(&self) -> &str {
+        "subqueries_to_joins"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        flatten(plan)
+    }
+}
+
+/// The same plan with no subquery in any expression.
+pub fn flatten(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let flattened = plan.transform_up(|node| {
+        if !node.expressions().iter().any(has_subquery) {
+            return Ok(Transformed::no(node));
+        }
+        let output = columns(&node);
+        let node = match node {
+            LogicalPlan::Filter(filter) => flatten_filter(filter)?,
+            LogicalPlan::Join(join) => flatten_join(join)?,
+            other => flatten_node(other)?,
+        };
+        nodes::project(node, output).map(Transformed::yes)
+    });
+    Ok(flattened?.data)
+}
+
+pub fn has_subquery(expr: &Expr) -> bool {
+    nodes::contains(expr, |node| subquery_of(node).is_some())
+}
+
+fn flatten_filter(filter: Filter) -> Result<LogicalPlan> {
+    let (nested, plain) =
+        split_conjunction_owned(filter.predicate).into_iter().partition(has_subquery);
+    let mut plan = nodes::filter(Arc::unwrap_or_clone(filter.input), plain)?;
+    for condition in Vec::into_iter(nested) {
+        plan = match without_not(condition) {
+            Expr::Exists(test) => {
+                let kind = if test.negated { JoinType::LeftAnti } else { JoinType::LeftSemi };
+                dependent::join(plan, any_rows(&test.subquery)?, kind, Vec::new())?
+            }
+            Expr::InSubquery(test) if !test.negated && !has_subquery(&test.expr) => {
+                let equalities = pairs(&test).into_iter().map(|(a, b)| a.eq(b)).collect();
+                dependent::join(plan, rows(&test.subquery), JoinType::LeftSemi, equalities)?
+            }
+            other => {
+                let condition = attach(&mut plan, other)?;
+                nodes::filter(plan, vec![condition])?
+            }
+        };
+    }
+    Ok(plan)
+}
+
+fn without_not(condition: Expr) -> Expr {
+    let Expr::Not(operand) = condition else { return condition };
+    match *operand {
+        Expr::Exists(mut test) => {
+            test.negated = !test.negated;
+            Expr::Exists(test)
+        }
+        other => !other,
+    }
+}
+
+/// Each subquery goes to the side whose columns it uses. An inner join can also filter afterwards.
+fn flatten_join(join: Join) -> Result<LogicalPlan> {
+    let (mut left, mut right) = (Arc::unwrap_or_clone(join.left), Arc::unwrap_or_clone(join.right));
+    let keys = join.on.into_iter().map(|(left, right)| left.eq(right));
+    let conditions = keys.chain(join.filter.into_iter().flat_map(split_conjunction_owned));
+    if join.join_type == JoinType::Inner {
+        let (nested, plain) = conditions.partition(has_subquery);
+        return flatten(nodes::filter(nodes::join(left, right, JoinType::Inner, plain)?, nested)?);
+    }
+    let mut to_one_side = |expr: Expr| {
+        if subquery_of(&expr).is_none() {
+            return Ok(Transformed::no(expr));
+        }
+        let uses = |side| nodes::references(&expr).iter().any(|id| nodes::has_column(side, id));
+        let side = match (uses(&left), uses(&right)) {
+            (_, false) => &mut left,
+            (false, true) => &mut right,
+            (true, true) => {
+                let class = "UNSUPPORTED_SUBQUERY_EXPRESSION_CATEGORY.UNSUPPORTED_CORRELATED_EXPRESSION_IN_JOIN_CONDITION";
+                let message =
+                    "A subquery in this join's condition may use columns of only one side.";
+                return Err(Error::new(class, message).into());
+            }
+        };
+        attach(side, expr).map(Transformed::yes)
+    };
+    let conditions = conditions.map(|condition| Ok(condition.transform_up(&mut to_one_side)?.data));
+    let conditions = conditions.collect::<Result<_>>()?;
+    nodes::join(left, right, join.join_type, conditions)
+}
+
+fn flatten_node(node: LogicalPlan) -> Result<LogicalPlan> {
+    let input = node.inputs().first().copied().cloned();
+    let mut input = input.ok_or_else(|| internal_datafusion_err!("a subquery in a leaf node"))?;
+    let names = NamePreserver::new(&node);
+    let exprs = node.expressions().into_iter().map(|expr| {
+        let name = names.save(&expr);
+        Ok(name.restore(attach(&mut input, expr)?))
+    });
+    let exprs = exprs.collect::<Result<_>>()?;
+    node.with_new_exprs(exprs, vec![input])
+}
+
+/// Joins the subqueries of `expr` to `plan`, and gives `expr` over the columns that this adds.
+fn attach(plan: &mut LogicalPlan, expr: Expr) -> Result<Expr> {
+    let attached = expr.transform_up(|node| {
+        let negate = |test: Expr, negated| if negated { !test } else { test };
+        Ok(Transformed::yes(match &node {
+            Expr::ScalarSubquery(subquery) => {
+                let [value] = attach_row(plan, rows(subquery))?;
+                value
+            }
+            Expr::Exists(test) => {
+                negate(mark(plan, any_rows(&test.subquery)?, vec![])?, test.negated)
+            }
+            Expr::InSubquery(test) => negate(membership(plan, test)?, test.negated),
+            _ => return Ok(Transformed::no(node)),
+        }))
+    });
+    Ok(attached?.data)
+}
+
+/// Adds the first `N` columns of a subquery that gives exactly one row. They take new ids, since
+/// an expression may hold copies of one subquery.
+fn attach_row<const N: usize>(plan: &mut LogicalPlan, row: LogicalPlan) -> Result<[Expr; N]> {
+    let ids: [String; N] = std::array::from_fn(|_| new_id("subquery"));
+    let renamed = columns(&row).into_iter().zip(&ids).map(|(value, id)| value.alias(id)).collect();
+    *plan = dependent::apply(std::mem::take(plan), nodes::project(row, renamed)?)?;
+    Ok(ids.map(|id| column(&id)))
+}
+
+/// Adds a column that says whether any of `rows` meets the conditions.
+fn mark(plan: &mut LogicalPlan, rows: LogicalPlan, conditions: Vec<Expr>) -> Result<Expr> {
+    let id = new_id("exists");
+    let marked = dependent::join(std::mem::take(plan), rows, JoinType::LeftMark, conditions)?;
+    let mut output = columns(&marked);
+    let mark = output.pop().map(|mark| mark.alias(&id));
+    *plan = nodes::project(marked, output.into_iter().chain(mark).collect())?;
+    Ok(column(&id))
+}
+
+/// `IN` is true if some row is equal, or else NULL if a NULL leaves that open for some row.
+fn membership(plan: &mut LogicalPlan, test: &InSubquery) -> Result<Expr> {
+    let pairs = pairs(test);
+    let equalities = || pairs.iter().map(|(value, item)| value.clone().eq(item.clone()));
+    let found = mark(plan, rows(&test.subquery), equalities().collect())?;
+    let open = if let [(value, item)] = pairs.as_slice() {
+        let counts = [lit(1), item.clone()].map(|counted| count(counted).alias(new_id("count")));
+        let counts = nodes::aggregate(rows(&test.subquery), Vec::new(), counts.into())?;
+        let [all, known] = attach_row(plan, counts)?;
+        known.lt(all.clone()).or(value.clone().is_null().and(all.gt(lit(0_i64))))
+    } else {
+        mark(plan, rows(&test.subquery), equalities().map(Expr::is_not_false).collect())?
+    };
+    when(found, lit(true)).when(open, lit(ScalarValue::Boolean(None))).otherwise(lit(false))
+}
+
+/// Each value left of `IN`, with its column of the subquery. Several values come as one struct.
+fn pairs(test: &InSubquery) -> Vec<(Expr, Expr)> {
+    let items = columns(&test.subquery.subquery);
+    let values = match test.expr.as_ref() {
+        Expr::ScalarFunction(row) if items.len() > 1 => row.args.clone(),
+        single => vec![single.clone()],
+    };
+    values.into_iter().zip(items).collect()
+}
+
+fn rows(subquery: &Subquery) -> LogicalPlan {
+    subquery.subquery.as_ref().clone()
+}
+
+/// A plan that has rows whenever the subquery has.
+fn any_rows(subquery: &Subquery) -> Result<LogicalPlan> {
+    let plan = nodes::project(rows(subquery), Vec::new())?;
+    if subquery.outer_ref_columns.is_empty() {
+        return LogicalPlanBuilder::from(plan).limit(0, Some(1))?.build();
+    }
+    Ok(plan)
+}

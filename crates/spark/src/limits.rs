@@ -1,0 +1,27 @@
+//! The limits of size and nesting. Input past them is refused before it costs much.
+
+/// How deep brackets, subqueries, types and chains of arithmetic or joins may nest in SQL text.
+/// Lists, and chains of `AND`, `OR` or one kind of `UNION`, are flat and do not count.
+pub const MAX_NESTING: usize = 500;
+
+/// How deep views may be defined on other views.
+pub const MAX_VIEW_DEPTH: usize = 100;
+
+/// How many relations a query may have once its views and common table expressions are expanded.
+pub const MAX_PLAN_NODES: usize = 100_000;
+
+/// How many grouping sets one `GROUP BY` may expand to.
+pub const MAX_GROUPING_SETS: usize = 4096;
+
+/// The stack that a thread needs to parse, resolve and run a statement within these limits.
+/// It is address space: only the pages that a statement reaches take memory.
+pub const STACK_BYTES: usize = 256 << 20;
+
+/// How many bytes or elements one function call may make for one row, as `repeat` or `sequence` do.
+pub const MAX_GENERATED_LENGTH: usize = 1 << 26;
+
+/// How many neighbouring conditions of one `AND` or `OR` chain can shield an operand from errors.
+pub const MAX_GUARDS: usize = 32;
+
+/// How many terms an operand may have where `BETWEEN` or `CASE` needs several copies of it.
+pub const MAX_COPIED_EXPRESSION: usize = 50_000;

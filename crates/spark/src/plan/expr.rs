@@ -1,0 +1,152 @@
+//! Unresolved expressions.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
+
+use super::{Name, PlanId, Query};
+use crate::types::Units;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Expr {
+    Literal(ScalarValue),
+    /// `DATE '..'` and the timestamps, whose values depend on the session's zone and clock.
+    TypedLiteral {
+        data_type: DataType,
+        text: String,
+    },
+    Interval {
+        value: ScalarValue,
+        units: Units,
+    },
+    /// A column, perhaps qualified, perhaps followed by nested fields.
+    Column {
+        name: Name,
+        plan_id: Option<PlanId>,
+    },
+    /// All columns, those of one table, or the fields of one struct.
+    Star {
+        qualifier: Name,
+        except: Vec<Name>,
+    },
+    /// Only a generator takes several names.
+    Alias {
+        expr: Box<Expr>,
+        names: Vec<String>,
+    },
+    Call(Box<Call>),
+    Cast {
+        expr: Box<Expr>,
+        data_type: DataType,
+        or_null: bool,
+    },
+    /// `value.field`
+    Field {
+        value: Box<Expr>,
+        name: String,
+    },
+    /// `value[key]`
+    Index {
+        value: Box<Expr>,
+        key: Box<Expr>,
+    },
+    Lambda {
+        parameters: Vec<String>,
+        body: Box<Expr>,
+    },
+    ScalarSubquery(Arc<Query>),
+    Exists(Arc<Query>),
+    InSubquery {
+        values: Vec<Expr>,
+        query: Arc<Query>,
+    },
+    /// The keyword `DEFAULT`, as a whole value that a command writes.
+    Default,
+}
+
+/// A call of a function or an operator. `and` and `or` take any number of arguments.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Call {
+    /// In lower case.
+    pub name: String,
+    pub args: Vec<Expr>,
+    pub distinct: bool,
+    pub filter: Option<Expr>,
+    /// `IGNORE NULLS` or `RESPECT NULLS`.
+    pub ignore_nulls: Option<bool>,
+    /// `WITHIN GROUP (ORDER BY ..)`
+    pub order_by: Vec<SortKey>,
+    pub over: Option<Window>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SortKey {
+    pub expr: Expr,
+    pub ascending: bool,
+    pub nulls_first: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Window {
+    /// Defined by an enclosing [`super::Node::WithWindows`].
+    Named(String),
+    Spec(WindowSpec),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct WindowSpec {
+    pub partition_by: Vec<Expr>,
+    pub order_by: Vec<SortKey>,
+    pub frame: Option<Frame>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Frame {
+    pub units: FrameUnits,
+    pub start: FrameBound,
+    pub end: FrameBound,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FrameUnits {
+    Rows,
+    Range,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum FrameBound {
+    UnboundedPreceding,
+    Preceding(Expr),
+    CurrentRow,
+    Following(Expr),
+    UnboundedFollowing,
+}
+
+impl Expr {
+    pub fn column(name: Name) -> Self {
+        Self::Column { name, plan_id: None }
+    }
+
+    pub fn call(name: &str, args: Vec<Expr>) -> Self {
+        Self::Call(Box::new(Call { name: name.to_owned(), args, ..Call::default() }))
+    }
+
+    pub fn string(text: impl Into<String>) -> Self {
+        Self::Literal(ScalarValue::Utf8(Some(text.into())))
+    }
+
+    pub fn star() -> Self {
+        Self::Star { qualifier: Name::default(), except: Vec::new() }
+    }
+
+    pub fn alias(self, name: impl Into<String>) -> Self {
+        Self::Alias { expr: Box::new(self), names: vec![name.into()] }
+    }
+}
+
+impl SortKey {
+    pub fn ascending(expr: Expr) -> Self {
+        Self { expr, ascending: true, nulls_first: true }
+    }
+}

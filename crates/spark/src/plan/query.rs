@@ -1,0 +1,190 @@
+//! Unresolved relational operators.
+
+use std::sync::Arc;
+
+use super::{Call, Expr, Name, PlanId, SortKey, WindowSpec};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Query {
+    pub node: Node,
+    pub id: Option<PlanId>,
+}
+
+impl From<Node> for Query {
+    fn from(node: Node) -> Self {
+        Self { node, id: None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Node {
+    Read(Read),
+    /// One row with no columns: the input of a `SELECT` without `FROM`.
+    OneRow,
+    Values(Vec<Vec<Expr>>),
+    /// `range(..)`, or a generator such as `explode(..)`, in `FROM`.
+    TableFunction {
+        name: String,
+        args: Vec<Expr>,
+    },
+    /// Aggregates over the whole input if any item holds an aggregate function.
+    Project {
+        input: Arc<Query>,
+        items: Vec<Expr>,
+    },
+    /// May use columns that a projection under it dropped.
+    Filter {
+        input: Arc<Query>,
+        condition: Expr,
+    },
+    Aggregate(Box<Aggregate>),
+    Join(Box<Join>),
+    /// `LATERAL VIEW`: each input row, once for every row that the generator makes of it.
+    Generate(Box<Generate>),
+    Pivot(Box<Pivot>),
+    Unpivot(Box<Unpivot>),
+    Distinct(Arc<Query>),
+    /// May use columns that a projection under it dropped, and aggregates of an aggregation's
+    /// input. An integer literal is a position, and a lone `ALL` is every column.
+    Sort {
+        input: Arc<Query>,
+        keys: Vec<SortKey>,
+    },
+    /// `DISTRIBUTE BY`, which changes no row.
+    Distribute {
+        input: Arc<Query>,
+        keys: Vec<Expr>,
+    },
+    Limit {
+        input: Arc<Query>,
+        limit: Option<Expr>,
+        offset: Option<Expr>,
+    },
+    /// Two or more inputs, combined from the left.
+    SetOperation {
+        operator: SetOperator,
+        all: bool,
+        inputs: Vec<Arc<Query>>,
+    },
+    /// Names a relation, and its columns too unless `columns` is empty.
+    Alias {
+        input: Arc<Query>,
+        name: String,
+        columns: Vec<String>,
+    },
+    With {
+        tables: Vec<CommonTable>,
+        input: Arc<Query>,
+    },
+    WithWindows {
+        windows: Vec<(String, WindowSpec)>,
+        input: Arc<Query>,
+    },
+}
+
+/// A reference to a table, a view or a common table expression.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Read {
+    pub name: Name,
+    pub as_of: Option<Box<AsOf>>,
+    pub options: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum AsOf {
+    Version(i64),
+    Timestamp(Expr),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CommonTable {
+    pub name: String,
+    pub columns: Vec<String>,
+    pub query: Arc<Query>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Aggregate {
+    pub input: Arc<Query>,
+    pub grouping: Grouping,
+    pub items: Vec<Expr>,
+    /// Applies before any window function among the items.
+    pub having: Option<Expr>,
+}
+
+/// A key may be an integer literal, which is a position among the items, or an item's alias.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Grouping {
+    Keys(Vec<Expr>),
+    /// Every item that holds no aggregate.
+    All,
+    /// `ROLLUP`, `CUBE` and `GROUPING SETS`, expanded. Each set lists positions in `keys`.
+    Sets {
+        keys: Vec<Expr>,
+        sets: Vec<Vec<usize>>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Join {
+    pub left: Arc<Query>,
+    pub right: Arc<Query>,
+    pub kind: JoinKind,
+    pub criteria: JoinCriteria,
+    /// Whether the right side may use the left side's columns.
+    pub lateral: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JoinKind {
+    Inner,
+    Left,
+    Right,
+    Full,
+    Semi,
+    Anti,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum JoinCriteria {
+    None,
+    On(Expr),
+    Using(Vec<String>),
+    Natural,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Generate {
+    pub input: Arc<Query>,
+    pub generator: Call,
+    /// Keeps the rows for which the generator makes nothing.
+    pub outer: bool,
+    pub qualifier: Option<String>,
+    pub columns: Vec<String>,
+}
+
+/// Groups by every column that `columns` and `aggregates` do not use.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pivot {
+    pub input: Arc<Query>,
+    pub aggregates: Vec<Expr>,
+    pub columns: Vec<Expr>,
+    pub values: Vec<Expr>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unpivot {
+    pub input: Arc<Query>,
+    /// The columns that make each output row, with the row's label if it has its own.
+    pub groups: Vec<(Vec<Name>, Option<String>)>,
+    pub label_column: String,
+    pub value_columns: Vec<String>,
+    pub include_nulls: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SetOperator {
+    Union,
+    Intersect,
+    Except,
+}

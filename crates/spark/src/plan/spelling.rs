@@ -1,0 +1,78 @@
+//! How Spark spells a call when it names a column after it.
+
+/// Functions that Spark writes in capitals.
+const CAPITALS: &str = "acos acosh asin asinh atan atan2 atanh cbrt ceil cos cosh cot csc \
+    degrees dense_rank e exp expm1 floor hypot log log10 log1p log2 percent_rank pi power radians \
+    rank rlike sec signum sin sinh sqrt tan tanh";
+
+/// Functions whose names show the arguments that were left out: how many arguments come before
+/// the optional ones, and the defaults of those.
+const DEFAULTS: &[(&str, usize, &[&str])] = &[
+    ("round bround", 1, &["0"]),
+    ("substring substr", 2, &["2147483647"]),
+    ("locate position regexp_extract regexp_extract_all percentile", 2, &["1"]),
+    ("regexp_replace", 3, &["1"]),
+    ("split", 2, &["-1"]),
+    ("overlay", 3, &["-1"]),
+    ("lpad rpad", 2, &[" "]),
+    ("replace", 2, &[""]),
+    ("sort_array", 1, &["true"]),
+    ("months_between", 2, &["true"]),
+    ("from_unixtime unix_timestamp to_unix_timestamp", 1, &["yyyy-MM-dd HH:mm:ss"]),
+    ("percentile_approx approx_percentile", 2, &["10000"]),
+    ("lag lead", 1, &["1", "NULL"]),
+    ("listagg string_agg", 1, &["NULL"]),
+    ("str_to_map", 1, &[",", ":"]),
+];
+
+/// Functions that are a cast, and are named as their argument alone.
+const CASTS: &str =
+    "boolean tinyint smallint int bigint float double decimal date timestamp binary string";
+
+const INFIX: &str = "+ - * / % div = < <= > >= <=> & | ^ << >> >>>";
+
+fn is_among(names: &str, name: &str) -> bool {
+    names.split_whitespace().any(|known| known == name)
+}
+
+pub(super) fn is_cast(name: &str) -> bool {
+    is_among(CASTS, name)
+}
+
+pub(super) fn is_infix(name: &str) -> bool {
+    is_among(INFIX, name)
+}
+
+/// Turns a call's name and the text of its arguments into those that Spark shows.
+pub(super) fn respell(name: &str, args: &mut Vec<String>) -> String {
+    if let Some((_, required, defaults)) = DEFAULTS.iter().find(|row| is_among(row.0, name)) {
+        let given = args.len().saturating_sub(*required);
+        args.extend(defaults.iter().skip(given).map(|default| (*default).to_owned()));
+    }
+    match name {
+        "log" if args.len() == 1 => args.insert(0, "E()".to_owned()),
+        "first" | "last" | "first_value" | "last_value" | "any_value" => args.truncate(1),
+        _ if name.ends_with("likeany") || name.ends_with("likeall") => args.truncate(1),
+        _ => {}
+    }
+    match name {
+        "array_agg" => "collect_list".to_owned(),
+        _ if is_among(CAPITALS, name) => name.to_uppercase(),
+        _ => name.to_owned(),
+    }
+}
+
+/// The frame that a window shows when none was written.
+pub(super) fn implied_frame(name: &str, args: &[String], ordered: bool) -> String {
+    let offset = args.get(1).and_then(|text| text.parse::<i32>().ok()).map_or(1, i64::from);
+    let at = |offset: i64| format!("ROWS BETWEEN {offset} FOLLOWING AND {offset} FOLLOWING");
+    match name {
+        "lag" => at(-offset),
+        "lead" => at(offset),
+        "row_number" | "rank" | "dense_rank" | "percent_rank" | "ntile" => {
+            "ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW".to_owned()
+        }
+        _ if ordered => "RANGE BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW".to_owned(),
+        _ => "ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING".to_owned(),
+    }
+}

@@ -1,0 +1,180 @@
+//! What an expression or a query contains.
+
+use std::sync::Arc;
+
+use super::*;
+
+impl Expr {
+    /// The operands. A subquery's own expressions are not among them.
+    pub fn children(&self) -> Vec<&Expr> {
+        match self {
+            Self::Alias { expr, .. } | Self::Cast { expr, .. } => vec![expr],
+            Self::Field { value, .. } => vec![value],
+            Self::Index { value, key } => vec![value, key],
+            Self::Lambda { body, .. } => vec![body],
+            Self::InSubquery { values, .. } => values.iter().collect(),
+            Self::Call(call) => call.children(),
+            Self::Literal(_)
+            | Self::TypedLiteral { .. }
+            | Self::Interval { .. }
+            | Self::Column { .. }
+            | Self::Star { .. }
+            | Self::ScalarSubquery(_)
+            | Self::Exists(_)
+            | Self::Default => Vec::new(),
+        }
+    }
+
+    /// Whether this expression, or an operand at any depth, passes `test`.
+    pub fn any(&self, test: &impl Fn(&Expr) -> bool) -> bool {
+        test(self) || self.children().into_iter().any(|child| child.any(test))
+    }
+
+    pub fn subquery(&self) -> Option<&Arc<Query>> {
+        match self {
+            Self::ScalarSubquery(query) | Self::Exists(query) | Self::InSubquery { query, .. } => {
+                Some(query)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn without_alias(&self) -> &Expr {
+        match self {
+            Self::Alias { expr, .. } => expr.without_alias(),
+            other => other,
+        }
+    }
+
+    /// The tables and views that its subqueries read.
+    pub fn tables(&self) -> Vec<&Read> {
+        let mut finder = TableFinder::default();
+        finder.expr(self);
+        finder.found
+    }
+}
+
+impl Call {
+    fn children(&self) -> Vec<&Expr> {
+        let order = self.order_by.iter().map(|key| &key.expr);
+        let mut children: Vec<_> = self.args.iter().chain(&self.filter).chain(order).collect();
+        if let Some(Window::Spec(spec)) = &self.over {
+            children.extend(spec.exprs());
+        }
+        children
+    }
+}
+
+impl WindowSpec {
+    pub(crate) fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        self.partition_by.iter().chain(self.order_by.iter().map(|key| &key.expr))
+    }
+}
+
+impl Query {
+    /// The tables and views that it reads. Common table expressions are not among them.
+    pub fn tables(&self) -> Vec<&Read> {
+        let mut finder = TableFinder::default();
+        finder.query(self);
+        finder.found
+    }
+}
+
+impl Node {
+    fn inputs(&self) -> Vec<&Query> {
+        match self {
+            Self::Read(_) | Self::OneRow | Self::Values(_) | Self::TableFunction { .. } => vec![],
+            Self::Project { input, .. }
+            | Self::Filter { input, .. }
+            | Self::Distinct(input)
+            | Self::Sort { input, .. }
+            | Self::Distribute { input, .. }
+            | Self::Limit { input, .. }
+            | Self::Alias { input, .. }
+            | Self::With { input, .. }
+            | Self::WithWindows { input, .. } => vec![input],
+            Self::Aggregate(aggregate) => vec![&aggregate.input],
+            Self::Generate(generate) => vec![&generate.input],
+            Self::Pivot(pivot) => vec![&pivot.input],
+            Self::Unpivot(unpivot) => vec![&unpivot.input],
+            Self::Join(join) => vec![&join.left, &join.right],
+            Self::SetOperation { inputs, .. } => inputs.iter().map(Arc::as_ref).collect(),
+        }
+    }
+
+    fn exprs(&self) -> Vec<&Expr> {
+        match self {
+            Self::Values(rows) => rows.iter().flatten().collect(),
+            Self::TableFunction { args: exprs, .. }
+            | Self::Project { items: exprs, .. }
+            | Self::Distribute { keys: exprs, .. } => exprs.iter().collect(),
+            Self::Filter { condition, .. } => vec![condition],
+            Self::Aggregate(aggregate) => {
+                let keys = aggregate.grouping.keys();
+                keys.iter().chain(&aggregate.items).chain(&aggregate.having).collect()
+            }
+            Self::Join(join) => match &join.criteria {
+                JoinCriteria::On(condition) => vec![condition],
+                _ => Vec::new(),
+            },
+            Self::Generate(generate) => generate.generator.children(),
+            Self::Pivot(pivot) => pivot.aggregates.iter().collect(),
+            Self::Sort { keys, .. } => keys.iter().map(|key| &key.expr).collect(),
+            Self::WithWindows { windows, .. } => windows.iter().flat_map(|w| w.1.exprs()).collect(),
+            Self::Read(_)
+            | Self::OneRow
+            | Self::Unpivot(_)
+            | Self::Distinct(_)
+            | Self::Limit { .. }
+            | Self::SetOperation { .. }
+            | Self::Alias { .. }
+            | Self::With { .. } => Vec::new(),
+        }
+    }
+}
+
+impl Grouping {
+    /// The keys as written.
+    pub fn keys(&self) -> &[Expr] {
+        match self {
+            Self::Keys(keys) | Self::Sets { keys, .. } => keys,
+            Self::All => &[],
+        }
+    }
+}
+
+#[derive(Default)]
+struct TableFinder<'a> {
+    common: Vec<&'a str>,
+    found: Vec<&'a Read>,
+}
+
+impl<'a> TableFinder<'a> {
+    fn query(&mut self, query: &'a Query) {
+        let outer = self.common.len();
+        match &query.node {
+            Node::Read(read) if !self.is_common(&read.name) => self.found.push(read),
+            Node::With { tables, .. } => {
+                for table in tables {
+                    self.query(&table.query);
+                    self.common.push(&table.name);
+                }
+            }
+            _ => {}
+        }
+        query.node.inputs().into_iter().for_each(|input| self.query(input));
+        query.node.exprs().into_iter().for_each(|expr| self.expr(expr));
+        self.common.truncate(outer);
+    }
+
+    fn expr(&mut self, expr: &'a Expr) {
+        if let Some(query) = expr.subquery() {
+            self.query(query);
+        }
+        expr.children().into_iter().for_each(|child| self.expr(child));
+    }
+
+    fn is_common(&self, name: &Name) -> bool {
+        name.0.len() == 1 && self.common.iter().any(|common| same_name(common, name.last()))
+    }
+}

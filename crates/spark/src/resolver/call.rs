@@ -1,0 +1,296 @@
+//! Function calls. Most go straight to `functions`; those here depend on how they were written.
+
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{Expr as Lowered, SortExpr};
+use itertools::Itertools;
+
+use super::Lowering;
+use super::context::{self, Chain, Clause, Context};
+use crate::engine::nodes;
+use crate::functions::{self, Kind, Lambda, Modifiers};
+use crate::limits::MAX_COPIED_EXPRESSION;
+use crate::plan::{Call, Expr, same_name};
+use crate::types::Typed;
+use crate::{Error, Result};
+
+pub fn is_aggregate(expr: &Expr) -> bool {
+    matches!(expr, Expr::Call(call)
+        if call.over.is_none() && functions::kind(&call.name) == Some(Kind::Aggregate))
+}
+
+/// A copy of a value that a rewrite uses twice. Nested rewrites would double it at each level.
+pub fn copied(value: &Typed) -> Result<Typed> {
+    let mut size = 0_usize;
+    nodes::visit(&value.expr, |_| size += 1);
+    if size > MAX_COPIED_EXPRESSION {
+        let message = format!(
+            "An operand expands to more than {MAX_COPIED_EXPRESSION} terms. Give it a column of its own."
+        );
+        return Err(Error::new("FAILED_TO_PARSE_TOO_COMPLEX", message));
+    }
+    Ok(value.clone())
+}
+
+impl Lowering<'_> {
+    pub fn call(&mut self, call: &Call, context: Context) -> Result<Typed> {
+        let name = call.name.as_str();
+        match functions::kind(name) {
+            Some(Kind::Aggregate | Kind::Window) if call.over.is_some() => {
+                self.window_call(call, context)
+            }
+            Some(Kind::Aggregate) => self.aggregate_call(call, context),
+            Some(Kind::Window) => {
+                let message = format!("{name} is a window function, and needs an OVER clause.");
+                Err(Error::new("WINDOW_FUNCTION_WITHOUT_OVER_CLAUSE", message))
+            }
+            Some(Kind::Generator) => Err(misplaced_generator(name, context.clause)),
+            kind => {
+                let value = self.scalar_call(call, kind.is_some(), context)?;
+                refuse_modifiers(call).map(|()| value)
+            }
+        }
+    }
+
+    fn scalar_call(&mut self, call: &Call, is_known: bool, context: Context) -> Result<Typed> {
+        let name = call.name.as_str();
+        match name {
+            "between" | "case" => self.comparisons(call, context),
+            "struct" => self.struct_call(&call.args, context),
+            "grouping" | "grouping_id" => self.grouping_call(call, context),
+            "<<" | ">>" | ">>>" => {
+                let function = match name {
+                    "<<" => "shiftleft",
+                    ">>" => "shiftright",
+                    _ => "shiftrightunsigned",
+                };
+                let args = self.exprs(&call.args, context)?;
+                self.function(function, args)
+            }
+            _ if name.ends_with("likeany") || name.ends_with("likeall") => {
+                self.like_each(call, context)
+            }
+            _ if !is_known => Err(functions::unknown(name)),
+            _ if matches!(call.args.last(), Some(Expr::Lambda { .. })) => {
+                self.higher_order(call, context)
+            }
+            _ => {
+                let args = self.arguments(&call.args, context)?;
+                self.function(name, args)
+            }
+        }
+    }
+
+    pub fn arguments(&mut self, args: &[Expr], context: Context) -> Result<Vec<Typed>> {
+        let mut values = Vec::with_capacity(args.len());
+        for arg in args {
+            match arg {
+                Expr::Star { qualifier, except } => {
+                    let items = self.star(qualifier, except, context)?;
+                    values.extend(items.into_iter().map(|item| item.value));
+                }
+                _ => values.push(self.expr(arg, context)?),
+            }
+        }
+        Ok(values)
+    }
+
+    /// `BETWEEN` and `CASE operand WHEN`, which compare their first operand several times.
+    fn comparisons(&mut self, call: &Call, context: Context) -> Result<Typed> {
+        let args = self.exprs(&call.args, context)?;
+        let compare = |operator, value: &Typed, other: &Typed| {
+            self.function(operator, vec![copied(value)?, other.clone()])
+        };
+        match (call.name.as_str(), args.as_slice()) {
+            ("between", [value, low, high]) if value.expr.is_volatile() => {
+                self.between_once(value, low, high)
+            }
+            ("between", [value, low, high]) => {
+                self.function("and", vec![compare(">=", value, low)?, compare("<=", value, high)?])
+            }
+            ("case", [operand, branches @ ..]) => {
+                let branch = |branch: &[Typed]| match branch {
+                    [test, value] => Ok(vec![compare("=", operand, test)?, value.clone()]),
+                    otherwise => Ok(otherwise.to_vec()),
+                };
+                self.function(
+                    "when",
+                    branches.chunks(2).map(branch).flatten_ok().collect::<Result<_>>()?,
+                )
+            }
+            (name, _) => Err(Error::new(
+                "WRONG_NUM_ARGS.WITHOUT_SUGGESTION",
+                format!("{name} cannot take {} arguments.", args.len()),
+            )),
+        }
+    }
+
+    /// A random value must be drawn once for both comparisons, so a lambda receives it.
+    fn between_once(&self, value: &Typed, low: &Typed, high: &Typed) -> Result<Typed> {
+        let id = nodes::new_id("value");
+        let variable = functions::lambda_variable(&id, value.data_type.clone());
+        let tests = [(">=", low), ("<=", high)].map(|(operator, bound)| {
+            self.function(operator, vec![variable.clone(), bound.clone()])
+        });
+        let body = self.function("and", tests.into_iter().collect::<Result<_>>()?)?;
+        let values = vec![self.function("array", vec![value.clone()])?];
+        functions::higher_order(
+            "exists",
+            values,
+            vec![Lambda { parameters: vec![id], body }],
+            self.settings,
+        )
+    }
+
+    /// `[not][i]like{any,all}(value, patterns..)`
+    fn like_each(&mut self, call: &Call, context: Context) -> Result<Typed> {
+        let args = self.exprs(&call.args, context)?;
+        let Some((value, patterns)) = args.split_first() else {
+            return Err(functions::unknown(&call.name));
+        };
+        let function = if call.name.contains("ilike") { "ilike" } else { "like" };
+        let tests = patterns.iter().map(|pattern| {
+            let test = self.function(function, vec![copied(value)?, pattern.clone()])?;
+            if call.name.starts_with("not") { self.function("not", vec![test]) } else { Ok(test) }
+        });
+        let operator = if call.name.ends_with("any") { "or" } else { "and" };
+        <[Typed; 1]>::try_from(tests.collect::<Result<Vec<_>>>()?)
+            .map_or_else(|several| self.function(operator, several), |[only]| Ok(only))
+    }
+
+    /// A field takes its argument's own name, or else `col` and its position.
+    fn struct_call(&mut self, args: &[Expr], context: Context) -> Result<Typed> {
+        let mut members = Vec::new();
+        for arg in args {
+            let name = match arg {
+                Expr::Star { qualifier, except } => {
+                    let items = self.star(qualifier, except, context)?;
+                    members.extend(items.into_iter().map(|item| (item.column.name, item.value)));
+                    continue;
+                }
+                Expr::Alias { .. } | Expr::Column { .. } | Expr::Field { .. } => {
+                    context.output_name(arg, self.settings)
+                }
+                _ => format!("col{}", members.len() + 1),
+            };
+            members.push((name, self.expr(arg, context)?));
+        }
+        self.structure(members)
+    }
+
+    fn higher_order(&mut self, call: &Call, context: Context) -> Result<Typed> {
+        let (mut values, mut lambdas) = (Vec::new(), Vec::new());
+        for arg in &call.args {
+            let Expr::Lambda { parameters, body } = arg else {
+                values.push(self.expr(arg, context)?);
+                continue;
+            };
+            if parameters.iter().array_combinations().any(|[a, b]| same_name(a, b)) {
+                let class = "INVALID_LAMBDA_FUNCTION_CALL.DUPLICATE_ARG_NAMES";
+                return Err(Error::new(
+                    class,
+                    format!("The parameters of {arg} need distinct names."),
+                ));
+            }
+            let types =
+                functions::lambda_parameters(&call.name, &values, lambdas.len(), parameters.len())?;
+            // Ids follow the nesting, so that a lambda in GROUP BY equals its copy in SELECT.
+            let depth = context::items(context.variables).count();
+            let ids = (0..parameters.len())
+                .map(|position| format!("#lambda{depth}:{position}"))
+                .collect_vec();
+            let variables = ids.iter().zip(types).map(|(id, t)| functions::lambda_variable(id, t));
+            let item = parameters.iter().cloned().zip(variables).collect();
+            let link = Chain { item, rest: context.variables };
+            let body = self.expr(body, Context { variables: Some(&link), ..context })?;
+            lambdas.push(Lambda { parameters: ids, body });
+        }
+        functions::higher_order(&call.name, values, lambdas, self.settings)
+    }
+
+    fn aggregate_call(&mut self, call: &Call, context: Context) -> Result<Typed> {
+        if !matches!(context.clause, Clause::Select | Clause::Having) {
+            return Err(misplaced_aggregate(&call.name, context.clause));
+        }
+        let clause = Clause::AggregateArgument;
+        let inside = Context { preferred: None, aliases: None, clause, ..context };
+        let (args, modifiers) = self.aggregate_parts(call, inside)?;
+        let (outer, local) = (Lowered::contains_outer, Lowered::any_column_refs);
+        if args.iter().any(|arg| outer(&arg.expr)) && !args.iter().any(|arg| local(&arg.expr)) {
+            let class = "UNSUPPORTED_SUBQUERY_EXPRESSION_CATEGORY.CORRELATED_REFERENCE";
+            let message =
+                format!("{} in a subquery cannot aggregate the outer query's rows.", call.name);
+            return Err(Error::new(class, message));
+        }
+        functions::aggregate(&call.name, args, modifiers, self.settings)
+    }
+
+    /// The arguments and modifiers of an aggregate or window function, but for its window.
+    pub fn aggregate_parts(
+        &mut self,
+        call: &Call,
+        context: Context,
+    ) -> Result<(Vec<Typed>, Modifiers)> {
+        let mut args = match call.args.as_slice() {
+            [Expr::Star { qualifier, except }]
+                if call.name == "count"
+                    && !call.distinct
+                    && qualifier.0.is_empty()
+                    && except.is_empty() =>
+            {
+                vec![Typed::literal(ScalarValue::from(1))]
+            }
+            args => self.arguments(args, context)?,
+        };
+        let mut order_by = Vec::new();
+        for key in &call.order_by {
+            let value = self.expr(&key.expr, context)?;
+            order_by.push(SortExpr::new(value.expr.clone(), key.ascending, key.nulls_first));
+            args.push(value);
+        }
+        let class = "INVALID_AGGREGATE_FILTER.NOT_BOOLEAN";
+        let filter = call.filter.as_ref().map(|f| self.condition(f, class, context)).transpose()?;
+        let ignore_nulls = call.ignore_nulls.unwrap_or(false);
+        Ok((
+            args,
+            Modifiers { distinct: call.distinct, filter, ignore_nulls, order_by, over: None },
+        ))
+    }
+}
+
+pub fn refuse_modifiers(call: &Call) -> Result<()> {
+    let modifiers = [
+        (call.distinct, "DISTINCT"),
+        (call.filter.is_some(), "FILTER"),
+        (call.ignore_nulls == Some(true), "IGNORE NULLS"),
+        (!call.order_by.is_empty(), "WITHIN GROUP"),
+        (call.over.is_some(), "OVER"),
+    ];
+    let Some((_, syntax)) = modifiers.into_iter().find(|(given, _)| *given) else { return Ok(()) };
+    let class = match syntax {
+        "OVER" => "UNSUPPORTED_EXPR_FOR_WINDOW",
+        _ => "INVALID_SQL_SYNTAX.FUNCTION_WITH_UNSUPPORTED_SYNTAX",
+    };
+    Err(Error::new(class, format!("{} is no aggregate, so it cannot have {syntax}.", call.name)))
+}
+
+pub fn misplaced_aggregate(name: &str, clause: Clause) -> Error {
+    let (class, place) = match clause {
+        Clause::Where => ("INVALID_WHERE_CONDITION", "in WHERE"),
+        Clause::Having => ("UNSUPPORTED_EXPR_FOR_OPERATOR", "in HAVING"),
+        Clause::GroupBy => ("GROUP_BY_AGGREGATE", "in GROUP BY"),
+        Clause::AggregateArgument => ("NESTED_AGGREGATE_FUNCTION", "inside an aggregate function"),
+        Clause::Select | Clause::Other => ("UNSUPPORTED_EXPR_FOR_OPERATOR", "here"),
+    };
+    Error::new(class, format!("{name} cannot be used {place}. Compute it in a subquery first."))
+}
+
+fn misplaced_generator(name: &str, clause: Clause) -> Error {
+    let class = match clause {
+        Clause::Select | Clause::AggregateArgument => "UNSUPPORTED_GENERATOR.NESTED_IN_EXPRESSIONS",
+        _ => "UNSUPPORTED_GENERATOR.OUTSIDE_SELECT",
+    };
+    Error::new(
+        class,
+        format!("{name} makes rows, so it must be a whole item of SELECT, or in FROM."),
+    )
+}

@@ -1,0 +1,144 @@
+//! What surrounds a query or an expression. Each link of these chains lives in the stack frame of
+//! the construct that adds it.
+
+use arrow::datatypes::DataType;
+
+use super::scope::{Column, Match, Relation, Scope};
+use super::tables::Namespace;
+use crate::plan::{self, Expr, Name, Surroundings, WindowSpec, same_name};
+use crate::types::{self, Typed};
+use crate::{Result, Settings};
+
+pub struct Chain<'a, T> {
+    pub item: T,
+    pub rest: Option<&'a Chain<'a, T>>,
+}
+
+/// The items of a chain, innermost first.
+pub fn items<'a, T>(chain: Option<&'a Chain<'a, T>>) -> impl Iterator<Item = &'a T> {
+    std::iter::successors(chain, |link| link.rest).map(|link| &link.item)
+}
+
+pub struct CommonTable {
+    pub name: String,
+    pub relation: Relation,
+    /// How many relations each use adds to the plan.
+    pub size: usize,
+}
+
+/// What a query can see besides the catalog.
+#[derive(Clone, Copy, Default)]
+pub struct Environment<'a> {
+    /// The place of the subquery that this is part of.
+    pub outer: Option<&'a Context<'a>>,
+    pub common_tables: Option<&'a Chain<'a, CommonTable>>,
+    pub windows: &'a [(String, WindowSpec)],
+    /// The views that are being expanded.
+    pub views: Option<&'a Chain<'a, &'a [String]>>,
+    pub namespace: Namespace<'a>,
+}
+
+impl<'a> Environment<'a> {
+    pub fn window(&self, name: &str) -> Option<&'a WindowSpec> {
+        let mut windows = self.windows.iter();
+        windows.find(|(known, _)| same_name(known, name)).map(|(_, spec)| spec)
+    }
+}
+
+/// Where an expression stands, which decides the functions that it may call.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Clause {
+    Select,
+    Having,
+    Where,
+    GroupBy,
+    AggregateArgument,
+    Other,
+}
+
+/// What an expression can see.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    /// The input's columns. Only these are expanded by `*`, and seen inside an aggregate function.
+    pub input: &'a Scope,
+    /// Names that hide the input's, as output names do in `ORDER BY`.
+    pub preferred: Option<&'a Scope>,
+    /// Names that the input's hide, as earlier aliases are in a `SELECT` list.
+    pub aliases: Option<&'a Scope>,
+    /// Whether columns that a projection dropped may be used.
+    pub sees_dropped: bool,
+    pub variables: Option<&'a Chain<'a, Vec<(String, Typed)>>>,
+    pub clause: Clause,
+    pub environment: Environment<'a>,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(input: &'a Scope, clause: Clause, environment: Environment<'a>) -> Self {
+        let (preferred, aliases, variables) = (None, None, None);
+        Self { input, preferred, aliases, sees_dropped: false, variables, clause, environment }
+    }
+
+    /// The environment of a subquery that stands here.
+    pub fn around_subquery(&'a self) -> Environment<'a> {
+        Environment { outer: Some(self), windows: &[], ..self.environment }
+    }
+
+    pub fn variable(&self, name: &str) -> Option<&'a Typed> {
+        let mut all = items(self.variables).flatten();
+        all.find(|(known, _)| same_name(known, name)).map(|(_, value)| value)
+    }
+
+    /// Finds a column of this query.
+    pub fn find(&self, name: &'a Name) -> Result<Option<Match<'a>>> {
+        let below = |scope: &&'a Scope| scope.dropped.as_deref().filter(|_| self.sees_dropped);
+        let inputs = std::iter::successors(Some(self.input), below);
+        let mut scopes = self.preferred.into_iter().chain(inputs).chain(self.aliases);
+        scopes.find_map(|scope| scope.find(name).transpose()).transpose()
+    }
+
+    /// Finds a column of the queries around this one, the nearest first.
+    pub fn find_outer(&self, name: &'a Name) -> Result<Option<Match<'a>>> {
+        let mut outers = std::iter::successors(self.environment.outer, |at| at.environment.outer);
+        outers.find_map(|outer| outer.find(name).transpose()).transpose()
+    }
+
+    /// The name of a column that holds `expr`.
+    pub fn output_name(&self, expr: &Expr, settings: &Settings) -> String {
+        plan::output_name(expr, &Naming { context: *self, settings })
+    }
+}
+
+struct Naming<'a> {
+    context: Context<'a>,
+    settings: &'a Settings,
+}
+
+impl Surroundings for Naming<'_> {
+    fn unqualified(&self, name: &Name) -> Vec<String> {
+        let local = self.context.find(name).ok().flatten();
+        match local.or_else(|| self.context.find_outer(name).ok().flatten()) {
+            Some(found) => {
+                name.0.iter().skip(name.0.len() - found.fields.len() - 1).cloned().collect()
+            }
+            None => match super::expr::niladic(name) {
+                Some(function) => vec![format!("{function}()")],
+                None => name.0.clone(),
+            },
+        }
+    }
+
+    fn window(&self, name: &str) -> Option<&WindowSpec> {
+        self.context.environment.window(name)
+    }
+
+    fn timestamp(&self, data_type: &DataType, text: &str) -> Option<String> {
+        let value = types::typed_literal(data_type, text, self.settings).ok()?;
+        plan::value_text(&value, self.settings.time_zone)
+    }
+
+    fn star(&self, star: &Expr) -> Vec<String> {
+        let Expr::Star { qualifier, .. } = star else { return Vec::new() };
+        let under = |column: &&Column| column.is_under(&qualifier.0);
+        self.context.input.columns.iter().filter(under).map(|column| column.name.clone()).collect()
+    }
+}

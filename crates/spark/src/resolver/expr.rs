@@ -1,0 +1,121 @@
+//! Expressions, and the columns that they name.
+
+use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::Expr as Lowered;
+
+use super::Lowering;
+use super::context::Context;
+use crate::engine::parameters::outer_reference;
+use crate::plan::{Expr, Name, same_name};
+use crate::types::{self, CastMode, Typed};
+use crate::{Error, Result, functions};
+
+/// The function that a bare word calls when no column has its name.
+pub fn niladic(name: &Name) -> Option<&'static str> {
+    let functions = ["current_date", "current_timestamp", "current_user", "session_user", "user"];
+    functions.into_iter().find(|function| name.0.len() == 1 && same_name(function, name.last()))
+}
+
+impl Lowering<'_> {
+    pub fn expr(&mut self, expr: &Expr, context: Context) -> Result<Typed> {
+        match expr {
+            Expr::Literal(value) => Ok(Typed::literal(value.clone())),
+            Expr::Default => Ok(Typed::literal(ScalarValue::Null)),
+            Expr::TypedLiteral { data_type, text } => {
+                types::typed_literal(data_type, text, self.settings).map(Typed::literal)
+            }
+            Expr::Interval { value, units } => {
+                Ok(Typed::literal(value.clone()).with_units(units.first, units.last))
+            }
+            Expr::Column { name, .. } => self.column(name, context),
+            Expr::Alias { expr, names } if names.len() == 1 => self.expr(expr, context),
+            Expr::Call(call) => self.call(call, context),
+            Expr::Cast { expr, data_type, or_null } => {
+                let mode = if *or_null { CastMode::Try } else { CastMode::Ansi };
+                types::cast(self.expr(expr, context)?, data_type, mode, self.settings)
+            }
+            Expr::Field { value, name } => {
+                let value = self.expr(value, context)?;
+                self.field(value, name)
+            }
+            Expr::Index { value, key } => {
+                let (value, key) = (self.expr(value, context)?, self.expr(key, context)?);
+                functions::extract_value(value, key, self.settings)
+            }
+            Expr::ScalarSubquery(query) => self.scalar_subquery(query, context),
+            Expr::Exists(query) => self.exists(query, context),
+            Expr::InSubquery { values, query } => self.in_subquery(values, query, context),
+            Expr::Alias { .. } | Expr::Star { .. } | Expr::Lambda { .. } => Err(misplaced(expr)),
+        }
+    }
+
+    pub fn exprs(&mut self, exprs: &[Expr], context: Context) -> Result<Vec<Typed>> {
+        exprs.iter().map(|expr| self.expr(expr, context)).collect()
+    }
+
+    /// An expression that must be a boolean, or else fails with `class`.
+    pub fn condition(
+        &mut self,
+        expr: &Expr,
+        class: &'static str,
+        context: Context,
+    ) -> Result<Lowered> {
+        let value = self.expr(expr, context)?;
+        if !matches!(value.data_type, DataType::Boolean | DataType::Null) {
+            let found = types::sql_name(&value.data_type);
+            return Err(Error::new(
+                class,
+                format!("The condition {expr} is {found}, not BOOLEAN."),
+            ));
+        }
+        Ok(self.convert(value, &DataType::Boolean)?.expr)
+    }
+
+    pub fn function(&self, name: &str, args: Vec<Typed>) -> Result<Typed> {
+        functions::scalar(name, args, self.settings)
+    }
+
+    pub fn convert(&self, value: Typed, data_type: &DataType) -> Result<Typed> {
+        if value.data_type == *data_type {
+            return Ok(value);
+        }
+        types::convert(value, data_type, self.settings)
+    }
+
+    pub fn field(&self, value: Typed, name: &str) -> Result<Typed> {
+        functions::extract_value(value, Typed::literal(name.into()), self.settings)
+    }
+
+    pub fn column(&self, name: &Name, context: Context) -> Result<Typed> {
+        let variable =
+            name.0.split_first().and_then(|(first, rest)| Some((context.variable(first)?, rest)));
+        let (value, fields) = if let Some((variable, fields)) = variable {
+            (variable.clone(), fields)
+        } else if let Some(found) = context.find(name)? {
+            (found.column.typed(), found.fields)
+        } else if let Some(function) = niladic(name) {
+            return self.function(function, Vec::new());
+        } else if let Some(found) = context.find_outer(name)? {
+            let expr = outer_reference(&found.column.id, found.column.data_type.clone());
+            (Typed { expr, ..found.column.typed() }, found.fields)
+        } else {
+            return Err(context.input.unresolved(name));
+        };
+        fields.iter().try_fold(value, |value, field| self.field(value, field))
+    }
+}
+
+fn misplaced(expr: &Expr) -> Error {
+    let (class, place) = match expr {
+        Expr::Star { .. } => {
+            ("INVALID_USAGE_OF_STAR_OR_REGEX", "in a SELECT list or as an argument")
+        }
+        Expr::Lambda { .. } => (
+            "INVALID_LAMBDA_FUNCTION_CALL.NON_HIGHER_ORDER_FUNCTION",
+            "as an argument of a function such as transform",
+        ),
+        _ => ("MULTI_ALIAS_WITHOUT_GENERATOR", "if it is a generator such as explode"),
+    };
+    Error::new(class, format!("{expr} is allowed only {place}."))
+}

@@ -1,0 +1,136 @@
+//! The dispatch on a query's node, and the nodes too small for a file of their own.
+
+use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::LogicalPlanBuilder;
+
+use super::Lowering;
+use super::context::{self, Chain, Clause, Context, Environment};
+use super::scope::Relation;
+use super::select::Select;
+use crate::engine::nodes;
+use crate::limits::MAX_PLAN_NODES;
+use crate::plan::{CommonTable, Expr, Node, Query};
+use crate::{Error, Result};
+
+/// The rest of a resolution, to run once some common tables are in scope.
+pub type Body<'a, 'l> = &'a dyn Fn(&mut Lowering<'l>, Environment) -> Result<Relation>;
+
+impl<'l> Lowering<'l> {
+    pub fn query(&mut self, query: &Query, environment: Environment) -> Result<Relation> {
+        self.grow(1)?;
+        match &query.node {
+            Node::Read(read) => self.read(read, environment),
+            Node::OneRow => Ok(Relation::new(nodes::one_row(), Vec::new())),
+            Node::Values(rows) => self.values(rows, None, environment),
+            Node::TableFunction { name, args } => self.table_function(name, args, environment),
+            Node::Project { input, items } => {
+                self.select(Select::projection(input, items), environment)
+            }
+            Node::Aggregate(aggregate) => self.select(Select::aggregation(aggregate), environment),
+            Node::Filter { input, condition } => self.filter(input, condition, environment),
+            Node::Join(join) => self.join(join, environment),
+            Node::Generate(generate) => self.lateral_view(generate, environment),
+            Node::Pivot(pivot) => self.pivot(pivot, environment),
+            Node::Unpivot(unpivot) => self.unpivot(unpivot, environment),
+            Node::Distinct(input) => self.distinct(input, environment),
+            Node::Sort { input, keys } => self.sort(input, keys, environment),
+            Node::Distribute { input, keys } => self.distribute(input, keys, environment),
+            Node::Limit { input, limit, offset } => {
+                self.limit(input, limit.as_ref(), offset.as_ref(), environment)
+            }
+            Node::SetOperation { operator, all, inputs } => {
+                self.set_operation(*operator, *all, inputs, environment)
+            }
+            Node::Alias { input, name, columns } => {
+                self.query(input, environment)?.aliased(std::slice::from_ref(name), columns)
+            }
+            Node::With { tables, input } => {
+                self.with(tables, environment, &|lowering, inner| lowering.query(input, inner))
+            }
+            Node::WithWindows { windows, input } => {
+                self.query(input, Environment { windows, ..environment })
+            }
+        }
+    }
+
+    pub fn grow(&mut self, relations: usize) -> Result<()> {
+        self.size += relations;
+        if self.size > MAX_PLAN_NODES {
+            let message = format!(
+                "With its views and WITH tables expanded, the query has more than {MAX_PLAN_NODES} \
+                 steps. Store an intermediate result in a table."
+            );
+            return Err(Error::new("FAILED_TO_PARSE_TOO_COMPLEX", message));
+        }
+        Ok(())
+    }
+
+    pub fn with(
+        &mut self,
+        tables: &[CommonTable],
+        environment: Environment,
+        body: Body<'_, 'l>,
+    ) -> Result<Relation> {
+        let Some((table, later)) = tables.split_first() else { return body(self, environment) };
+        let before = self.size;
+        let relation = self.query(&table.query, environment)?;
+        let relation = relation.aliased(std::slice::from_ref(&table.name), &table.columns)?;
+        // Only its uses count towards the plan's size, and one for being defined.
+        let size = std::mem::replace(&mut self.size, before + 1) - before;
+        let item = context::CommonTable { name: table.name.clone(), relation, size };
+        let link = Chain { item, rest: environment.common_tables };
+        self.with(later, Environment { common_tables: Some(&link), ..environment }, body)
+    }
+
+    fn filter(
+        &mut self,
+        input: &Query,
+        condition: &Expr,
+        environment: Environment,
+    ) -> Result<Relation> {
+        let Relation { plan, scope } = self.query(input, environment)?;
+        let context =
+            Context { sees_dropped: true, ..Context::new(&scope, Clause::Where, environment) };
+        let condition =
+            self.condition(condition, "DATATYPE_MISMATCH.FILTER_NOT_BOOLEAN", context)?;
+        let plan = nodes::expose(plan, &nodes::references(&condition))?;
+        Ok(Relation { plan: nodes::filter(plan, vec![condition])?, scope })
+    }
+
+    fn distribute(
+        &mut self,
+        input: &Query,
+        keys: &[Expr],
+        environment: Environment,
+    ) -> Result<Relation> {
+        let relation = self.query(input, environment)?;
+        let context = Context::new(&relation.scope, Clause::Other, environment);
+        self.exprs(keys, Context { sees_dropped: true, ..context })?;
+        Ok(relation)
+    }
+
+    fn limit(
+        &mut self,
+        input: &Query,
+        limit: Option<&Expr>,
+        offset: Option<&Expr>,
+        environment: Environment,
+    ) -> Result<Relation> {
+        let Relation { plan, scope } = self.query(input, environment)?;
+        let fetch = limit.map(|count| self.row_count(count)).transpose()?;
+        let skip = offset.map(|count| self.row_count(count)).transpose()?.unwrap_or(0);
+        Ok(Relation { plan: LogicalPlanBuilder::from(plan).limit(skip, fetch)?.build()?, scope })
+    }
+
+    fn row_count(&mut self, count: &Expr) -> Result<usize> {
+        let value = self.constant(count, "INVALID_LIMIT_LIKE_EXPRESSION.IS_UNFOLDABLE")?;
+        let class = match value {
+            ScalarValue::Int32(Some(count)) if count >= 0 => return Ok(count as usize),
+            ScalarValue::Int32(Some(_)) => "INVALID_LIMIT_LIKE_EXPRESSION.IS_NEGATIVE",
+            _ if value.data_type() == DataType::Int32 => "INVALID_LIMIT_LIKE_EXPRESSION.IS_NULL",
+            _ => "INVALID_LIMIT_LIKE_EXPRESSION.DATA_TYPE",
+        };
+        Err(Error::new(class, format!("LIMIT and OFFSET take an INT of 0 or more, not {count}.")))
+    }
+}

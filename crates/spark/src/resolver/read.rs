@@ -1,0 +1,112 @@
+//! Reading a common table, a table or a view.
+
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+use datafusion::common::TableReference;
+use datafusion::datasource::provider_as_source;
+use datafusion::logical_expr::LogicalPlanBuilder;
+use itertools::Itertools;
+
+use super::Lowering;
+use super::context::{self, Chain, Environment};
+use super::scope::{Column, Relation};
+use super::tables::Namespace;
+use crate::engine::nodes;
+use crate::limits::MAX_VIEW_DEPTH;
+use crate::plan::{Read, same_name};
+use crate::{Error, Found, Result, ViewColumn, types};
+
+impl Lowering<'_> {
+    pub fn read(&mut self, read: &Read, environment: Environment) -> Result<Relation> {
+        let mut common =
+            context::items(environment.common_tables).filter(|_| read.name.0.len() == 1);
+        if let Some(table) = common.find(|table| same_name(&table.name, read.name.last())) {
+            refuse_time_travel(read)?;
+            self.grow(table.size)?;
+            return table.relation.copy();
+        }
+        match self.tables.get(read, environment.namespace, self.settings)? {
+            Found::Table { provider, qualifier } => {
+                scan(&qualifier.join("."), provider)?.aliased(&qualifier, &[])
+            }
+            Found::View { query, qualifier, database, temporary_views, columns } => {
+                refuse_time_travel(read)?;
+                check_nesting(&qualifier, environment)?;
+                let link = Chain { item: qualifier.as_slice(), rest: environment.views };
+                let namespace =
+                    Namespace { database: database.as_deref(), temporary_views: &temporary_views };
+                let inside =
+                    Environment { views: Some(&link), namespace, ..Environment::default() };
+                let relation = self.query(&query, inside)?;
+                self.as_declared(relation, &columns, read)?.aliased(&qualifier, &[])
+            }
+        }
+    }
+
+    /// A view keeps the columns that it was made with, though its tables have changed since.
+    fn as_declared(
+        &self,
+        relation: Relation,
+        declared: &[ViewColumn],
+        read: &Read,
+    ) -> Result<Relation> {
+        if declared.is_empty() {
+            return Ok(relation);
+        }
+        let mut unused = relation.scope.visible().collect_vec();
+        let (mut exprs, mut columns) = (Vec::new(), Vec::new());
+        for ViewColumn { source, name, data_type } in declared {
+            let changed = |how: &str| {
+                let message = format!(
+                    "The column `{source}` of the view {} {how}. Create the view again.",
+                    read.name
+                );
+                Error::new("INCOMPATIBLE_VIEW_SCHEMA_CHANGE", message)
+            };
+            let position = unused.iter().position(|column| same_name(&column.name, source));
+            let found = unused.remove(position.ok_or_else(|| changed("is gone"))?);
+            let value = self.convert(found.typed(), &types::plain(data_type));
+            let value = value.map_err(|_| changed("has another type"))?;
+            let column = Column::holding(name, &value);
+            exprs.push(value.expr.alias(&column.id));
+            columns.push(column);
+        }
+        Ok(Relation::new(nodes::project(relation.plan, exprs)?, columns))
+    }
+}
+
+/// All of a provider's columns, under new ids. `label` is what a printed plan calls it.
+pub fn scan(label: &str, provider: Arc<dyn TableProvider>) -> Result<Relation> {
+    let source = provider_as_source(provider);
+    let plan = LogicalPlanBuilder::scan(TableReference::bare(label), source, None)?.build()?;
+    let fields = plan.schema().fields().iter();
+    let columns =
+        fields.map(|field| Column::new(field.name(), field.data_type().clone())).collect_vec();
+    let exprs =
+        nodes::columns(&plan).into_iter().zip(&columns).map(|(own, c)| own.alias(&c.id)).collect();
+    Ok(Relation::new(nodes::project(plan, exprs)?, columns))
+}
+
+fn refuse_time_travel(read: &Read) -> Result<()> {
+    if read.as_of.is_none() {
+        return Ok(());
+    }
+    let message = format!("{} is a query and not a table, so it has no versions.", read.name);
+    Err(Error::new("UNSUPPORTED_FEATURE.TIME_TRAVEL", message))
+}
+
+fn check_nesting(view: &[String], environment: Environment) -> Result<()> {
+    let open = context::items(environment.views).collect_vec();
+    let name = view.join(".");
+    if open.iter().any(|other| same_name(&other.join("."), &name)) {
+        let path = open.iter().rev().map(|other| other.join(".")).join(" -> ");
+        let message = format!("The view {name} is defined on itself: {path} -> {name}.");
+        return Err(Error::new("RECURSIVE_VIEW", message));
+    }
+    if open.len() >= MAX_VIEW_DEPTH {
+        let message = format!("The view {name} lies under more than {MAX_VIEW_DEPTH} other views.");
+        return Err(Error::new("VIEW_EXCEED_MAX_NESTED_DEPTH", message));
+    }
+    Ok(())
+}

@@ -1,0 +1,164 @@
+//! Which names lead to which columns.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use itertools::Itertools;
+
+use super::Binding;
+use crate::engine::nodes::{self, new_id};
+use crate::plan::{Name, same_name};
+use crate::types::{Typed, Units};
+use crate::{Error, Result};
+
+/// How many near names an error suggests.
+const SUGGESTIONS: usize = 5;
+
+#[derive(Clone)]
+pub struct Relation {
+    pub plan: LogicalPlan,
+    pub scope: Scope,
+}
+
+#[derive(Clone, Default)]
+pub struct Scope {
+    pub columns: Vec<Column>,
+    /// What a projection's input had, which a filter or a sort above it may still use.
+    pub dropped: Option<Arc<Scope>>,
+}
+
+#[derive(Clone)]
+pub struct Column {
+    pub id: String,
+    pub name: String,
+    pub qualifier: Arc<[String]>,
+    pub data_type: DataType,
+    pub units: Option<Units>,
+    /// One side's copy of a `USING` column, which only a qualified name reaches.
+    pub hidden: bool,
+}
+
+/// The column that a name starts with, and the nested fields that follow it.
+pub struct Match<'a> {
+    pub column: &'a Column,
+    pub fields: &'a [String],
+}
+
+impl Relation {
+    pub fn new(plan: LogicalPlan, columns: Vec<Column>) -> Self {
+        Self { plan, scope: Scope::new(columns) }
+    }
+
+    /// The same columns under new ids, so that two uses of one plan can meet in a join.
+    pub fn copy(&self) -> Result<Self> {
+        let renamed = self.scope.visible().map(|old| {
+            let new = Column { id: new_id(&old.name), ..old.clone() };
+            (old.expr().alias(&new.id), new)
+        });
+        let (exprs, columns) = renamed.unzip();
+        Ok(Self::new(nodes::project(self.plan.clone(), exprs)?, columns))
+    }
+
+    /// Names the relation, and its columns too unless `names` is empty.
+    pub fn aliased(self, qualifier: &[String], names: &[String]) -> Result<Self> {
+        let qualifier: Arc<[String]> = qualifier.into();
+        let visible = self.scope.columns.into_iter().filter(|column| !column.hidden);
+        let mut columns =
+            visible.map(|c| Column { qualifier: qualifier.clone(), ..c }).collect_vec();
+        if !names.is_empty() && names.len() != columns.len() {
+            let (alias, given, count) = (qualifier.join("."), names.len(), columns.len());
+            let message = format!("`{alias}` has {count} columns, but {given} names for them.");
+            return Err(Error::new("ASSIGNMENT_ARITY_MISMATCH", message));
+        }
+        columns.iter_mut().zip(names).for_each(|(column, name)| column.name.clone_from(name));
+        Ok(Self::new(self.plan, columns))
+    }
+}
+
+impl Column {
+    pub fn new(name: &str, data_type: DataType) -> Self {
+        let (id, name) = (new_id(name), name.to_owned());
+        Self { id, name, qualifier: Arc::default(), data_type, units: None, hidden: false }
+    }
+
+    /// A new column that will hold `value`.
+    pub fn holding(name: &str, value: &Typed) -> Self {
+        Self { units: value.units, ..Self::new(name, value.data_type.clone()) }
+    }
+
+    pub fn bound(binding: &Binding) -> Self {
+        let (id, qualifier) = (binding.column.clone(), binding.qualifier.as_slice().into());
+        Self { id, qualifier, ..Self::new(&binding.name, binding.data_type.clone()) }
+    }
+
+    pub fn expr(&self) -> Expr {
+        nodes::column(&self.id)
+    }
+
+    pub fn typed(&self) -> Typed {
+        Typed { units: self.units, ..Typed::new(self.expr(), self.data_type.clone()) }
+    }
+
+    /// Whether `qualifier`, which may be empty, reaches this column.
+    pub fn is_under(&self, qualifier: &[String]) -> bool {
+        let ends_alike =
+            self.qualifier.iter().rev().zip(qualifier.iter().rev()).all(|(a, b)| same_name(a, b));
+        ends_alike
+            && qualifier.len() <= self.qualifier.len()
+            && !(self.hidden && qualifier.is_empty())
+    }
+
+    fn full_name(&self) -> Name {
+        let table = self.qualifier.last().filter(|table| !table.starts_with("__"));
+        Name(table.into_iter().chain([&self.name]).cloned().collect())
+    }
+}
+
+impl Scope {
+    pub fn new(columns: Vec<Column>) -> Self {
+        Self { columns, dropped: None }
+    }
+
+    pub fn visible(&self) -> impl Iterator<Item = &Column> {
+        self.columns.iter().filter(|column| !column.hidden)
+    }
+
+    /// The longest qualifier wins, so `a.b` is a table's column before it is a column's field.
+    pub fn find<'a>(&'a self, name: &'a Name) -> Result<Option<Match<'a>>> {
+        for length in (0..name.0.len()).rev() {
+            let Some((qualifier, [wanted, fields @ ..])) = name.0.split_at_checked(length) else {
+                continue;
+            };
+            let named = self.columns.iter().filter(|column| same_name(&column.name, wanted));
+            let found = named.filter(|column| column.is_under(qualifier)).collect_vec();
+            let Some(&column) = found.first() else { continue };
+            if found.iter().any(|other| other.id != column.id) {
+                let choices = found.iter().map(|column| column.full_name().quoted()).join(", ");
+                let message =
+                    format!("{} could be any of [{choices}]. Qualify or rename it.", name.quoted());
+                return Err(Error::new("AMBIGUOUS_REFERENCE", message));
+            }
+            return Ok(Some(Match { column, fields }));
+        }
+        Ok(None)
+    }
+
+    pub fn unresolved(&self, name: &Name) -> Error {
+        let wanted = name.0.join(".").to_lowercase();
+        let shown = |column: &Column| match name.0.len() {
+            1 => Name::simple(&column.name),
+            _ => column.full_name(),
+        };
+        let distance =
+            |known: &Name| strsim::damerau_levenshtein(&known.0.join(".").to_lowercase(), &wanted);
+        let near = self.visible().map(shown).unique().sorted_by_cached_key(distance);
+        let near = near.take(SUGGESTIONS).map(|known| known.quoted()).join(", ");
+        let missing = format!("There is no column {}.", name.quoted());
+        if near.is_empty() {
+            return Error::new("UNRESOLVED_COLUMN.WITHOUT_SUGGESTION", missing);
+        }
+        let message = format!("{missing} Did you mean one of [{near}]?");
+        Error::new("UNRESOLVED_COLUMN.WITH_SUGGESTION", message)
+    }
+}

@@ -1,0 +1,154 @@
+//! `DISTINCT`, `UNION`, `INTERSECT` and `EXCEPT`.
+//!
+//! `INTERSECT` and `EXCEPT` stack both sides and group equal rows, noting which sides each group
+//! came from. With `ALL`, each side first numbers its copies of a row, which makes them distinct.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::functions_aggregate::min_max::{max, min};
+use datafusion::logical_expr::{Expr, LogicalPlan, lit};
+use itertools::Itertools;
+
+use super::Lowering;
+use super::context::Environment;
+use super::scope::{Column, Relation};
+use super::sort::comparable;
+use crate::engine::nodes::{self, column, new_id};
+use crate::plan::{Query, SetOperator};
+use crate::types::{self, Typed};
+use crate::{Error, Result};
+
+const ON_MAP: &str = "UNSUPPORTED_FEATURE.SET_OPERATION_ON_MAP_TYPE";
+
+/// A plan, and its value for each column of the result.
+type Branch = (LogicalPlan, Vec<Expr>);
+
+impl Lowering<'_> {
+    pub fn distinct(&mut self, input: &Query, environment: Environment) -> Result<Relation> {
+        distinct(self.query(input, environment)?)
+    }
+
+    pub fn set_operation(
+        &mut self,
+        operator: SetOperator,
+        all: bool,
+        inputs: &[Arc<Query>],
+        environment: Environment,
+    ) -> Result<Relation> {
+        let inputs = inputs.iter().map(|input| self.query(input, environment));
+        let inputs = inputs.collect::<Result<Vec<_>>>()?;
+        if operator == SetOperator::Union {
+            let union = self.union(inputs)?;
+            return if all { Ok(union) } else { distinct(union) };
+        }
+        let compared = inputs
+            .into_iter()
+            .map(Ok)
+            .reduce(|left, right| self.compare(operator, all, [left?, right?]));
+        compared.unwrap_or_else(|| Err(Error::internal("a set operation has no input")))
+    }
+
+    pub fn union(&self, inputs: Vec<Relation>) -> Result<Relation> {
+        let columns = common_columns(&inputs)?;
+        let branches = inputs.into_iter().map(|input| self.branch(input, &columns, Ok));
+        let plan = nodes::union(branches.collect::<Result<_>>()?, &ids(&columns))?;
+        Ok(Relation::new(plan, columns))
+    }
+
+    fn branch(
+        &self,
+        input: Relation,
+        columns: &[Column],
+        finish: fn(Typed) -> Result<Typed>,
+    ) -> Result<Branch> {
+        let value = |(own, common): (&Column, &Column)| {
+            Ok(finish(self.convert(own.typed(), &common.data_type)?)?.expr)
+        };
+        let values = input.scope.visible().zip(columns).map(value).collect::<Result<_>>()?;
+        Ok((input.plan, values))
+    }
+
+    fn compare(&self, operator: SetOperator, all: bool, sides: [Relation; 2]) -> Result<Relation> {
+        let columns = common_columns(&sides)?;
+        let mut branches = Vec::new();
+        for (side, number) in sides.into_iter().zip([1, 2]) {
+            let branch = self.branch(side, &columns, |value| comparable(value, ON_MAP))?;
+            let (plan, mut values) = if all { number_copies(branch)? } else { branch };
+            values.push(lit(number));
+            branches.push((plan, values));
+        }
+        let (mut ids, side) = (ids(&columns), new_id("side"));
+        ids.extend(all.then(|| new_id("copy")));
+        let keys = ids.iter().map(|id| column(id)).collect();
+        ids.push(side.clone());
+        let (first, last) = (new_id("first"), new_id("last"));
+        let calls = vec![min(column(&side)).alias(&first), max(column(&side)).alias(&last)];
+        let groups = nodes::aggregate(nodes::union(branches, &ids)?, keys, calls)?;
+        let wanted = match operator {
+            SetOperator::Intersect => column(&first).not_eq(column(&last)),
+            _ => column(&last).eq(lit(1)),
+        };
+        Ok(Relation::new(nodes::filter(groups, vec![wanted])?, columns))
+    }
+}
+
+fn ids(columns: &[Column]) -> Vec<String> {
+    columns.iter().map(|column| column.id.clone()).collect()
+}
+
+fn number_copies((plan, values): Branch) -> Result<Branch> {
+    let mut added = Vec::new();
+    let mut values =
+        values.into_iter().map(|value| nodes::as_column(value, &mut added)).collect_vec();
+    let (plan, number) =
+        nodes::number_rows(nodes::extend(plan, added)?, values.clone(), Vec::new())?;
+    values.push(number);
+    Ok((plan, values))
+}
+
+fn distinct(input: Relation) -> Result<Relation> {
+    let columns = input.scope.visible().cloned().collect_vec();
+    let unique = || columns.iter().unique_by(|column| &column.id);
+    let normal =
+        unique().map(|column| Ok(comparable(column.typed(), ON_MAP)?.expr.alias(&column.id)));
+    let plan = nodes::project(input.plan, normal.collect::<Result<_>>()?)?;
+    Ok(Relation::new(
+        nodes::aggregate(plan, unique().map(Column::expr).collect(), Vec::new())?,
+        columns,
+    ))
+}
+
+/// The first input's names, with types wide enough for every input.
+fn common_columns(inputs: &[Relation]) -> Result<Vec<Column>> {
+    let mut inputs = inputs.iter().map(|input| input.scope.visible().collect_vec());
+    let first = inputs.next().unwrap_or_default().into_iter();
+    let mut columns =
+        first.map(|own| Column { id: new_id(&own.name), ..own.clone() }).collect_vec();
+    for (others, number) in inputs.zip(2..) {
+        if others.len() != columns.len() {
+            let (width, other) = (columns.len(), others.len());
+            let message =
+                format!("The first query has {width} columns, but query {number} has {other}.");
+            return Err(Error::new("NUM_COLUMNS_MISMATCH", message));
+        }
+        for (column, other) in columns.iter_mut().zip(others) {
+            column.data_type = wider(column, &other.data_type, number)?;
+            column.units = column.units.zip(other.units).map(|(a, b)| a.union(b));
+        }
+    }
+    Ok(columns)
+}
+
+fn wider(column: &Column, other: &DataType, query: usize) -> Result<DataType> {
+    let pair = [column.data_type.clone(), other.clone()];
+    let same_shape = pair[0].equals_datatype(other).then(|| column.data_type.clone());
+    types::common_type(&pair).or(same_shape).ok_or_else(|| {
+        let (name, [own, other]) =
+            (&column.name, pair.map(|data_type| types::sql_name(&data_type)));
+        let message = format!(
+            "The column `{name}` is {own}, but {other} in query {query}. Cast one of them."
+        );
+        Error::new("INCOMPATIBLE_COLUMN_TYPE", message)
+    })
+}

@@ -1,0 +1,105 @@
+//! `ORDER BY`.
+
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{LogicalPlan, Sort, SortExpr};
+use std::sync::Arc;
+
+use super::Lowering;
+use super::context::{Clause, Context, Environment};
+use super::scope::{Relation, Scope};
+use super::select::Select;
+use super::stage::with_windows;
+use crate::engine::nodes;
+use crate::plan::{Expr, Node, Query, SortKey, same_name};
+use crate::types::{self, Typed};
+use crate::{Error, Result};
+
+/// The form of a value in which to sort, group or match it; else an error of class `class`.
+pub fn comparable(value: Typed, class: &'static str) -> Result<Typed> {
+    if !types::is_orderable(&value.data_type) {
+        let name = types::sql_name(&value.data_type);
+        return Err(Error::new(class, format!("Values of type {name} cannot be compared.")));
+    }
+    Ok(types::normalize(value))
+}
+
+/// The item that `key` names, if it is a position.
+pub fn position<'a, T>(key: &Expr, items: &'a [T], class: &'static str) -> Result<Option<&'a T>> {
+    let Expr::Literal(ScalarValue::Int32(Some(number))) = key else { return Ok(None) };
+    let index = usize::try_from(*number).ok().and_then(|number| number.checked_sub(1));
+    index.and_then(|index| items.get(index)).map(Some).ok_or_else(|| {
+        Error::new(class, format!("The position {number} is not between 1 and {}.", items.len()))
+    })
+}
+
+impl Lowering<'_> {
+    pub fn sort(
+        &mut self,
+        input: &Query,
+        order: &[SortKey],
+        environment: Environment,
+    ) -> Result<Relation> {
+        let select = match &input.node {
+            Node::Project { input, items } => Some(Select::projection(input, items)),
+            Node::Aggregate(aggregate) => Some(Select::aggregation(aggregate)),
+            _ => None,
+        };
+        if let Some(select) = select.filter(|select| select.aggregates(environment)) {
+            return self.select(Select { order, ..select }, environment);
+        }
+        let Relation { plan, scope } = self.query(input, environment)?;
+        let context =
+            Context { sees_dropped: true, ..Context::new(&scope, Clause::Select, environment) };
+        if order.iter().any(|key| key.expr.any(&super::call::is_aggregate)) {
+            let message = "ORDER BY can use an aggregate only if its own SELECT aggregates.";
+            return Err(Error::new("UNSUPPORTED_EXPR_FOR_OPERATOR", message));
+        }
+        let keys = self.sort_keys(order, &scope, context)?;
+        let used = keys.iter().flat_map(|(value, _)| nodes::references(&value.expr)).collect();
+        let plan = nodes::expose(plan, &used)?;
+        Ok(Relation { plan: sorted(plan, keys)?, scope })
+    }
+
+    /// Each value to sort by, with the key that gives its direction.
+    pub fn sort_keys<'k>(
+        &mut self,
+        order: &'k [SortKey],
+        output: &Scope,
+        context: Context,
+    ) -> Result<Vec<(Typed, &'k SortKey)>> {
+        let columns: Vec<_> = output.visible().collect();
+        if let [key @ SortKey { expr: Expr::Column { name, .. }, .. }] = order
+            && same_name(&name.to_string(), "all")
+            && context.find(name)?.is_none()
+        {
+            return Ok(columns.iter().map(|column| (column.typed(), key)).collect());
+        }
+        let resolve =
+            |key: &'k SortKey| match position(&key.expr, &columns, "ORDER_BY_POS_OUT_OF_RANGE")? {
+                Some(column) => Ok((column.typed(), key)),
+                None => Ok((self.expr(&key.expr, context)?, key)),
+            };
+        order.iter().map(resolve).collect()
+    }
+}
+
+/// The keys become columns first, so that each is computed once, even if it is random.
+pub fn sorted(plan: LogicalPlan, keys: Vec<(Typed, &SortKey)>) -> Result<LogicalPlan> {
+    let (mut added, mut order) = (Vec::new(), Vec::new());
+    for (value, key) in keys {
+        let value = comparable(value, "DATATYPE_MISMATCH.INVALID_ORDERING_TYPE")?;
+        if value.constant().is_none() && !value.data_type.is_null() {
+            let column = nodes::as_column(value.expr, &mut added);
+            order.push(SortExpr::new(column, key.ascending, key.nulls_first));
+        }
+    }
+    if order.is_empty() {
+        return Ok(plan);
+    }
+    let plan = with_windows(plan, &mut added)?;
+    Ok(LogicalPlan::Sort(Sort {
+        expr: order,
+        input: Arc::new(nodes::extend(plan, added)?),
+        fetch: None,
+    }))
+}

@@ -1,0 +1,112 @@
+//! The tables and views of one statement, each found once.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use datafusion::common::ScalarValue;
+
+use super::Lowering;
+use crate::plan::{AsOf, Expr, Name, Read, same_name};
+use crate::types::{self, CastMode, Typed};
+use crate::{Catalog, Error, Found, Result, Settings, TimeTravel};
+
+/// Where the names inside a view are looked up.
+#[derive(Clone, Copy, Default)]
+pub struct Namespace<'a> {
+    pub database: Option<&'a str>,
+    pub temporary_views: &'a [String],
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Reference {
+    name: Name,
+    travel: Option<TimeTravel>,
+    options: Vec<(String, String)>,
+}
+
+pub struct Tables<'a> {
+    catalog: &'a dyn Catalog,
+    /// A failure is kept until lowering reaches it, so that errors come in the statement's order.
+    found: Mutex<HashMap<Reference, Result<Found>>>,
+}
+
+impl<'a> Tables<'a> {
+    pub fn new(catalog: &'a dyn Catalog) -> Self {
+        Self { catalog, found: Mutex::default() }
+    }
+
+    /// Finds what `reads` name, and what the views among them read in turn.
+    pub async fn fetch(&self, reads: Vec<&Read>, settings: &Settings) {
+        let mut pending = self.references(reads, Namespace::default(), settings);
+        while let Some(reference) = pending.pop() {
+            if self.found().contains_key(&reference) {
+                continue;
+            }
+            let found =
+                self.catalog.find(&reference.name, reference.travel, &reference.options).await;
+            if let Ok(Found::View { query, database, temporary_views, .. }) = &found {
+                let namespace = Namespace { database: database.as_deref(), temporary_views };
+                pending.extend(self.references(query.tables(), namespace, settings));
+            }
+            self.found().insert(reference, found);
+        }
+    }
+
+    pub fn get(&self, read: &Read, namespace: Namespace, settings: &Settings) -> Result<Found> {
+        let reference = self.reference(read, namespace, settings)?;
+        let found = self.found().get(&reference).cloned();
+        found.unwrap_or_else(|| Err(Error::unsupported(format!("Reading {} here", read.name))))
+    }
+
+    fn found(&self) -> MutexGuard<'_, HashMap<Reference, Result<Found>>> {
+        self.found.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A read whose timestamp is invalid is left out, and fails when `get` reaches it.
+    fn references(
+        &self,
+        reads: Vec<&Read>,
+        namespace: Namespace,
+        settings: &Settings,
+    ) -> Vec<Reference> {
+        reads.into_iter().flat_map(|read| self.reference(read, namespace, settings)).collect()
+    }
+
+    fn reference(
+        &self,
+        read: &Read,
+        namespace: Namespace,
+        settings: &Settings,
+    ) -> Result<Reference> {
+        let is_temporary =
+            |name| namespace.temporary_views.iter().any(|view| same_name(view, name));
+        let name = match (namespace.database, read.name.0.as_slice()) {
+            (Some(database), [table]) if !is_temporary(table) => {
+                Name(vec![database.to_owned(), table.clone()])
+            }
+            _ => read.name.clone(),
+        };
+        let travel = match read.as_of.as_deref() {
+            None => None,
+            Some(AsOf::Version(version)) => Some(TimeTravel::Version(*version)),
+            Some(AsOf::Timestamp(expr)) => Some(self.moment(expr, settings)?),
+        };
+        Ok(Reference { name, travel, options: read.options.clone() })
+    }
+
+    fn moment(&self, expr: &Expr, settings: &Settings) -> Result<TimeTravel> {
+        let class = "INVALID_TIME_TRAVEL_TIMESTAMP_EXPR.UNEVALUABLE";
+        let value = Lowering::new(settings, self).constant(expr, class)?;
+        let moment =
+            types::cast(Typed::literal(value), &types::timestamp(), CastMode::Try, settings);
+        match moment.ok().as_ref().and_then(Typed::constant) {
+            Some(ScalarValue::TimestampMicrosecond(Some(micros), _)) => {
+                Ok(TimeTravel::Timestamp(*micros))
+            }
+            _ => Err(Error::new(
+                "INVALID_TIME_TRAVEL_TIMESTAMP_EXPR.INPUT",
+                format!("{expr} is not a timestamp. Write one as in '2024-01-31 12:00:00'."),
+            )),
+        }
+    }
+}
