@@ -1,0 +1,243 @@
+//! Checked arithmetic and bitwise operators on numbers.
+
+use arrow::datatypes::DataType::*;
+use arrow::datatypes::{DataType, i256};
+
+use super::call::{Call, Function};
+use super::{temporal, vector};
+use crate::error::{Error, Result};
+use crate::types::coerce::narrow;
+use crate::types::decimal::{self, Decimal, Rounding, wide};
+use crate::types::kernel::Kernel;
+use crate::types::value::Value;
+use crate::types::{self, Typed, Units, sql_name};
+
+pub const FUNCTIONS: &[Function] = &[
+    ("+ try_add", 2, 2, |c| binary(c, Op::Add)),
+    ("- try_subtract", 2, 2, |c| binary(c, Op::Subtract)),
+    ("* try_multiply", 2, 2, |c| binary(c, Op::Multiply)),
+    ("/ try_divide", 2, 2, |c| binary(c, Op::Divide)),
+    ("% mod try_mod", 2, 2, |c| binary(c, Op::Remainder)),
+    ("pmod", 2, 2, |c| binary(c, Op::Modulus)),
+    ("div", 2, 2, |c| binary(c, Op::Quotient)),
+    ("negative", 1, 1, |c| signed(c, |_| true)),
+    ("abs", 1, 1, |c| signed(c, |negative| negative)),
+    ("positive", 1, 1, |c| Ok(Typed { written: false, ..signable(c)?.arg(0) })),
+    ("&", 2, 2, |c| bitwise(c, |a, b| a & b)),
+    ("|", 2, 2, |c| bitwise(c, |a, b| a | b)),
+    ("^", 2, 2, |c| bitwise(c, |a, b| a ^ b)),
+    ("~", 1, 1, |c| bitwise(c, |a, _| !a)),
+    ("shiftleft <<", 2, 2, |c| shift(c, |value, by, _| value << by)),
+    ("shiftright >>", 2, 2, |c| shift(c, |value, by, _| value >> by)),
+    ("shiftrightunsigned >>>", 2, 2, |c| {
+        shift(c, |value, by, bits| ((value as u64 & (u64::MAX >> (64 - bits))) >> by) as i64)
+    }),
+    ("bit_count", 1, 1, |c| c.takes(&[Int64])?.map(Int32, |r| r.at(0).int().count_ones().into())),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Op {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    /// `%`, which has the sign of the dividend.
+    Remainder,
+    /// `pmod`.
+    Modulus,
+    /// `div`.
+    Quotient,
+}
+
+impl Op {
+    /// The error for a divisor of zero.
+    pub fn check_divisor(self, is_zero: bool) -> Result<()> {
+        let (class, lenient) = match self {
+            Self::Divide | Self::Quotient if is_zero => ("DIVIDE_BY_ZERO", "try_divide"),
+            Self::Remainder | Self::Modulus if is_zero => ("REMAINDER_BY_ZERO", "try_mod"),
+            _ => return Ok(()),
+        };
+        Err(Error::new(class, format!("The divisor is zero. Use `{lenient}` to get NULL instead.")))
+    }
+}
+
+pub fn overflow(what: &str, data_type: &DataType) -> Error {
+    let help = "Cast to a wider type, or use a function such as `try_add` to get NULL instead.";
+    Error::new("ARITHMETIC_OVERFLOW", format!("{what} overflows {}. {help}", sql_name(data_type)))
+}
+
+fn binary(call: Call, op: Op) -> Result<Typed> {
+    if call.args.iter().any(|arg| arg.data_type.is_temporal()) {
+        return temporal::operator(call, op);
+    }
+    let call = shrink_literal(call)?;
+    let common = match types::common_type(&call.kinds()) {
+        Some(Null) if op == Op::Quotient => Int64,
+        Some(Null) => Float64,
+        Some(common) if common.is_numeric() && !(op == Op::Quotient && common.is_floating()) => {
+            common
+        }
+        Some(_) => return Err(call.differing("BINARY_OP_WRONG_TYPE")),
+        None => return Err(call.differing("BINARY_OP_DIFF_TYPES")),
+    };
+    match (common, op) {
+        (common @ Decimal128(..), _) => decimals(call, op, &common),
+        (_, Op::Divide) => floats(call, op, Float64),
+        (_, Op::Quotient) => integers(call, op, Int64),
+        (common, _) if common.is_floating() => floats(call, op, common),
+        (common, _) => integers(call, op, common),
+    }
+}
+
+/// Beside a decimal, an integer literal is a decimal of just its digits.
+pub fn shrink_literal(call: Call) -> Result<Call> {
+    for (index, other) in [(0, 1), (1, 0)] {
+        let is_literal = call.args.get(index).is_some_and(|arg| arg.written);
+        if is_literal
+            && matches!(
+                (call.kind(index), call.kind(other)),
+                (Int16 | Int32 | Int64, Decimal128(..))
+            )
+        {
+            let digits =
+                call.constant(index)?.int().unsigned_abs().checked_ilog10().unwrap_or(0) + 1;
+            return call.cast_at(index, &Decimal128(digits as u8, 0));
+        }
+    }
+    Ok(call)
+}
+
+fn integers(call: Call, op: Op, kind: DataType) -> Result<Typed> {
+    let (name, returns) = (call.name, kind.clone());
+    let kernel = Kernel::rows(name, kind.clone(), move |r| {
+        let (a, b) = (r.at(0).digits(), r.at(1).digits());
+        op.check_divisor(b == 0)?;
+        let exact = match op {
+            Op::Add => a + b,
+            Op::Subtract => a - b,
+            Op::Multiply => a * b,
+            Op::Divide | Op::Quotient => a / b,
+            Op::Modulus if a % b < 0 => (a % b + b) % b,
+            Op::Remainder | Op::Modulus => a % b,
+        };
+        narrow(exact, &returns).map(Value::Int).ok_or_else(|| {
+            let error = overflow(&format!("{a} {name} {b}"), &returns);
+            let is_small = matches!(returns, Int8 | Int16);
+            if is_small { Error::new("BINARY_ARITHMETIC_OVERFLOW", error.message) } else { error }
+        })
+    });
+    call.takes(&[kind])?.apply(kernel.shortcut(move |batch| vector::integers(batch, op)))
+}
+
+fn floats(call: Call, op: Op, kind: DataType) -> Result<Typed> {
+    let kernel = Kernel::rows(call.name, kind.clone(), move |r| {
+        let (a, b) = (r.at(0).float(), r.at(1).float());
+        op.check_divisor(b == 0.0)?;
+        Ok(Value::Float(match op {
+            Op::Add => a + b,
+            Op::Subtract => a - b,
+            Op::Multiply => a * b,
+            Op::Divide | Op::Quotient => a / b,
+            Op::Modulus if a % b < 0.0 => (a % b + b) % b,
+            Op::Remainder | Op::Modulus => a % b,
+        }))
+    });
+    let kernel = if op.check_divisor(true).is_ok() { kernel.infallible() } else { kernel };
+    call.takes(&[kind])?.apply(kernel.shortcut(move |batch| vector::doubles(batch, op)))
+}
+
+fn decimals(call: Call, op: Op, common: &DataType) -> Result<Typed> {
+    let operand = |index| Decimal::of(&call.kind(index)).or(Decimal::of(common));
+    let (a, b) =
+        operand(0).zip(operand(1)).ok_or_else(|| call.differing("BINARY_OP_DIFF_TYPES"))?;
+    let (whole, scale) = result_digits(op, a, b);
+    let result = Decimal::adjusted(whole, scale);
+    let returns = if op == Op::Quotient { Int64 } else { result.data_type() };
+    let kernel = Kernel::rows(call.name, returns, move |r| {
+        let (x, y) = (wide(r.at(0).digits()), wide(r.at(1).digits()));
+        op.check_divisor(y == i256::ZERO)?;
+        let exact = exact_decimal(op, (x, a.scale), (y, b.scale), result.scale);
+        let (digits, scale) = exact.ok_or_else(|| result.out_of_range("The result"))?;
+        if op != Op::Quotient {
+            return result.fit(digits, scale).map(Value::Decimal);
+        }
+        let quotient = digits.to_i128().and_then(|digits| narrow(digits, &Int64));
+        quotient.map(Value::Int).ok_or_else(|| overflow("The quotient", &Int64))
+    });
+    let has_room = op.check_divisor(true).is_ok() && whole + scale <= decimal::MAX_PRECISION;
+    let kernel = if has_room { kernel.infallible() } else { kernel };
+    let kernel = kernel.shortcut(move |batch| vector::decimals(batch, op, [a, b, result]));
+    call.takes(&[a.data_type(), b.data_type()])?.apply(kernel)
+}
+
+/// The digits before and after the point that a result has, before it is cut to 38.
+fn result_digits(op: Op, a: Decimal, b: Decimal) -> (i32, i32) {
+    match op {
+        Op::Add | Op::Subtract => (a.whole().max(b.whole()) + 1, a.scale.max(b.scale)),
+        Op::Multiply => (a.whole() + b.whole() + 1, a.scale + b.scale),
+        Op::Divide | Op::Quotient => (a.whole() + b.scale, (a.scale + b.precision + 1).max(6)),
+        Op::Remainder | Op::Modulus => (a.whole().min(b.whole()), a.scale.max(b.scale)),
+    }
+}
+
+/// The digits and scale of a result: exact, or for a division rounded to `quotient_scale`.
+fn exact_decimal(
+    op: Op,
+    a: (i256, i32),
+    b: (i256, i32),
+    quotient_scale: i32,
+) -> Option<(i256, i32)> {
+    let scale = a.1.max(b.1);
+    let aligned = |(digits, own)| decimal::rescale(digits, own, scale, Rounding::Down);
+    let (x, y) = (aligned(a)?, aligned(b)?);
+    Some(match op {
+        Op::Add => (x.checked_add(y)?, scale),
+        Op::Subtract => (x.checked_sub(y)?, scale),
+        Op::Multiply => (a.0.checked_mul(b.0)?, a.1 + b.1),
+        Op::Divide => {
+            (decimal::divide_shifted(a.0, b.0, quotient_scale - a.1 + b.1)?, quotient_scale)
+        }
+        Op::Quotient => (x.checked_div(y)?, 0),
+        Op::Modulus if x.checked_rem(y)?.is_negative() => {
+            (x.checked_rem(y)?.checked_add(y)?.checked_rem(y)?, scale)
+        }
+        Op::Remainder | Op::Modulus => (x.checked_rem(y)?, scale),
+    })
+}
+
+fn signable(call: Call) -> Result<Call> {
+    if Units::of(&call.kind(0)).is_some() { Ok(call) } else { call.number_at(0) }
+}
+
+/// Negates the values for which `flip`, told whether they are negative, says so.
+fn signed(call: Call, flip: fn(bool) -> bool) -> Result<Typed> {
+    let call = signable(call)?;
+    let (name, kind, units) = (call.name, call.kind(0), call.arg(0).units);
+    let result = call.try_map(kind.clone(), move |r| match r.at(0) {
+        Value::Float(x) if flip(x.is_sign_negative()) => Ok(Value::Float(-x)),
+        Value::Decimal(x) if flip(*x < 0) => Ok(Value::Decimal(x.wrapping_neg())),
+        Value::Int(x) if flip(*x < 0) => narrow(-i128::from(*x), &kind)
+            .map(Value::Int)
+            .ok_or_else(|| overflow(&format!("{name}({x})"), &kind)),
+        unchanged => Ok(unchanged.into()),
+    })?;
+    Ok(Typed { units, ..result })
+}
+
+fn bitwise(call: Call, op: fn(i64, i64) -> i64) -> Result<Typed> {
+    let kind = match types::common_type(&call.kinds()) {
+        Some(Null) => Int32,
+        Some(kind) if kind.is_integer() => kind,
+        Some(_) => return Err(call.differing("BINARY_OP_WRONG_TYPE")),
+        None => return Err(call.differing("BINARY_OP_DIFF_TYPES")),
+    };
+    call.takes(std::slice::from_ref(&kind))?
+        .map(kind, move |r| op(r.at(0).int(), r.at(1).int()).into())
+}
+
+/// As in Java, the distance wraps around at the width of the type.
+fn shift(call: Call, op: fn(i64, i64, i64) -> i64) -> Result<Typed> {
+    let (kind, bits) = if call.kind(0) == Int64 { (Int64, 64) } else { (Int32, 32) };
+    let call = call.takes(&[kind.clone(), Int32])?;
+    call.map(kind, move |r| op(r.at(0).int(), r.at(1).int() & (bits - 1), bits).into())
+}

@@ -1,0 +1,133 @@
+//! Choosing between values, and functions of the session.
+
+use std::sync::Mutex;
+
+use arrow::array::ArrayRef;
+use arrow::compute::is_not_null;
+use arrow::compute::kernels::zip::zip;
+use arrow::datatypes::DataType::*;
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{Case, Expr};
+use itertools::Itertools;
+use rand::{Rng, SeedableRng, rngs::StdRng};
+
+use super::call::{Call, Function, MANY};
+use super::compare::boolean;
+use super::guard::may_fail;
+use crate::error::{Error, Result};
+use crate::types::kernel::Kernel;
+use crate::types::value::Value;
+use crate::types::{self, Typed};
+
+pub const FUNCTIONS: &[Function] = &[
+    ("when", 2, MANY, when),
+    ("if", 3, 3, when),
+    ("coalesce", 1, MANY, coalesce),
+    ("nvl ifnull", 2, 2, coalesce),
+    ("nvl2", 3, 3, |c| c.call("if", [boolean(c.arg(0).expr.is_not_null()), c.arg(1), c.arg(2)])),
+    ("nullif", 2, 2, null_if),
+    ("nullifzero", 1, 1, |c| null_if(c.or(1, 0))),
+    ("zeroifnull", 1, 1, |c| coalesce(c.or(1, 0))),
+    ("greatest", 2, MANY, |c| extreme(c, |values| values.iter().max().into())),
+    ("least", 2, MANY, |c| {
+        extreme(c, |values| values.iter().filter(|v| !v.is_null()).min().into())
+    }),
+    ("isnan", 1, 1, |c| {
+        c.takes(&[Float64])?.map_nulls(Boolean, |r| Ok(r.at(0).float().is_nan().into()))
+    }),
+    ("nanvl", 2, 2, |c| {
+        let kind = if c.kinds() == [Float32, Float32] { Float32 } else { Float64 };
+        let c = c.takes(std::slice::from_ref(&kind))?;
+        c.map_nulls(kind, |r| Ok(r.at(r.at(0).float().is_nan().into()).into()))
+    }),
+    ("typeof", 1, 1, |c| {
+        let interval =
+            c.arg(0).units.map(|units| format!("interval {}", units.name().to_lowercase()));
+        Ok(Typed::of(interval.unwrap_or_else(|| types::name(&c.kind(0)))))
+    }),
+    ("raise_error", 1, 1, |c| {
+        let raise = Kernel::rows(c.name, Null, |r| Err(raised(r.at(0).str())));
+        c.takes(&[Utf8])?.apply(raise.seeing_nulls())
+    }),
+    ("assert_true", 1, 2, |c| {
+        let c = c.or(1, "The condition of assert_true is not true.").takes(&[Boolean, Utf8])?;
+        c.map_nulls(Null, |r| {
+            if r.at(0).is_true() { Ok(Value::Null) } else { Err(raised(r.at(1).str())) }
+        })
+    }),
+    ("current_database current_schema", 0, 0, |c| Ok(Typed::of(c.settings.database.as_str()))),
+    ("current_catalog", 0, 0, |_| Ok(Typed::of("spark_catalog"))),
+    ("uuid", 0, 0, |c| {
+        let uuid = Kernel::rows(c.name, Utf8, |_| Ok(uuid::Uuid::new_v4().to_string().into()));
+        c.apply(uuid.infallible().volatile())
+    }),
+    ("rand random", 0, 1, |c| random(c, |source| source.random())),
+    ("randn", 0, 1, |c| {
+        random(c, |source| {
+            let (radius, turn): (f64, f64) = (source.random(), source.random());
+            (-2.0 * (1.0 - radius).ln()).sqrt() * (std::f64::consts::TAU * turn).cos()
+        })
+    }),
+];
+
+fn raised(message: &str) -> Error {
+    Error::new("USER_RAISED_EXCEPTION", message)
+}
+
+/// `CASE`: conditions and values in turn, and perhaps a last value for when none holds.
+fn when(call: Call) -> Result<Typed> {
+    let count = call.args.len();
+    let is_condition = move |index: &usize| index.is_multiple_of(2) && index + 1 < count;
+    let (call, kind) = call.unify((0..count).filter(move |index| !is_condition(index)))?;
+    let call = (0..count).filter(is_condition).try_fold(call, |c, at| c.takes_at(at, &Boolean))?;
+    let mut branches = call.exprs().into_iter().map(Box::new).tuples();
+    let conditional = branches.by_ref().collect();
+    let otherwise = branches.into_buffer().next();
+    Ok(Typed::new(Expr::Case(Case::new(None, conditional, otherwise)), kind))
+}
+
+fn coalesce(call: Call) -> Result<Typed> {
+    let (call, kind) = call.unify_all()?;
+    // Only CASE leaves an argument unevaluated, but it evaluates the chosen one twice.
+    if call.args.iter().skip(1).any(|arg| may_fail(&arg.expr)) {
+        let tested = |arg: &Typed| [boolean(arg.expr.clone().is_not_null()), arg.clone()];
+        let mut branches: Vec<_> = call.args.iter().flat_map(tested).collect();
+        branches.swap_remove(branches.len() - 2);
+        return when(call.with(branches));
+    }
+    let fill = |found: ArrayRef, next: ArrayRef| match found.logical_null_count() {
+        0 => Ok(found),
+        _ => Ok(zip(&is_not_null(&found)?, &found, &next)?),
+    };
+    call.apply(Kernel::columns("coalesce", kind, move |batch| {
+        let mut columns = batch.expanded()?.into_iter();
+        let first = columns.next().ok_or_else(|| Error::internal("`coalesce` has no argument."))?;
+        columns.try_fold(first, fill)
+    }))
+}
+
+fn null_if(call: Call) -> Result<Typed> {
+    let equal = call.call("=", call.args.clone())?;
+    call.call("if", [equal, Typed::literal(ScalarValue::Null), call.arg(0)])
+}
+
+fn extreme(call: Call, pick: for<'a> fn(&'a [Value<'a>]) -> Value<'a>) -> Result<Typed> {
+    if call.kinds().contains(&Utf8) && call.kinds().iter().any(|kind| !matches!(kind, Utf8 | Null))
+    {
+        return Err(call.differing("DATA_DIFF_TYPES"));
+    }
+    let (call, kind) = call.unify_all()?;
+    call.orderable(&kind)?;
+    call.map_nulls(kind, move |r| Ok(pick(r.list())))
+}
+
+/// A seed makes the numbers repeatable, though they are not the numbers that Spark draws.
+fn random(call: Call, draw: fn(&mut StdRng) -> f64) -> Result<Typed> {
+    let call = call.takes(&[Int64])?;
+    let seed = if call.args.is_empty() { rand::random() } else { call.constant(0)?.int() as u64 };
+    let source = Mutex::new(StdRng::seed_from_u64(seed));
+    let kernel = Kernel::rows(format!("{}_{seed}", call.name), Float64, move |_| {
+        Ok(source.lock().ok().map(|mut source| draw(&mut source)).into())
+    });
+    call.with(Vec::new()).apply(kernel.infallible().volatile())
+}

@@ -1,0 +1,126 @@
+//! Casts written as functions, and times to and from text and numbers.
+
+use arrow::datatypes::DataType;
+use arrow::datatypes::DataType::*;
+
+use super::arithmetic::overflow;
+use super::call::{Call, Function};
+use crate::error::{Error, Result};
+use crate::types::calendar::SECOND;
+use crate::types::value::Value;
+use crate::types::{self, CastMode, Pattern, TIMESTAMP_NTZ, Typed, Zone, cast_value, timestamp};
+
+pub const FUNCTIONS: &[Function] = &[
+    ("boolean", 1, 1, |c| cast(c, Boolean)),
+    ("tinyint", 1, 1, |c| cast(c, Int8)),
+    ("smallint", 1, 1, |c| cast(c, Int16)),
+    ("int", 1, 1, |c| cast(c, Int32)),
+    ("bigint", 1, 1, |c| cast(c, Int64)),
+    ("float", 1, 1, |c| cast(c, Float32)),
+    ("double", 1, 1, |c| cast(c, Float64)),
+    ("decimal", 1, 1, |c| cast(c, Decimal128(10, 0))),
+    ("string", 1, 1, |c| cast(c, Utf8)),
+    ("binary", 1, 1, |c| cast(c, Binary)),
+    ("date", 1, 1, |c| cast(c, Date32)),
+    ("timestamp", 1, 1, |c| cast(c, timestamp())),
+    ("to_date try_to_date", 1, 2, |c| parse(c, Date32)),
+    ("to_timestamp to_timestamp_ltz try_to_timestamp", 1, 2, |c| parse(c, timestamp())),
+    ("to_timestamp_ntz", 1, 2, |c| parse(c, TIMESTAMP_NTZ)),
+    ("unix_timestamp", 0, 2, unix_timestamp),
+    ("to_unix_timestamp", 1, 2, unix_timestamp),
+    ("date_format", 2, 2, date_format),
+    ("from_unixtime", 1, 2, |c| {
+        let c = c.or(1, DEFAULT_PATTERN).takes(&[Int64, Utf8])?;
+        date_format(c.with(vec![c.call("timestamp_seconds", [c.arg(0)])?, c.arg(1)]))
+    }),
+    ("unix_date", 1, 1, |c| c.takes(&[Date32])?.map(Int32, |r| r.at(0).into())),
+    ("date_from_unix_date", 1, 1, |c| c.takes(&[Int32])?.map(Date32, |r| r.at(0).into())),
+    ("unix_seconds", 1, 1, |c| since_epoch(c, SECOND)),
+    ("unix_millis", 1, 1, |c| since_epoch(c, 1000)),
+    ("unix_micros", 1, 1, |c| since_epoch(c, 1)),
+    ("timestamp_seconds", 1, 1, |c| match c.kind(0).is_integer() {
+        true => from_epoch(c, SECOND),
+        false => cast(c.number_at(0)?, timestamp()),
+    }),
+    ("timestamp_millis", 1, 1, |c| from_epoch(c, 1000)),
+    ("timestamp_micros", 1, 1, |c| from_epoch(c, 1)),
+];
+
+const DEFAULT_PATTERN: &str = "yyyy-MM-dd HH:mm:ss";
+
+fn cast(call: Call, to: DataType) -> Result<Typed> {
+    let mode = if call.is_try() { CastMode::Try } else { CastMode::Ansi };
+    types::cast(call.arg(0), &to, mode, call.settings)
+}
+
+/// A function whose second argument is a date-time pattern, compiled once if it is a constant.
+fn patterned(
+    call: Call,
+    returns: DataType,
+    row: impl Fn(&Pattern, &Value) -> Result<Value<'static>> + Send + Sync + 'static,
+) -> Result<Typed> {
+    let call = call.takes_at(1, &Utf8)?;
+    let constant = call.constant(1).ok().map(|text| Pattern::new(text.str())).transpose()?;
+    call.try_map(returns, move |r| match &constant {
+        Some(pattern) => row(pattern, r),
+        None => row(&Pattern::new(r.at(1).str())?, r),
+    })
+}
+
+/// The pattern applies only to a string; a date or timestamp is simply cast.
+fn parse(call: Call, to: DataType) -> Result<Typed> {
+    if call.args.len() == 1 || call.kind(0).is_temporal() {
+        return cast(call, to);
+    }
+    let (zone, returns) = (call.zone(), to.clone());
+    patterned(call.takes(&[Utf8])?, returns, move |pattern, r| {
+        let parsed = match to {
+            Timestamp(_, None) => pattern.parse_local(r.at(0).str()).map(|(local, _)| local),
+            _ => pattern.parse(r.at(0).str(), zone),
+        };
+        let parsed = Value::Int(parsed.ok_or_else(|| {
+            let (text, pattern) = (r.at(0).str(), r.at(1).str());
+            let help = "Use `try_to_timestamp` to get NULL instead.";
+            Error::new(
+                "CANNOT_PARSE_TIMESTAMP",
+                format!("'{text}' does not fit '{pattern}'. {help}"),
+            )
+        })?);
+        if to == Date32 {
+            cast_value(&parsed, &timestamp(), &to, zone).map(Value::into_owned)
+        } else {
+            Ok(parsed)
+        }
+    })
+}
+
+fn unix_timestamp(call: Call) -> Result<Typed> {
+    if call.args.is_empty() {
+        return Ok(Typed::of(call.settings.now_micros / SECOND));
+    }
+    let instant = parse(call.clone().or(1, DEFAULT_PATTERN), timestamp())?;
+    call.with(vec![instant]).named("unix_timestamp").map(Int64, |r| (r.at(0).int() / SECOND).into())
+}
+
+fn date_format(call: Call) -> Result<Typed> {
+    let (zone, kind) = match call.kind(0) {
+        TIMESTAMP_NTZ => (Zone::UTC, TIMESTAMP_NTZ),
+        _ => (call.zone(), timestamp()),
+    };
+    let call = call.named("date_format").takes_at(0, &kind)?;
+    patterned(call, Utf8, move |pattern, r| Ok(pattern.format(r.at(0).int(), zone)?.into()))
+}
+
+fn since_epoch(call: Call, unit: i64) -> Result<Typed> {
+    call.takes(&[timestamp()])?.map(Int64, move |r| r.at(0).int().div_euclid(unit).into())
+}
+
+fn from_epoch(call: Call, unit: i64) -> Result<Typed> {
+    call.takes(&[Int64])?.try_map(timestamp(), move |r| {
+        Ok(r.at(0)
+            .int()
+            .checked_mul(unit)
+            .ok_or_else(|| overflow("The time", &timestamp()))?
+            .into())
+    })
+}

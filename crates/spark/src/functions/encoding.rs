@@ -1,0 +1,121 @@
+//! Bytes and numbers as text, and back.
+
+use arrow::datatypes::DataType::*;
+use datafusion_spark::function::url;
+use itertools::Itertools;
+
+use super::arithmetic::overflow;
+use super::call::{Call, Function, invalid_parameter};
+use crate::error::{Error, Result};
+use crate::types::Typed;
+use crate::types::kernel::Row;
+use crate::types::value::Value;
+
+pub const FUNCTIONS: &[Function] = &[
+    ("base64", 1, 1, |c| {
+        c.takes(&[Binary])?
+            .map(Utf8, |r| r.at(0).bytes().chunks(BYTES_PER_LINE).map(base64).join("\r\n").into())
+    }),
+    ("unbase64", 1, 1, |c| {
+        c.takes(&[Utf8])?.try_map(Binary, |r| {
+            let malformed =
+                || Error::new("CONVERSION_INVALID_INPUT", "The text is not whole base64.");
+            Ok(unbase64(r.at(0).str()).ok_or_else(malformed)?.into())
+        })
+    }),
+    ("hex", 1, 1, hex),
+    ("unhex", 1, 1, |c| c.takes(&[Utf8])?.map(Binary, |r| unhex(r.at(0).str()).into())),
+    ("bin", 1, 1, |c| c.takes(&[Int64])?.map(Utf8, |r| format!("{:b}", r.at(0).int()).into())),
+    ("conv", 3, 3, |c| c.takes(&[Utf8, Int32])?.try_map(Utf8, conv)),
+    ("encode", 2, 2, |c| utf8_only(c.takes(&[Utf8])?)?.map(Binary, |r| r.at(0).bytes().into())),
+    ("decode", 2, 2, |c| {
+        utf8_only(c.takes(&[Binary, Utf8])?)?.try_map(Utf8, |r| {
+            let malformed =
+                |_| Error::new("MALFORMED_CHARACTER_CODING", "The bytes are not UTF-8.");
+            Ok(str::from_utf8(r.at(0).bytes()).map_err(malformed)?.into())
+        })
+    }),
+    ("url_encode", 1, 1, |c| c.takes(&[Utf8])?.native(url::url_encode(), Utf8)),
+    ("url_decode", 1, 1, |c| c.takes(&[Utf8])?.native(url::url_decode(), Utf8)),
+];
+
+/// Spark breaks base64 into lines as MIME does.
+const BYTES_PER_LINE: usize = 57;
+const ALPHABET: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+
+pub fn base64(bytes: &[u8]) -> String {
+    let letters = bytes.chunks(3).flat_map(|group| {
+        let bits: usize =
+            group.iter().zip([16, 8, 0]).map(|(byte, at)| usize::from(*byte) << at).sum();
+        (0..4)
+            .map(move |n| if n <= group.len() { ALPHABET[bits >> (18 - 6 * n) & 63] } else { b'=' })
+    });
+    letters.map(char::from).collect()
+}
+
+/// Skips whatever is not in the alphabet, as MIME does.
+pub fn unbase64(text: &str) -> Option<Vec<u8>> {
+    let digits =
+        text.bytes().filter_map(|letter| ALPHABET.iter().position(|known| *known == letter));
+    let digits = digits.collect_vec();
+    let bytes = digits.chunks(4).flat_map(|group| {
+        let bits: usize = group.iter().zip([18, 12, 6, 0]).map(|(digit, at)| digit << at).sum();
+        (0..group.len() - 1).map(move |n| (bits >> (16 - 8 * n)) as u8)
+    });
+    (digits.len() % 4 != 1).then(|| bytes.collect())
+}
+
+fn hex(call: Call) -> Result<Typed> {
+    match call.kind(0) {
+        Utf8 | Binary => {
+            call.map(Utf8, |r| format!("{:02X}", r.at(0).bytes().iter().format("")).into())
+        }
+        _ => call.takes(&[Int64])?.map(Utf8, |r| format!("{:X}", r.at(0).int()).into()),
+    }
+}
+
+fn unhex(text: &str) -> Option<Vec<u8>> {
+    let byte = |pair: &[u8]| {
+        pair.iter()
+            .try_fold(0, |sum, digit| Some(sum * 16 + char::from(*digit).to_digit(16)? as u8))
+    };
+    text.as_bytes().rchunks(2).rev().map(byte).collect()
+}
+
+fn utf8_only(call: Call) -> Result<Call> {
+    let charset = call.constant(1)?.str().to_uppercase();
+    match charset.as_str() {
+        "UTF-8" => Ok(call),
+        "US-ASCII" | "ISO-8859-1" | "UTF-16" | "UTF-16BE" | "UTF-16LE" | "UTF-32" => {
+            Err(Error::unsupported(format!("The character set {charset}")))
+        }
+        _ => Err(invalid_parameter(
+            "CHARSET",
+            format!("'{charset}' is not a character set. Use 'UTF-8'."),
+        )),
+    }
+}
+
+/// Numbers are unsigned 64-bit, and are written signed only for a negative target base.
+fn conv(r: Row<'_>) -> Result<Value<'_>> {
+    let (text, from, to) = (r.at(0).str().trim_matches(' '), r.at(1).int(), r.at(2).int());
+    if text.is_empty() || !(2..=36).contains(&from) || !(2..=36).contains(&to.abs()) {
+        return Ok(Value::Null);
+    }
+    let unsigned = text.strip_prefix('-');
+    let mut digits = unsigned.unwrap_or(text).chars().map_while(|c| c.to_digit(from as u32));
+    let number =
+        digits.try_fold(0_u64, |sum, d| sum.checked_mul(from as u64)?.checked_add(d.into()));
+    let number = number.ok_or_else(|| overflow(text, &Int64))?;
+    let (negative, magnitude) = match (to < 0, unsigned.is_some(), (number as i64) < 0) {
+        (true, minus, high) => (minus || high, (number as i64).unsigned_abs()),
+        (false, true, true) => (false, u64::MAX),
+        (false, true, false) => (false, number.wrapping_neg()),
+        (false, false, _) => (false, number),
+    };
+    let base = to.unsigned_abs();
+    let rests = std::iter::successors(Some(magnitude), |rest| Some(rest / base).filter(|r| *r > 0));
+    let digits = rests.filter_map(|rest| char::from_digit((rest % base) as u32, base as u32));
+    let reversed: String = digits.chain(negative.then_some('-')).collect();
+    Ok(reversed.chars().rev().collect::<String>().to_uppercase().into())
+}

@@ -1,0 +1,237 @@
+//! Higher-order functions.
+//!
+//! Each but `aggregate` is three steps: a kernel lays out one struct of parameters for each call of
+//! the lambda, `lambda_udf::each` adds the lambda's result to those structs as a last field, and
+//! another kernel makes the answer of them.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType::*;
+use arrow::datatypes::{DataType, Field};
+use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::expr::LambdaVariable;
+use itertools::Itertools;
+
+use super::arrays::{distinct, zipped};
+use super::call::{Call, Function, generated_length};
+use super::{Lambda, lambda_udf, maps};
+use crate::error::{Error, Result};
+use crate::settings::Settings;
+use crate::types::kernel::Row;
+use crate::types::value::Value;
+use crate::types::{self, Typed, array, map};
+
+/// What a call without a lambda resolves to.
+pub const FUNCTIONS: &[Function] = &[(
+    "transform filter exists forall aggregate reduce zip_with map_filter transform_keys transform_values map_zip_with",
+    2,
+    4,
+    |c| Err(c.wrong_type(c.args.len() - 1, "a lambda such as `x -> x + 1`")),
+)];
+
+pub fn lambda_variable(id: &str, data_type: DataType) -> Typed {
+    let field = Arc::new(Field::new(id, data_type.clone(), true));
+    Typed::new(Expr::LambdaVariable(LambdaVariable::new(id.to_owned(), Some(field))), data_type)
+}
+
+/// The types of the `count` parameters of a call's `index`th lambda.
+pub fn lambda_parameters(
+    name: &str,
+    values: &[Typed],
+    index: usize,
+    count: usize,
+) -> Result<Vec<DataType>> {
+    let settings = Settings::default();
+    let call = find(name, values.to_vec(), &settings)?;
+    let mut kinds = parameters(&call, index)?;
+    if count == 1 && matches!(call.name, "transform" | "filter") {
+        kinds.pop();
+    }
+    if kinds.len() != count {
+        let message =
+            format!("The lambda of `{}` takes {} parameters, not {count}.", call.name, kinds.len());
+        return Err(Error::new("INVALID_LAMBDA_FUNCTION_CALL.NUM_ARGS_MISMATCH", message));
+    }
+    Ok(kinds)
+}
+
+fn find<'s>(name: &str, args: Vec<Typed>, settings: &'s Settings) -> Result<Call<'s>> {
+    let mut known = FUNCTIONS.iter().flat_map(|row| row.0.split(' ')).chain(["array_sort"]);
+    let name =
+        known.find(|known| known.eq_ignore_ascii_case(name)).ok_or_else(|| {
+            match super::kind(name) {
+                Some(_) => Error::new(
+                    "INVALID_LAMBDA_FUNCTION_CALL.NON_HIGHER_ORDER_FUNCTION",
+                    format!("`{name}` takes no lambda."),
+                ),
+                None => super::unknown(name),
+            }
+        })?;
+    let call = Call { name, args, settings };
+    let values =
+        if matches!(name, "aggregate" | "reduce" | "zip_with" | "map_zip_with") { 2 } else { 1 };
+    if call.args.len() == values {
+        Ok(call)
+    } else {
+        Err(call.wrong_count(format!("a lambda and {values} other")))
+    }
+}
+
+/// Every parameter that a lambda is offered.
+fn parameters(call: &Call, index: usize) -> Result<Vec<DataType>> {
+    Ok(match (call.name, index) {
+        ("transform" | "filter", 0) => vec![call.item(0)?, Int32],
+        ("exists" | "forall", 0) => vec![call.item(0)?],
+        ("array_sort", 0) => vec![call.item(0)?, call.item(0)?],
+        ("zip_with", 0) => vec![call.item(0)?, call.item(1)?],
+        ("aggregate" | "reduce", 0) => vec![call.kind(1), call.item(0)?],
+        ("aggregate" | "reduce", 1) => vec![call.kind(1)],
+        ("map_zip_with", 0) => {
+            let (left, right) = (call.entry(0)?, call.entry(1)?);
+            let key = types::common_type(&[left.0, right.0]);
+            vec![key.ok_or_else(|| call.differing("MAP_ZIP_WITH_DIFF_TYPES"))?, left.1, right.1]
+        }
+        (_, 0) => <[DataType; 2]>::from(call.entry(0)?).into(),
+        _ => return Err(call.wrong_count("fewer")),
+    })
+}
+
+pub fn higher_order(
+    name: &str,
+    values: Vec<Typed>,
+    lambdas: Vec<Lambda>,
+    settings: &Settings,
+) -> Result<Typed> {
+    let call = find(name, values, settings)?;
+    let mut lambdas = lambdas.into_iter();
+    let mut lambda = lambdas.next().ok_or_else(|| call.wrong_count("more"))?;
+    let wanted = match call.name {
+        "aggregate" | "reduce" => return aggregate(call, lambda, lambdas.next()),
+        "filter" | "exists" | "forall" | "map_filter" => Boolean,
+        "array_sort" => Int32,
+        _ => lambda.body.data_type.clone(),
+    };
+    lambda.body = returning(&call, lambda.body, &wanted)?;
+    let kinds = parameters(&call, 0)?;
+    let results = call.with(vec![lambda_udf::each(lay_out(call.clone(), &kinds)?, &kinds, lambda)]);
+    let key = kinds.first().cloned().unwrap_or(Null);
+    match call.name {
+        "transform" | "zip_with" => {
+            results.map(array(wanted), |r| calls(r).map(|c| c.at(2)).collect())
+        }
+        "filter" => results.map(array(key), |r| passing(r).map(|c| c.at(0)).collect()),
+        "exists" => results.map(Boolean, |r| quantify(r, true)),
+        "forall" => results.map(Boolean, |r| quantify(r, false)),
+        "array_sort" => results.try_map(array(key), sorted),
+        "map_filter" => results.map(call.kind(0), |r| passing(r).map(|c| entry(c, 0, 1)).collect()),
+        "transform_values" => {
+            results.map(map(key, wanted), |r| calls(r).map(|c| entry(c, 0, 2)).collect())
+        }
+        "map_zip_with" => {
+            results.map(map(key, wanted), |r| calls(r).map(|c| entry(c, 0, 3)).collect())
+        }
+        _ => {
+            let kind = maps::map_type(&call, wanted, call.entry(0)?.1)?;
+            results.try_map(kind, |r| maps::checked(calls(r).map(|c| entry(c, 2, 1))))
+        }
+    }
+}
+
+fn returning(call: &Call, body: Typed, wanted: &DataType) -> Result<Typed> {
+    if types::common_type(&[body.data_type.clone(), wanted.clone()]).as_ref() != Some(wanted) {
+        let (wanted, given) = (types::sql_name(wanted), types::sql_name(&body.data_type));
+        return Err(call.mismatch(
+            "UNEXPECTED_INPUT_TYPE",
+            format!("needs a lambda that gives {wanted}, not {given}"),
+        ));
+    }
+    call.cast(body, wanted)
+}
+
+/// A list with the parameters of each call of the lambda.
+fn lay_out(call: Call, kinds: &[DataType]) -> Result<Typed> {
+    let (name, layout) = (call.name, lambda_udf::layout(kinds));
+    match name {
+        "transform" | "filter" | "exists" | "forall" => call.named("elements").map(layout, |r| {
+            calls(r)
+                .enumerate()
+                .map(|(index, item)| Value::pair(item.into(), index.into()))
+                .collect()
+        }),
+        "zip_with" => call.named("side_by_side").map(layout, zipped),
+        "array_sort" => call.named("all_pairs").try_map(layout, |r| {
+            generated_length((calls(r).len() as i64).pow(2))?;
+            Ok(calls(r)
+                .cartesian_product(calls(r))
+                .map(|(a, b)| Value::pair(a.into(), b.into()))
+                .collect())
+        }),
+        "map_zip_with" => {
+            let key = kinds.first().cloned().unwrap_or(Null);
+            let (left, right) = (map(key.clone(), call.entry(0)?.1), map(key, call.entry(1)?.1));
+            call.cast_at(0, &left)?.cast_at(1, &right)?.named("by_key").map(layout, by_key)
+        }
+        _ => call.named("entries").map(layout, |r| r.at(0).into()),
+    }
+}
+
+fn by_key(r: Row<'_>) -> Value<'_> {
+    let keys = distinct(r.list().iter().flat_map(Value::list).map(|entry| entry.at(0)));
+    let row = |key: &Value<'_>| {
+        let find =
+            |map: usize| r.at(map).list().iter().find(|e| e.at(0) == key).map(|e| e.at(1)).into();
+        Value::List(vec![key.clone().into_owned(), find(0), find(1)])
+    };
+    keys.list().iter().map(row).collect()
+}
+
+fn calls(r: Row<'_>) -> std::slice::Iter<'_, Value<'_>> {
+    r.at(0).list().iter()
+}
+
+fn passing(r: Row<'_>) -> impl Iterator<Item = &Value<'_>> {
+    calls(r).filter(|call| call.at(2).is_true())
+}
+
+fn entry(call: Row<'_>, key: usize, value: usize) -> Value<'_> {
+    Value::pair(call.at(key).into(), call.at(value).into())
+}
+
+/// One result equal to `decisive` decides. Failing that, a NULL result makes the answer NULL.
+fn quantify<'a>(r: Row<'a>, decisive: bool) -> Value<'a> {
+    let has = |wanted: Value| calls(r).any(|call| *call.at(1) == wanted);
+    if has(decisive.into()) {
+        decisive.into()
+    } else {
+        (!has(Value::Null)).then_some(!decisive).into()
+    }
+}
+
+/// Sorts by a table of every comparison. Insertion is stable, and ends even if they disagree.
+fn sorted(r: Row<'_>) -> Result<Value<'_>> {
+    let (table, count) = (r.at(0), calls(r).len().isqrt());
+    if count > 1 && calls(r).any(|call| call.at(2).is_null()) {
+        return Err(Error::new("COMPARATOR_RETURNS_NULL", "The lambda of `array_sort` gave NULL."));
+    }
+    let mut order: Vec<usize> = Vec::new();
+    for next in 0..count {
+        let place =
+            order.partition_point(|placed| table.at(next * count + placed).at(2).int() >= 0);
+        order.insert(place, next);
+    }
+    Ok(order.into_iter().map(|index| table.at(index).at(1)).collect())
+}
+
+fn aggregate(call: Call, mut merge: Lambda, finish: Option<Lambda>) -> Result<Typed> {
+    let kind = call.kind(1);
+    merge.body = returning(&call, merge.body, &kind)?;
+    let list = call.cast(call.arg(0), &array(call.item(0)?))?;
+    // A list of the one result, or NULL for a NULL array.
+    let folded = lambda_udf::fold(list, call.arg(1), [kind.clone(), call.item(0)?], merge);
+    let Some(finish) = finish else {
+        return call.with(vec![folded]).named("folded").map(kind, |r| r.at(0).at(0).at(0).into());
+    };
+    let returns = finish.body.data_type.clone();
+    let finished = lambda_udf::each(folded, &[kind], finish);
+    call.with(vec![finished]).named("finished").map(returns, |r| r.at(0).at(0).at(1).into())
+}

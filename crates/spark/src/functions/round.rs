@@ -1,0 +1,127 @@
+//! Rounding, which Spark does in decimal even for doubles.
+
+use arrow::datatypes::DataType::*;
+
+use super::arithmetic::overflow;
+use super::call::{Call, Function, generated_length};
+use crate::error::Result;
+use crate::types::coerce::narrow;
+use crate::types::decimal::{self, Decimal, Rounding, rescale, wide};
+use crate::types::value::Value;
+use crate::types::{Typed, text};
+
+pub const FUNCTIONS: &[Function] = &[
+    ("round", 1, 2, |c| round(c, Rounding::HalfUp)),
+    ("bround", 1, 2, |c| round(c, Rounding::HalfEven)),
+    ("ceil ceiling", 1, 2, |c| directed(c, Rounding::Ceiling, f64::ceil)),
+    ("floor", 1, 2, |c| directed(c, Rounding::Floor, f64::floor)),
+    ("format_number", 2, 2, format_number),
+];
+
+/// No double or decimal has a digit further than this from its point.
+const FURTHEST_PLACE: i64 = 400;
+
+fn round(call: Call, rounding: Rounding) -> Result<Typed> {
+    let call = call.or(1, 0).number_at(0)?.takes_at(1, &Int32)?;
+    let places = call.constant(1)?.int().clamp(-FURTHEST_PLACE, FURTHEST_PLACE) as i32;
+    match (call.kind(0), Decimal::of(&call.kind(0))) {
+        (Decimal128(..), Some(from)) => {
+            let (whole, scale) = (from.whole() + 1, places.clamp(0, from.scale));
+            let to = Decimal::bounded((whole + scale).max(1 - places), scale);
+            round_decimal(call, [from, to], places, rounding)
+        }
+        (kind, Some(_)) => call.try_map(kind.clone(), move |r| {
+            let rounded = rescale(wide(r.at(0).digits()), 0, places.min(0), rounding);
+            let whole = rounded.and_then(|digits| rescale(digits, places.min(0), 0, rounding));
+            let fitting = whole.and_then(|digits| narrow(digits.to_i128()?, &kind));
+            fitting.map(Value::Int).ok_or_else(|| overflow("The rounded value", &kind))
+        }),
+        (kind, None) => {
+            call.map(kind, move |r| round_double(r.at(0).float(), places, rounding).into())
+        }
+    }
+}
+
+fn round_decimal(
+    call: Call,
+    [from, to]: [Decimal; 2],
+    places: i32,
+    rounding: Rounding,
+) -> Result<Typed> {
+    let places = places.min(from.scale);
+    call.try_map(to.data_type(), move |r| {
+        let rounded = rescale(wide(r.at(0).digits()), from.scale, places, rounding);
+        to.fit(rounded.ok_or_else(|| to.out_of_range("The rounded value"))?, places)
+            .map(Value::Decimal)
+    })
+}
+
+fn round_double(value: f64, places: i32, rounding: Rounding) -> f64 {
+    let Some((digits, scale)) = decimal::from_double(value) else { return value };
+    let places = places.min(scale);
+    let rounded = rescale(digits, scale, places, rounding).and_then(|digits| digits.to_i128());
+    rounded.map_or(value, |digits| decimal::to_double(digits, places))
+}
+
+/// `ceil` and `floor`. Given a number of places, they round a decimal as `round` does.
+fn directed(call: Call, rounding: Rounding, on_double: fn(f64) -> f64) -> Result<Typed> {
+    let call = call.number_at(0)?;
+    let exact = Decimal::of(&call.kind(0));
+    if call.args.len() == 2 {
+        let inexact = if call.kind(0) == Float32 { Decimal128(14, 7) } else { Decimal128(30, 15) };
+        return round(call.cast_at(0, &exact.map_or(inexact, Decimal::data_type))?, rounding);
+    }
+    match (call.kind(0), exact) {
+        (Decimal128(_, 0), _) => Ok(call.arg(0)),
+        (Decimal128(..), Some(from)) => {
+            round_decimal(call, [from, Decimal::bounded(from.whole() + 1, 0)], 0, rounding)
+        }
+        (_, Some(_)) => call.cast(call.arg(0), &Int64),
+        _ => call.map(Int64, move |r| (on_double(r.at(0).float()) as i64).into()),
+    }
+}
+
+fn format_number(call: Call) -> Result<Typed> {
+    if call.kind(1) == Utf8 {
+        return Err(crate::error::Error::unsupported("`format_number` with a pattern"));
+    }
+    let call = call.number_at(0)?.takes_at(1, &Int32)?;
+    let scale = Decimal::of(&call.kind(0)).map_or(0, |exact| exact.scale);
+    call.try_map(Utf8, move |r| {
+        let places = generated_length(r.at(1).int().min(FURTHEST_PLACE))?;
+        let plain = match r.at(0) {
+            _ if r.at(1).int() < 0 => return Ok(Value::Null),
+            Value::Float(x) if x.is_nan() => return Ok("NaN".into()),
+            Value::Float(x) if x.is_infinite() => {
+                return Ok(if *x < 0.0 { "-∞" } else { "∞" }.into());
+            }
+            Value::Float(x) => double_places(*x, places),
+            exact => {
+                let kept = scale.min(places as i32);
+                let digits = rescale(wide(exact.digits().abs()), scale, kept, Rounding::HalfEven);
+                let sign = if exact.digits() < 0 { "-" } else { "" };
+                format!("{sign}{}", text::decimal(digits.unwrap_or_default(), kept))
+            }
+        };
+        Ok(grouped(&plain, places).into())
+    })
+}
+
+/// The shortest digits if they all fit, and otherwise the exact value rounded half to even.
+fn double_places(value: f64, places: usize) -> String {
+    let shortest = value.to_string();
+    let fits = shortest.split_once('.').is_none_or(|(_, fraction)| fraction.len() <= places);
+    if fits { shortest } else { format!("{value:.places$}") }
+}
+
+fn grouped(plain: &str, places: usize) -> String {
+    let (whole, fraction) = plain.split_once('.').unwrap_or((plain, ""));
+    let mut out = String::new();
+    for (index, digit) in whole.char_indices() {
+        if (whole.len() - index).is_multiple_of(3) && out.ends_with(|c: char| c.is_ascii_digit()) {
+            out.push(',');
+        }
+        out.push(digit);
+    }
+    if places == 0 { out } else { format!("{out}.{fraction:0<places$}") }
+}

@@ -1,0 +1,112 @@
+//! Making structs, and reaching into structs, arrays and maps.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, StructArray};
+use arrow::compute::{is_null, nullif};
+use arrow::datatypes::DataType::*;
+use arrow::datatypes::{DataType, FieldRef, Fields};
+use itertools::Itertools;
+
+use super::call::{Call, Function, MANY};
+use super::{arrays, maps};
+use crate::error::{Error, Result};
+use crate::settings::Settings;
+use crate::types::kernel::{Batch, Kernel};
+use crate::types::value::Value;
+use crate::types::{self, Typed, sql_name};
+
+pub const FUNCTIONS: &[Function] = &[
+    ("struct", 0, MANY, |c| {
+        Ok(build((1..).map(|position| format!("col{position}")).zip(c.args).collect()))
+    }),
+    ("named_struct", 0, MANY, named_struct),
+];
+
+fn named_struct(call: Call) -> Result<Typed> {
+    if !call.args.len().is_multiple_of(2) {
+        return Err(call.wrong_count("an even number of"));
+    }
+    let field = |index| match call.constant(index) {
+        Ok(Value::Str(name)) => Ok((name.into_owned(), call.arg(index + 1))),
+        _ => Err(call.mismatch(
+            "CREATE_NAMED_STRUCT_WITHOUT_FOLDABLE_STRING",
+            "needs constant strings as names",
+        )),
+    };
+    Ok(build((0..call.args.len()).step_by(2).map(field).collect::<Result<_>>()?))
+}
+
+fn build(fields: Vec<(String, Typed)>) -> Typed {
+    let name = format!("struct_of_{}", fields.iter().map(|(name, _)| name).join("_"));
+    let kind = types::structure(fields.iter().map(|(name, value)| (name, value.data_type.clone())));
+    let layout = if let Struct(layout) = &kind { layout.clone() } else { Fields::empty() };
+    let kernel = Kernel::columns(name, kind, move |batch| {
+        let columns = batch.expanded()?;
+        Ok(Arc::new(StructArray::try_new_with_length(layout.clone(), columns, None, batch.rows)?))
+    });
+    kernel.call(fields.into_iter().map(|(_, value)| value).collect())
+}
+
+/// `value.key` or `value[key]`.
+pub fn extract_value(value: Typed, key: Typed, settings: &Settings) -> Result<Typed> {
+    let call = Call { name: "index", args: vec![value, key], settings };
+    let name = call.constant(1).ok().filter(|_| call.kind(1) == Utf8);
+    match (call.kind(0), call.item(0), name) {
+        (Struct(fields), _, Some(name)) => {
+            let (index, field) = find_field(&fields, name.str())?;
+            let kernel = Kernel::columns("get_field", field.data_type().clone(), move |batch| {
+                column(batch, index)
+            });
+            Ok(kernel.call(
+                call.args.into_iter().take(1).chain([Typed::of(field.name().as_str())]).collect(),
+            ))
+        }
+        (List(_), Ok(Struct(fields)), Some(name)) => {
+            let (index, field) = find_field(&fields, name.str())?;
+            let kind = types::array(field.data_type().clone());
+            call.named("get_fields")
+                .map(kind, move |r| r.at(0).list().iter().map(|item| item.at(index)).collect())
+        }
+        (List(_), ..) => arrays::index(call),
+        (Map(..), ..) => maps::lookup(call),
+        (Struct(_), ..) => Err(Error::new(
+            "INVALID_EXTRACT_FIELD_TYPE",
+            "A field's name must be a constant string.",
+        )),
+        (other, ..) => Err(not_nested(&other)),
+    }
+}
+
+fn not_nested(kind: &DataType) -> Error {
+    let message =
+        format!("Only a struct, array or map has parts to extract, not {}.", sql_name(kind));
+    Error::new("INVALID_EXTRACT_BASE_FIELD_TYPE", message)
+}
+
+fn find_field<'f>(fields: &'f Fields, name: &str) -> Result<(usize, &'f FieldRef)> {
+    let named =
+        fields.iter().enumerate().filter(|(_, f)| f.name().to_lowercase() == name.to_lowercase());
+    named.exactly_one().map_err(|mut found| match found.next() {
+        Some(_) => Error::new(
+            "AMBIGUOUS_REFERENCE_TO_FIELDS",
+            format!("Several fields are named `{name}`."),
+        ),
+        None => {
+            let known = fields.iter().map(|field| field.name()).join("`, `");
+            Error::new("FIELD_NOT_FOUND", format!("There is no field `{name}` among `{known}`."))
+        }
+    })
+}
+
+/// Arrow leaves anything in the fields of a NULL struct, and DataFusion's `get_field` shows it.
+fn column(batch: &Batch, index: usize) -> Result<ArrayRef> {
+    let parent = batch.columns.first().and_then(|column| column.as_struct_opt());
+    let found = parent.and_then(|parent| Some((parent, parent.columns().get(index)?)));
+    let (parent, field) =
+        found.ok_or_else(|| Error::internal("A struct lacks one of its fields."))?;
+    if parent.null_count() == 0 || *field.data_type() == Null {
+        return Ok(Arc::clone(field));
+    }
+    Ok(nullif(field, &is_null(parent)?)?)
+}

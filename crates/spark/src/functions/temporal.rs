@@ -1,0 +1,313 @@
+//! Arithmetic on dates, timestamps and intervals.
+//!
+//! Months and days move the wall clock, so a day may last 23 hours; anything shorter is elapsed time.
+
+use arrow::datatypes::DataType::*;
+use arrow::datatypes::{DataType, IntervalMonthDayNano};
+
+use super::arithmetic::{Op, overflow};
+use super::call::{Call, Function, invalid_parameter};
+use crate::error::{Error, Result};
+use crate::types::calendar::{self, DAY, HOUR, MINUTE, SECOND};
+use crate::types::coerce::narrow;
+use crate::types::decimal::{self, Decimal, Rounding, wide};
+use crate::types::value::Value;
+use crate::types::{
+    self, CALENDAR, DAY_TIME, TIMESTAMP_NTZ, Typed, Units, YEAR_MONTH, Zone, timestamp,
+};
+
+pub const FUNCTIONS: &[Function] =
+    &[
+        ("date_add dateadd", 2, 3, |c| {
+            if c.args.len() == 3 { timestamp_add(c) } else { add_days(c, 1) }
+        }),
+        ("date_sub", 2, 2, |c| add_days(c, -1)),
+        ("datediff date_diff", 2, 3, |c| match c.args.len() {
+            3 => timestamp_diff(c),
+            _ => c.takes(&[Date32])?.map(Int32, |r| (r.at(0).int() - r.at(1).int()).into()),
+        }),
+        ("add_months", 2, 2, |c| {
+            let c = c.takes(&[Date32, Int32])?;
+            c.try_map(Date32, |r| Ok(calendar::add_months(r.at(0).int(), r.at(1).int())?.into()))
+        }),
+        ("timestampadd", 3, 3, timestamp_add),
+        ("timestampdiff", 3, 3, timestamp_diff),
+        ("make_ym_interval", 0, 2, |c| {
+            c.or(0, 0)
+                .takes(&[Int32])?
+                .try_map(YEAR_MONTH, |r| fit(weighted(r.list(), &[12, 1]), &YEAR_MONTH))
+        }),
+        ("make_dt_interval", 0, 4, |c| {
+            let c = c.or(0, 0).takes(&[Int32, Int32, Int32, Decimal128(18, 6)])?;
+            c.try_map(DAY_TIME, |r| fit(weighted(r.list(), &[DAY, HOUR, MINUTE, 1]), &DAY_TIME))
+        }),
+        ("make_interval", 0, 7, make_interval),
+    ];
+
+/// A distance in time, as the three amounts that do not convert to each other.
+#[derive(Clone, Copy, Default)]
+pub struct Span {
+    pub months: i64,
+    pub days: i64,
+    pub micros: i64,
+}
+
+impl Span {
+    pub fn of(interval: &Value, kind: &DataType) -> Self {
+        match (interval, kind) {
+            (Value::Calendar(value), _) => Self {
+                months: value.months.into(),
+                days: value.days.into(),
+                micros: value.nanoseconds / 1000,
+            },
+            (_, Duration(_)) => {
+                Self { months: 0, days: interval.int() / DAY, micros: interval.int() % DAY }
+            }
+            _ => Self { months: interval.int(), ..Self::default() },
+        }
+    }
+
+    pub fn times(self, factor: i64) -> Result<Self> {
+        let scaled = |amount: i64| amount.checked_mul(factor).ok_or_else(calendar::overflow);
+        Ok(Self {
+            months: scaled(self.months)?,
+            days: scaled(self.days)?,
+            micros: scaled(self.micros)?,
+        })
+    }
+
+    pub fn after(self, instant: i64, zone: Zone) -> Result<i64> {
+        let mut moved = instant;
+        if self.months != 0 || self.days != 0 {
+            let local = zone.local(instant)?;
+            let day =
+                calendar::add_months(local.div_euclid(DAY), self.months)?.saturating_add(self.days);
+            let local = calendar::midnight(day)?.saturating_add(local.rem_euclid(DAY));
+            moved = zone.instant_near(local, instant)?;
+        }
+        moved.checked_add(self.micros).ok_or_else(calendar::overflow)
+    }
+
+    fn value<'a>(self) -> Result<Value<'a>> {
+        let parts = (self.months.try_into(), self.days.try_into(), self.micros.checked_mul(1000));
+        let (Ok(months), Ok(days), Some(nanoseconds)) = parts else {
+            return Err(overflow("The interval", &CALENDAR));
+        };
+        Ok(Value::Calendar(IntervalMonthDayNano { months, days, nanoseconds }))
+    }
+}
+
+/// The timestamp type that an argument is read as, and the zone of its wall clock.
+pub fn clock_of(call: &Call, index: usize) -> (DataType, Zone) {
+    match call.kind(index) {
+        TIMESTAMP_NTZ => (TIMESTAMP_NTZ, Zone::UTC),
+        _ => (timestamp(), call.zone()),
+    }
+}
+
+pub fn operator(mut call: Call, op: Op) -> Result<Typed> {
+    let rank = |kind: DataType| match kind {
+        Date32 | Timestamp(..) => 0,
+        Utf8 if op == Op::Add => 1,
+        Interval(_) | Duration(_) => 2,
+        _ => 3,
+    };
+    if matches!(op, Op::Add | Op::Multiply) && rank(call.kind(0)) > rank(call.kind(1)) {
+        call.args.swap(0, 1);
+    }
+    let (sign, additive) =
+        (if op == Op::Subtract { -1 } else { 1 }, matches!(op, Op::Add | Op::Subtract));
+    match (call.kind(0), call.kind(1)) {
+        (Date32 | Timestamp(..) | Utf8, Interval(_) | Duration(_)) if additive => shift(call, sign),
+        (Timestamp(..), Null) if op == Op::Add => shift(call.cast_at(1, &DAY_TIME)?, sign),
+        (Date32, Null) if op == Op::Add => add_days(call, sign),
+        (Date32 | Timestamp(..) | Utf8 | Null, Date32 | Timestamp(..) | Utf8 | Null)
+            if sign < 0 =>
+        {
+            difference(call)
+        }
+        (Date32, _) if additive => add_days(call, sign),
+        (Interval(_) | Duration(_) | Null, Interval(_) | Duration(_) | Null) if additive => {
+            sum(call, sign)
+        }
+        (YEAR_MONTH | DAY_TIME, _) if matches!(op, Op::Multiply | Op::Divide) => scale(call, op),
+        (a @ (YEAR_MONTH | DAY_TIME), b) if a == b && op == Op::Quotient => {
+            call.try_map(Int64, move |r| {
+                op.check_divisor(r.at(1).int() == 0)?;
+                fit(r.at(0).digits() / r.at(1).digits(), &Int64)
+            })
+        }
+        (a, b) if a == b => Err(call.differing("BINARY_OP_WRONG_TYPE")),
+        _ => Err(call.differing("BINARY_OP_DIFF_TYPES")),
+    }
+}
+
+fn fit<'a>(amount: i128, kind: &DataType) -> Result<Value<'a>> {
+    narrow(amount, kind).map(Value::Int).ok_or_else(|| match overflow("The result", kind) {
+        error if Units::of(kind).is_some() => {
+            Error::new("INTERVAL_ARITHMETIC_OVERFLOW", error.message)
+        }
+        error => error,
+    })
+}
+
+fn weighted(amounts: &[Value], lengths: &[i64]) -> i128 {
+    amounts.iter().zip(lengths).map(|(amount, length)| amount.digits() * i128::from(*length)).sum()
+}
+
+fn add_days(call: Call, sign: i64) -> Result<Typed> {
+    if !matches!(call.kind(1), Int8 | Int16 | Int32 | Utf8 | Null) {
+        return Err(call.wrong_type(1, "INT"));
+    }
+    let call = call.takes(&[Date32, Int32])?;
+    call.try_map(Date32, move |r| fit(weighted(r.list(), &[1, sign]), &Date32))
+}
+
+/// A date stays a date unless the interval has a field shorter than a day; a string stays a string.
+fn shift(call: Call, sign: i64) -> Result<Typed> {
+    let (start, interval) = (call.kind(0), call.kind(1));
+    if start == Date32 && (interval != DAY_TIME || call.arg(1).units == Some(Units::DAYS)) {
+        return call.try_map(Date32, move |r| {
+            let span = Span::of(r.at(1), &interval).times(sign)?;
+            if span.micros != 0 {
+                let message =
+                    "An interval with hours, minutes or seconds cannot be added to a date.";
+                return Err(Error::new("INVALID_INTERVAL_WITH_MICROSECONDS_ADDITION", message));
+            }
+            fit((calendar::add_months(r.at(0).int(), span.months)? + span.days).into(), &Date32)
+        });
+    }
+    let ((kind, zone), settings) = (clock_of(&call, 0), call.settings);
+    let moved = call.cast_at(0, &kind)?.try_map(kind, move |r| {
+        Ok(Span::of(r.at(1), &interval).times(sign)?.after(r.at(0).int(), zone)?.into())
+    })?;
+    if start == Utf8 { types::convert(moved, &Utf8, settings) } else { Ok(moved) }
+}
+
+/// The distance between two wall-clock readings.
+fn difference(call: Call) -> Result<Typed> {
+    let (call, kind) = call.unify_all()?;
+    if kind == Date32 {
+        let days = call.try_map(DAY_TIME, |r| fit(weighted(r.list(), &[DAY, -DAY]), &DAY_TIME))?;
+        return Ok(Typed { units: Some(Units::DAYS), ..days });
+    }
+    let (_, zone) = clock_of(&call, 0);
+    let elapsed = call.try_map(DAY_TIME, move |r| {
+        fit(
+            i128::from(zone.local(r.at(0).int())?) - i128::from(zone.local(r.at(1).int())?),
+            &DAY_TIME,
+        )
+    })?;
+    Ok(Typed { units: Some(Units::DAY_TO_SECOND), ..elapsed })
+}
+
+fn sum(call: Call, sign: i64) -> Result<Typed> {
+    let units = call.arg(0).units.zip(call.arg(1).units).map(|(a, b)| a.union(b));
+    let kind =
+        types::common_type(&call.kinds()).ok_or_else(|| call.differing("BINARY_OP_DIFF_TYPES"))?;
+    let total = call.takes(std::slice::from_ref(&kind))?.try_map(kind.clone(), move |r| {
+        if kind != CALENDAR {
+            return fit(weighted(r.list(), &[1, sign]), &kind);
+        }
+        let (a, b) = (Span::of(r.at(0), &kind), Span::of(r.at(1), &kind).times(sign)?);
+        Span { months: a.months + b.months, days: a.days + b.days, micros: a.micros + b.micros }
+            .value()
+    })?;
+    Ok(Typed { units, ..total })
+}
+
+/// An interval times, or over, a number, rounded half up.
+fn scale(call: Call, op: Op) -> Result<Typed> {
+    let call = call.number_at(1)?;
+    let (kind, places) = (call.kind(0), Decimal::of(&call.kind(1)).map_or(0, |exact| exact.scale));
+    let units = Units::of(&kind);
+    let scaled = call.try_map(kind.clone(), move |r| {
+        let (amount, factor) = (r.at(0).digits(), r.at(1));
+        if op == Op::Divide && factor.digits() == 0 && factor.float() == 0.0 {
+            return Err(Error::new("INTERVAL_DIVIDED_BY_ZERO", "An interval is divided by zero."));
+        }
+        let exact = match (factor, op) {
+            (Value::Float(x), _) => {
+                let scaled = if op == Op::Divide { amount as f64 / x } else { amount as f64 * x };
+                (!scaled.is_nan()).then(|| wide(scaled.round() as i128))
+            }
+            (_, Op::Divide) => decimal::divide_shifted(wide(amount), wide(factor.digits()), places),
+            _ => {
+                decimal::rescale(wide(amount) * wide(factor.digits()), places, 0, Rounding::HalfUp)
+            }
+        };
+        fit(exact.and_then(|exact| exact.to_i128()).unwrap_or(i128::MAX), &kind)
+    })?;
+    Ok(Typed { units, ..scaled })
+}
+
+fn make_interval(call: Call) -> Result<Typed> {
+    let call =
+        call.or(0, 0).takes(&[Int32, Int32, Int32, Int32, Int32, Int32, Decimal128(18, 6)])?;
+    call.try_map(CALENDAR, |r| {
+        let total = |from: usize, lengths: &[i64]| {
+            Ok::<_, Error>(
+                fit(weighted(r.list().get(from..).unwrap_or_default(), lengths), &Int64)?.int(),
+            )
+        };
+        Span {
+            months: total(0, &[12, 1])?,
+            days: total(2, &[7, 1])?,
+            micros: total(4, &[HOUR, MINUTE, 1])?,
+        }
+        .value()
+    })
+}
+
+/// The length of the unit that the first argument names.
+fn unit(call: &Call) -> Result<Span> {
+    let name = call.constant(0)?.str().to_uppercase();
+    let (months, days, micros) = match name.as_str() {
+        "YEAR" => (12, 0, 0),
+        "QUARTER" => (3, 0, 0),
+        "MONTH" => (1, 0, 0),
+        "WEEK" => (0, 7, 0),
+        "DAY" | "DAYOFYEAR" => (0, 1, 0),
+        "HOUR" => (0, 0, HOUR),
+        "MINUTE" => (0, 0, MINUTE),
+        "SECOND" => (0, 0, SECOND),
+        "MILLISECOND" => (0, 0, 1000),
+        "MICROSECOND" => (0, 0, 1),
+        _ => {
+            return Err(invalid_parameter(
+                "DATETIME_UNIT",
+                format!("{name} is not a unit of time, as DAY is."),
+            ));
+        }
+    };
+    Ok(Span { months, days, micros })
+}
+
+fn timestamp_add(call: Call) -> Result<Typed> {
+    let (unit, (kind, zone)) = (unit(&call)?, clock_of(&call, 2));
+    let call = call.takes(&[Utf8, Int64, kind.clone()])?;
+    call.try_map(kind, move |r| Ok(unit.times(r.at(1).int())?.after(r.at(2).int(), zone)?.into()))
+}
+
+/// Counts whole units between two wall-clock readings.
+fn timestamp_diff(call: Call) -> Result<Typed> {
+    use chrono::Datelike;
+    let (unit, zone) = (unit(&call)?, call.zone());
+    call.takes(&[Utf8, timestamp()])?.try_map(Int64, move |r| {
+        let (start, end) = (zone.local(r.at(1).int())?, zone.local(r.at(2).int())?);
+        if unit.months == 0 {
+            return fit(
+                (i128::from(end) - i128::from(start)) / i128::from(unit.days * DAY + unit.micros),
+                &Int64,
+            );
+        }
+        // In a calendar of 32-day months, whole months are a plain division.
+        let position = |local: i64| {
+            let time = calendar::clock(local)?;
+            let day = (i128::from(time.year()) * 12 + i128::from(time.month0())) * 32
+                + i128::from(time.day());
+            Ok::<_, Error>(day * i128::from(DAY) + i128::from(local.rem_euclid(DAY)))
+        };
+        fit((position(end)? - position(start)?) / i128::from(32 * DAY * unit.months), &Int64)
+    })
+}

@@ -1,0 +1,98 @@
+//! Functions that only run over a window: ranks, and the values of other rows.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use arrow::datatypes::DataType::*;
+use datafusion::functions_window::{cume_dist, lead_lag, nth_value, ntile, rank, row_number};
+use datafusion::logical_expr::expr::{NullTreatment, WindowFunction};
+use datafusion::logical_expr::{Expr, WindowFunctionDefinition, WindowUDF, cast, lit};
+
+use super::aggregate::Aggregate;
+use super::call::Call;
+use super::{Modifiers, Over};
+use crate::error::{Error, Result};
+use crate::types::Typed;
+
+pub const FUNCTIONS: &[Aggregate] = &[
+    ("row_number", 0, 0, |c, m| numbering(row_number::row_number_udwf(), c, m)),
+    ("rank", 0, 0, |c, m| numbering(rank::rank_udwf(), c, m)),
+    ("dense_rank", 0, 0, |c, m| numbering(rank::dense_rank_udwf(), c, m)),
+    ("ntile", 0, 1, |c, m| numbering(ntile::ntile_udwf(), positive(c.or(0, 1), 0)?, m)),
+    ("percent_rank", 0, 0, |c, m| ordered(rank::percent_rank_udwf(), c, m, Float64)),
+    ("cume_dist", 0, 0, |c, m| ordered(cume_dist::cume_dist_udwf(), c, m, Float64)),
+    ("lag", 1, 3, |c, m| offset(lead_lag::lag_udwf(), c, m)),
+    ("lead", 1, 3, |c, m| offset(lead_lag::lead_udwf(), c, m)),
+    ("nth_value", 2, 2, |c, m| {
+        let kind = c.kind(0);
+        ordered(nth_value::nth_value_udwf(), positive(c, 1)?, m, kind)
+    }),
+];
+
+pub fn over(
+    function: WindowFunctionDefinition,
+    args: Vec<Expr>,
+    modifiers: Modifiers,
+    returns: DataType,
+) -> Result<Typed> {
+    let Over { partition_by, order_by, frame } =
+        modifiers.over.ok_or_else(|| Error::internal("OVER is missing."))?;
+    let mut call = WindowFunction::new(function, args);
+    call.params.partition_by = partition_by;
+    call.params.order_by = order_by;
+    call.params.window_frame = frame;
+    call.params.filter = modifiers.filter.map(Box::new);
+    call.params.null_treatment = modifiers.ignore_nulls.then_some(NullTreatment::IgnoreNulls);
+    Ok(Typed::new(call.into(), returns))
+}
+
+fn ordered(
+    function: Arc<WindowUDF>,
+    call: Call,
+    modifiers: Modifiers,
+    returns: DataType,
+) -> Result<Typed> {
+    if modifiers.over.as_ref().is_some_and(|over| over.order_by.is_empty()) {
+        let message = format!("`{}` needs an ORDER BY in its window.", call.name);
+        return Err(Error::new("WINDOW_FUNCTION_FRAME_NOT_ORDERED", message));
+    }
+    over(function.into(), call.exprs(), modifiers, returns)
+}
+
+/// DataFusion counts in unsigned 64 bits, and Spark in INT.
+fn numbering(function: Arc<WindowUDF>, call: Call, modifiers: Modifiers) -> Result<Typed> {
+    Ok(Typed::new(cast(ordered(function, call, modifiers, UInt64)?.expr, Int32), Int32))
+}
+
+fn positive(call: Call, index: usize) -> Result<Call> {
+    let call = call.takes_at(index, &Int64)?;
+    match call.constant(index)?.int() {
+        1..=0x7fff_ffff => Ok(call),
+        _ => Err(call.mismatch("VALUE_OUT_OF_RANGE", "needs a positive INT")),
+    }
+}
+
+fn offset(function: Arc<WindowUDF>, call: Call, modifiers: Modifiers) -> Result<Typed> {
+    let kind = call.kind(0);
+    let call = call.or(1, 1).takes_at(1, &Int32)?.takes_at(2, &kind)?;
+    let distance = Typed::of(call.constant(1)?.int());
+    let of = |value: Typed| {
+        ordered(
+            Arc::clone(&function),
+            call.with(vec![value, distance.clone()]),
+            modifiers.clone(),
+            kind.clone(),
+        )
+    };
+    let found = of(call.arg(0))?;
+    if call.args.len() < 3 {
+        return Ok(found);
+    }
+    // DataFusion takes only a constant default, so we ask separately whether the row exists.
+    let exists = if modifiers.ignore_nulls {
+        found.expr.clone()
+    } else {
+        of(Typed::new(lit(true), Boolean))?.expr
+    };
+    call.call("if", [Typed::new(exists.is_null(), Boolean), call.arg(2), found])
+}

@@ -1,0 +1,111 @@
+//! Which type two values meet in, under ANSI rules.
+
+use arrow::datatypes::DataType;
+use arrow::datatypes::DataType::*;
+
+use super::decimal::Decimal;
+use super::kernel::Kernel;
+use super::value::{Value, canonical};
+use super::{Typed, array, contains, map, map_parts, structure};
+
+/// The type of a column or result that takes values of all these types.
+pub fn common_type(types: &[DataType]) -> Option<DataType> {
+    types.iter().try_fold(Null, |found, next| wider(&found, next))
+}
+
+fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
+    match (a, b) {
+        _ if a == b => Some(a.clone()),
+        (Null, other) | (other, Null) => Some(other.clone()),
+        (Utf8, other) | (other, Utf8) => beside_string(other),
+        _ if a.is_numeric() && b.is_numeric() => wider_number(a, b),
+        (Date32, time @ Timestamp(..)) | (time @ Timestamp(..), Date32) => Some(time.clone()),
+        (Timestamp(..), Timestamp(..)) => Some(super::timestamp()),
+        (List(a), List(b)) => wider(a.data_type(), b.data_type()).map(array),
+        (Map(..), Map(..)) => {
+            let (a, b) = (map_parts(a)?, map_parts(b)?);
+            // A key must not become NULL, as a string cast to a number could.
+            let keys_agree = (*a.0 == Utf8) == (*b.0 == Utf8) || *a.0 == Null || *b.0 == Null;
+            Some(map(wider(a.0, b.0).filter(|_| keys_agree)?, wider(a.1, b.1)?))
+        }
+        (Struct(a), Struct(b)) if a.len() == b.len() => {
+            let fields = a.iter().zip(b).map(|(a, b)| {
+                let same_name = a.name().to_lowercase() == b.name().to_lowercase();
+                Some((a.name(), wider(a.data_type(), b.data_type()).filter(|_| same_name)?))
+            });
+            fields.collect::<Option<Vec<_>>>().map(structure)
+        }
+        _ => None,
+    }
+}
+
+/// A string is read as the other type, in its widest form.
+fn beside_string(other: &DataType) -> Option<DataType> {
+    match other {
+        _ if other.is_integer() => Some(Int64),
+        _ if other.is_numeric() => Some(Float64),
+        Boolean | Binary | Date32 | Timestamp(..) => Some(other.clone()),
+        _ => None,
+    }
+}
+
+fn wider_number(a: &DataType, b: &DataType) -> Option<DataType> {
+    if a.is_floating() || b.is_floating() {
+        Some(Float64)
+    } else if a.is_integer() && b.is_integer() {
+        Some(if a.primitive_width() > b.primitive_width() { a } else { b }.clone())
+    } else {
+        Some(Decimal::of(a)?.wider(Decimal::of(b)?).data_type())
+    }
+}
+
+/// Whether a function that takes `wanted` takes an argument of type `given`.
+pub fn accepts(wanted: &DataType, given: &DataType) -> bool {
+    let is_datetime = |data_type: &DataType| matches!(data_type, Date32 | Timestamp(..));
+    match (given, wanted) {
+        _ if given == wanted || *given == Null => true,
+        (Utf8, other) | (other, Utf8) => !other.is_nested(),
+        (List(given), List(wanted)) => accepts(wanted.data_type(), given.data_type()),
+        _ => given.is_numeric() && wanted.is_numeric() || is_datetime(given) && is_datetime(wanted),
+    }
+}
+
+/// Gives equal floats equal bits, at any depth. Arrow tells NaNs apart, and sorts one whose sign
+/// bit is set below every number.
+pub fn normalize(value: Typed) -> Typed {
+    use arrow::array::AsArray;
+    use arrow::datatypes::Float64Type;
+
+    fn normal<'a>(value: &'a Value<'a>) -> Value<'a> {
+        match value {
+            Value::Float(number) => canonical(*number).into(),
+            Value::List(items) => items.iter().map(normal).collect(),
+            other => other.into(),
+        }
+    }
+    if !contains(&value.data_type, DataType::is_floating) {
+        return value;
+    }
+    let kernel = Kernel::rows("normalize", value.data_type.clone(), |r| Ok(normal(r.at(0))));
+    let kernel = kernel.shortcut(|batch| {
+        let doubles = batch.columns.first()?.as_primitive_opt::<Float64Type>()?;
+        Some(std::sync::Arc::new(doubles.unary::<_, Float64Type>(canonical)))
+    });
+    kernel.infallible().call(vec![value])
+}
+
+/// The least and greatest value of a type that is held as an integer.
+pub fn bounds(data_type: &DataType) -> (i64, i64) {
+    match data_type.primitive_width() {
+        Some(1) => (i8::MIN.into(), i8::MAX.into()),
+        Some(2) => (i16::MIN.into(), i16::MAX.into()),
+        Some(4) => (i32::MIN.into(), i32::MAX.into()),
+        _ => (i64::MIN, i64::MAX),
+    }
+}
+
+/// The number, if a type that is held as an integer has room for it.
+pub fn narrow(number: i128, data_type: &DataType) -> Option<i64> {
+    let (least, greatest) = bounds(data_type);
+    i64::try_from(number).ok().filter(|number| (least..=greatest).contains(number))
+}

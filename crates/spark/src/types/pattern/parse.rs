@@ -1,0 +1,154 @@
+//! Reading a time by a pattern, strictly: the whole text, and only dates that exist.
+
+use chrono::{Datelike, NaiveDate};
+
+use super::{Item, MONTHS, Pattern, WEEKDAYS, spelled};
+use crate::types::parse::{Cursor, fraction_micros};
+use crate::types::{Zone, calendar};
+
+/// What has been read so far.
+#[derive(Clone, Copy, Default)]
+struct Fields {
+    year: Option<i32>,
+    before_christ: bool,
+    month: Option<u32>,
+    day: Option<u32>,
+    day_of_year: Option<u32>,
+    hour: Option<u32>,
+    hour_of_half: u32,
+    afternoon: Option<bool>,
+    minute: u32,
+    second: u32,
+    micros: u32,
+    zone: Option<Zone>,
+}
+
+impl Pattern {
+    /// The instant of a text, read in `zone` unless it names another.
+    pub fn parse(&self, text: &str, zone: Zone) -> Option<i64> {
+        let (local, named) = self.parse_local(text)?;
+        named.unwrap_or(zone).instant(local).ok()
+    }
+
+    /// The wall-clock time of a text, and its zone if it has one.
+    pub fn parse_local(&self, text: &str) -> Option<(i64, Option<Zone>)> {
+        let mut state = (Cursor(text), Fields::default());
+        let (mut sections, mut failed_at) = (Vec::new(), None);
+        for (index, item) in self.0.iter().enumerate() {
+            match item {
+                Item::Open => sections.push(state),
+                Item::Close => {
+                    let before = sections.pop()?;
+                    if failed_at.take_if(|depth| *depth > sections.len()).is_some() {
+                        state = before;
+                    }
+                }
+                _ if failed_at.is_some() => {}
+                _ => {
+                    let following = self.0.get(index + 1..).unwrap_or_default();
+                    let read = state.1.read(&mut state.0, item, following);
+                    failed_at = read.is_none().then_some(sections.len());
+                }
+            }
+        }
+        let (rest, fields) = state;
+        (failed_at.is_none() && rest.0.is_empty()).then(|| Some((fields.local()?, fields.zone)))?
+    }
+}
+
+impl Fields {
+    fn read(&mut self, text: &mut Cursor, item: &Item, following: &[Item]) -> Option<()> {
+        let (letter, count) = match *item {
+            Item::Field(letter, count) => (letter, count),
+            Item::Literal(literal) => {
+                return name(text, [literal.encode_utf8(&mut [0; 4]) as &str]).map(drop);
+            }
+            Item::Open | Item::Close => return None,
+        };
+        let reserved = fixed_width(following);
+        let mut number = |most: usize| -> Option<u32> {
+            let available = text.0.bytes().take_while(u8::is_ascii_digit).count();
+            text.digits(count, available.saturating_sub(reserved).clamp(count, most))?.parse().ok()
+        };
+        match (letter, count) {
+            ('y', 2) => self.year = Some(2000 + i32::try_from(number(2)?).ok()?),
+            ('y', 4..) => self.year = number(count)?.try_into().ok(),
+            ('y', _) => self.year = number(6)?.try_into().ok(),
+            ('M' | 'L', ..3) => self.month = Some(number(2)?),
+            ('d', _) => self.day = Some(number(2)?),
+            ('D', _) => self.day_of_year = Some(number(3)?),
+            ('H', _) => self.hour = Some(number(2)?),
+            ('k', _) => self.hour = Some(number(2).filter(|hour| (1..=24).contains(hour))? % 24),
+            ('h', _) => self.hour_of_half = number(2).filter(|hour| (1..=12).contains(hour))? % 12,
+            ('K', _) => self.hour_of_half = number(2).filter(|hour| *hour < 12)?,
+            ('m', _) => self.minute = number(2)?,
+            ('s', _) => self.second = number(2)?,
+            ('S', _) => self.micros = fraction_micros(text.digits(1, count)?),
+            ('M' | 'L', _) => self.month = Some(name(text, MONTHS.map(|m| spelled(m, count)))? + 1),
+            ('E', _) => drop(name(text, WEEKDAYS.map(|day| spelled(day, count)))?),
+            ('a', _) => self.afternoon = Some(name(text, ["AM", "PM"])? == 1),
+            ('G', _) => self.before_christ = name(text, ["AD", "BC"])? == 1,
+            ('V' | 'z', _) => self.zone = Some(zone_id(text)?),
+            ('X' | 'x' | 'Z', _) => self.zone = Some(offset(text, letter, count)?),
+            _ => return None,
+        }
+        Some(())
+    }
+
+    fn local(self) -> Option<i64> {
+        let year = self.year.unwrap_or(1970);
+        let year = if self.before_christ { 1 - year } else { year };
+        let date = match self.day_of_year {
+            Some(ordinal) => NaiveDate::from_yo_opt(year, ordinal)?,
+            None => NaiveDate::from_ymd_opt(year, self.month.unwrap_or(1), self.day.unwrap_or(1))?,
+        };
+        let half = if self.afternoon == Some(true) { 12 } else { 0 };
+        let hour = self.hour.unwrap_or(self.hour_of_half + half);
+        let consistent = self.month.is_none_or(|month| month == date.month())
+            && self.day.is_none_or(|day| day == date.day())
+            && self.afternoon.is_none_or(|afternoon| afternoon == (hour >= 12));
+        let time = date.and_hms_micro_opt(hour, self.minute, self.second, self.micros)?;
+        consistent.then(|| calendar::micros(time))
+    }
+}
+
+/// The digits that the next fields need, which a field of variable width must leave them.
+fn fixed_width(items: &[Item]) -> usize {
+    let width = |item: &Item| match item {
+        Item::Field('M' | 'd' | 'H' | 'h' | 'm' | 's' | 'y', 2) => Some(2),
+        Item::Field('y', 4) => Some(4),
+        _ => None,
+    };
+    items.iter().map_while(width).sum()
+}
+
+/// Reads one of `names`, in any case, and gives its position.
+fn name<'n>(text: &mut Cursor, names: impl IntoIterator<Item = &'n str>) -> Option<u32> {
+    (0..).zip(names).find_map(|(position, name)| {
+        let (start, rest) = text.0.split_at_checked(name.len())?;
+        start.eq_ignore_ascii_case(name).then(|| text.0 = rest).map(|()| position)
+    })
+}
+
+/// Reads the longest zone name that starts the text.
+fn zone_id(text: &mut Cursor) -> Option<Zone> {
+    const LONGEST_ID: usize = 40;
+    (1..=LONGEST_ID).rev().find_map(|length| {
+        let (id, rest) = text.0.split_at_checked(length)?;
+        Zone::find(id).inspect(|_| text.0 = rest)
+    })
+}
+
+fn offset(text: &mut Cursor, letter: char, count: usize) -> Option<Zone> {
+    if (letter == 'X' || (letter, count) == ('Z', 5)) && text.eat('Z') {
+        return Some(Zone::UTC);
+    }
+    let sign = ['+', '-'].into_iter().find(|sign| text.eat(*sign))?;
+    let hours = text.digits(2, 2)?;
+    let minutes = match (letter, count) {
+        ('X' | 'x', 1) => text.digits(2, 2).unwrap_or("00"),
+        ('X' | 'x', 3) | (_, 5) => text.eat(':').then(|| text.digits(2, 2))??,
+        _ => text.digits(2, 2)?,
+    };
+    Zone::find(&format!("{sign}{hours}:{minutes}"))
+}
