@@ -1,0 +1,50 @@
+//! Bayou as a library: sessions that run Spark SQL on a warehouse of tables.
+//!
+//! ```text
+//! Warehouse      shared by sessions: the catalog on disk, cached logs, the memory pool
+//!   Session      one user's settings, current database and temporary views
+//!     Scope      one statement: it sees one catalog, one clock, one version of each table
+//! ```
+//!
+//! This crate joins the language (`bayou-spark`) to the tables (`bayou-table`), which do not know
+//! each other. A scope finds tables for the one and resolves clauses for the other.
+//!
+//! ```no_run
+//! # async fn example() -> bayou_session::Result<()> {
+//! use bayou_session::{Session, Warehouse, render};
+//! use futures::TryStreamExt;
+//!
+//! let session = Session::new(&Warehouse::open("spark-warehouse", None)?);
+//! let mut rows = session.sql("CREATE TABLE t USING delta AS SELECT 1 AS id; TABLE t").await?;
+//! while let Some(batch) = rows.try_next().await? {
+//!     print!("{}", render::json_lines(&batch, rows.time_zone())?);
+//! }
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! Sessions need a Tokio runtime whose threads have stacks of [`limits::STACK_BYTES`].
+
+mod catalog;
+mod commands;
+mod dialect;
+mod error;
+mod formats;
+pub mod limits;
+mod lookup;
+pub mod render;
+mod rows;
+mod scope;
+mod session;
+mod settings;
+mod source;
+mod view;
+mod warehouse;
+
+pub use bayou_spark::types::Zone;
+pub use bayou_spark::{is_complete, parse_script, plan};
+pub use error::{Error, ErrorKind, Result};
+pub use rows::Rows;
+pub use session::Session;
+pub use settings::parse_size;
+pub use warehouse::Warehouse;

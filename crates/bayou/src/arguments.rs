@@ -1,0 +1,89 @@
+//! The command line's grammar.
+
+use std::path::PathBuf;
+
+use bayou_session::{Result, Session, Warehouse};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+const WAREHOUSE_SETTING: &str = "spark.sql.warehouse.dir";
+const DEFAULT_WAREHOUSE: &str = "spark-warehouse";
+
+/// Delta Lake and Spark SQL in one binary.
+#[derive(Parser)]
+#[command(name = "bayou", version)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run Spark SQL from -e, a file, standard input, or an interactive prompt
+    Sql(SqlArguments),
+}
+
+#[derive(Args)]
+pub struct SqlArguments {
+    /// Statements to run, separated by `;`
+    #[arg(short, long, value_name = "SQL", conflicts_with = "file", allow_hyphen_values = true)]
+    pub execute: Option<String>,
+    /// A file of statements to run
+    #[arg(short, long)]
+    pub file: Option<PathBuf>,
+    /// How to print results
+    #[arg(long, value_enum, default_value_t = Format::Table)]
+    pub format: Format,
+    #[command(flatten)]
+    pub engine: EngineArguments,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    /// Every statement's result, drawn as Spark's show() draws it
+    Table,
+    /// The last statement's result, under a header line
+    Csv,
+    /// The last statement's result, one object per line
+    Json,
+    /// The last statement's result, as an Arrow IPC stream
+    Arrow,
+}
+
+#[derive(Args)]
+pub struct EngineArguments {
+    /// The folder of the catalog and of managed tables [default: ./spark-warehouse]
+    #[arg(long, value_name = "DIR")]
+    warehouse: Option<String>,
+    /// A session setting; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
+    conf: Vec<(String, String)>,
+    /// Memory for sorts, joins and aggregates, such as 512MB; past it they spill or fail
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    memory_limit: Option<usize>,
+}
+
+impl EngineArguments {
+    pub fn session(&self) -> Result<Session> {
+        let (folders, settings): (Vec<_>, Vec<_>) =
+            self.conf.iter().partition(|(key, _)| key == WAREHOUSE_SETTING);
+        let folder = self.warehouse.as_ref().or(folders.last().map(|(_, folder)| folder));
+        let folder = folder.map_or(DEFAULT_WAREHOUSE, String::as_str);
+        Session::new(&Warehouse::open(folder, self.memory_limit)?).configured(settings)
+    }
+}
+
+fn setting(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=') {
+        Some((key, value)) if !key.trim().is_empty() => {
+            Ok((key.trim().to_owned(), value.trim().to_owned()))
+        }
+        _ => Err("write a setting as KEY=VALUE"),
+    }
+}
+
+fn size(text: &str) -> Result<usize, &'static str> {
+    bayou_session::parse_size(text)
+        .and_then(|bytes| usize::try_from(bytes).ok())
+        .filter(|bytes| *bytes > 0)
+        .ok_or("write a size as a positive whole number and a unit, such as 512MB or 4GB")
+}

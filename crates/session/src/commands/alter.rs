@@ -1,0 +1,121 @@
+//! ALTER TABLE, ALTER VIEW and COMMENT ON TABLE. A Delta table's changes go to its log, and any
+//! other's to the catalog.
+
+use arrow::datatypes::Schema;
+use bayou_log::schema;
+use bayou_spark::Name;
+use bayou_spark::plan::{Alteration, ColumnPosition, NewColumn};
+use bayou_table::{Position, Table};
+
+use super::refused;
+use crate::catalog::{Contents, Entry, Files, Storage, TableEntry};
+use crate::formats::FileFormat;
+use crate::lookup::Object;
+use crate::scope::Scope;
+use crate::source::check_distinct;
+use crate::{Error, Result};
+
+pub async fn comment(scope: &Scope<'_>, name: &Name, comment: Option<&String>) -> Result<()> {
+    let key = "comment".to_owned();
+    let change = match comment {
+        Some(comment) => Alteration::SetProperties(vec![(key, comment.clone())]),
+        None => Alteration::UnsetProperties { keys: vec![key], if_exists: true },
+    };
+    alter(scope, name, false, &change).await
+}
+
+pub async fn alter(scope: &Scope<'_>, name: &Name, view: bool, change: &Alteration) -> Result<()> {
+    if scope.temporary(name).is_some() {
+        let message = format!("{} is a temporary view. Replace it instead.", name.quoted());
+        return Err(Error::invalid("EXPECT_PERMANENT_VIEW_NOT_TEMP", message));
+    }
+    if !view {
+        let source = scope.table(name, "ALTER TABLE").await?;
+        if source.storage == Storage::Delta {
+            return alter_delta(scope, &source.delta(scope).await?, change).await;
+        }
+    } else if let Object::Table(source) = scope.object(name).await? {
+        let message = format!("{} is a table. Use ALTER TABLE.", source.name.quoted());
+        return Err(Error::invalid("EXPECT_VIEW_NOT_TABLE.USE_ALTER_TABLE", message));
+    }
+    let key = scope.key(name)?;
+    let edit = |catalog: &mut Contents| {
+        let entry = catalog.entries_mut(&key).ok().and_then(|entries| entries.get_mut(&key.name));
+        alter_entry(scope, entry.ok_or_else(|| key.not_found())?, change)
+    };
+    scope.warehouse.catalog.change(edit).await
+}
+
+fn no_rename() -> Error {
+    refused("RENAME TO", "Create the new table or view, and drop the old one")
+}
+
+async fn alter_delta(scope: &Scope<'_>, table: &Table, change: &Alteration) -> Result<()> {
+    let engine = scope.engine();
+    Ok(match change {
+        Alteration::AddColumns(columns) => {
+            let columns: Vec<_> = columns.iter().map(new_column).collect();
+            bayou_table::add_columns(table, &columns, engine).await
+        }
+        Alteration::SetProperties(pairs) => bayou_table::set_properties(table, pairs, engine).await,
+        Alteration::UnsetProperties { keys, .. } => {
+            bayou_table::unset_properties(table, keys, engine).await
+        }
+        Alteration::Rename(_) => return Err(no_rename()),
+    }?)
+}
+
+fn new_column(column: &NewColumn) -> bayou_table::NewColumn {
+    let position = match &column.position {
+        ColumnPosition::First => Position::First,
+        ColumnPosition::After(name) => Position::After(name.clone()),
+        ColumnPosition::Last => Position::Last,
+    };
+    bayou_table::NewColumn { parent: column.parent.clone(), field: column.field.clone(), position }
+}
+
+fn alter_entry(scope: &Scope, entry: &mut Entry, change: &Alteration) -> Result<()> {
+    let notes = match (entry, change) {
+        (Entry::Table(TableEntry { storage: Storage::Files(files), .. }), change) => {
+            if let Alteration::AddColumns(columns) = change {
+                return add_columns(scope, files, columns);
+            }
+            &mut files.notes
+        }
+        (Entry::View(view), _) => &mut view.notes,
+        (Entry::Table(_), _) => {
+            let message = "The table became a Delta table meanwhile. Run the statement again.";
+            return Err(Error::new(crate::ErrorKind::Conflict, "DELTA_METADATA_CHANGED", message));
+        }
+    };
+    match change {
+        Alteration::SetProperties(pairs) => notes.set(pairs),
+        Alteration::UnsetProperties { keys, .. } => notes.unset(keys),
+        Alteration::AddColumns(_) => return Err(refused("ADD COLUMNS on a view", "Replace it")),
+        Alteration::Rename(_) => return Err(no_rename()),
+    }
+    Ok(())
+}
+
+/// New columns go after those that the files hold, and before the partition columns.
+fn add_columns(scope: &Scope, files: &mut Files, columns: &[NewColumn]) -> Result<()> {
+    let format = FileFormat::new(files.format, &files.options, scope)?;
+    let mut fields =
+        schema::from_json(files.schema.as_deref().unwrap_or_default())?.fields.to_vec();
+    let partitions = fields.split_off(fields.len().saturating_sub(files.partition_columns.len()));
+    for NewColumn { parent, field, position } in columns {
+        if !parent.is_empty() || *position != ColumnPosition::Last || !field.is_nullable() {
+            let what = format!(
+                "Adding a nested, placed or NOT NULL column to a {} table",
+                files.format.name()
+            );
+            return Err(refused(&what, "Add a plain column at the end"));
+        }
+        format.check_holds(field)?;
+        fields.push(field.clone().into());
+    }
+    fields.extend(partitions);
+    check_distinct(fields.iter().map(|field| field.name()))?;
+    files.schema = Some(schema::to_json(&Schema::new(fields)));
+    Ok(())
+}

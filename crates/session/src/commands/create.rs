@@ -1,0 +1,318 @@
+//! CREATE and REPLACE TABLE.
+//!
+//! The files are written first and the name is entered last, so no one sees half a table. A new
+//! managed table claims its folder beforehand, by a marker that only one process can put. It can
+//! then empty the folder on failure without harming a rival.
+
+use arrow::datatypes::Field;
+use bayou_log::{Location, schema};
+use bayou_spark::plan::{CreateMode, CreateTable, Properties};
+use bayou_table::folder::{Folder, FolderTable};
+use bayou_table::{Create, Insert, InsertMode, Matching, Rows};
+use object_store::{ObjectStoreExt, PutMode, PutPayload};
+
+use crate::catalog::{Contents, Entry, Files, Key, Notes, Storage, TableEntry, checked_name};
+use crate::formats::FileFormat;
+use crate::lookup::{Object, format_and_path};
+use crate::scope::Scope;
+use crate::settings::DEFAULT_FORMAT;
+use crate::source::{Origin, Source, layout};
+use crate::warehouse::prune;
+use crate::{Error, ErrorKind, Result};
+
+const CLAIM: &str = ".bayou-creating";
+const OCCUPIED: &str = "LOCATION_ALREADY_EXISTS";
+
+/// The statement, with its format settled and `path` taken out of its options.
+struct Request<'a> {
+    scope: &'a Scope<'a>,
+    create: &'a CreateTable,
+    storage: Storage,
+    location: Option<Location>,
+    options: Properties,
+}
+
+pub async fn table(scope: &Scope<'_>, create: &CreateTable) -> Result<()> {
+    let format = create.format.clone().or_else(|| scope.state.settings.get(DEFAULT_FORMAT));
+    let storage = Storage::of_format(&format.unwrap_or_default())?;
+    let (location, options) = split_location(create.location.as_ref(), &create.options)?;
+    let request = Request { scope, create, storage, location, options };
+    request.check()?;
+    match format_and_path(&create.name) {
+        Some((format, path))
+            if format.eq_ignore_ascii_case("delta")
+                && request.storage == Storage::Delta
+                && checked_name(path).is_err() =>
+        {
+            request.at_path(Location::parse(path)?).await
+        }
+        _ => request.in_catalog(scope.key(&create.name)?).await,
+    }
+}
+
+/// Whether a CREATE that met a rival should look again, and so find the rival's table.
+pub fn may_rerun(create: &CreateTable, error: &Error) -> bool {
+    error.kind == ErrorKind::Conflict
+        && (error.class == OCCUPIED || create.mode == CreateMode::IfNotExists)
+}
+
+/// The place that LOCATION or the option `path` gives, and the other options.
+pub fn split_location(
+    location: Option<&String>,
+    options: &Properties,
+) -> Result<(Option<Location>, Properties)> {
+    let (paths, options): (Properties, _) =
+        options.iter().cloned().partition(|(key, _)| key.eq_ignore_ascii_case("path"));
+    let mut places = location.into_iter().chain(paths.iter().map(|(_, path)| path));
+    match (places.next(), places.next()) {
+        (place, None) => Ok((place.map(|place| Location::parse(place)).transpose()?, options)),
+        _ => {
+            let message = "The table has two places. Give either LOCATION or the option path.";
+            Err(Error::invalid("DUPLICATE_CLAUSES", message))
+        }
+    }
+}
+
+pub fn already_exists(name: impl std::fmt::Display) -> Error {
+    let message = format!("{name} exists. Drop it, replace it, or add IF NOT EXISTS.");
+    Error::invalid("TABLE_OR_VIEW_ALREADY_EXISTS", message)
+}
+
+impl Request<'_> {
+    fn replaces(&self) -> bool {
+        matches!(self.create.mode, CreateMode::OrReplace | CreateMode::Replace)
+    }
+
+    fn check(&self) -> Result<()> {
+        if self.replaces() && self.storage != Storage::Delta {
+            let format = self.storage.format_name();
+            let message =
+                format!("A {format} table cannot be replaced. Add USING delta, or drop it first.");
+            return Err(Error::unsupported("UNSUPPORTED_FEATURE.TABLE_OPERATION", message));
+        }
+        if self.create.external && self.location.is_none() {
+            let message = "An EXTERNAL table needs a LOCATION.";
+            return Err(Error::invalid("INVALID_STATEMENT_OR_CLAUSE", message));
+        }
+        Ok(())
+    }
+
+    /// The outcome when the name turns out to be taken.
+    fn taken(&self, name: impl std::fmt::Display) -> Result<()> {
+        if self.create.mode == CreateMode::IfNotExists { Ok(()) } else { Err(already_exists(name)) }
+    }
+
+    async fn at_path(&self, location: Location) -> Result<()> {
+        self.check_location(&location)?;
+        let exists = self.scope.warehouse.log(&location).exists().await?;
+        if exists && !self.replaces() {
+            return self.taken(&location);
+        }
+        if !exists && self.create.mode == CreateMode::Replace {
+            let message = format!("There is no table at {location}. Use CREATE OR REPLACE.");
+            return Err(Error::not_found("TABLE_OR_VIEW_NOT_FOUND", message));
+        }
+        self.store(Origin::Path, location, self.rows().await?).await.map(drop)
+    }
+
+    async fn in_catalog(&self, key: Key) -> Result<()> {
+        checked_name(&key.name)?;
+        let catalog = self.scope.catalog().await?;
+        let managed = catalog.managed_location(&key, &self.scope.warehouse.location)?;
+        match catalog.entry(&key) {
+            Some(entry) if self.replaces() => return self.replace(key, entry).await,
+            Some(_) => return self.taken(key),
+            None if self.create.mode == CreateMode::Replace => return Err(key.not_found()),
+            None => {}
+        }
+        let rows = self.rows().await?;
+        let Some(location) = &self.location else { return self.managed(key, managed, rows).await };
+        let storage = self.store(Origin::External(key.clone()), location.clone(), rows).await?;
+        match self.enter(&key, TableEntry { location: Some(location.to_string()), storage }).await?
+        {
+            true => Ok(()),
+            false => self.taken(key),
+        }
+    }
+
+    async fn replace(&self, key: Key, entry: &Entry) -> Result<()> {
+        match self.scope.listed(key.clone(), entry).await? {
+            Object::Table(Source { origin, location, storage: Storage::Delta, .. }) => {
+                self.check_location(&location)?;
+                self.store(origin, location, self.rows().await?).await.map(drop)
+            }
+            _ => {
+                let message =
+                    format!("{key} is not a Delta table. Drop it to use its name for one.");
+                Err(Error::invalid("DELTA_NOT_A_DELTA_TABLE", message))
+            }
+        }
+    }
+
+    fn check_location(&self, actual: &Location) -> Result<()> {
+        match &self.location {
+            Some(given) if given.to_string() != actual.to_string() => {
+                let message = format!("The table is at {actual}, not {given}. Leave out LOCATION.");
+                Err(Error::invalid("DELTA_TABLE_LOCATION_MISMATCH", message))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn managed(&self, key: Key, folder: Location, rows: Option<Rows>) -> Result<()> {
+        let warehouse = self.scope.warehouse;
+        let claimed = claim(&folder).await;
+        // A rival enters its table before it lets go of the folder, so this look is the last word.
+        if warehouse.catalog.read().await?.entry(&key).is_some() {
+            if claimed.is_ok() {
+                release(&folder).await?;
+            }
+            return self.taken(key);
+        }
+        claimed?;
+        let entered = async {
+            let storage = self.store(Origin::Managed(key.clone()), folder.clone(), rows).await?;
+            self.enter(&key, TableEntry { location: None, storage }).await
+        };
+        match entered.await {
+            Ok(true) => release(&folder).await,
+            Ok(false) => warehouse.erase(&folder).await.and(self.taken(key)),
+            Err(error) => {
+                // The failure is what the user needs to hear of, even if tidying up fails too.
+                let _ = warehouse.erase(&folder).await;
+                Err(error)
+            }
+        }
+    }
+
+    /// Enters the table in the catalog. Returns false if its name was taken meanwhile.
+    async fn enter(&self, key: &Key, table: TableEntry) -> Result<bool> {
+        let add = |catalog: &mut Contents| {
+            let entries = catalog.entries_mut(key)?;
+            let is_free = !entries.contains_key(&key.name);
+            entries.entry(key.name.clone()).or_insert_with(|| Entry::Table(table.clone()));
+            Ok(is_free)
+        };
+        self.scope.warehouse.catalog.change(add).await
+    }
+
+    async fn rows(&self) -> Result<Option<Rows>> {
+        let Some(query) = &self.create.query else { return Ok(None) };
+        self.scope.rows(query).await.map(Some)
+    }
+
+    /// Writes the table's files, and returns what the catalog must know to read them.
+    async fn store(
+        &self,
+        origin: Origin,
+        location: Location,
+        rows: Option<Rows>,
+    ) -> Result<Storage> {
+        let (name, storage) = (self.create.name.clone(), self.storage.clone());
+        let source = Source { name, origin, location, storage };
+        let was_absent = source.is_absent();
+        let stored = match &source.storage {
+            Storage::Delta => self.store_delta(&source, rows).await.map(|()| Storage::Delta),
+            Storage::Files(files) => {
+                self.store_files(&source, files, rows).await.map(Storage::Files)
+            }
+        };
+        // After a conflict, the folders may be those that the rival is about to write in.
+        if was_absent && stored.as_ref().is_err_and(|error| error.kind != ErrorKind::Conflict) {
+            let _ = prune(&source.location).await;
+        }
+        stored
+    }
+
+    async fn store_delta(&self, source: &Source, rows: Option<Rows>) -> Result<()> {
+        let create = Create {
+            mode: match self.create.mode {
+                CreateMode::Create | CreateMode::IfNotExists => bayou_table::CreateMode::Create,
+                CreateMode::OrReplace => bayou_table::CreateMode::CreateOrReplace,
+                CreateMode::Replace => bayou_table::CreateMode::Replace,
+            },
+            columns: self.create.columns.clone(),
+            partitioned_by: self.create.partitioned_by.clone(),
+            comment: self.create.comment.clone(),
+            properties: self.options.iter().chain(&self.create.properties).cloned().collect(),
+            default_properties: self.scope.state.settings.default_properties().collect(),
+            managed: matches!(source.origin, Origin::Managed(_)),
+            source: rows,
+        };
+        let log = self.scope.warehouse.log(&source.location);
+        Ok(bayou_table::create(&log, create, self.scope.engine()).await?)
+    }
+
+    async fn store_files(
+        &self,
+        source: &Source,
+        files: &Files,
+        rows: Option<Rows>,
+    ) -> Result<Files> {
+        let (scope, create) = (self.scope, self.create);
+        let format = FileFormat::new(files.format, &self.options, scope)?;
+        let folder = Folder::list(&source.location).await?;
+        if rows.is_some() && (folder.has_delta_log || !folder.files.is_empty()) {
+            let message =
+                format!("{} holds files. AS SELECT needs an empty folder.", source.location);
+            return Err(Error::invalid("PATH_ALREADY_EXISTS", message));
+        }
+        let columns = rows.as_ref().map_or_else(|| create.columns.clone(), columns_of);
+        if columns.is_empty() && folder.files.is_empty() && self.location.is_some() {
+            source.check_exists()?;
+        }
+        let (schema, partition_columns) =
+            layout(&folder, &format, &columns, &create.partitioned_by, scope).await?;
+        let files = Files {
+            format: files.format,
+            options: self.options.clone(),
+            schema: Some(schema::to_json(&schema)),
+            partition_columns: partition_columns.clone(),
+            notes: Notes::new(create.comment.as_ref(), &create.properties),
+        };
+        if let Some(source) = rows {
+            let (mode, matching) = (InsertMode::Append, Matching::ByName);
+            let insert = Insert { mode, matching, partition: Vec::new(), source };
+            let table =
+                FolderTable { folder, schema, partition_columns, format: format.into_format() };
+            table.insert(&create.name.to_string(), insert, scope.engine()).await?;
+        }
+        Ok(files)
+    }
+}
+
+fn columns_of(rows: &Rows) -> Vec<Field> {
+    let columns = rows.names.iter().zip(rows.plan.schema().fields());
+    columns.map(|(name, field)| Field::new(name, field.data_type().clone(), true)).collect()
+}
+
+/// Takes an empty folder for a new managed table. Files that were there before must not become
+/// its rows, nor be deleted with it.
+async fn claim(folder: &Location) -> Result<()> {
+    let occupied = |kind, cause| {
+        let message = format!("{folder} {cause}. Delete the folder, or choose another name.");
+        Err(Error::new(kind, OCCUPIED, message))
+    };
+    let marker = folder.child(CLAIM);
+    match folder.store().put_opts(marker.root(), PutPayload::new(), PutMode::Create.into()).await {
+        Err(object_store::Error::AlreadyExists { .. }) => {
+            return occupied(
+                ErrorKind::Conflict,
+                "is held by a CREATE that is running or was killed",
+            );
+        }
+        outcome => outcome?,
+    };
+    if folder.list().await?.iter().all(|file| file.location == *marker.root()) {
+        return Ok(());
+    }
+    release(folder).await?;
+    occupied(ErrorKind::Invalid, "holds files, which a table with LOCATION could take over")
+}
+
+async fn release(folder: &Location) -> Result<()> {
+    match folder.store().delete(folder.child(CLAIM).root()).await {
+        Err(object_store::Error::NotFound { .. }) => Ok(()),
+        outcome => Ok(outcome?),
+    }
+}

@@ -1,0 +1,204 @@
+//! DESCRIBE, SHOW COLUMNS and SHOW TBLPROPERTIES.
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Field, Schema};
+use bayou_log::schema::METADATA_KEY;
+use bayou_spark::plan::{Query, same_name};
+use bayou_spark::{Name, types};
+use itertools::Itertools;
+
+use crate::catalog::{Notes, Storage};
+use crate::lookup::Object;
+use crate::rows::text_rows;
+use crate::scope::{Scope, result_schema};
+use crate::source::{Origin, Source};
+use crate::view::View;
+use crate::{Error, Result};
+
+const COLUMNS: [&str; 3] = ["col_name", "data_type", "comment"];
+
+#[derive(Clone)]
+struct Column {
+    name: String,
+    data_type: String,
+    /// With the lengths of CHAR and VARCHAR.
+    declared_type: String,
+    comment: Option<String>,
+}
+
+/// What there is to say of a table or a view, wherever that is kept.
+pub struct Description {
+    name: Name,
+    columns: Vec<Column>,
+    pub partition_columns: Vec<String>,
+    notes: Notes,
+    /// The rows under "Detailed Table Information". A temporary view has none.
+    details: Vec<(&'static str, String)>,
+}
+
+impl Description {
+    async fn of(scope: &Scope<'_>, name: &Name) -> Result<Self> {
+        match scope.object(name).await? {
+            Object::Table(source) => Self::of_table(scope, &source).await,
+            Object::View(view) => Ok(Self::of_view(view)),
+        }
+    }
+
+    pub async fn of_table(scope: &Scope<'_>, source: &Source) -> Result<Self> {
+        let (mut columns, partition_columns, notes) = match &source.storage {
+            Storage::Delta => of_delta(scope, source).await?,
+            Storage::Files(files) => {
+                let table = source.folder(files, &[], scope).await?;
+                (columns_of(&table.schema), table.partition_columns, files.notes.clone())
+            }
+        };
+        if source.storage != Storage::Delta {
+            columns
+                .iter_mut()
+                .for_each(|column| column.data_type.clone_from(&column.declared_type));
+        }
+        let details = match source.origin {
+            Origin::Temporary => Vec::new(),
+            _ => table_details(source, &notes),
+        };
+        Ok(Self { name: source.name.clone(), columns, partition_columns, notes, details })
+    }
+
+    fn of_view(view: View) -> Self {
+        let is_temporary = view.is_temporary();
+        let View { name, entry, .. } = view;
+        let mut details = Vec::new();
+        if !is_temporary {
+            details = name_details(&name);
+            details.push(("Type", "VIEW".into()));
+            details.extend(note_details(&entry.notes));
+            details.push(("View Text", entry.text));
+        }
+        let columns = entry.columns.into_iter().map(|column| Column {
+            name: column.name,
+            declared_type: column.data_type.clone(),
+            data_type: column.data_type,
+            comment: column.comment,
+        });
+        let (columns, notes) = (columns.collect(), entry.notes);
+        Self { name, columns, partition_columns: Vec::new(), notes, details }
+    }
+}
+
+async fn of_delta(scope: &Scope<'_>, source: &Source) -> Result<(Vec<Column>, Vec<String>, Notes)> {
+    let snapshot = source.delta(scope).await?.snapshot;
+    let (metadata, protocol) = (snapshot.metadata(), snapshot.protocol());
+    let mut properties = metadata.configuration.clone();
+    properties.insert("delta.minReaderVersion".into(), protocol.min_reader_version.to_string());
+    properties.insert("delta.minWriterVersion".into(), protocol.min_writer_version.to_string());
+    for feature in protocol.writer_features.iter().flatten() {
+        properties.insert(format!("delta.feature.{feature}"), "supported".into());
+    }
+    let notes = Notes { comment: metadata.description.clone(), properties };
+    Ok((columns_of(snapshot.schema()), metadata.partition_columns.clone(), notes))
+}
+
+fn columns_of(schema: &Schema) -> Vec<Column> {
+    let column = |field: &Field| {
+        let json = field.metadata().get(METADATA_KEY).and_then(|json| json.parse().ok());
+        let json: serde_json::Value = json.unwrap_or_default();
+        let note = |key| Some(json.get(key)?.as_str()?.to_owned());
+        let data_type = types::name(field.data_type());
+        let declared_type = note("__CHAR_VARCHAR_TYPE_STRING").unwrap_or_else(|| data_type.clone());
+        Column { name: field.name().clone(), data_type, declared_type, comment: note("comment") }
+    };
+    schema.fields().iter().map(|field| column(field)).collect()
+}
+
+fn table_details(source: &Source, notes: &Notes) -> Vec<(&'static str, String)> {
+    let mut details = match source.storage {
+        Storage::Files(_) if source.key().is_some() => name_details(&source.name),
+        _ => vec![("Name", source.name.to_string())],
+    };
+    let is_managed = matches!(source.origin, Origin::Managed(_));
+    details.push(("Type", if is_managed { "MANAGED" } else { "EXTERNAL" }.into()));
+    details.push(("Location", source.location.to_string()));
+    details.push(("Provider", source.storage.format_name().into()));
+    details.extend(note_details(notes));
+    if let Storage::Files(files) = &source.storage
+        && !files.options.is_empty()
+    {
+        details.push(("Storage Properties", listed(files.options.iter().map(|(k, v)| (k, v)))));
+    }
+    details
+}
+
+fn name_details(name: &Name) -> Vec<(&'static str, String)> {
+    ["Catalog", "Database", "Table"].into_iter().zip(name.0.iter().cloned()).collect()
+}
+
+fn note_details(notes: &Notes) -> impl Iterator<Item = (&'static str, String)> + use<> {
+    let properties = (!notes.properties.is_empty()).then(|| listed(notes.properties.iter()));
+    let comment = notes.comment.clone().map(|comment| ("Comment", comment));
+    comment.into_iter().chain(properties.map(|properties| ("Table Properties", properties)))
+}
+
+fn listed<'a>(pairs: impl Iterator<Item = (&'a String, &'a String)>) -> String {
+    format!("[{}]", pairs.map(|(key, value)| format!("{key}={value}")).join(","))
+}
+
+fn row(column: &Column) -> [Option<String>; 3] {
+    [Some(column.name.clone()), Some(column.data_type.clone()), column.comment.clone()]
+}
+
+pub async fn table(scope: &Scope<'_>, name: &Name, extended: bool) -> Result<RecordBatch> {
+    let Description { columns, partition_columns, details, .. } =
+        Description::of(scope, name).await?;
+    let texts = |cells: [&str; 3]| cells.map(|cell| Some(cell.to_owned()));
+    let mut rows: Vec<_> = columns.iter().map(row).collect();
+    if !partition_columns.is_empty() {
+        rows.push(texts(["# Partition Information", "", ""]));
+        rows.push(texts(["# col_name", "data_type", "comment"]));
+        let find = |name: &String| columns.iter().find(|column| same_name(&column.name, name));
+        rows.extend(partition_columns.iter().filter_map(find).map(row));
+    }
+    if extended && !details.is_empty() {
+        rows.extend([texts(["", "", ""]), texts(["# Detailed Table Information", "", ""])]);
+        rows.extend(details.iter().map(|(name, value)| texts([name, value, ""])));
+    }
+    text_rows(COLUMNS, rows)
+}
+
+pub async fn query(scope: &Scope<'_>, query: &Query) -> Result<RecordBatch> {
+    let schema = result_schema(&scope.resolve(query).await?);
+    text_rows(COLUMNS, columns_of(&schema).iter().map(row))
+}
+
+pub async fn column(scope: &Scope<'_>, table: &Name, column: &Name) -> Result<RecordBatch> {
+    let columns = Description::of(scope, table).await?.columns;
+    let is_named = |found: &&Column| column.0.len() == 1 && same_name(&found.name, column.last());
+    let Some(found) = columns.iter().find(is_named) else {
+        let names = columns.iter().map(|column| &column.name).join("`, `");
+        let message = format!("{} is not one of the columns `{names}`.", column.quoted());
+        return Err(Error::not_found("COLUMN_NOT_FOUND", message));
+    };
+    let comment = found.comment.as_deref().unwrap_or("NULL");
+    let rows =
+        [["col_name", column.last()], ["data_type", &found.declared_type], ["comment", comment]];
+    text_rows(["info_name", "info_value"], rows.map(|row| row.map(str::to_owned)))
+}
+
+pub async fn column_names(scope: &Scope<'_>, table: &Name) -> Result<RecordBatch> {
+    let columns = Description::of(scope, table).await?.columns;
+    text_rows(["col_name"], columns.into_iter().map(|column| [column.name]))
+}
+
+pub async fn properties(
+    scope: &Scope<'_>,
+    table: &Name,
+    key: Option<&String>,
+) -> Result<RecordBatch> {
+    let Description { name, mut notes, .. } = Description::of(scope, table).await?;
+    if let Some(key) = key {
+        // Spark answers with this sentence as the value, and scripts look for it.
+        let absent = || format!("Table {name} does not have property: {key}");
+        let value = notes.properties.remove(key).unwrap_or_else(absent);
+        notes.properties = [(key.clone(), value)].into();
+    }
+    text_rows(["key", "value"], notes.properties.into_iter().map(|(key, value)| [key, value]))
+}

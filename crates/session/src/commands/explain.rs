@@ -1,0 +1,76 @@
+//! EXPLAIN. The plans are DataFusion's, in the one column that Spark gives them.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use bayou_spark::plan::{Command, CreateTable, ExplainMode, Query, Statement};
+use datafusion::physical_plan::display::DisplayableExecutionPlan;
+use datafusion::physical_plan::execute_stream;
+use futures::TryStreamExt;
+
+use super::refused;
+use crate::Result;
+use crate::rows::text_rows;
+use crate::scope::Scope;
+
+pub async fn explain(
+    scope: &Scope<'_>,
+    mode: ExplainMode,
+    statement: &Statement,
+) -> Result<RecordBatch> {
+    let text = match statement {
+        Statement::Query(query) => plans(scope, mode, query).await?,
+        Statement::Command(_) if mode == ExplainMode::Analyze => {
+            return Err(refused(
+                "EXPLAIN ANALYZE of a command",
+                "DESCRIBE HISTORY has its metrics",
+            ));
+        }
+        Statement::Command(command) => of_command(scope, mode, command).await?,
+    };
+    text_rows(["plan"], [[text]])
+}
+
+/// A command plans its work as it goes, so all that can be shown beforehand is what it reads.
+async fn of_command(scope: &Scope<'_>, mode: ExplainMode, command: &Command) -> Result<String> {
+    let (action, target, source) = match command {
+        Command::Insert(insert) => ("INSERT INTO", &insert.table, Some(&insert.source)),
+        Command::Merge(merge) => ("MERGE INTO", &merge.target.name, Some(&merge.source)),
+        Command::Update(update) => ("UPDATE", &update.target.name, None),
+        Command::Delete(delete) => ("DELETE FROM", &delete.target.name, None),
+        Command::CreateTable(CreateTable { name, query, .. }) => {
+            ("CREATE TABLE", name, query.as_ref())
+        }
+        _ => return Err(refused("EXPLAIN of this statement", "Explain a query or a write")),
+    };
+    if !matches!(command, Command::CreateTable(_)) {
+        scope.table(target, action).await?;
+    }
+    let source = match source {
+        Some(query) => plans(scope, mode, query).await?,
+        None => "== Physical Plan ==\n".to_owned(),
+    };
+    Ok(source.replacen(
+        "== Physical Plan ==\n",
+        &format!("== Physical Plan ==\nExecute {action} {target}\n"),
+        1,
+    ))
+}
+
+async fn plans(scope: &Scope<'_>, mode: ExplainMode, query: &Query) -> Result<String> {
+    let (engine, logical) = (&scope.session.engine, scope.resolve(query).await?.plan);
+    let physical = engine.create_physical_plan(&logical).await?;
+    let mut text = String::new();
+    if mode == ExplainMode::Extended {
+        text += &format!("== Analyzed Logical Plan ==\n{logical}\n\n");
+        text += &format!("== Optimized Logical Plan ==\n{}\n\n", engine.optimize(&logical)?);
+    }
+    let shown = if mode == ExplainMode::Analyze {
+        let mut batches = execute_stream(Arc::clone(&physical), engine.task_ctx())?;
+        while batches.try_next().await?.is_some() {}
+        DisplayableExecutionPlan::with_metrics(physical.as_ref())
+    } else {
+        DisplayableExecutionPlan::new(physical.as_ref())
+    };
+    Ok(format!("{text}== Physical Plan ==\n{}", shown.indent(mode == ExplainMode::Formatted)))
+}

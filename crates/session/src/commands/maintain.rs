@@ -1,0 +1,106 @@
+//! Delta's own statements: DESCRIBE HISTORY and DETAIL, OPTIMIZE, VACUUM and CONVERT TO DELTA.
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::Field;
+use bayou_log::schema;
+use bayou_spark::Name;
+use bayou_spark::plan::{Expr, same_name};
+use bayou_table::{Convert, Table};
+
+use crate::catalog::{Contents, Entry, Files, Storage};
+use crate::dialect::clause;
+use crate::formats::FileKind;
+use crate::scope::Scope;
+use crate::{Error, Result};
+
+const DELTA_ONLY: &str = "DELTA_ONLY_OPERATION";
+
+async fn delta(scope: &Scope<'_>, name: &Name, operation: &str) -> Result<Table> {
+    scope.table(name, operation).await?.require_delta(DELTA_ONLY, operation, scope).await
+}
+
+pub async fn history(scope: &Scope<'_>, name: &Name, limit: Option<usize>) -> Result<RecordBatch> {
+    Ok(bayou_table::history(&delta(scope, name, "DESCRIBE HISTORY").await?.log, limit).await?)
+}
+
+pub async fn detail(scope: &Scope<'_>, name: &Name) -> Result<RecordBatch> {
+    let operation = "DESCRIBE DETAIL";
+    let source = scope.table(name, operation).await?;
+    let table = source.require_delta(DELTA_ONLY, operation, scope).await?;
+    Ok(bayou_table::detail(&table, source.key().map(|_| source.name.to_string())).await?)
+}
+
+pub async fn optimize(
+    scope: &Scope<'_>,
+    name: &Name,
+    condition: Option<&Expr>,
+    zorder_by: &[Name],
+) -> Result<RecordBatch> {
+    let (table, condition) = (delta(scope, name, "OPTIMIZE").await?, condition.map(clause));
+    let columns: Vec<_> = zorder_by.iter().map(|column| column.0.clone()).collect();
+    Ok(bayou_table::optimize(&table, condition.as_ref(), &columns, scope.engine()).await?)
+}
+
+pub async fn vacuum(
+    scope: &Scope<'_>,
+    name: &Name,
+    retain_hours: Option<f64>,
+    dry_run: bool,
+) -> Result<RecordBatch> {
+    let table = delta(scope, name, "VACUUM").await?;
+    Ok(bayou_table::vacuum(&table, retain_hours, dry_run, scope.engine()).await?)
+}
+
+pub async fn convert(
+    scope: &Scope<'_>,
+    name: &Name,
+    statistics: bool,
+    partitioned_by: &[Field],
+) -> Result<()> {
+    let source = scope.table(name, "CONVERT TO DELTA").await?;
+    let mut convert =
+        Convert { statistics, partitioned_by: partitioned_by.to_vec(), ..Convert::default() };
+    match &source.storage {
+        Storage::Files(files) if files.format == FileKind::Parquet => declare(&mut convert, files)?,
+        Storage::Files(files) => {
+            let message = format!(
+                "{} is a {} table. Only Parquet converts.",
+                name.quoted(),
+                files.format.name()
+            );
+            return Err(Error::invalid("DELTA_CONVERT_NON_PARQUET_TABLE", message));
+        }
+        Storage::Delta if source.key().is_some() => return Ok(()),
+        // Delta also takes ``delta.`path` `` for a folder that is not yet a Delta table.
+        Storage::Delta => {}
+    }
+    bayou_table::convert(&scope.warehouse.log(&source.location), convert, scope.engine()).await?;
+    let Some(key) = source.key() else { return Ok(()) };
+    let mark = |catalog: &mut Contents| {
+        if let Some(Entry::Table(table)) = catalog.entries_mut(key)?.get_mut(&key.name) {
+            table.storage = Storage::Delta;
+        }
+        Ok(())
+    };
+    scope.warehouse.catalog.change(mark).await
+}
+
+/// Adds what the catalog knows of the table.
+fn declare(convert: &mut Convert, files: &Files) -> Result<()> {
+    let Some(json) = &files.schema else { return Ok(()) };
+    convert.columns = schema::from_json(json)?.fields.iter().map(|f| f.as_ref().clone()).collect();
+    (convert.comment, convert.properties) =
+        (files.notes.comment.clone(), files.notes.properties.clone());
+    let is_partition = |field: &&Field| files.partition_columns.contains(field.name());
+    let known: Vec<_> = convert.columns.iter().filter(is_partition).cloned().collect();
+    let given = &convert.partitioned_by;
+    let agree =
+        |(a, b): (&Field, &Field)| same_name(a.name(), b.name()) && a.data_type() == b.data_type();
+    if !given.is_empty() && (given.len() != known.len() || !given.iter().zip(&known).all(agree)) {
+        let message =
+            "PARTITIONED BY differs from what the catalog has for the table. Leave it out.";
+        return Err(Error::invalid("DELTA_UNEXPECTED_PARTITION_SCHEMA_FROM_USER", message));
+    }
+    convert.partitioned_by = known;
+    Ok(())
+}

@@ -1,0 +1,108 @@
+//! Every statement that is not a query, with a file for each topic.
+
+mod alter;
+mod create;
+mod databases;
+mod describe;
+mod drop;
+mod explain;
+mod maintain;
+mod settings;
+mod show;
+mod views;
+mod write;
+
+use arrow::array::RecordBatch;
+use bayou_spark::plan::Command;
+
+use crate::scope::Scope;
+use crate::{Error, Result, rows};
+
+pub(crate) async fn run(scope: &Scope<'_>, command: &Command) -> Result<RecordBatch> {
+    use Command as C;
+    let done = |()| rows::nothing();
+    match command {
+        C::CreateDatabase(create) => databases::create(scope, create).await.map(done),
+        C::DropDatabase { name, if_exists, cascade } => {
+            databases::drop(scope, name, *if_exists, *cascade).await.map(done)
+        }
+        C::UseDatabase { name } => databases::make_current(scope, name).await.map(done),
+        C::ShowDatabases { catalog, pattern } => {
+            show::databases(scope, catalog.as_ref(), pattern.as_deref()).await
+        }
+        C::ShowCurrentDatabase => databases::current(scope),
+        C::DescribeDatabase { name, extended } => databases::describe(scope, name, *extended).await,
+
+        C::ShowTables { database, pattern } => {
+            show::tables(scope, database.as_ref(), pattern.as_deref(), false).await
+        }
+        C::ShowViews { database, pattern } => {
+            show::tables(scope, database.as_ref(), pattern.as_deref(), true).await
+        }
+        C::ShowPartitions { table, partition } => show::partitions(scope, table, partition).await,
+        C::ShowCreateTable { .. } => Err(refused("SHOW CREATE TABLE", "Use DESCRIBE EXTENDED")),
+        C::ShowColumns { table } => describe::column_names(scope, table).await,
+        C::ShowProperties { table, key } => describe::properties(scope, table, key.as_ref()).await,
+        C::DescribeTable { table, column: Some(column), .. } => {
+            describe::column(scope, table, column).await
+        }
+        C::DescribeTable { table, extended, .. } => describe::table(scope, table, *extended).await,
+        C::DescribeQuery { query } => describe::query(scope, query).await,
+        C::DescribeHistory { table, limit } => maintain::history(scope, table, *limit).await,
+        C::DescribeDetail { table } => maintain::detail(scope, table).await,
+
+        C::CreateTable(create) => create::table(scope, create).await.map(done),
+        C::CreateView(create) => views::create(scope, create).await.map(done),
+        C::CreateViewUsing(create) => views::create_using(scope, create).await.map(done),
+        C::DropTable { name, if_exists, .. } => {
+            drop::table(scope, name, *if_exists).await.map(done)
+        }
+        C::DropView { name, if_exists } => drop::view(scope, name, *if_exists).await.map(done),
+        // Every statement looks for new commits and files, so there is nothing to refresh.
+        C::RefreshTable { table } => scope.object(table).await.map(|_| rows::nothing()),
+        C::CommentOnTable { table, comment } => {
+            alter::comment(scope, table, comment.as_ref()).await.map(done)
+        }
+        C::Alter { name, view, change } => alter::alter(scope, name, *view, change).await.map(done),
+
+        C::Set { key, value } => settings::set(scope, key, value),
+        C::SetTimeZone { zone } => settings::set_time_zone(scope, zone.as_ref()),
+        C::ShowSettings { key } => settings::show(scope, key.as_ref()),
+        C::Reset { key } => Ok(settings::reset(scope, key.as_deref())),
+        C::Explain { mode, statement } => explain::explain(scope, *mode, statement).await,
+
+        C::Insert(insert) => write::insert(scope, insert).await.map(done),
+        C::Truncate { table, partition } => {
+            write::truncate(scope, table, partition).await.map(done)
+        }
+        C::Update(update) => write::update(scope, update).await,
+        C::Delete(delete) => write::delete(scope, delete).await,
+        C::Merge(merge) => write::merge(scope, merge).await,
+
+        C::Optimize { table, condition, zorder_by } => {
+            maintain::optimize(scope, table, condition.as_ref(), zorder_by).await
+        }
+        C::Vacuum { table, retain_hours, dry_run } => {
+            maintain::vacuum(scope, table, *retain_hours, *dry_run).await
+        }
+        C::ConvertToDelta { table, statistics, partitioned_by } => {
+            maintain::convert(scope, table, *statistics, partitioned_by).await.map(done)
+        }
+    }
+}
+
+/// Whether running `command` again, after it failed with `error`, is what the user asked for.
+pub(crate) fn may_rerun(command: &Command, error: &Error) -> bool {
+    use Command as C;
+    match command {
+        C::Update(_) | C::Delete(_) | C::Merge(_) | C::Optimize { .. } => {
+            bayou_log::Error::from(error.clone()).is_file_conflict()
+        }
+        C::CreateTable(create) => create::may_rerun(create, error),
+        _ => false,
+    }
+}
+
+fn refused(what: &str, way_out: &str) -> Error {
+    Error::unsupported("UNSUPPORTED_FEATURE", format!("{what} is not supported. {way_out}."))
+}

@@ -1,0 +1,117 @@
+//! SHOW DATABASES, TABLES, VIEWS and PARTITIONS.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray};
+use arrow::compute::concat_batches;
+use bayou_log::partition;
+use bayou_spark::Name;
+use bayou_spark::plan::{Call, Expr, Node, PartitionSpec, Query, Read, SortKey, same_name};
+use futures::TryStreamExt;
+use itertools::Itertools;
+
+use super::describe::Description;
+use crate::catalog::{CATALOG_NAME, Entry, Storage};
+use crate::lookup::database_name;
+use crate::rows::text_rows;
+use crate::scope::Scope;
+use crate::{Error, Result};
+
+/// Spark's patterns for SHOW: `*` for any text, and `|` between alternatives.
+fn matcher(pattern: Option<&str>) -> impl Fn(&str) -> bool {
+    let alternatives = pattern.unwrap_or("*").trim().split('|').filter_map(|alternative| {
+        regex::Regex::new(&format!("(?i)^(?:{})$", alternative.replace('*', ".*"))).ok()
+    });
+    let alternatives: Vec<_> = alternatives.collect();
+    move |name| alternatives.iter().any(|alternative| alternative.is_match(name))
+}
+
+pub async fn databases(
+    scope: &Scope<'_>,
+    within: Option<&Name>,
+    pattern: Option<&str>,
+) -> Result<RecordBatch> {
+    let (catalog, matches) = (scope.catalog().await?, matcher(pattern));
+    let mut names: Vec<_> = catalog.databases.keys().filter(|name| matches(name)).collect();
+    if let Some(parent) = within.map(database_name).transpose()?.filter(|name| name != CATALOG_NAME)
+    {
+        catalog.database(&parent)?;
+        names.clear();
+    }
+    text_rows(["namespace"], names.into_iter().map(|name| [name.clone()]))
+}
+
+pub async fn tables(
+    scope: &Scope<'_>,
+    database: Option<&Name>,
+    pattern: Option<&str>,
+    only_views: bool,
+) -> Result<RecordBatch> {
+    let database = database.map_or_else(|| Ok(scope.state.database.clone()), database_name)?;
+    let entries = scope.catalog().await?.database(&database)?.entries.iter();
+    let listed = entries.filter(|(_, entry)| !only_views || matches!(entry, Entry::View(_)));
+    let listed = listed.map(|(name, _)| (database.as_str(), name.as_str(), false));
+    let temporary = scope.state.temporary_views.keys().map(|name| ("", name.as_str(), true));
+    let matches = matcher(pattern);
+    let (databases, names, is_temporary): (Vec<_>, Vec<_>, Vec<_>) =
+        listed.chain(temporary).filter(|(_, name, _)| matches(name)).collect();
+    Ok(RecordBatch::try_from_iter([
+        ("namespace", Arc::new(StringArray::from(databases)) as ArrayRef),
+        (if only_views { "viewName" } else { "tableName" }, Arc::new(StringArray::from(names))),
+        ("isTemporary", Arc::new(BooleanArray::from(is_temporary))),
+    ])?)
+}
+
+/// Delta gives a column for each partition column; Spark gives other tables' folder names.
+pub async fn partitions(
+    scope: &Scope<'_>,
+    name: &Name,
+    spec: &PartitionSpec,
+) -> Result<RecordBatch> {
+    let source = scope.table(name, "SHOW PARTITIONS").await?;
+    let columns = Description::of_table(scope, &source).await?.partition_columns;
+    if columns.is_empty() {
+        let message = format!("{} is not partitioned.", source.name.quoted());
+        return Err(Error::invalid(
+            "INVALID_PARTITION_OPERATION.PARTITION_SCHEMA_IS_EMPTY",
+            message,
+        ));
+    }
+    if let Some((odd, _)) =
+        spec.iter().find(|(given, _)| !columns.iter().any(|c| same_name(c, given)))
+    {
+        let message =
+            format!("`{odd}` is not a partition column. They are {}.", columns.join(", "));
+        return Err(Error::invalid("PARTITIONS_NOT_FOUND", message));
+    }
+    let rows = scope.session.query(&distinct_values(name, &columns, spec)).await?;
+    let schema = Arc::clone(rows.schema());
+    let values = concat_batches(&schema, &rows.try_collect::<Vec<_>>().await?)?;
+    if source.storage == Storage::Delta {
+        return Ok(values);
+    }
+    let folders = |row| {
+        let folders = columns.iter().zip(values.columns()).map(|(name, column)| {
+            Ok(partition::folder(name, partition::format(column, row)?.as_deref()))
+        });
+        Ok([folders.collect::<Result<Vec<_>>>()?.join("/")])
+    };
+    let rows: Vec<_> = (0..values.num_rows()).map(folders).collect::<Result<_>>()?;
+    text_rows(["partition"], rows.into_iter().sorted())
+}
+
+fn distinct_values(table: &Name, columns: &[String], spec: &PartitionSpec) -> Query {
+    let column = |name: &String| Expr::Column { name: Name::simple(name), plan_id: None };
+    let mut node = Node::Read(Read { name: table.clone(), ..Read::default() });
+    for (name, value) in spec.iter().filter_map(|(name, value)| Some((name, value.clone()?))) {
+        let equal = Call { name: "<=>".into(), args: vec![column(name), value], ..Call::default() };
+        node = Node::Filter { input: Arc::new(node.into()), condition: Expr::Call(equal.into()) };
+    }
+    let items: Vec<_> = columns.iter().map(column).collect();
+    let keys =
+        items.iter().map(|item| SortKey { expr: item.clone(), ascending: true, nulls_first: true });
+    let keys = keys.collect();
+    let projected = Node::Project { input: Arc::new(node.into()), items };
+    let distinct = Node::Distinct(Arc::new(projected.into()));
+    Node::Sort { input: Arc::new(distinct.into()), keys }.into()
+}

@@ -1,0 +1,127 @@
+//! CREATE VIEW, temporary or not.
+
+use std::sync::Arc;
+
+use bayou_log::schema;
+use bayou_spark::Name;
+use bayou_spark::plan::{CreateMode, CreateView, CreateViewUsing};
+
+use super::create::{already_exists, split_location};
+use crate::catalog::{Contents, Entry, Key, Notes, Storage, ViewColumn, ViewEntry, checked_name};
+use crate::formats::{FileFormat, Options};
+use crate::lookup::Object;
+use crate::scope::{Scope, result_schema};
+use crate::source::{Origin, Source, check_distinct, layout};
+use crate::view::{View, type_text};
+use crate::{Error, Result};
+
+pub async fn create(scope: &Scope<'_>, create: &CreateView) -> Result<()> {
+    let key = scope.key(&create.name)?;
+    let name = if create.temporary { temporary_name(&create.name)? } else { key.full_name() };
+    let entry = ViewEntry {
+        text: create.text.clone(),
+        database: scope.state.database.clone(),
+        columns: columns(scope, create).await?,
+        notes: Notes::new(create.comment.as_ref(), &create.properties),
+    };
+    let used = scope.views_used.lock().await.clone();
+    if create.mode == CreateMode::OrReplace && used.contains(&name) {
+        let message = format!("The view {} would be defined by itself.", name.quoted());
+        return Err(Error::invalid("RECURSIVE_VIEW", message));
+    }
+    let temporary = used.iter().filter(|view| view.0.len() == 1);
+    let temporary_views: Vec<_> = temporary.map(|view| view.last().to_owned()).collect();
+    if create.temporary {
+        let query = Arc::new(create.query.clone());
+        let view = View { name: name.clone(), query, entry, temporary_views };
+        return keep(scope, &name, Object::View(view), create.mode == CreateMode::OrReplace);
+    }
+    if let Some(view) = temporary_views.first() {
+        let message =
+            format!("{key} would outlive `{view}`, which it uses. Make it TEMPORARY too.");
+        return Err(Error::invalid("INVALID_TEMP_OBJ_REFERENCE", message));
+    }
+    checked_name(&key.name)?;
+    scope.warehouse.catalog.change(|catalog| enter(catalog, &key, &entry, create.mode)).await
+}
+
+fn enter(catalog: &mut Contents, key: &Key, view: &ViewEntry, mode: CreateMode) -> Result<()> {
+    match (catalog.entry(key), mode) {
+        (Some(_), CreateMode::IfNotExists) => return Ok(()),
+        (Some(_), CreateMode::Create) => return Err(already_exists(key)),
+        (Some(Entry::Table(_)), _) => {
+            let message = format!("{key} is a table. Drop it to use its name for a view.");
+            return Err(Error::invalid("EXPECT_VIEW_NOT_TABLE.NO_ALTERNATIVE", message));
+        }
+        _ => {}
+    }
+    catalog.entries_mut(key)?.insert(key.name.clone(), Entry::View(view.clone()));
+    Ok(())
+}
+
+async fn columns(scope: &Scope<'_>, create: &CreateView) -> Result<Vec<ViewColumn>> {
+    let schema = result_schema(&scope.resolve(&create.query).await?);
+    let (named, found) = (create.columns.len(), schema.fields().len());
+    if named != 0 && named != found {
+        let class = match named > found {
+            true => "CREATE_VIEW_COLUMN_ARITY_MISMATCH.NOT_ENOUGH_DATA_COLUMNS",
+            false => "CREATE_VIEW_COLUMN_ARITY_MISMATCH.TOO_MANY_DATA_COLUMNS",
+        };
+        let message = format!("The view names {named} columns, and its query has {found}.");
+        return Err(Error::invalid(class, message));
+    }
+    let columns = schema.fields().iter().enumerate().map(|(position, field)| {
+        let source = field.name().clone();
+        let (name, comment) =
+            create.columns.get(position).cloned().unwrap_or((source.clone(), None));
+        ViewColumn { name, source, data_type: type_text(field.data_type()), comment }
+    });
+    let columns: Vec<_> = columns.collect();
+    check_distinct(columns.iter().map(|column| &column.name))?;
+    Ok(columns)
+}
+
+/// `CREATE TEMPORARY VIEW .. USING`. Its columns are settled now, and its files on each use.
+pub async fn create_using(scope: &Scope<'_>, create: &CreateViewUsing) -> Result<()> {
+    let name = temporary_name(&create.name)?;
+    let (Some(location), options) = split_location(None, &create.options)? else {
+        let message = "The view has no files. Add OPTIONS (path '...').";
+        return Err(Error::invalid("UNABLE_TO_INFER_SCHEMA", message));
+    };
+    let storage = Storage::of_format(&create.format)?;
+    let mut source = Source { name: name.clone(), origin: Origin::Temporary, location, storage };
+    if let Storage::Files(mut files) = source.storage.clone() {
+        let format = FileFormat::new(files.format, &options, scope)?;
+        let (schema, partitions) =
+            layout(&source.list().await?, &format, &create.columns, &[], scope).await?;
+        files.schema = Some(schema::to_json(&schema));
+        (files.options, files.partition_columns) = (options, partitions);
+        source.storage = Storage::Files(files);
+    } else if create.columns.is_empty() {
+        Options::new("delta", &options).refuse_the_rest()?;
+        source.delta(scope).await?;
+    } else {
+        let message = "A Delta table's log has its columns. Leave them out.";
+        return Err(Error::invalid("DELTA_UNSUPPORTED_SCHEMA_DURING_READ", message));
+    }
+    keep(scope, &name, Object::Table(source), create.replace)
+}
+
+fn temporary_name(name: &Name) -> Result<Name> {
+    if let [only] = name.0.as_slice() {
+        return Ok(Name::simple(only.to_lowercase()));
+    }
+    let message = format!("A temporary view is in no database. Shorten {}.", name.quoted());
+    Err(Error::invalid("TEMP_VIEW_NAME_TOO_MANY_NAME_PARTS", message))
+}
+
+fn keep(scope: &Scope, name: &Name, view: Object, replace: bool) -> Result<()> {
+    scope.session.update(|state| {
+        if !replace && state.temporary_views.contains_key(name.last()) {
+            let message = format!("The temporary view {} exists. Add OR REPLACE.", name.quoted());
+            return Err(Error::invalid("TEMP_TABLE_OR_VIEW_ALREADY_EXISTS", message));
+        }
+        state.temporary_views.insert(name.last().to_owned(), view);
+        Ok(())
+    })
+}

@@ -1,0 +1,159 @@
+//! INSERT, TRUNCATE, UPDATE, DELETE and MERGE: from their syntax to `bayou-table`'s commands.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use bayou_spark::Name;
+use bayou_spark::plan::{self, InsertColumns, PartitionSpec, Target, same_name};
+use bayou_table::folder::FolderTable;
+use bayou_table::{
+    Assignment, Clause, Engine, Insert, InsertMode, Matching, Merge, MergeAction, MergeClause,
+    Rows, Table,
+};
+use datafusion::common::DFSchema;
+use datafusion::logical_expr::{EmptyRelation, LogicalPlan};
+
+use crate::catalog::{Files, Storage};
+use crate::dialect::clause;
+use crate::formats::Options;
+use crate::scope::Scope;
+use crate::source::{Origin, Source};
+use crate::{Error, Result};
+
+pub async fn insert(scope: &Scope<'_>, syntax: &plan::Insert) -> Result<()> {
+    let target = scope.table(&syntax.table, "INSERT").await?;
+    let insert = Insert {
+        mode: match &syntax.mode {
+            plan::InsertMode::Append => InsertMode::Append,
+            plan::InsertMode::Overwrite => InsertMode::Overwrite,
+            plan::InsertMode::ReplaceWhere(condition) => {
+                InsertMode::ReplaceWhere(clause(condition))
+            }
+        },
+        matching: match &syntax.columns {
+            InsertColumns::ByPosition => Matching::ByPosition,
+            InsertColumns::ByName => Matching::ByName,
+            InsertColumns::Listed(names) => Matching::Listed(names.clone()),
+        },
+        partition: partition(&syntax.partition),
+        source: scope.rows(&syntax.source).await?,
+    };
+    if let Storage::Files(files) = &target.storage {
+        let table = writable(scope, &target, files, &syntax.options).await?;
+        return Ok(table.insert(&target.name.to_string(), insert, scope.engine()).await?);
+    }
+    Options::new("delta", &syntax.options).refuse_the_rest()?;
+    Ok(bayou_table::insert(&target.delta(scope).await?, insert, scope.engine()).await?)
+}
+
+async fn writable(
+    scope: &Scope<'_>,
+    target: &Source,
+    files: &Files,
+    options: &[(String, String)],
+) -> Result<FolderTable> {
+    let (table, location) = (target.folder(files, options, scope).await?, &target.location);
+    let is_inside = |path: &object_store::path::Path| {
+        path.prefix_matches(location.root()) && path != location.root()
+    };
+    let problem = if table.folder.has_delta_log {
+        format!("holds a Delta table. Write to it as delta.`{location}`")
+    } else if !table.folder.files.iter().all(|file| is_inside(&file.meta.location)) {
+        "is not a folder, so it cannot take new files".to_owned()
+    } else {
+        return Ok(table);
+    };
+    Err(Error::invalid("UNSUPPORTED_INSERT.NOT_ALLOWED", format!("{location} {problem}.")))
+}
+
+pub async fn truncate(scope: &Scope<'_>, name: &Name, spec: &PartitionSpec) -> Result<()> {
+    let (target, partition) = (scope.table(name, "TRUNCATE TABLE").await?, partition(spec));
+    let Storage::Files(files) = &target.storage else {
+        let table = target.delta(scope).await?;
+        return Ok(bayou_table::truncate(&table, &partition, scope.engine()).await?);
+    };
+    if !matches!(target.origin, Origin::Managed(_)) {
+        let message =
+            format!("{} is not managed, so TRUNCATE leaves its files alone.", name.quoted());
+        return Err(Error::invalid("UNSUPPORTED_FEATURE.TABLE_OPERATION", message));
+    }
+    let table = writable(scope, &target, files, &[]).await?;
+    let source = no_rows(&table, spec)?;
+    let insert =
+        Insert { mode: InsertMode::Overwrite, matching: Matching::ByPosition, partition, source };
+    let options = bayou_table::Options { dynamic_overwrite: false, ..scope.options.clone() };
+    let engine = Engine { options: &options, ..scope.engine() };
+    Ok(table.insert(&target.name.to_string(), insert, engine).await?)
+}
+
+/// No rows, in the columns that `spec` gives no value.
+fn no_rows(table: &FolderTable, spec: &PartitionSpec) -> Result<Rows> {
+    let is_given =
+        |name: &str| spec.iter().any(|(given, value)| value.is_some() && same_name(given, name));
+    let plain = bayou_log::schema::plain_schema(&table.schema);
+    let fields = plain.fields().iter().filter(|field| !is_given(field.name())).cloned();
+    let schema = Arc::new(DFSchema::from_unqualified_fields(fields.collect(), Default::default())?);
+    let names = schema.fields().iter().map(|field| field.name().clone()).collect();
+    let plan = LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: false, schema });
+    Ok(Rows { plan, names, qualifiers: Vec::new() })
+}
+
+pub async fn update(scope: &Scope<'_>, update: &plan::Update) -> Result<RecordBatch> {
+    let table = delta_target(scope, &update.target, "UPDATE").await?;
+    let (values, condition) =
+        (assignments(&update.assignments), update.condition.as_ref().map(clause));
+    Ok(bayou_table::update(&table, &values, condition.as_ref(), scope.engine()).await?)
+}
+
+pub async fn delete(scope: &Scope<'_>, delete: &plan::Delete) -> Result<RecordBatch> {
+    let table = delta_target(scope, &delete.target, "DELETE").await?;
+    let condition = delete.condition.as_ref().map(clause);
+    Ok(bayou_table::delete(&table, condition.as_ref(), scope.engine()).await?)
+}
+
+pub async fn merge(scope: &Scope<'_>, syntax: &plan::Merge) -> Result<RecordBatch> {
+    let table = delta_target(scope, &syntax.target, "MERGE").await?;
+    let clauses = |clauses: &[plan::MergeClause]| clauses.iter().map(merge_clause).collect();
+    let merge = Merge {
+        source: scope.rows(&syntax.source).await?,
+        condition: clause(&syntax.condition),
+        matched: clauses(&syntax.matched),
+        not_matched: clauses(&syntax.not_matched),
+        not_matched_by_source: clauses(&syntax.not_matched_by_source),
+        schema_evolution: syntax.schema_evolution,
+    };
+    Ok(bayou_table::merge(&table, merge, scope.engine()).await?)
+}
+
+async fn delta_target(scope: &Scope<'_>, target: &Target, operation: &str) -> Result<Table> {
+    let source = scope.table(&target.name, operation).await?;
+    let mut table =
+        source.require_delta("UNSUPPORTED_FEATURE.TABLE_OPERATION", operation, scope).await?;
+    if let Some(alias) = &target.alias {
+        table.qualifier = vec![alias.clone()];
+    }
+    Ok(table)
+}
+
+fn partition(spec: &PartitionSpec) -> Vec<(String, Option<Clause>)> {
+    spec.iter().map(|(name, value)| (name.clone(), value.as_ref().map(clause))).collect()
+}
+
+fn assignments(syntax: &[plan::Assignment]) -> Vec<Assignment> {
+    let one = |each: &plan::Assignment| Assignment {
+        column: each.column.0.clone(),
+        value: clause(&each.value),
+    };
+    syntax.iter().map(one).collect()
+}
+
+fn merge_clause(syntax: &plan::MergeClause) -> MergeClause {
+    let action = match &syntax.action {
+        plan::MergeAction::Delete => MergeAction::Delete,
+        plan::MergeAction::UpdateAll => MergeAction::UpdateAll,
+        plan::MergeAction::Update(values) => MergeAction::Update(assignments(values)),
+        plan::MergeAction::InsertAll => MergeAction::InsertAll,
+        plan::MergeAction::Insert(values) => MergeAction::Insert(assignments(values)),
+    };
+    MergeClause { condition: syntax.condition.as_ref().map(clause), action }
+}

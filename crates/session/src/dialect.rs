@@ -1,0 +1,54 @@
+//! Spark SQL, as the commands of `bayou-table` ask for it.
+
+use std::sync::Arc;
+
+use arrow::datatypes::Field;
+use async_trait::async_trait;
+use bayou_spark::plan::{self, Query};
+use bayou_spark::types;
+use bayou_table::{Binding, Clause, Dialect, Rows, StoreRules, Typed};
+use datafusion::logical_expr::Expr;
+
+use crate::scope::Scope;
+use crate::{Error, Result};
+
+pub(crate) fn clause(expr: &plan::Expr) -> Clause {
+    Clause { text: expr.to_string(), syntax: Arc::new(expr.clone()) }
+}
+
+impl Scope<'_> {
+    /// The rows of `query`, as a command takes them in.
+    pub async fn rows(&self, query: &Query) -> Result<Rows> {
+        let resolved = self.resolve(query).await?;
+        Ok(Rows { plan: resolved.plan, names: resolved.names, qualifiers: resolved.qualifiers })
+    }
+}
+
+#[async_trait]
+impl Dialect for Scope<'_> {
+    async fn resolve(&self, clause: &Clause, scope: &[Binding]) -> bayou_table::Result<Typed> {
+        let expr = clause.syntax.downcast_ref::<plan::Expr>().ok_or_else(|| {
+            Error::invalid("INTERNAL_ERROR", format!("{} is not Spark SQL.", clause.text))
+        })?;
+        let binding = |Binding { qualifier, name, column, data_type }| bayou_spark::Binding {
+            qualifier,
+            name,
+            column,
+            data_type,
+        };
+        let bindings: Vec<_> = scope.iter().cloned().map(binding).collect();
+        let typed = self.resolver().expr(expr, &bindings).await.map_err(Error::from)?;
+        Ok(Typed { expr: typed.expr, data_type: typed.data_type })
+    }
+
+    fn store(&self, value: Typed, column: &Field, rules: StoreRules) -> bayou_table::Result<Expr> {
+        let how = match rules {
+            StoreRules::Insert => types::Assignment::Insert,
+            StoreRules::Update => types::Assignment::Update,
+        };
+        let value = types::Typed::new(value.expr, value.data_type);
+        let stored = types::store(value, column, how, &self.language)
+            .and_then(|cast| types::check_length(cast, column, &self.language));
+        Ok(stored.map_err(Error::from)?.expr)
+    }
+}

@@ -1,0 +1,113 @@
+//! CSV files, with Spark's options.
+
+mod header;
+mod infer;
+mod read;
+mod records;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Schema, SchemaRef};
+use bayou_spark::types::Zone;
+
+use self::records::Syntax;
+use super::lines::Lines;
+use super::{Batches, FileKind, Options, Shared, TextFormat};
+use crate::Result;
+use crate::render::{CsvStyle, Leaves, Texts};
+
+#[derive(Clone, Debug)]
+pub(super) struct Csv {
+    shared: Shared,
+    syntax: Syntax,
+    style: CsvStyle,
+    header: bool,
+    infer_types: bool,
+    prefer_date: bool,
+    empty_value: String,
+    /// Other spellings of NaN and the infinities, each with the one that a cast reads.
+    special_floats: Vec<(String, &'static str)>,
+    // A user who gives one of the options below has looked at the file, so the check that would
+    // have suggested the option is skipped.
+    separator_given: bool,
+    skip_rows: Option<u64>,
+    enforce_schema: Option<bool>,
+}
+
+impl Csv {
+    pub fn take(zone: Zone, options: &mut Options) -> Result<Self> {
+        let shared = Shared::take(FileKind::Csv, zone, options)?;
+        let mut separator = |name| options.parsed(name, "one or more characters", separator_from);
+        let separator = separator("sep")?.or(separator("delimiter")?);
+        let trim_start = options.flag("ignoreLeadingWhiteSpace")?;
+        let trim_end = options.flag("ignoreTrailingWhiteSpace")?;
+        let empty_value = options.text("emptyValue");
+        let syntax = Syntax {
+            separator: separator.clone().unwrap_or_else(|| ",".into()),
+            quote: options.character("quote")?.unwrap_or(Some('"')),
+            escape: options.character("escape")?.unwrap_or(Some('\\')),
+            comment: options.character("comment")?.flatten(),
+            multi_line: shared.multi_line,
+            trim_start: trim_start.unwrap_or(false),
+            trim_end: trim_end.unwrap_or(false),
+        };
+        let style = CsvStyle {
+            separator: syntax.separator.clone(),
+            quote: syntax.quote,
+            escape: syntax.escape.or(syntax.quote).unwrap_or('"'),
+            comment: syntax.comment.unwrap_or('#'),
+            quote_all: options.flag("quoteAll")?.unwrap_or(false),
+            trim_start: trim_start.unwrap_or(true),
+            trim_end: trim_end.unwrap_or(true),
+            null: options.text("nullValue").unwrap_or_default(),
+            empty: empty_value
+                .clone()
+                .unwrap_or_else(|| syntax.quote.iter().cycle().take(2).collect()),
+            line_end: shared.line_end.into(),
+        };
+        let floats = [("nanValue", "NaN"), ("positiveInf", "Inf"), ("negativeInf", "-Inf")];
+        let floats = floats.into_iter().filter_map(|(name, it)| Some((options.text(name)?, it)));
+        Ok(Self {
+            special_floats: floats.collect(),
+            header: options.flag("header")?.unwrap_or(false),
+            infer_types: options.flag("inferSchema")?.unwrap_or(false),
+            prefer_date: options.flag("preferDate")?.unwrap_or(true),
+            empty_value: empty_value.unwrap_or_default(),
+            separator_given: separator.is_some(),
+            skip_rows: options.parsed("skipRows", "a number of lines", |n| n.parse().ok())?,
+            enforce_schema: options.flag("enforceSchema")?,
+            shared,
+            syntax,
+            style,
+        })
+    }
+}
+
+/// Spark also takes the two characters `\t` for a tab.
+fn separator_from(text: &str) -> Option<String> {
+    let separator = text.replace("\\t", "\t").replace("\\\\", "\\");
+    (!separator.is_empty() && !separator.contains(['\n', '\r'])).then_some(separator)
+}
+
+impl TextFormat for Csv {
+    fn shared(&self) -> &Shared {
+        &self.shared
+    }
+
+    fn infer(&self, files: &mut dyn Iterator<Item = Result<Lines>>) -> Result<Schema> {
+        infer::schema(self, files)
+    }
+
+    fn read(&self, lines: Lines, schema: &Schema, wanted: SchemaRef) -> Result<Batches> {
+        let mut reader = read::Reader::new(self.clone(), lines, schema, wanted)?;
+        Ok(Box::new(std::iter::from_fn(move || reader.next_batch().transpose())))
+    }
+
+    fn header(&self, schema: &Schema) -> String {
+        if self.header { self.style.header(schema) } else { String::new() }
+    }
+
+    fn write(&self, batch: &RecordBatch) -> Result<String> {
+        let leaves = Leaves::new(self.shared.times.for_writing()?);
+        Ok(self.style.lines(&Texts::of_rows(batch, &leaves)?))
+    }
+}

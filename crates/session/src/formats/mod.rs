@@ -1,0 +1,173 @@
+//! The formats of tables that are only files, and their options.
+//!
+//! Parquet is `bayou-table`'s. CSV and JSON are here because their values are Spark's text. Each
+//! is a [`TextFormat`], which works on lines and knows nothing of stores, gzip or async; `text`
+//! adds those.
+
+pub(crate) mod base64;
+mod csv;
+mod faults;
+mod json;
+mod lines;
+mod options;
+mod text;
+mod times;
+mod values;
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use bayou_spark::types::{self, Zone};
+use bayou_table::folder::Folder;
+use bayou_table::{Codec, Format, Parquet};
+use serde::{Deserialize, Serialize};
+
+use self::csv::Csv;
+use self::faults::Policy;
+use self::json::Json;
+use self::lines::Lines;
+pub(crate) use self::options::Options;
+use self::text::Text;
+pub(crate) use self::times::Times;
+use crate::scope::Scope;
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum FileKind {
+    Parquet,
+    Csv,
+    Json,
+}
+
+impl FileKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Parquet => "parquet",
+            Self::Csv => "csv",
+            Self::Json => "json",
+        }
+    }
+}
+
+/// A format with its options read and checked.
+pub(crate) struct FileFormat {
+    kind: FileKind,
+    engine: Engine,
+}
+
+enum Engine {
+    Parquet(Parquet),
+    Text(Text),
+}
+
+impl FileFormat {
+    pub fn new(kind: FileKind, options: &[(String, String)], scope: &Scope) -> Result<Self> {
+        let mut options = Options::new(kind.name(), options);
+        let zone = scope.language.time_zone;
+        let engine = match kind {
+            FileKind::Parquet => Engine::Parquet(parquet(&scope.options, &mut options)?),
+            FileKind::Csv => Engine::Text(Text::new(Csv::take(zone, &mut options)?)),
+            FileKind::Json => Engine::Text(Text::new(Json::take(zone, &mut options)?)),
+        };
+        options.refuse_the_rest()?;
+        Ok(Self { kind, engine })
+    }
+
+    /// The columns that the files hold.
+    pub async fn infer(&self, folder: &Folder) -> Result<Schema> {
+        let schema = match &self.engine {
+            Engine::Parquet(_) => folder.parquet_schema().await?,
+            Engine::Text(text) => text.infer(folder).await?,
+        };
+        if schema.fields().is_empty() {
+            let (format, location) = (self.kind.name(), &folder.location);
+            let message = format!(
+                "There is no {format} data at {location} to take columns from. Declare them."
+            );
+            return Err(Error::invalid("UNABLE_TO_INFER_SCHEMA", message));
+        }
+        Ok(schema)
+    }
+
+    pub fn check_holds(&self, field: &Field) -> Result<()> {
+        let data_type = field.data_type();
+        let is_interval = |t: &DataType| matches!(t, DataType::Interval(_) | DataType::Duration(_));
+        let is_beyond_csv = data_type.is_nested() || *data_type == DataType::Binary;
+        if !(types::contains(data_type, is_interval) || self.kind == FileKind::Csv && is_beyond_csv)
+        {
+            return Ok(());
+        }
+        let (format, name, sql) = (self.kind.name(), field.name(), types::sql_name(data_type));
+        let message =
+            format!("A {format} table cannot hold `{name}`, of type {sql}. Cast it to STRING.");
+        Err(Error::unsupported("UNSUPPORTED_DATA_TYPE_FOR_DATASOURCE", message))
+    }
+
+    pub fn into_format(self) -> Arc<dyn Format> {
+        match self.engine {
+            Engine::Parquet(parquet) => Arc::new(parquet),
+            Engine::Text(text) => Arc::new(text),
+        }
+    }
+}
+
+fn parquet(session: &bayou_table::Options, options: &mut Options) -> Result<Parquet> {
+    // The columns of all files are always merged.
+    options.flag("mergeSchema")?;
+    let codec = options.text("compression").map(|name| Codec::parse(&name)).transpose()?;
+    let codec = codec.unwrap_or(session.codec);
+    Ok(bayou_table::Options { codec, ..session.clone() }.parquet())
+}
+
+type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+
+trait TextFormat: Debug + Send + Sync {
+    fn shared(&self) -> &Shared;
+
+    /// Has no fields if the files have no record.
+    fn infer(&self, files: &mut dyn Iterator<Item = Result<Lines>>) -> Result<Schema>;
+
+    /// Reads the `wanted` columns of a file whose columns are `schema`.
+    fn read(&self, lines: Lines, schema: &Schema, wanted: SchemaRef) -> Result<Batches>;
+
+    /// What a new file starts with.
+    fn header(&self, schema: &Schema) -> String;
+
+    fn write(&self, batch: &RecordBatch) -> Result<String>;
+}
+
+/// The options that CSV and JSON both have.
+#[derive(Clone, Debug)]
+struct Shared {
+    kind: FileKind,
+    policy: Policy,
+    times: Times,
+    multi_line: bool,
+    /// For new files. A file's name says whether to unzip it, and any line end is read.
+    gzip: bool,
+    line_end: &'static str,
+}
+
+impl Shared {
+    fn take(kind: FileKind, zone: Zone, options: &mut Options) -> Result<Self> {
+        for name in ["encoding", "charset"] {
+            options.choice(name, &[("UTF-8", ()), ("UTF8", ())])?;
+        }
+        // Inference reads every row, which is what any sample stands in for.
+        options.parsed("samplingRatio", "a number", |ratio| ratio.parse::<f64>().ok())?;
+        let codecs = [("none", false), ("uncompressed", false), ("gzip", true)];
+        let gzip = options.choice("compression", &codecs)?.or(options.choice("codec", &codecs)?);
+        let line_ends = ["\n", "\r\n", "\r"].map(|end| (end, end));
+        Ok(Self {
+            kind,
+            policy: Policy::take(options)?,
+            times: Times::take(zone, options)?,
+            multi_line: options.flag("multiLine")?.unwrap_or(false),
+            gzip: gzip.unwrap_or(false),
+            line_end: options.choice("lineSep", &line_ends)?.unwrap_or("\n"),
+        })
+    }
+}

@@ -1,0 +1,71 @@
+//! A format's options. Each is taken by the code that honours it, and what is left is refused.
+
+use crate::{Error, Result};
+
+pub(crate) struct Options {
+    format: &'static str,
+    given: Vec<(String, String)>,
+    /// Every name that was asked for, to show beside a refusal.
+    known: Vec<&'static str>,
+}
+
+impl Options {
+    pub fn new(format: &'static str, given: &[(String, String)]) -> Self {
+        Self { format, given: given.to_vec(), known: Vec::new() }
+    }
+
+    pub fn text(&mut self, name: &'static str) -> Option<String> {
+        self.known.push(name);
+        let matching = self.given.extract_if(.., |(key, _)| key.eq_ignore_ascii_case(name));
+        matching.last().map(|(_, value)| value)
+    }
+
+    /// Reads an option with `parse`, which returns `None` for what is not `wanted`.
+    pub fn parsed<T>(
+        &mut self,
+        name: &'static str,
+        wanted: &str,
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let Some(value) = self.text(name) else { return Ok(None) };
+        let format = self.format;
+        parse(&value).map(Some).ok_or_else(|| {
+            let message = format!("The {format} option {name} takes {wanted}, not {value:?}.");
+            Error::invalid("INVALID_OPTIONS.INVALID_VALUE", message)
+        })
+    }
+
+    pub fn flag(&mut self, name: &'static str) -> Result<Option<bool>> {
+        self.choice(name, &[("true", true), ("false", false)])
+    }
+
+    pub fn choice<T: Copy>(
+        &mut self,
+        name: &'static str,
+        choices: &[(&str, T)],
+    ) -> Result<Option<T>> {
+        let words: Vec<_> = choices.iter().map(|(word, _)| format!("{word:?}")).collect();
+        self.parsed(name, &words.join(" or "), |value| {
+            choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(value)).map(|(_, it)| *it)
+        })
+    }
+
+    /// An option that names one character. The empty string, and NUL, name none.
+    pub fn character(&mut self, name: &'static str) -> Result<Option<Option<char>>> {
+        self.parsed(name, "one character", |value| match value {
+            "" | "\0" => Some(None),
+            _ => value.parse().ok().map(Some),
+        })
+    }
+
+    pub fn refuse_the_rest(mut self) -> Result<()> {
+        let Some((name, _)) = self.given.first() else { return Ok(()) };
+        self.known.sort_unstable();
+        let supported = match self.known.as_slice() {
+            [] => "Leave it out".to_owned(),
+            known => format!("The supported ones are {}", known.join(", ")),
+        };
+        let message = format!("The {} option {name} is not supported. {supported}.", self.format);
+        Err(Error::unsupported("UNSUPPORTED_FEATURE.OPTION", message))
+    }
+}

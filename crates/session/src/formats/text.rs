@@ -1,0 +1,145 @@
+//! Runs a [`TextFormat`] on stored files, a batch at a time, on threads that may block.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Schema, SchemaRef};
+use async_trait::async_trait;
+use bayou_log::ColumnPath;
+use bayou_table::folder::Folder;
+use bayou_table::{Encoder, Finished, Format, Read};
+use bytes::Bytes;
+use flate2::Compression;
+use flate2::bufread::MultiGzDecoder;
+use flate2::write::GzEncoder;
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
+use object_store::path::Path;
+use object_store::{ObjectStore, ObjectStoreExt};
+use tokio::runtime::Handle;
+use tokio::task::spawn_blocking;
+
+use super::TextFormat;
+use super::lines::Lines;
+use crate::limits::READ_BYTES;
+use crate::{Error, Result};
+
+#[derive(Clone, Debug)]
+pub(super) struct Text(Arc<dyn TextFormat>);
+
+impl Text {
+    pub fn new(format: impl TextFormat + 'static) -> Self {
+        Self(Arc::new(format))
+    }
+
+    pub async fn infer(&self, folder: &Folder) -> Result<Schema> {
+        let (format, store) = (Arc::clone(&self.0), Arc::clone(folder.location.store()));
+        let files = folder.files.clone().into_iter();
+        let mut files = files.map(move |file| open(&store, file.meta.location, file.meta.size));
+        spawn_blocking(move || format.infer(&mut files)).await?
+    }
+}
+
+#[async_trait]
+impl Format for Text {
+    fn extension(&self) -> String {
+        let shared = self.0.shared();
+        format!(".{}{}", shared.kind.name(), if shared.gzip { ".gz" } else { "" })
+    }
+
+    async fn read(
+        &self,
+        read: Read,
+    ) -> bayou_table::Result<BoxStream<'static, bayou_table::Result<RecordBatch>>> {
+        let format = Arc::clone(&self.0);
+        let wanted = Arc::new(read.schema.project(&read.projection)?);
+        let start =
+            move || format.read(open(&read.store, read.path, read.size)?, &read.schema, wanted);
+        let batches = spawn_blocking(start).await??;
+        let next = |mut batches: super::Batches| async move {
+            let (batch, batches) = spawn_blocking(move || (batches.next(), batches)).await?;
+            Ok(batch.transpose()?.map(|batch| (batch, batches)))
+        };
+        Ok(stream::try_unfold(batches, next).boxed())
+    }
+
+    fn encoder(&self, schema: &SchemaRef) -> bayou_table::Result<Box<dyn Encoder>> {
+        let gzip = self.0.shared().gzip.then(|| GzEncoder::new(Vec::new(), Compression::default()));
+        Ok(Box::new(TextEncoder {
+            header: self.0.header(schema),
+            format: Arc::clone(&self.0),
+            gzip,
+        }))
+    }
+}
+
+fn open(store: &Arc<dyn ObjectStore>, path: Path, size: u64) -> Result<Lines> {
+    let (name, extension) = (format!("/{path}"), path.extension().map(str::to_lowercase));
+    let file =
+        StoredFile { store: Arc::clone(store), path, size, at: 0, runtime: Handle::current() };
+    let bytes = BufReader::with_capacity(READ_BYTES, file);
+    let text: Box<dyn BufRead + Send> = match extension.as_deref() {
+        Some("gz") => Box::new(BufReader::new(MultiGzDecoder::new(bytes))),
+        Some(codec @ ("bz2" | "deflate" | "lz4" | "snappy" | "xz" | "zip" | "zst")) => {
+            let message = format!("{name} is compressed as .{codec}. Unpack it, or use gzip.");
+            return Err(Error::unsupported("CODEC_NOT_AVAILABLE", message));
+        }
+        _ => Box::new(bytes),
+    };
+    Ok(Lines::new(name, text))
+}
+
+/// Reads an object from a thread that may block.
+struct StoredFile {
+    store: Arc<dyn ObjectStore>,
+    path: Path,
+    size: u64,
+    at: u64,
+    runtime: Handle,
+}
+
+impl io::Read for StoredFile {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let range = self.at..self.size.min(self.at + buffer.len() as u64);
+        if range.is_empty() {
+            return Ok(0);
+        }
+        let bytes = self.runtime.block_on(self.store.get_range(&self.path, range))?;
+        let count = bytes.as_ref().read(buffer)?;
+        self.at += count as u64;
+        Ok(count)
+    }
+}
+
+struct TextEncoder {
+    format: Arc<dyn TextFormat>,
+    /// Empty once it has been written.
+    header: String,
+    gzip: Option<GzEncoder<Vec<u8>>>,
+}
+
+impl TextEncoder {
+    fn encode(&mut self, lines: &str) -> io::Result<Vec<u8>> {
+        let text = std::mem::take(&mut self.header) + lines;
+        let Some(gzip) = &mut self.gzip else { return Ok(text.into_bytes()) };
+        gzip.write_all(text.as_bytes())?;
+        Ok(std::mem::take(gzip.get_mut()))
+    }
+}
+
+#[async_trait]
+impl Encoder for TextEncoder {
+    async fn write(&mut self, batch: RecordBatch) -> bayou_table::Result<Bytes> {
+        let lines = self.format.write(&batch)?;
+        Ok(self.encode(&lines)?.into())
+    }
+
+    async fn finish(mut self: Box<Self>, _: &[ColumnPath]) -> bayou_table::Result<Finished> {
+        let mut bytes = self.encode("")?;
+        if let Some(gzip) = self.gzip {
+            bytes.extend(gzip.finish()?);
+        }
+        Ok(Finished { bytes: bytes.into(), statistics: Vec::new() })
+    }
+}

@@ -1,0 +1,123 @@
+//! Values to and from the text of files: dates and times by the user's patterns, and everything
+//! else as a cast does it.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Date32Array, Int64Array, StringArray};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Int64Type};
+use bayou_spark::types::{self, CastMode, Pattern, TIMESTAMP_NTZ, Zone, cast_array};
+
+use super::Options;
+use super::values::parse_boolean;
+use crate::Result;
+
+const MICROS_PER_DAY: i64 = 86_400_000_000;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Times {
+    pub zone: Zone,
+    date: Option<Pattern>,
+    timestamp: Option<Pattern>,
+    timestamp_ntz: Option<Pattern>,
+}
+
+impl Times {
+    pub fn in_zone(zone: Zone) -> Self {
+        Self { zone, date: None, timestamp: None, timestamp_ntz: None }
+    }
+
+    pub(super) fn take(zone: Zone, options: &mut Options) -> Result<Self> {
+        let zone = options.text("timeZone").map_or(Ok(zone), |id| Zone::parse(&id))?;
+        let mut pattern = |name| options.text(name).map(|text| Pattern::new(&text)).transpose();
+        Ok(Self {
+            zone,
+            date: pattern("dateFormat")?,
+            timestamp: pattern("timestampFormat")?,
+            timestamp_ntz: pattern("timestampNTZFormat")?,
+        })
+    }
+
+    /// With Spark's patterns for new files, where the user gave none.
+    pub(super) fn for_writing(&self) -> Result<Self> {
+        let or = |own: &Option<Pattern>, text| own.clone().map_or_else(|| Pattern::new(text), Ok);
+        Ok(Self {
+            timestamp: Some(or(&self.timestamp, "yyyy-MM-dd'T'HH:mm:ss.SSSXXX")?),
+            timestamp_ntz: Some(or(&self.timestamp_ntz, "yyyy-MM-dd'T'HH:mm:ss.SSS")?),
+            ..self.clone()
+        })
+    }
+
+    /// A type's pattern, the zone that goes with it, and the microseconds in the type's unit.
+    fn pattern(&self, data_type: &DataType) -> Option<(&Pattern, Zone, i64)> {
+        match data_type {
+            DataType::Date32 => Some((self.date.as_ref()?, Zone::UTC, MICROS_PER_DAY)),
+            DataType::Timestamp(_, Some(_)) => Some((self.timestamp.as_ref()?, self.zone, 1)),
+            DataType::Timestamp(_, None) => Some((self.timestamp_ntz.as_ref()?, Zone::UTC, 1)),
+            _ => None,
+        }
+    }
+
+    /// The values as text, if their type has a pattern.
+    pub fn format(&self, values: &ArrayRef) -> Result<Option<ArrayRef>> {
+        let Some((pattern, zone, unit)) = self.pattern(values.data_type()) else { return Ok(None) };
+        let counts = cast(values, &DataType::Int64)?;
+        let texts = counts.as_primitive::<Int64Type>().iter().map(|count| {
+            count.map(|count| pattern.format(count.saturating_mul(unit), zone)).transpose()
+        });
+        Ok(Some(Arc::new(texts.collect::<Result<StringArray, _>>()?)))
+    }
+
+    /// Reads texts as `data_type`, with a null for each that is not one.
+    pub(super) fn parse(&self, texts: &StringArray, data_type: &DataType) -> Result<ArrayRef> {
+        if let Some((pattern, _, _)) = self.pattern(data_type) {
+            return self.parse_by(pattern, texts, data_type);
+        }
+        let texts = match data_type {
+            DataType::Null => return Ok(arrow::array::new_null_array(data_type, texts.len())),
+            DataType::Boolean => {
+                let values = texts.iter().map(|text| parse_boolean(text?));
+                return Ok(Arc::new(values.collect::<BooleanArray>()));
+            }
+            DataType::Date32 | DataType::Timestamp(..) => {
+                texts.iter().map(|text| text.filter(|text| has_whole_date(text))).collect()
+            }
+            _ => texts.clone(),
+        };
+        Ok(cast_array(&(Arc::new(texts) as ArrayRef), data_type, CastMode::Try, self.zone)?)
+    }
+
+    fn parse_by(&self, pattern: &Pattern, texts: &StringArray, to: &DataType) -> Result<ArrayRef> {
+        let local = |text: Option<&str>| Some(pattern.parse_local(text?.trim_ascii())?.0);
+        let micros: Int64Array = match to {
+            DataType::Date32 => {
+                let day = |text| i32::try_from(local(text)?.div_euclid(MICROS_PER_DAY)).ok();
+                return Ok(Arc::new(texts.iter().map(day).collect::<Date32Array>()));
+            }
+            _ if *to == TIMESTAMP_NTZ => texts.iter().map(local).collect(),
+            _ => texts.iter().map(|text| pattern.parse(text?.trim_ascii(), self.zone)).collect(),
+        };
+        Ok(cast(&micros, to)?)
+    }
+
+    /// Whether every text is a date and no more. A cast would overlook a time after it.
+    pub(super) fn are_dates(&self, texts: &StringArray) -> Result<bool> {
+        let is_bare = |text: &str| self.date.is_some() || text.len() == "yyyy-MM-dd".len();
+        Ok(texts.iter().flatten().all(is_bare) && self.all_parse(texts, &DataType::Date32)?)
+    }
+
+    pub(super) fn timestamp_or_string(&self, texts: &StringArray) -> Result<DataType> {
+        let timestamp = types::timestamp();
+        Ok(if self.all_parse(texts, &timestamp)? { timestamp } else { DataType::Utf8 })
+    }
+
+    fn all_parse(&self, texts: &StringArray, data_type: &DataType) -> Result<bool> {
+        Ok(self.parse(texts, data_type)?.null_count() == texts.null_count())
+    }
+}
+
+/// A cast also takes a lone year or time, and would read a spreadsheet's day 45000 as that year.
+fn has_whole_date(text: &str) -> bool {
+    let date = text.trim_ascii().split([' ', 'T']).next().unwrap_or_default();
+    date.trim_start_matches('-').matches('-').count() == 2
+}

@@ -1,0 +1,160 @@
+//! What a name stands for: a temporary view, else an entry of the catalog, else a path.
+
+use async_trait::async_trait;
+use bayou_log::Location;
+use bayou_spark::plan::same_name;
+use bayou_spark::{Catalog, Found, Name, TimeTravel};
+
+use crate::catalog::{CATALOG_NAME, Entry, Key, Storage, checked_name};
+use crate::scope::Scope;
+use crate::source::{Origin, Source};
+use crate::view::View;
+use crate::{Error, Result};
+
+#[derive(Clone)]
+pub(crate) enum Object {
+    Table(Source),
+    View(View),
+}
+
+/// The parts of a name, without `spark_catalog.` before them.
+fn within_catalog(name: &Name, parts: usize) -> &[String] {
+    match name.0.split_first() {
+        Some((first, rest)) if rest.len() == parts && same_name(first, CATALOG_NAME) => rest,
+        _ => &name.0,
+    }
+}
+
+fn too_many_parts(name: &Name) -> Error {
+    let message = format!(
+        "{} has too many parts. The only catalog is {CATALOG_NAME}, and databases do not nest.",
+        name.quoted()
+    );
+    Error::invalid("REQUIRES_SINGLE_PART_NAMESPACE", message)
+}
+
+pub(crate) fn database_name(name: &Name) -> Result<String> {
+    match within_catalog(name, 1) {
+        [database] => Ok(database.to_lowercase()),
+        _ => Err(too_many_parts(name)),
+    }
+}
+
+/// The format and path of a name such as ``delta.`/data/t` ``.
+pub(crate) fn format_and_path(name: &Name) -> Option<(&str, &str)> {
+    match within_catalog(name, 2) {
+        [format, path] => Some((format, path)),
+        _ => None,
+    }
+}
+
+impl Scope<'_> {
+    pub fn key(&self, name: &Name) -> Result<Key> {
+        let (database, name) = match within_catalog(name, 2) {
+            [name] => (&self.state.database, name),
+            [database, name] => (database, name),
+            _ => return Err(too_many_parts(name)),
+        };
+        Ok(Key { database: database.to_lowercase(), name: name.to_lowercase() })
+    }
+
+    pub fn temporary(&self, name: &Name) -> Option<&Object> {
+        let [name] = name.0.as_slice() else { return None };
+        self.state.temporary_views.get(&name.to_lowercase())
+    }
+
+    pub async fn object(&self, name: &Name) -> Result<Object> {
+        if let Some(object) = self.temporary(name) {
+            return Ok(object.clone());
+        }
+        let key = self.key(name)?;
+        if checked_name(&key.name).is_ok()
+            && let Some(entry) = self.catalog().await?.entry(&key)
+        {
+            return self.listed(key, entry).await;
+        }
+        let Some((format, path)) = format_and_path(name) else { return Err(key.not_found()) };
+        let storage = match Storage::of_format(format) {
+            Err(unknown) if path.contains('/') => return Err(unknown),
+            Err(_) => return Err(key.not_found()),
+            Ok(storage) => storage,
+        };
+        if checked_name(path).is_ok() && self.catalog().await?.database(&key.database).is_ok() {
+            return Err(key.not_found());
+        }
+        let location = Location::parse(path)?;
+        Ok(Object::Table(Source { name: name.clone(), origin: Origin::Path, location, storage }))
+    }
+
+    pub async fn listed(&self, key: Key, entry: &Entry) -> Result<Object> {
+        let table = match entry {
+            Entry::View(view) => return Ok(Object::View(View::stored(&key, view)?)),
+            Entry::Table(table) => table,
+        };
+        let name = key.full_name();
+        let (location, origin) = match &table.location {
+            Some(location) => (Location::parse(location)?, Origin::External(key)),
+            None => {
+                let catalog = self.catalog().await?;
+                (catalog.managed_location(&key, &self.warehouse.location)?, Origin::Managed(key))
+            }
+        };
+        Ok(Object::Table(Source { name, origin, location, storage: table.storage.clone() }))
+    }
+
+    /// The table that `operation` is to work on.
+    pub async fn table(&self, name: &Name, operation: &str) -> Result<Source> {
+        match self.object(name).await? {
+            Object::Table(source) => Ok(source),
+            Object::View(view) => {
+                let message =
+                    format!("{operation} needs a table, and {} is a view.", view.name.quoted());
+                Err(Error::invalid("EXPECT_TABLE_NOT_VIEW.NO_ALTERNATIVE", message))
+            }
+        }
+    }
+
+    async fn found(
+        &self,
+        name: &Name,
+        travel: Option<TimeTravel>,
+        options: &[(String, String)],
+    ) -> Result<Found> {
+        let object = self.object(name).await?;
+        let (full_name, is_view) = match &object {
+            Object::Table(source) => (&source.name, source.origin == Origin::Temporary),
+            Object::View(view) => (&view.name, true),
+        };
+        if is_view {
+            self.views_used.lock().await.push(full_name.clone());
+        }
+        let is_delta = matches!(&object, Object::Table(source) if source.storage == Storage::Delta);
+        if travel.is_some() && !is_delta {
+            let message =
+                format!("Only a Delta table has versions, and {} is not one.", full_name.quoted());
+            return Err(Error::unsupported("UNSUPPORTED_FEATURE.TIME_TRAVEL", message));
+        }
+        match object {
+            Object::Table(source) => {
+                let provider = source.provider(travel, options, self).await?;
+                Ok(Found::Table { provider, qualifier: source.name.0 })
+            }
+            Object::View(view) => {
+                crate::formats::Options::new("view", options).refuse_the_rest()?;
+                view.found()
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Catalog for Scope<'_> {
+    async fn find(
+        &self,
+        name: &Name,
+        travel: Option<TimeTravel>,
+        options: &[(String, String)],
+    ) -> bayou_spark::Result<Found> {
+        Ok(self.found(name, travel, options).await?)
+    }
+}

@@ -1,0 +1,103 @@
+//! Rows as CSV lines.
+
+use std::borrow::Cow;
+
+use arrow::datatypes::Schema;
+
+use super::Texts;
+
+#[derive(Clone, Debug)]
+pub(crate) struct CsvStyle {
+    pub separator: String,
+    pub quote: Option<char>,
+    /// Inside quotes, goes before a quote and before itself.
+    pub escape: char,
+    /// A line that starts with this is quoted, so that no reader skips it.
+    pub comment: char,
+    pub quote_all: bool,
+    pub trim_start: bool,
+    pub trim_end: bool,
+    pub null: String,
+    pub empty: String,
+    pub line_end: String,
+}
+
+impl CsvStyle {
+    /// RFC 4180, with Unix line ends.
+    pub fn standard() -> Self {
+        Self {
+            separator: ",".into(),
+            quote: Some('"'),
+            escape: '"',
+            comment: '#',
+            quote_all: false,
+            trim_start: false,
+            trim_end: false,
+            null: String::new(),
+            empty: "\"\"".into(),
+            line_end: "\n".into(),
+        }
+    }
+
+    pub fn header(&self, schema: &Schema) -> String {
+        let mut out = String::new();
+        self.line(schema.fields().iter().map(|field| Some(field.name().into())), &mut out);
+        out
+    }
+
+    pub fn lines(&self, rows: &Texts) -> String {
+        let mut out = String::new();
+        for row in 0..rows.len {
+            let columns = rows.fields().iter();
+            self.line(columns.map(|(_, c)| (!c.is_null(row)).then(|| c.shown(row))), &mut out);
+        }
+        out
+    }
+
+    fn line<'a>(&self, cells: impl Iterator<Item = Option<Cow<'a, str>>>, out: &mut String) {
+        let start = out.len();
+        for (position, cell) in cells.enumerate() {
+            if position > 0 {
+                out.push_str(&self.separator);
+            }
+            match cell.as_deref().map(|text| self.trimmed(text)) {
+                None => self.field(&self.null, position, out),
+                Some("") => out.push_str(&self.empty),
+                Some(text) => self.field(text, position, out),
+            }
+        }
+        // Readers skip blank lines, which would lose a row that holds only nulls.
+        if let Some(quote) = self.quote
+            && out.get(start..).is_some_and(|line| line.trim_ascii().is_empty())
+        {
+            let blank = out.split_off(start);
+            let first = blank.find(&self.separator).unwrap_or(blank.len());
+            let (first, rest) = blank.split_at(first);
+            out.push_str(&format!("{quote}{first}{quote}{rest}"));
+        }
+        out.push_str(&self.line_end);
+    }
+
+    fn trimmed<'a>(&self, text: &'a str) -> &'a str {
+        let text = if self.trim_start { text.trim_ascii_start() } else { text };
+        if self.trim_end { text.trim_ascii_end() } else { text }
+    }
+
+    fn field(&self, text: &str, position: usize, out: &mut String) {
+        let needs = |quote: &char| {
+            self.quote_all
+                || text.contains([*quote, '\n', '\r'])
+                || text.contains(&self.separator)
+                || (position == 0 && text.starts_with(self.comment))
+        };
+        let Some(quote) = self.quote.filter(needs) else { return out.push_str(text) };
+        out.push(quote);
+        for character in text.chars() {
+            if character == quote || character == self.escape {
+                out.push(self.escape);
+            }
+            out.push(character);
+        }
+        out.push(quote);
+    }
+}

@@ -1,0 +1,91 @@
+//! The table that Spark's `show(truncate=False)` draws.
+
+use std::fmt;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::Schema;
+use bayou_spark::types::Zone;
+
+use super::{Leaves, Texts};
+use crate::Result;
+
+const MIN_WIDTH: usize = 3;
+
+/// Collects rows, and draws them when displayed.
+pub struct Table {
+    leaves: Leaves,
+    header: Vec<String>,
+    rows: Vec<Vec<String>>,
+}
+
+impl Table {
+    pub fn new(schema: &Schema, zone: Zone) -> Self {
+        let header = schema.fields().iter().map(|field| escaped(field.name())).collect();
+        Self { leaves: Leaves::shown(zone), header, rows: Vec::new() }
+    }
+
+    pub fn push(&mut self, batch: &RecordBatch) -> Result<()> {
+        let texts = Texts::of_rows(batch, &self.leaves)?;
+        self.rows.extend((0..texts.len).map(|row| {
+            texts.fields().iter().map(|(_, column)| escaped(&column.shown(row))).collect()
+        }));
+        Ok(())
+    }
+
+    pub fn num_rows(&self) -> usize {
+        self.rows.len()
+    }
+
+    fn widths(&self) -> Vec<usize> {
+        let mut widths = vec![MIN_WIDTH; self.header.len()];
+        for row in self.rows.iter().chain([&self.header]) {
+            widths.iter_mut().zip(row).for_each(|(most, cell)| *most = width(cell).max(*most));
+        }
+        widths
+    }
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let widths = self.widths();
+        let dashes: Vec<_> = widths.iter().map(|width| "-".repeat(*width)).collect();
+        let rule = format!("+{}+", dashes.join("+"));
+        let line = |cells: &[String]| {
+            let padded = cells.iter().zip(&widths).map(|(cell, column)| {
+                format!("{cell}{}", " ".repeat(column.saturating_sub(width(cell))))
+            });
+            format!("|{}|", padded.collect::<Vec<_>>().join("|"))
+        };
+        writeln!(f, "{rule}\n{}\n{rule}", line(&self.header))?;
+        self.rows.iter().try_for_each(|row| writeln!(f, "{}", line(row)))?;
+        writeln!(f, "{rule}")
+    }
+}
+
+/// Spells out the control characters that would break a row across lines.
+fn escaped(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character {
+            '\n' => out.push_str("\\n"),
+            '\r' => out.push_str("\\r"),
+            '\t' => out.push_str("\\t"),
+            '\x07' => out.push_str("\\a"),
+            '\x08' => out.push_str("\\b"),
+            '\x0b' => out.push_str("\\v"),
+            '\x0c' => out.push_str("\\f"),
+            other => out.push(other),
+        }
+    }
+    out
+}
+
+/// Spark counts UTF-16 units, and counts the East Asian full-width blocks twice.
+fn width(text: &str) -> usize {
+    let of = |character: char| match u32::from(character) {
+        0x1100..=0x115F | 0x2E80..=0xA4CF | 0xAC00..=0xD7A3 | 0xF900..=0xFAFF => 2,
+        0xFE10..=0xFE19 | 0xFE30..=0xFE6F | 0xFF00..=0xFF60 | 0xFFE0..=0xFFE6 => 2,
+        _ => character.len_utf16(),
+    };
+    text.chars().map(of).sum()
+}

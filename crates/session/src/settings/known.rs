@@ -1,0 +1,166 @@
+//! The settings that we know: their defaults, and the values that they take.
+
+use std::sync::LazyLock;
+
+use bayou_spark::types::Zone;
+
+use super::parse_size;
+use crate::{Error, Result};
+
+pub const WAREHOUSE: &str = "spark.sql.warehouse.dir";
+pub const TIME_ZONE: &str = "spark.sql.session.timeZone";
+pub const DEFAULT_FORMAT: &str = "spark.sql.sources.default";
+pub const OVERWRITE_MODE: &str = "spark.sql.sources.partitionOverwriteMode";
+pub const AUTO_MERGE: &str = "spark.databricks.delta.schema.autoMerge.enabled";
+pub const RETENTION_CHECK: &str = "spark.databricks.delta.retentionDurationCheck.enabled";
+pub const USER_METADATA: &str = "spark.databricks.delta.commitInfo.userMetadata";
+pub const OPTIMIZE_MAX_FILE_SIZE: &str = "spark.databricks.delta.optimize.maxFileSize";
+pub const OPTIMIZE_MIN_FILE_SIZE: &str = "spark.databricks.delta.optimize.minFileSize";
+pub const CODEC: &str = "spark.sql.parquet.compression.codec";
+pub const MAX_FILE_ROWS: &str = "spark.sql.files.maxRecordsPerFile";
+pub const ROW_GROUP_ROWS: &str = "bayou.parquet.rowGroupRows";
+pub const COPY_CHUNKS: &str = "bayou.rewrite.copyChunks";
+pub const PROPERTY_DEFAULTS: &str = "spark.databricks.delta.properties.defaults.";
+
+/// Each of Spark's many switches under this prefix brings back an older behaviour when true.
+const LEGACY: &str = "spark.sql.legacy.";
+
+#[derive(Clone, Copy)]
+enum Takes {
+    /// One of these words, of which the first is the default.
+    OneOf(&'static [&'static str]),
+    /// Spark's default alone: another value would change results in a way that we do not follow.
+    Only(&'static str),
+    /// No value at all, for the same reason.
+    Nothing,
+    /// A positive number of bytes.
+    Size,
+    /// A number of rows, where zero leaves it to us.
+    Count,
+    Codec,
+    TimeZone,
+    /// Fixed when the process starts.
+    Static,
+}
+
+use Takes::{Codec, Count, Nothing, OneOf, Only, Size, Static, TimeZone};
+
+const KNOWN: &[(&str, Takes)] = &[
+    (WAREHOUSE, Static),
+    (TIME_ZONE, TimeZone),
+    (DEFAULT_FORMAT, OneOf(&["parquet", "delta", "csv", "json"])),
+    (OVERWRITE_MODE, OneOf(&["STATIC", "DYNAMIC"])),
+    (AUTO_MERGE, OneOf(&["false", "true"])),
+    (RETENTION_CHECK, OneOf(&["true", "false"])),
+    (OPTIMIZE_MAX_FILE_SIZE, Size),
+    (OPTIMIZE_MIN_FILE_SIZE, Size),
+    (CODEC, Codec),
+    (MAX_FILE_ROWS, Count),
+    (ROW_GROUP_ROWS, Count),
+    (COPY_CHUNKS, OneOf(&["true", "false"])),
+    ("spark.sql.ansi.enabled", Only("true")),
+    ("spark.sql.ansi.doubleQuotedIdentifiers", Only("false")),
+    ("spark.sql.ansi.enforceReservedKeywords", Only("false")),
+    ("spark.sql.ansi.relationPrecedence", Only("false")),
+    ("spark.sql.binaryOutputStyle", Nothing),
+    ("spark.sql.caseSensitive", Only("false")),
+    ("spark.sql.charAsVarchar", Only("false")),
+    ("spark.sql.columnNameOfCorruptRecord", Only("_corrupt_record")),
+    ("spark.sql.decimalOperations.allowPrecisionLoss", Only("true")),
+    ("spark.sql.defaultCatalog", Only("spark_catalog")),
+    ("spark.sql.files.ignoreCorruptFiles", Only("false")),
+    ("spark.sql.files.ignoreMissingFiles", Only("false")),
+    ("spark.sql.function.concatBinaryAsString", Only("false")),
+    ("spark.sql.function.eltOutputAsString", Only("false")),
+    ("spark.sql.groupByAliases", Only("true")),
+    ("spark.sql.groupByOrdinal", Only("true")),
+    ("spark.sql.jsonGenerator.ignoreNullFields", Only("true")),
+    ("spark.sql.legacy.ctePrecedencePolicy", Only("CORRECTED")),
+    ("spark.sql.legacy.sizeOfNull", Only("true")),
+    ("spark.sql.legacy.timeParserPolicy", Only("CORRECTED")),
+    ("spark.sql.mapKeyDedupPolicy", Only("EXCEPTION")),
+    ("spark.sql.orderByOrdinal", Only("true")),
+    ("spark.sql.parquet.binaryAsString", Only("false")),
+    ("spark.sql.parquet.datetimeRebaseModeInRead", Only("CORRECTED")),
+    ("spark.sql.parquet.datetimeRebaseModeInWrite", Only("CORRECTED")),
+    ("spark.sql.parquet.inferTimestampNTZ.enabled", Only("true")),
+    ("spark.sql.parquet.int96AsTimestamp", Only("true")),
+    ("spark.sql.parquet.int96RebaseModeInRead", Only("CORRECTED")),
+    ("spark.sql.parquet.int96RebaseModeInWrite", Only("CORRECTED")),
+    ("spark.sql.parquet.int96TimestampConversion", Only("false")),
+    ("spark.sql.parser.escapedStringLiterals", Only("false")),
+    ("spark.sql.parser.quotedRegexColumnNames", Only("false")),
+    ("spark.sql.preserveCharVarcharTypeInfo", Only("false")),
+    ("spark.sql.sources.partitionColumnTypeInference.enabled", Only("true")),
+    ("spark.sql.storeAssignmentPolicy", Only("ANSI")),
+    ("spark.sql.timestampType", Only("TIMESTAMP_LTZ")),
+    ("spark.databricks.delta.constraints.allowUnenforcedNotNull.enabled", Only("false")),
+    ("spark.databricks.delta.dynamicPartitionOverwrite.enabled", Only("true")),
+    ("spark.databricks.delta.replaceWhere.constraintCheck.enabled", Only("true")),
+    ("spark.databricks.delta.replaceWhere.dataColumns.enabled", Only("true")),
+    ("spark.databricks.delta.resolveMergeUpdateStructsByName.enabled", Only("true")),
+    ("spark.databricks.delta.write.txnAppId", Nothing),
+    ("spark.databricks.delta.write.txnVersion", Nothing),
+];
+
+fn takes(key: &str) -> Option<Takes> {
+    let listed = KNOWN.iter().find(|(known, _)| *known == key).map(|(_, takes)| *takes);
+    listed.or(key.starts_with(LEGACY).then_some(Only("false")))
+}
+
+pub(super) fn default_of(key: &str) -> Option<String> {
+    match takes(key)? {
+        OneOf(words) => words.first().map(|word| (*word).to_owned()),
+        Only(value) => Some(value.to_owned()),
+        TimeZone => Some(MACHINE_ZONE.clone()),
+        Codec => Some("snappy".to_owned()),
+        Count => Some("0".to_owned()),
+        Nothing | Size | Static => None,
+    }
+}
+
+pub(super) fn check(key: &str, value: &str) -> Result<()> {
+    let is = |word: &&str| word.eq_ignore_ascii_case(value.trim());
+    let invalid = |class, wanted: &str| {
+        Err(Error::invalid(class, format!("{key} cannot be '{value}'. It takes {wanted}.")))
+    };
+    let refused = |way_out: &str| {
+        let message = format!("Setting {key} to '{value}' is not supported. {way_out}");
+        Err(Error::unsupported("UNSUPPORTED_FEATURE.SETTING", message))
+    };
+    match takes(key) {
+        Some(OneOf(words)) if !words.iter().any(is) => {
+            invalid("INVALID_CONF_VALUE.OUT_OF_RANGE_OF_OPTIONS", &words.join(" or "))
+        }
+        Some(Size) if parse_size(value).is_none_or(|bytes| bytes == 0) => {
+            invalid("INVALID_CONF_VALUE.TYPE_MISMATCH", "a size such as 134217728 or 128MB")
+        }
+        Some(Count) if value.trim().parse::<usize>().is_err() => {
+            invalid("INVALID_CONF_VALUE.TYPE_MISMATCH", "a whole number")
+        }
+        Some(Codec) => Ok(bayou_table::Codec::parse(value).map(drop)?),
+        Some(TimeZone) if Zone::parse(value).is_err() => {
+            invalid("INVALID_CONF_VALUE.TIME_ZONE", "a zone such as Europe/Paris, UTC or +02:00")
+        }
+        Some(Only(fixed)) if !is(&fixed) => {
+            refused(&format!("Bayou always behaves as if it were '{fixed}'."))
+        }
+        Some(Nothing) => refused("Leave it unset."),
+        Some(Static) => Err(Error::invalid(
+            "CANNOT_MODIFY_STATIC_CONFIG",
+            format!("{key} is fixed once bayou has started. Pass --warehouse instead."),
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// The zone that `TZ` or `/etc/localtime` names, or else the machine's present offset.
+pub static MACHINE_ZONE: LazyLock<String> = LazyLock::new(|| {
+    let linked = || Some(std::fs::read_link("/etc/localtime").ok()?.to_str()?.to_owned());
+    let source = std::env::var("TZ").ok().or_else(linked).unwrap_or_default();
+    let name = source.rsplit("zoneinfo/").next().unwrap_or_default().trim_start_matches(':');
+    match name.parse::<chrono_tz::Tz>() {
+        Ok(_) => name.to_owned(),
+        Err(_) => chrono::Local::now().offset().to_string(),
+    }
+});

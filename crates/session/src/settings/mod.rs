@@ -1,0 +1,100 @@
+//! A session's settings: what `SET`, `RESET` and `--conf` change.
+//!
+//! A value is checked when it is set, against the table in `known`. A setting that would change
+//! results, and that we do not honour, is refused. Any other key is kept and given back.
+
+mod known;
+
+use std::collections::BTreeMap;
+
+use bayou_spark::types::Zone;
+use bayou_table::{Codec, Options};
+
+pub(crate) use known::*;
+
+use crate::Result;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Settings {
+    /// What the session started with, and what `RESET` returns to.
+    initial: BTreeMap<String, String>,
+    values: BTreeMap<String, String>,
+}
+
+impl Settings {
+    pub fn in_warehouse(folder: String) -> Self {
+        let values = BTreeMap::from([(WAREHOUSE.to_owned(), folder)]);
+        Self { initial: values.clone(), values }
+    }
+
+    pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        known::check(key, value)?;
+        self.values.insert(key.to_owned(), value.to_owned());
+        Ok(())
+    }
+
+    /// Makes the current values the ones that `RESET` returns to.
+    pub fn keep_as_initial(&mut self) {
+        self.initial = self.values.clone();
+    }
+
+    pub fn reset(&mut self, key: Option<&str>) {
+        let Some(key) = key else { return self.values.clone_from(&self.initial) };
+        self.values.remove(key);
+        self.values.extend(self.initial.get(key).map(|value| (key.to_owned(), value.clone())));
+    }
+
+    pub fn get(&self, key: &str) -> Option<String> {
+        self.values.get(key).cloned().or_else(|| known::default_of(key))
+    }
+
+    /// The settings that were given a value, in the order of their keys.
+    pub fn given(&self) -> &BTreeMap<String, String> {
+        &self.values
+    }
+
+    pub fn table_options(&self) -> Result<Options> {
+        let text = |key| self.get(key).unwrap_or_default().trim().to_lowercase();
+        let count = |key| text(key).parse().ok().filter(|count| *count > 0);
+        let defaults = Options::new(self.time_zone()?.arrow());
+        Ok(Options {
+            auto_merge: text(AUTO_MERGE) == "true",
+            dynamic_overwrite: text(OVERWRITE_MODE) == "dynamic",
+            retention_check: text(RETENTION_CHECK) == "true",
+            user_metadata: self.get(USER_METADATA),
+            codec: Codec::parse(&text(CODEC))?,
+            max_file_rows: count(MAX_FILE_ROWS),
+            optimize_min_file_size: parse_size(&text(OPTIMIZE_MIN_FILE_SIZE)),
+            optimize_max_file_size: parse_size(&text(OPTIMIZE_MAX_FILE_SIZE)),
+            row_group_rows: count(ROW_GROUP_ROWS).unwrap_or(defaults.row_group_rows),
+            copy_chunks: text(COPY_CHUNKS) == "true",
+            ..defaults
+        })
+    }
+
+    pub fn time_zone(&self) -> Result<Zone> {
+        Ok(Zone::parse(&self.get(TIME_ZONE).unwrap_or_default())?)
+    }
+
+    /// The table properties that new Delta tables start with.
+    pub fn default_properties(&self) -> impl Iterator<Item = (String, String)> {
+        self.values.iter().filter_map(|(key, value)| {
+            Some((format!("delta.{}", key.strip_prefix(PROPERTY_DEFAULTS)?), value.clone()))
+        })
+    }
+}
+
+/// Reads a number of bytes such as `512MB` or `2g`. Units are powers of 1024, as in Spark.
+pub fn parse_size(text: &str) -> Option<u64> {
+    let text = text.trim().to_ascii_lowercase();
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let shift = match text.strip_prefix(number)? {
+        "" | "b" => 0,
+        "k" | "kb" | "kib" => 10,
+        "m" | "mb" | "mib" => 20,
+        "g" | "gb" | "gib" => 30,
+        "t" | "tb" | "tib" => 40,
+        _ => return None,
+    };
+    number.trim().parse::<u64>().ok()?.checked_mul(1 << shift)
+}

@@ -1,0 +1,217 @@
+//! A table that has been found, and how it is opened.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{Field, FieldRef, Fields, Schema, SchemaRef};
+use bayou_log::{Location, Version, schema};
+use bayou_spark::plan::same_name;
+use bayou_spark::{Name, TimeTravel};
+use bayou_table::Table;
+use bayou_table::folder::{Folder, FolderTable};
+use datafusion::catalog::TableProvider;
+use itertools::Itertools;
+
+use crate::catalog::{Files, Key, Notes, Storage};
+use crate::formats::{FileFormat, FileKind, Options};
+use crate::scope::Scope;
+use crate::{Error, Result};
+
+#[derive(Clone)]
+pub(crate) struct Source {
+    pub name: Name,
+    pub origin: Origin,
+    pub location: Location,
+    pub storage: Storage,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Managed(Key),
+    External(Key),
+    /// `CREATE TEMPORARY VIEW .. USING`
+    Temporary,
+    Path,
+}
+
+impl Storage {
+    /// The storage that `USING format` names, with nothing yet known of its columns.
+    pub fn of_format(format: &str) -> Result<Self> {
+        let format = match format.trim().to_lowercase().as_str() {
+            "delta" => return Ok(Self::Delta),
+            "parquet" => FileKind::Parquet,
+            "csv" => FileKind::Csv,
+            "json" => FileKind::Json,
+            other => {
+                let message = format!(
+                    "The format {other} is not supported. Use delta, parquet, csv or json."
+                );
+                return Err(Error::unsupported("DATA_SOURCE_NOT_FOUND", message));
+            }
+        };
+        let (options, partition_columns, notes) = (Vec::new(), Vec::new(), Notes::default());
+        Ok(Self::Files(Files { format, options, schema: None, partition_columns, notes }))
+    }
+
+    pub fn format_name(&self) -> &'static str {
+        match self {
+            Self::Delta => "delta",
+            Self::Files(files) => files.format.name(),
+        }
+    }
+}
+
+impl Source {
+    pub fn key(&self) -> Option<&Key> {
+        match &self.origin {
+            Origin::Managed(key) | Origin::External(key) => Some(key),
+            Origin::Temporary | Origin::Path => None,
+        }
+    }
+
+    pub async fn provider(
+        &self,
+        travel: Option<TimeTravel>,
+        options: &[(String, String)],
+        scope: &Scope<'_>,
+    ) -> Result<Arc<dyn TableProvider>> {
+        let zone = scope.options.time_zone;
+        if let Storage::Files(files) = &self.storage {
+            let table = self.folder(files, options, scope).await?;
+            let is_external = matches!(self.origin, Origin::External(_));
+            if is_external && table.folder.files.is_empty() && self.is_absent() {
+                tracing::warn!("{} has no rows: there is nothing at {}.", self.name, self.location);
+            }
+            return Ok(table.provider(zone)?);
+        }
+        Options::new("delta", options).refuse_the_rest()?;
+        let log = scope.warehouse.log(&self.location);
+        let snapshot = match travel {
+            None => self.delta(scope).await?.snapshot,
+            Some(TimeTravel::Version(version)) => log.snapshot_at(Version(version)).await?,
+            Some(TimeTravel::Timestamp(micros)) => {
+                log.snapshot_at(log.version_at(micros.div_euclid(1000)).await?).await?
+            }
+        };
+        Ok(Table::provider(snapshot, zone)?)
+    }
+
+    /// The Delta table at this location, at the version that the statement sees.
+    pub async fn delta(&self, scope: &Scope<'_>) -> Result<Table> {
+        let log = scope.warehouse.log(&self.location);
+        Ok(Table { snapshot: scope.snapshot(&log).await?, log, qualifier: self.name.0.clone() })
+    }
+
+    /// The table for an `operation` that only Delta has. Any other is refused with `class`.
+    pub async fn require_delta(
+        &self,
+        class: &'static str,
+        operation: &str,
+        scope: &Scope<'_>,
+    ) -> Result<Table> {
+        if self.storage == Storage::Delta {
+            return self.delta(scope).await;
+        }
+        let (name, format) = (self.name.quoted(), self.storage.format_name());
+        let message = format!(
+            "{operation} needs a Delta table, and {name} is a {format} table. Create it USING \
+             delta, or run CONVERT TO DELTA on Parquet."
+        );
+        Err(Error::unsupported(class, message))
+    }
+
+    /// The files that are there now. `options` override those that the table was made with.
+    pub async fn folder(
+        &self,
+        files: &Files,
+        options: &[(String, String)],
+        scope: &Scope<'_>,
+    ) -> Result<FolderTable> {
+        let format = FileFormat::new(files.format, &[&files.options, options].concat(), scope)?;
+        let folder = self.list().await?;
+        let (schema, partition_columns) = match &files.schema {
+            Some(json) => (Arc::new(schema::from_json(json)?), files.partition_columns.clone()),
+            None => layout(&folder, &format, &[], &[], scope).await?,
+        };
+        Ok(FolderTable { folder, schema, partition_columns, format: format.into_format() })
+    }
+
+    /// A table in the catalog may be made before its folder is. Any other must have one.
+    pub async fn list(&self) -> Result<Folder> {
+        let folder = Folder::list(&self.location).await?;
+        if folder.files.is_empty() && self.key().is_none() {
+            self.check_exists()?;
+        }
+        Ok(folder)
+    }
+
+    pub fn is_absent(&self) -> bool {
+        self.location.local_path().is_some_and(|path| path.try_exists().is_ok_and(|found| !found))
+    }
+
+    pub fn check_exists(&self) -> Result<()> {
+        if self.is_absent() {
+            let message = format!("There is no file or folder at {}.", self.location);
+            return Err(Error::not_found("PATH_NOT_FOUND", message));
+        }
+        Ok(())
+    }
+}
+
+/// The schema and the partition columns of a folder: what was declared, and otherwise what the
+/// files and the names of their folders show. Partition columns come last, as in Spark.
+pub(crate) async fn layout(
+    folder: &Folder,
+    format: &FileFormat,
+    declared: &[Field],
+    partitioned_by: &[String],
+    scope: &Scope<'_>,
+) -> Result<(SchemaRef, Vec<String>)> {
+    let columns = match declared {
+        [] => format.infer(folder).await?.fields,
+        declared => Fields::from(declared.to_vec()),
+    };
+    check_distinct(columns.iter().map(|field| field.name()))?;
+    check_distinct(partitioned_by)?;
+    let find = |name: &str| columns.iter().find(|field| same_name(field.name(), name)).cloned();
+    let partitions: Vec<FieldRef> = if partitioned_by.is_empty() {
+        let found = folder.partition_fields(scope.options.time_zone)?.into_iter();
+        let as_declared = |field: &Field| find(field.name()).filter(|_| !declared.is_empty());
+        found.map(|field| as_declared(&field).unwrap_or_else(|| field.into())).collect()
+    } else {
+        let named = |name: &String| find(name).ok_or_else(|| undefined(name, &columns));
+        partitioned_by.iter().map(named).collect::<Result<_>>()?
+    };
+    let is_data = |field: &&FieldRef| !partitions.iter().any(|p| same_name(p.name(), field.name()));
+    let data: Vec<_> = columns.iter().filter(is_data).cloned().collect();
+    check_partitioning(&data, &partitions)?;
+    data.iter().try_for_each(|field| format.check_holds(field))?;
+    let names = partitions.iter().map(|field| field.name().clone()).collect();
+    Ok((Arc::new(Schema::new([data, partitions].concat())), names))
+}
+
+fn check_partitioning(data: &[FieldRef], partitions: &[FieldRef]) -> Result<()> {
+    if let Some(field) = partitions.iter().find(|field| field.data_type().is_nested()) {
+        let message =
+            format!("`{}` is an array, map or struct, and cannot name a folder.", field.name());
+        return Err(Error::invalid("INVALID_PARTITION_COLUMN_DATA_TYPE", message));
+    }
+    if data.is_empty() {
+        let message = "Every column is a partition column. Leave at least one for the files.";
+        return Err(Error::invalid("ALL_PARTITION_COLUMNS_NOT_ALLOWED", message));
+    }
+    Ok(())
+}
+
+fn undefined(name: &str, columns: &Fields) -> Error {
+    let names = columns.iter().map(|field| field.name()).join("`, `");
+    let message = format!("The partition column `{name}` is not one of `{names}`.");
+    Error::invalid("COLUMN_NOT_DEFINED_IN_TABLE", message)
+}
+
+pub(crate) fn check_distinct<'a>(names: impl IntoIterator<Item = &'a String>) -> Result<()> {
+    let Some(name) = names.into_iter().duplicates_by(|name| name.to_lowercase()).next() else {
+        return Ok(());
+    };
+    let message = format!("There are two columns named `{name}`, if case is ignored. Rename one.");
+    Err(Error::invalid("COLUMN_ALREADY_EXISTS", message))
+}

@@ -1,0 +1,70 @@
+//! What sessions share.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use bayou_log::{Location, Log};
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use futures::{StreamExt, TryStreamExt, stream};
+use indexmap::IndexMap;
+
+use crate::Result;
+use crate::catalog::Store;
+use crate::limits::MAX_CACHED_LOGS;
+
+/// A folder with a catalog and managed tables, and the memory to work on them. Clones share both.
+#[derive(Clone)]
+pub struct Warehouse {
+    pub(crate) location: Location,
+    pub(crate) catalog: Arc<Store>,
+    pub(crate) runtime: Arc<RuntimeEnv>,
+    /// By location, the most recently used last.
+    logs: Arc<Mutex<IndexMap<String, Log>>>,
+}
+
+impl Warehouse {
+    /// Touches no file: the folder is made when something is first stored in it. Sorts, joins and
+    /// aggregates share `memory_limit` bytes, and past it spill to disk or fail.
+    pub fn open(folder: &str, memory_limit: Option<usize>) -> Result<Self> {
+        let location = Location::parse(folder)?;
+        let mut runtime = RuntimeEnvBuilder::new();
+        if let Some(bytes) = memory_limit {
+            runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(bytes)));
+        }
+        let catalog = Arc::new(Store::new(&location));
+        Ok(Self { location, catalog, runtime: runtime.build_arc()?, logs: Arc::default() })
+    }
+
+    /// The log at a location. It is kept, so that its next snapshot reads only newer commits.
+    pub(crate) fn log(&self, location: &Location) -> Log {
+        let mut logs = self.logs.lock().unwrap_or_else(PoisonError::into_inner);
+        let key = location.to_string();
+        let log = logs.shift_remove(&key).unwrap_or_else(|| Log::new(location.clone()));
+        logs.insert(key, log.clone());
+        if logs.len() > MAX_CACHED_LOGS {
+            logs.shift_remove_index(0);
+        }
+        log
+    }
+
+    /// Deletes a managed table's folder.
+    pub(crate) async fn erase(&self, location: &Location) -> Result<()> {
+        self.logs
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .shift_remove(&location.to_string());
+        let paths = location.list().await?.into_iter().map(|file| Ok(file.location));
+        location.store().delete_stream(stream::iter(paths).boxed()).try_collect::<Vec<_>>().await?;
+        prune(location).await
+    }
+}
+
+/// Removes the folder, and those in it, as far as they hold no file.
+pub(crate) async fn prune(location: &Location) -> Result<()> {
+    location.remove_empty_folders().await?;
+    if let Some(folder) = location.local_path() {
+        // This fails for a folder that is absent or has files, and both are as they should be.
+        let _ = tokio::fs::remove_dir(folder).await;
+    }
+    Ok(())
+}

@@ -1,0 +1,8 @@
+//! The session's integration tests, as one binary so that they are linked once.
+
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod fixture;
+mod model;
+mod sessions;
+mod sql;
