@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
+use bayou_log::is_staged_upload;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStoreExt};
@@ -96,7 +97,7 @@ async fn unused_files(table: &Table, cutoff: i64) -> Result<Vec<ObjectMeta>> {
         file.last_modified.timestamp_millis() <= cutoff
             && !needed.contains(&file.location)
             && !file.location.filename().is_some_and(|name| elsewhere.contains(name))
-            && !parts.iter().any(|part| is_hidden(part, partition_columns))
+            && (is_staged_upload(&file.location) || !parts.iter().any(|part| is_hidden(part, partition_columns)))
             && !(1..parts.len()).any(|depth| inner_tables.contains(&parts[..depth]))
     };
     Ok(listed.iter().filter(|file| is_unused(file)).cloned().collect())

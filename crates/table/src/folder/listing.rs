@@ -109,6 +109,7 @@ fn is_hidden(name: &str) -> bool {
 }
 
 fn infer(values: &[&str], time_zone: Tz) -> DataType {
+    type Test<'a> = &'a dyn Fn(&str) -> bool;
     let whole = |text: &str| {
         text.strip_prefix(['-', '+']).unwrap_or(text).bytes().all(|b| b.is_ascii_digit())
     };
@@ -120,7 +121,7 @@ fn infer(values: &[&str], time_zone: Tz) -> DataType {
     };
     let digits =
         values.iter().map(|text| text.trim_start_matches(['-', '+']).len()).max().unwrap_or(0);
-    let candidates: [(DataType, &dyn Fn(&str) -> bool); 6] = [
+    let candidates: [(DataType, Test<'_>); 6] = [
         (DataType::Int32, &whole),
         (DataType::Int64, &whole),
         (DataType::Decimal128(digits.clamp(1, 38) as u8, 0), &whole),
@@ -129,7 +130,7 @@ fn infer(values: &[&str], time_zone: Tz) -> DataType {
         (timestamp_type(), &time),
     ];
     let texts: Vec<_> = values.iter().copied().map(Some).collect();
-    let fits = |(data_type, looks_right): &(DataType, &dyn Fn(&str) -> bool)| {
+    let fits = |(data_type, looks_right): &(DataType, Test<'_>)| {
         !values.is_empty()
             && values.iter().all(|text| looks_right(text))
             && partition::parse(&texts, data_type, time_zone).is_ok()

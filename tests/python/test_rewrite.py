@@ -1,0 +1,153 @@
+"""What UPDATE, DELETE and MERGE do to Parquet files, seen through pyarrow and deltalake."""
+
+import json
+from decimal import Decimal
+from pathlib import Path
+
+import deltalake
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+ROWS = 1000
+DATA = pa.table(
+    {
+        "id": pa.array(range(ROWS), pa.int64()),
+        "price": pa.array([Decimal(n) / 4 for n in range(ROWS)], pa.decimal128(15, 2)),
+        "note": [f"secret-{n:04}" for n in range(ROWS)],
+        "info": [{"a": n, "b": str(n % 7)} if n % 9 else None for n in range(ROWS)],
+        "tags": [[n, None] if n % 5 else [] for n in range(ROWS)],
+    }
+)
+
+
+def live_files(path):
+    return sorted(deltalake.DeltaTable(path).file_uris())
+
+
+def chunks(file):
+    """The bytes of each column chunk, by row group and leaf number."""
+    content, footer, found = Path(file).read_bytes(), pq.read_metadata(file), {}
+    for group in range(footer.num_row_groups):
+        for leaf in range(footer.num_columns):
+            chunk = footer.row_group(group).column(leaf)
+            start = chunk.dictionary_page_offset or chunk.data_page_offset
+            found[group, leaf] = content[start : start + chunk.total_compressed_size]
+    return found
+
+
+def read(path):
+    return deltalake.DeltaTable(path).to_pyarrow_table().sort_by("id").to_pylist()
+
+
+def metrics(path):
+    return deltalake.DeltaTable(path).history(1)[0]["operationMetrics"]
+
+
+@pytest.fixture(params=["bayou", "deltalake", "pyarrow"])
+def table(request, sql, path):
+    """DATA in one file of two row groups, by each kind of writer. pyarrow's has no page index."""
+    if request.param == "deltalake":
+        properties = deltalake.WriterProperties(max_row_group_size=ROWS // 2, compression="ZSTD")
+        deltalake.write_deltalake(path, DATA, writer_properties=properties)
+        return path
+    folder = Path(path if request.param == "pyarrow" else f"{path}-source")
+    folder.mkdir()
+    options = {"row_group_size": ROWS // 2, "store_decimal_as_integer": True}
+    pq.write_table(DATA, folder / "data.parquet", **options)
+    if request.param == "pyarrow":
+        sql(f"CONVERT TO DELTA parquet.`{path}`")
+    else:
+        create = f"CREATE TABLE delta.`{path}` USING delta AS SELECT * FROM parquet.`{folder}`"
+        sql(create, conf=f"bayou.parquet.rowGroupRows={ROWS // 2}")
+    return path
+
+
+def test_update_encodes_only_the_leaf_that_changed(sql, table):
+    (old,) = live_files(table)
+    sql(f"UPDATE delta.`{table}` SET info.a = -1, note = note WHERE id = 700")
+    (new,) = live_files(table)
+    before, after = chunks(old), chunks(new)
+    assert [key for key in before if before[key] != after[key]] == [(1, 3)]
+    assert int(metrics(table)["numColumnChunksEncoded"]) == 1
+    expected = DATA.to_pylist()
+    expected[700]["info"]["a"] = -1
+    assert read(table) == pq.read_table(new).to_pylist() == expected
+
+
+def test_merge_compares_before_it_encodes(sql, table):
+    source = f"SELECT * EXCEPT (price), price + 1 AS price FROM delta.`{table}` WHERE id % 100 = 0"
+    sql(f"""MERGE INTO delta.`{table}` t USING ({source}) s ON t.id = s.id
+            WHEN MATCHED THEN UPDATE SET *""")
+    counted = ["numColumnChunksEncoded", "numColumnChunksCopied", "numTargetRowsUpdated"]
+    assert [int(metrics(table)[name]) for name in counted] == [2, 10, 10]
+    prices = [Decimal(n) / 4 + (n % 100 == 0) for n in range(ROWS)]
+    assert [row["price"] for row in read(table)] == prices
+
+
+def test_statistics_cover_copied_and_new_chunks(sql, table):
+    sql(f"UPDATE delta.`{table}` SET price = -5, note = NULL WHERE id = 999")
+    log = max(Path(table, "_delta_log").glob("*.json")).read_text().splitlines()
+    (add,) = [action["add"] for action in map(json.loads, log) if "add" in action]
+    stats = json.loads(add["stats"])
+    assert stats["numRecords"] == ROWS
+    assert (stats["minValues"]["id"], stats["maxValues"]["id"]) == (0, 999)
+    assert (stats["minValues"]["price"], stats["maxValues"]["price"]) == (-5, 249.5)
+    assert (stats["nullCount"]["note"], stats["nullCount"]["info"]["a"]) == (1, 112)
+
+
+@pytest.mark.parametrize("change", ["DELETE FROM {} WHERE", "UPDATE {} SET note = 'x' WHERE"])
+def test_an_erased_value_is_nowhere_in_the_new_file(sql, path, change):
+    conf = "spark.sql.parquet.compression.codec=none"
+    rows = "SELECT id, concat('secret-', id % 10) AS note FROM range(100)"
+    sql(f"CREATE TABLE delta.`{path}` USING delta AS {rows}", conf=conf)
+    sql(change.format(f"delta.`{path}`") + " note = 'secret-0'", conf=conf)
+    content = Path(*live_files(path)).read_bytes()
+    assert b"secret-1" in content
+    assert b"secret-0" not in content
+
+
+def test_a_float_maximum_is_logged_only_when_no_nan_can_hide(sql, path):
+    def maxima():
+        adds = pa.table(deltalake.DeltaTable(path).get_add_actions(flatten=True)).to_pylist()
+        return [add.get("max.x") for add in adds]
+
+    sql(f"CREATE TABLE delta.`{path}` USING delta AS SELECT id, id / 2 AS x FROM range(4)")
+    assert maxima() == [1.5]
+    sql(f"UPDATE delta.`{path}` SET x = 'NaN' WHERE id = 0")
+    assert maxima() == [None]
+    assert not pq.read_metadata(*live_files(path)).row_group(0).column(1).statistics.has_min_max
+    sql(f"UPDATE delta.`{path}` SET id = 9 WHERE id = 1")
+    assert maxima() == [None]
+
+
+def test_merge_reads_only_files_that_hold_a_source_key(sql, path):
+    target = f"delta.`{path}`"
+    sql(f"CREATE TABLE {target} (id BIGINT, n INT) USING delta")
+    sql(";".join(f"INSERT INTO {target} SELECT id, 0 FROM range({n}0, {n}9)" for n in (1, 2, 3)))
+    for file in live_files(path):
+        if pq.read_table(file)["id"][0].as_py() == 20:
+            Path(file).unlink()
+    merged = sql(f"""MERGE INTO {target} t USING VALUES (11), (19), (35) s(id) ON t.id = s.id
+                     WHEN MATCHED THEN UPDATE SET n = 1""")
+    assert merged[0]["num_updated_rows"] == 2
+
+
+def test_a_failed_command_leaves_no_file(sql, path):
+    rows = "SELECT id, id AS n, id % 8 AS p FROM range(50000)"
+    sql(f"CREATE TABLE t (id BIGINT, n BIGINT NOT NULL, p BIGINT) USING delta PARTITIONED BY (p) LOCATION '{path}'")
+    sql(f"INSERT INTO t {rows}")
+    before = set(Path(path).rglob("*.*"))
+    sql("UPDATE t SET n = nullif(n + 1, 50000)", error="DELTA_NOT_NULL_CONSTRAINT_VIOLATED")
+    assert set(Path(path).rglob("*.*")) == before
+
+
+def test_zorder_lets_either_column_skip_row_groups(sql, path):
+    rows = "SELECT id % 64 AS x, id DIV 64 AS y FROM range(4096)"
+    sql(f"CREATE TABLE t USING delta LOCATION '{path}' AS {rows}")
+    sql("OPTIMIZE t ZORDER BY (x, y)", conf="bayou.parquet.rowGroupRows=256")
+    footer = pq.read_metadata(*live_files(path))
+    groups = [footer.row_group(n) for n in range(footer.num_row_groups)]
+    for column in (0, 1):
+        bounds = [group.column(column).statistics for group in groups]
+        assert (len(groups), sum(b.min <= 20 <= b.max for b in bounds)) == (16, 4)
