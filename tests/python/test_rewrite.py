@@ -41,7 +41,7 @@ def read(path):
 
 
 def metrics(path):
-    return deltalake.DeltaTable(path).history(1)[0]["operationMetrics"]
+    return next(iter(deltalake.DeltaTable(path).history(1)))["operationMetrics"]
 
 
 @pytest.fixture(params=["bayou", "deltalake", "pyarrow"])

@@ -50,6 +50,9 @@ pub struct Rows {
 }
 
 impl Rows {
+    pub(crate) fn fields(&self) -> arrow::datatypes::Fields {
+        self.columns().map(|(name, typed)| Field::new(name, typed.data_type, true)).collect()
+    }
     pub(crate) fn columns(&self) -> impl Iterator<Item = (&str, Typed)> {
         let typed = self.plan.schema().iter().map(|(relation, field)| Typed {
             expr: Expr::from((relation, field)),
@@ -69,6 +72,8 @@ pub enum StoreRules {
 
 #[async_trait]
 pub trait Dialect: Send + Sync {
+    /// Reads an expression that a table's metadata holds as text.
+    fn parse(&self, text: &str) -> Result<Clause>;
     async fn resolve(&self, clause: &Clause, scope: &[Binding]) -> Result<Typed>;
 
     /// Casts `value` to the plain type of the declared `column`, matching struct fields by

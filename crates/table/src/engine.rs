@@ -39,6 +39,14 @@ pub struct Options {
     pub row_group_rows: usize,
     /// `bayou.rewrite.copyChunks`: when false, a rewrite encodes every column again.
     pub copy_chunks: bool,
+    /// `txnAppId` and `txnVersion`: a write that the application has made before is skipped.
+    pub app_version: Option<(String, i64)>,
+    /// `spark.databricks.delta.optimizeWrite.enabled`
+    pub optimize_write: Option<bool>,
+    /// `spark.databricks.delta.autoCompact.enabled`
+    pub auto_compact: Option<bool>,
+    /// `spark.databricks.delta.autoCompact.minNumFiles`
+    pub auto_compact_files: usize,
 }
 
 impl Options {
@@ -55,6 +63,10 @@ impl Options {
             optimize_max_file_size: None,
             row_group_rows: limits::ROW_GROUP_ROWS,
             copy_chunks: true,
+            app_version: None,
+            optimize_write: None,
+            auto_compact: None,
+            auto_compact_files: limits::AUTO_COMPACT_FILES,
         }
     }
 

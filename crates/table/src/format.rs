@@ -47,6 +47,7 @@ pub struct Read {
     pub share: Range<u64>,
     /// The session's.
     pub time_zone: Tz,
+    pub(crate) field_names: Option<crate::schema::FieldNames>,
     pub(crate) pruner: Option<Arc<Pruner>>,
     /// Asks for a last column with each row's position in the file.
     pub(crate) positions: bool,

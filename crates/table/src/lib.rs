@@ -9,6 +9,7 @@
 //! Only file lists and counts come back from a sink. The command turns them into actions, and
 //! `bayou_log` commits them. SQL reaches this crate through the [`Dialect`] trait alone.
 
+mod changes;
 mod commands;
 mod dialect;
 mod engine;
@@ -25,6 +26,7 @@ mod sink;
 mod table;
 mod write;
 
+pub use changes::{Bound, changes};
 pub use commands::*;
 pub use dialect::{Assignment, Binding, Clause, Dialect, Rows, StoreRules, Typed};
 pub use engine::{Engine, Options};

@@ -27,6 +27,10 @@ pub const HELD_BYTES: usize = 128 * MB;
 pub const OPEN_FILES: usize = 32;
 /// Row groups being rewritten at once, beyond one for each core.
 pub const SPARE_ROW_GROUPS: usize = 2;
+/// Deletion vectors that share one file.
+pub const VECTORS_PER_FILE: usize = 256;
+/// The small files that a partition needs before auto compaction packs them.
+pub const AUTO_COMPACT_FILES: usize = 50;
 
 /// OPTIMIZE packs files that are smaller than this into files of about this size.
 pub const OPTIMIZED_FILE_BYTES: u64 = 1 << 30;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{AsArray, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
-use bayou_log::Add;
+use bayou_log::{Action, Add, Cdc, DeletionVector};
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::{DataFusionError, Result as EngineResult};
@@ -31,8 +31,15 @@ use crate::{Engine, Error, Result, limits};
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Outcome {
     pub added: Vec<Add>,
-    /// Ids of the files that `added` replaces.
+    /// Change files.
+    pub changes: Vec<Add>,
+    /// Ids of the files that were edited, and for those that stay, a new deletion vector and the
+    /// number of rows stored.
     pub rewritten: Vec<u32>,
+    pub vectors: Vec<(u32, DeletionVector, i64)>,
+    /// The same, once the command has looked the ids up: the files as they were, and as they are.
+    pub removed: Vec<Add>,
+    pub marked: Vec<Add>,
     /// How many rows each clause of a rewrite applied to.
     pub rows_by_clause: Vec<i64>,
     /// Rows in `added`, and those of them that no clause applied to.
@@ -46,7 +53,47 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// The outcome of dropping whole files. Their rows are counted if the log knows them all.
+    pub fn of_removing(removed: Vec<Add>) -> Self {
+        let rows = removed.iter().try_fold(0, |sum: i64, add| sum.checked_add(add.live_records()?));
+        Self { removed, rows_by_clause: rows.into_iter().collect(), ..Self::default() }
+    }
+
+    /// Files that leave the table, and do not merely get a new deletion vector.
+    pub fn files_dropped(&self) -> i64 {
+        self.removed.len().saturating_sub(self.marked.len()) as i64
+    }
+
+    /// How many deletion vectors are added and removed, and how many files had one replaced.
+    pub fn vector_counts(&self) -> [i64; 3] {
+        let old: std::collections::HashSet<_> = self
+            .removed
+            .iter()
+            .filter(|add| add.deletion_vector.is_some())
+            .map(|add| &add.path)
+            .collect();
+        [
+            self.marked.len(),
+            old.len(),
+            self.marked.iter().filter(|add| old.contains(&add.path)).count(),
+        ]
+        .map(|count| count as i64)
+    }
+
+    pub fn into_actions(self, now: i64) -> Vec<Action> {
+        let removes = self.removed.iter().map(|add| Action::Remove(add.remove(now, true)));
+        let adds = self.marked.into_iter().chain(self.added).map(Action::Add);
+        let change = |Add { path, partition_values, size, .. }| {
+            Action::Cdc(Cdc { path, partition_values, size })
+        };
+        removes.chain(adds).chain(self.changes.into_iter().map(change)).collect()
+    }
+
     pub fn absorb(&mut self, other: Self) {
+        self.changes.extend(other.changes);
+        self.vectors.extend(other.vectors);
+        self.removed.extend(other.removed);
+        self.marked.extend(other.marked);
         self.added.extend(other.added);
         self.rewritten.extend(other.rewritten);
         self.rows_by_clause.resize(self.rows_by_clause.len().max(other.rows_by_clause.len()), 0);
@@ -104,7 +151,11 @@ pub fn planner(engine: Engine<'_>) -> SessionState {
 }
 
 /// Plans the rows for a write: in one stream if they are few, so that they make few files.
-pub async fn input(plan: &LogicalPlan, engine: Engine<'_>) -> Result<Arc<dyn ExecutionPlan>> {
+pub async fn input(
+    plan: &LogicalPlan,
+    one_stream: bool,
+    engine: Engine<'_>,
+) -> Result<Arc<dyn ExecutionPlan>> {
     let plan = planner(engine).create_physical_plan(plan).await?;
     if plan.output_partitioning().partition_count() == 1 {
         return Ok(plan);
@@ -112,7 +163,7 @@ pub async fn input(plan: &LogicalPlan, engine: Engine<'_>) -> Result<Arc<dyn Exe
     let statistics = StatisticsContext::new().compute(plan.as_ref(), &StatisticsArgs::new())?;
     let is_small =
         statistics.num_rows.get_value().is_some_and(|&rows| rows <= limits::SMALL_INPUT_ROWS);
-    Ok(if is_small { Arc::new(CoalescePartitionsExec::new(plan)) } else { plan })
+    Ok(if is_small || one_stream { Arc::new(CoalescePartitionsExec::new(plan)) } else { plan })
 }
 
 /// Runs sinks, `at_once` at a time. If one fails, the files that any of them wrote are deleted.

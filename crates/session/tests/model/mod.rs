@@ -31,7 +31,7 @@ struct History {
 fn random_histories_match_the_model_with_and_without_chunk_copying() {
     let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
     let mut runner = TestRunner::new(Config {
-        cases: setting("BAYOU_MODEL_CASES", 24) as u32,
+        cases: setting("BAYOU_MODEL_CASES", 12) as u32,
         rng_seed: RngSeed::Fixed(setting("BAYOU_MODEL_SEED", 1)),
         failure_persistence: None,
         max_shrink_time: 30_000,

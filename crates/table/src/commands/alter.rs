@@ -81,12 +81,18 @@ async fn commit(
     table: &Table,
     metadata: Metadata,
     operation: &str,
-    parameters: Vec<(&str, String)>,
+    parameters: Vec<(&'static str, String)>,
     engine: Engine<'_>,
 ) -> Result<()> {
     let mut job = Job::begin(table, engine)?;
     job.update_metadata(metadata)?;
-    job.commit(operation, parameters, vec![], vec![]).await
+    job.commit(
+        operation,
+        parameters.into_iter().map(|(key, value)| (key, value.into())).collect(),
+        vec![],
+        vec![],
+    )
+    .await
 }
 
 /// Delta's own properties ignore case; the user's do not.

@@ -46,14 +46,19 @@ pub async fn convert(log: &Log, convert: Convert, engine: Engine<'_>) -> Result<
     let footers = open_all(location, &folder.files).await?;
 
     let partitioned_by = arrow::datatypes::Fields::from(convert.partitioned_by.clone());
-    let fields = merge_fields(&convert.columns.clone().into(), merged_schema(&footers)?.fields());
+    let fields =
+        merge_fields(&convert.columns.clone().into(), merged_schema(&footers)?.fields(), false);
     let data = fields.iter().filter(|field| position(&partitioned_by, field.name()).is_none());
     let schema = Schema::new(data.chain(&partitioned_by).cloned().collect::<Vec<_>>());
     let names: Vec<_> = partitioned_by.iter().map(|field| field.name().clone()).collect();
     let metadata = Metadata::new(&schema, names.clone(), convert.properties, log.now());
     let metadata = Metadata { description: convert.comment, ..metadata };
-    let indexed = metadata.indexed_columns()?;
     let job = Job::redefine(log, None, metadata, engine)?;
+    if job.metadata.mapping() != bayou_log::Mapping::None {
+        let message = "Files cannot be converted under column mapping. Set delta.columnMapping.mode afterwards.";
+        return Err(Error::invalid("DELTA_CONVERSION_UNSUPPORTED_COLUMN_MAPPING", message));
+    }
+    let indexed = job.metadata.indexed_columns()?;
 
     let mut adds = Vec::new();
     for ((file, parquet), partition_values) in folder.files.iter().zip(&footers).zip(values) {
@@ -74,9 +79,9 @@ pub async fn convert(log: &Log, convert: Convert, engine: Engine<'_>) -> Result<
         }));
     }
     let parameters = vec![
-        ("numFiles", adds.len().to_string()),
-        ("partitionedBy", json!(names).to_string()),
-        ("collectStats", convert.statistics.to_string()),
+        ("numFiles", adds.len().into()),
+        ("partitionedBy", json!(names).to_string().into()),
+        ("collectStats", convert.statistics.into()),
         ("sourceFormat", "parquet".into()),
     ];
     job.commit("CONVERT", parameters, vec![("numConvertedFiles", adds.len() as i64)], adds).await

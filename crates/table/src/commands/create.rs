@@ -2,16 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use arrow::datatypes::{Field, Schema};
+use arrow::datatypes::{Field, Fields, Schema};
 use bayou_log::schema::{plain_schema, tree_string};
 use bayou_log::{Log, Metadata, Snapshot};
 use serde_json::json;
 
 use super::insert::{Matching, write_metrics};
-use crate::job::{Job, actions, total_size};
-use crate::schema::{find, quoted, same_name};
+use crate::job::{Job, Parameters, total_size};
+use crate::schema::{find, quoted, same_names};
 use crate::sink::Outcome;
-use crate::write::conform;
 use crate::{Engine, Error, Result, Rows};
 
 #[derive(Clone, Debug)]
@@ -42,7 +41,15 @@ pub async fn create(log: &Log, create: Create, engine: Engine<'_>) -> Result<()>
     match &existing {
         Some(snapshot) if create.mode == CreateMode::Create => return adopt(snapshot, &create),
         Some(_) => {}
-        None => check_vacant(log, &create).await?,
+        None if create.columns.is_empty() && create.source.is_none() => {
+            let message = format!(
+                "There is no Delta table at {}. Give columns or AS SELECT to make one, or use CONVERT \
+         TO DELTA on Parquet files.",
+                log.location()
+            );
+            return Err(Error::invalid("DELTA_CREATE_EXTERNAL_TABLE_WITHOUT_TXN_LOG", message));
+        }
+        None => check_vacant(log).await?,
     }
     let mut metadata = new_metadata(log, &create)?;
     if let Some(old) = existing.as_ref().map(|snapshot| snapshot.metadata()) {
@@ -57,16 +64,21 @@ pub async fn create(log: &Log, create: Create, engine: Engine<'_>) -> Result<()>
     let (mut written, mut metrics) = (Outcome::default(), Vec::new());
     if let Some(rows) = &create.source {
         operation += " AS SELECT";
-        let plan = conform(rows, &job.shape.declared, &Matching::ByPosition, &[], engine)?;
-        job.note_reads(&plan).await?;
-        written = job.write(plan, Vec::new()).await?;
+        let rows = job.conform(rows, &Matching::ByPosition, &[]).await?;
+        written = job.write(rows, false).await?;
         metrics = write_metrics(&written);
         if replaces {
             metrics.push(("numRemovedFiles", removed.len() as i64));
             metrics.push(("numRemovedBytes", total_size(&removed)));
         }
     }
-    job.commit(&operation, parameters, metrics, actions(&removed, written.added, log.now())).await
+    job.commit(
+        &operation,
+        parameters,
+        metrics,
+        Outcome { removed, ..written }.into_actions(log.now()),
+    )
+    .await
 }
 
 impl CreateMode {
@@ -80,15 +92,8 @@ impl CreateMode {
 }
 
 /// VACUUM would delete other files in the table's folder, so a new table needs an empty one.
-async fn check_vacant(log: &Log, create: &Create) -> Result<()> {
+pub(super) async fn check_vacant(log: &Log) -> Result<()> {
     let location = log.location();
-    if create.columns.is_empty() && create.source.is_none() {
-        let message = format!(
-            "There is no Delta table at {location}. Give columns or AS SELECT to make one, or \
-             use CONVERT TO DELTA on Parquet files."
-        );
-        return Err(Error::invalid("DELTA_CREATE_EXTERNAL_TABLE_WITHOUT_TXN_LOG", message));
-    }
     let files = location.list().await?;
     let marker = |name: &str| name.starts_with(['_', '.']);
     match files.iter().find(|file| !file.location.filename().is_some_and(marker)) {
@@ -133,8 +138,7 @@ fn adopt(snapshot: &Snapshot, create: &Create) -> Result<()> {
         return differs("DELTA_CREATE_TABLE_SCHEME_MISMATCH", "columns", given, found);
     }
     let (given, found) = (&create.partitioned_by, &metadata.partition_columns);
-    let same = given.len() == found.len() && given.iter().zip(found).all(|(a, b)| same_name(a, b));
-    if !same && (!create.columns.is_empty() || !given.is_empty()) {
+    if !same_names(given, found) && (!create.columns.is_empty() || !given.is_empty()) {
         let class = "DELTA_CREATE_TABLE_WITH_DIFFERENT_PARTITIONING";
         return differs(class, "partition columns", given.join(", "), found.join(", "));
     }
@@ -151,23 +155,14 @@ fn adopt(snapshot: &Snapshot, create: &Create) -> Result<()> {
 
 fn new_metadata(log: &Log, create: &Create) -> Result<Metadata> {
     let schema = Schema::new(match &create.source {
-        Some(rows) if create.columns.is_empty() => {
-            rows.columns().map(|(name, typed)| Field::new(name, typed.data_type, true)).collect()
-        }
-        _ => create.columns.clone(),
+        Some(rows) if create.columns.is_empty() => rows.fields(),
+        _ => create.columns.clone().into(),
     });
     if schema.fields().is_empty() {
         let message = "The new table has no columns. Give a list of columns, or AS SELECT.";
         return Err(Error::invalid("DELTA_SCHEMA_NOT_PROVIDED", message));
     }
-    let as_declared = |name: &String| match find(schema.fields(), name) {
-        Some((_, field)) => Ok(field.name().clone()),
-        None => Err(Error::invalid(
-            "COLUMN_NOT_DEFINED_IN_TABLE",
-            format!("The partition column `{name}` is not one of {}.", quoted(schema.fields())),
-        )),
-    };
-    let partition_columns = create.partitioned_by.iter().map(as_declared).collect::<Result<_>>()?;
+    let partition_columns = partition_columns(&create.partitioned_by, schema.fields())?;
     let mut properties = create.default_properties.clone();
     properties.retain(|key, _| !create.properties.keys().any(|own| own.eq_ignore_ascii_case(key)));
     properties.extend(create.properties.clone());
@@ -175,13 +170,24 @@ fn new_metadata(log: &Log, create: &Create) -> Result<Metadata> {
     Ok(Metadata { description, ..Metadata::new(&schema, partition_columns, properties, log.now()) })
 }
 
-fn parameters(create: &Create, metadata: &Metadata) -> Vec<(&'static str, String)> {
-    let mut parameters = vec![
-        ("partitionBy", json!(metadata.partition_columns).to_string()),
+/// The partition columns, spelt as `fields` spells them.
+pub(super) fn partition_columns(names: &[String], fields: &Fields) -> Result<Vec<String>> {
+    let as_declared = |name: &String| match find(fields, name) {
+        Some((_, field)) => Ok(field.name().clone()),
+        None => Err(Error::invalid(
+            "COLUMN_NOT_DEFINED_IN_TABLE",
+            format!("The partition column `{name}` is not one of {}.", quoted(fields)),
+        )),
+    };
+    names.iter().map(as_declared).collect()
+}
+
+fn parameters(create: &Create, metadata: &Metadata) -> Parameters {
+    vec![
+        ("partitionBy", json!(metadata.partition_columns).to_string().into()),
         ("clusterBy", "[]".into()),
-        ("isManaged", create.managed.to_string()),
-        ("properties", json!(metadata.configuration).to_string()),
-    ];
-    parameters.extend(metadata.description.clone().map(|text| ("description", text)));
-    parameters
+        ("description", metadata.description.clone().into()),
+        ("isManaged", create.managed.to_string().into()),
+        ("properties", json!(metadata.configuration).to_string().into()),
+    ]
 }

@@ -1,11 +1,10 @@
 //! DELETE and TRUNCATE.
 
 use arrow::array::RecordBatch;
-use bayou_log::Add;
 use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
 
 use super::report;
-use crate::job::{Job, Metrics, actions, predicate, total_size};
+use crate::job::{Job, Metrics, predicate, total_size};
 use crate::rewrite::{Effect, Rewrite};
 use crate::schema::column;
 use crate::sink::Outcome;
@@ -21,14 +20,19 @@ pub async fn delete(
     let mut job = Job::begin(table, engine)?;
     job.check_removable()?;
     let resolved = engine.condition(condition, &job.shape.bindings(table)).await?;
-    let deleted = delete_rows(&mut job, resolved).await?;
+    let outcome = delete_rows(&mut job, resolved).await?;
 
-    let mut metrics = deleted.removal_metrics();
-    metrics.extend(job.rewrite_metrics(&deleted.outcome));
-    let actions = actions(&deleted.removed, deleted.outcome.added, table.log.now());
-    job.commit("DELETE", vec![predicate(condition)], metrics, actions).await?;
+    let (mut metrics, rows) = (removal_metrics(&outcome), outcome.rows_by_clause.first().copied());
+    metrics.extend(report::rewrite_metrics(&outcome, job.millis()));
+    job.commit(
+        "DELETE",
+        vec![predicate(condition)],
+        metrics,
+        outcome.into_actions(table.log.now()),
+    )
+    .await?;
     // Delta answers -1 when it drops whole files that have no row count.
-    report::counts([("num_affected_rows", deleted.rows.unwrap_or(-1))])
+    report::counts([("num_affected_rows", rows.unwrap_or(-1))])
 }
 
 /// Deletes every row, or those of the partitions named.
@@ -40,48 +44,33 @@ pub async fn truncate(
     let mut job = Job::begin(table, engine)?;
     job.check_removable()?;
     let constants = static_values(partition, &job.shape, engine).await?;
-    let Deleted { removed, outcome, .. } =
-        delete_rows(&mut job, partition_condition(&constants)).await?;
+    let outcome = delete_rows(&mut job, partition_condition(&constants)).await?;
     let metrics =
-        vec![("numRemovedFiles", removed.len() as i64), ("executionTimeMs", job.millis())];
-    job.commit("TRUNCATE", vec![], metrics, actions(&removed, outcome.added, table.log.now())).await
+        vec![("numRemovedFiles", outcome.removed.len() as i64), ("executionTimeMs", job.millis())];
+    job.commit("TRUNCATE", vec![], metrics, outcome.into_actions(table.log.now())).await
 }
 
-#[derive(Default)]
-pub(super) struct Deleted {
-    pub removed: Vec<Add>,
-    /// The files that hold the surviving rows of those removed.
-    pub outcome: Outcome,
-    pub rows: Option<i64>,
-}
-
-impl Deleted {
-    pub fn whole(removed: Vec<Add>) -> Self {
-        let rows = removed.iter().try_fold(0, |sum: i64, add| sum.checked_add(add.num_records()?));
-        Self { removed, outcome: Outcome::default(), rows }
-    }
-
-    pub fn removal_metrics(&self) -> Metrics {
-        let mut metrics = vec![
-            ("numRemovedFiles", self.removed.len() as i64),
-            ("numRemovedBytes", total_size(&self.removed)),
-            ("numCopiedRows", self.outcome.rows_copied),
-        ];
-        metrics.extend(self.rows.map(|rows| ("numDeletedRows", rows)));
-        metrics
-    }
+pub(super) fn removal_metrics(outcome: &Outcome) -> Metrics {
+    let mut metrics = vec![
+        ("numRemovedFiles", outcome.files_dropped()),
+        ("numRemovedBytes", total_size(&outcome.removed) - total_size(&outcome.marked)),
+        ("numCopiedRows", outcome.rows_copied),
+    ];
+    metrics.extend(outcome.rows_by_clause.first().map(|&rows| ("numDeletedRows", rows)));
+    metrics
 }
 
 /// Removes the rows that match `condition`. When it needs only partition values, no data is read.
-pub(super) async fn delete_rows(job: &mut Job<'_>, condition: Expr) -> Result<Deleted> {
+pub(super) async fn delete_rows(job: &mut Job<'_>, condition: Expr) -> Result<Outcome> {
     let candidates = job.candidates(&condition, Vec::new()).await?;
-    if let Some(matching) = job.partitions_matching(&candidates.adds, &condition)? {
-        return Ok(Deleted::whole(matching));
+    // A condition that fails here may be guarded by its other terms, which only a plan honours.
+    if job.is_on_partitions(&condition)
+        && let Ok(matching) = job.partitions_matching(&candidates.adds, &condition)
+    {
+        return Ok(Outcome::of_removing(matching));
     }
     let rows = job.scan(&candidates)?.filter(condition)?;
-    let rewrite = Rewrite::new(candidates).when(lit(true), Effect::Delete);
-    let (removed, outcome) = rewrite.run(rows, job).await?;
-    Ok(Deleted { removed, rows: Some(outcome.rows_by_clause.iter().sum()), outcome })
+    Rewrite::new(candidates).when(lit(true), Effect::Delete).run(rows, job).await
 }
 
 pub(super) fn partition_condition(constants: &[Constant]) -> Expr {

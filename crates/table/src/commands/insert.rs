@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use bayou_log::Add;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use serde_json::json;
 
-use super::delete::{Deleted, delete_rows, partition_condition};
-use crate::job::{Job, Metrics, actions, total_size};
+use super::delete::{delete_rows, partition_condition, removal_metrics};
+use super::optimize::compact_if_asked;
+use crate::job::{Job, Metrics, Parameters, total_size};
 use crate::scan::Partitions;
 use crate::sink::Outcome;
 pub(super) use crate::write::Matching;
-use crate::write::{Check, conform, evolve_for_insert, static_values};
+use crate::write::{Check, evolve_for_insert, static_values};
 use crate::{Clause, Engine, Error, Result, Rows, Table};
 
 #[derive(Clone, Debug)]
@@ -31,48 +31,74 @@ pub enum InsertMode {
 }
 
 pub async fn insert(table: &Table, insert: Insert, engine: Engine<'_>) -> Result<()> {
-    let Insert { mode, matching, partition, source } = insert;
-    let mut job = Job::begin(table, engine)?;
+    let mode = if matches!(insert.mode, InsertMode::Append) { "Append" } else { "Overwrite" };
+    let parameters = vec![("mode", mode.into()), ("partitionBy", json!([]).to_string().into())];
+    write(Job::begin(table, engine)?, insert, &table.qualifier, parameters).await
+}
+
+pub(super) async fn write(
+    mut job: Job<'_>,
+    insert: Insert,
+    qualifier: &[String],
+    mut parameters: Parameters,
+) -> Result<()> {
+    let (Insert { mode, matching, partition, source }, engine, log) =
+        (insert, job.engine, job.log.clone());
+    if job.is_replay() {
+        return Ok(());
+    }
     if !matches!(mode, InsertMode::Append) {
         job.check_removable()?;
     }
     let constants = static_values(&partition, &job.shape, engine).await?;
-    if let Some(schema) = evolve_for_insert(&source, &job.shape.declared, &matching, &constants)? {
-        job.evolve(&schema, engine.options.auto_merge)?;
+    if let Some(schema) =
+        evolve_for_insert(&source, &job.shape.declared, &matching, &constants, job.widens()?)?
+    {
+        job.evolve(&schema, engine.options.auto_merge, matches!(mode, InsertMode::Overwrite))?;
     }
-    let plan = conform(&source, &job.shape.declared, &matching, &constants, engine)?;
-    job.note_reads(&plan).await?;
+    let mut rows = job.conform(&source, &matching, &constants).await?;
 
-    let name = if matches!(mode, InsertMode::Append) { "Append" } else { "Overwrite" };
-    let mut parameters = vec![("mode", name.to_owned()), ("partitionBy", json!([]).to_string())];
     let dynamic = engine.options.dynamic_overwrite && !job.shape.partition.is_empty();
-    let (written, deleted) = match mode {
-        InsertMode::Append => (job.write(plan, Vec::new()).await?, None),
+    let (mut outcome, deleted) = match mode {
+        InsertMode::Append => (job.write(rows, false).await?, None),
         InsertMode::Overwrite if dynamic => {
-            let written = job.write(plan, Vec::new()).await?;
+            let written = job.write(rows, false).await?;
             let replaced = files_beside(&mut job, &written.added).await?;
-            (written, Some(Deleted::whole(replaced)))
+            (written, Some(Outcome::of_removing(replaced)))
         }
         InsertMode::Overwrite => {
-            let condition = partition_condition(&constants);
-            parameters.extend(partition_text(&partition).map(|text| ("predicate", text)));
-            let written = job.write(plan, Vec::new()).await?;
-            (written, Some(delete_rows(&mut job, condition).await?))
+            parameters.extend(partition_text(&partition).map(|text| ("predicate", text.into())));
+            let written = job.write(rows, false).await?;
+            (written, Some(delete_rows(&mut job, partition_condition(&constants)).await?))
         }
         InsertMode::ReplaceWhere(clause) => {
-            let condition = engine.condition(Some(&clause), &job.shape.bindings(table)).await?;
-            let (plan, check) = requiring(plan, &condition, &clause)?;
-            parameters.push(("predicate", clause.text));
-            let written = job.write(plan, vec![check]).await?;
-            (written, Some(delete_rows(&mut job, condition).await?))
+            let condition =
+                engine.condition(Some(&clause), &job.shape.bindings_under(qualifier)).await?;
+            if condition.is_volatile() {
+                let message = format!("REPLACE WHERE {} must be deterministic.", clause.text);
+                return Err(Error::invalid(
+                    "DELTA_NON_DETERMINISTIC_FUNCTION_NOT_SUPPORTED",
+                    message,
+                ));
+            }
+            let rule = format!("REPLACE WHERE ({})", clause.text);
+            rows = rows.requiring(
+                condition.clone(),
+                Check::showing("DELTA_REPLACE_WHERE_MISMATCH", &rule, &condition, &job.shape),
+            )?;
+            parameters.push(("predicate", clause.text.into()));
+            let deleted = delete_rows(&mut job, condition).await?;
+            // Once a commit has change files, they must hold all of its changes.
+            (job.write(rows, !deleted.changes.is_empty()).await?, Some(deleted))
         }
     };
 
-    let mut metrics = write_metrics(&written);
-    metrics.extend(deleted.iter().flat_map(Deleted::removal_metrics));
-    let Deleted { removed, outcome, .. } = deleted.unwrap_or_default();
-    let added = written.added.into_iter().chain(outcome.added).collect();
-    job.commit("WRITE", parameters, metrics, actions(&removed, added, table.log.now())).await
+    let mut metrics = write_metrics(&outcome);
+    metrics.extend(deleted.iter().flat_map(removal_metrics));
+    outcome.absorb(deleted.unwrap_or_default());
+    job.commit("WRITE", parameters, metrics, outcome.into_actions(log.now())).await?;
+    compact_if_asked(&log, engine).await;
+    Ok(())
 }
 
 pub(super) fn write_metrics(written: &Outcome) -> Metrics {
@@ -90,22 +116,6 @@ async fn files_beside(job: &mut Job<'_>, added: &[Add]) -> Result<Vec<Add>> {
     }
     let partitions = Partitions::of(added, &job.shape, job.engine.options.time_zone)?;
     job.files(Some(Arc::new(partitions))).await
-}
-
-/// Adds the column by which the writer refuses rows that REPLACE WHERE does not cover.
-fn requiring(plan: LogicalPlan, condition: &Expr, clause: &Clause) -> Result<(LogicalPlan, Check)> {
-    if condition.is_volatile() {
-        let message = format!("REPLACE WHERE {} must be deterministic.", clause.text);
-        return Err(Error::invalid("DELTA_NON_DETERMINISTIC_FUNCTION_NOT_SUPPORTED", message));
-    }
-    let columns = plan.schema().columns().into_iter().map(Expr::Column);
-    let passes = condition.clone().alias("passes");
-    let plan = LogicalPlanBuilder::from(plan).project(columns.chain([passes]))?.build()?;
-    let message = format!(
-        "A new row does not satisfy REPLACE WHERE {}. Filter the rows, or widen the condition.",
-        clause.text
-    );
-    Ok((plan, Check { class: "DELTA_REPLACE_WHERE_MISMATCH", message }))
 }
 
 fn partition_text(partition: &[(String, Option<Clause>)]) -> Option<String> {

@@ -9,6 +9,7 @@ mod insert;
 mod merge;
 mod optimize;
 mod report;
+mod save;
 mod update;
 mod vacuum;
 
@@ -19,8 +20,9 @@ pub use delete::{delete, truncate};
 pub use describe::{detail, history};
 pub use insert::{Insert, InsertMode, insert};
 pub use merge::{Merge, MergeAction, MergeClause, merge};
-pub use optimize::optimize;
+pub use optimize::{Optimize, optimize, purge};
+pub use save::{Save, SaveMode, save};
 pub use update::update;
-pub use vacuum::vacuum;
+pub use vacuum::{Vacuum, vacuum};
 
 pub use crate::write::Matching;

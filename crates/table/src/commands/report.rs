@@ -8,6 +8,8 @@ use arrow::json::ReaderBuilder;
 use serde_json::Value;
 
 use crate::Result;
+use crate::job::{Metrics, total_size};
+use crate::sink::Outcome;
 
 /// One row of counts, such as `num_affected_rows`.
 pub fn counts<const N: usize>(columns: [(&str, i64); N]) -> Result<RecordBatch> {
@@ -35,4 +37,30 @@ pub fn fields(names: &str, data_type: &DataType) -> Vec<Field> {
 
 pub fn structure(name: &str, fields: Vec<Field>) -> Field {
     field(name, DataType::Struct(fields.into()))
+}
+
+/// What a rewrite cost, `millis` after its command began.
+pub fn cost_metrics(outcome: &Outcome, millis: i64) -> Metrics {
+    vec![
+        ("executionTimeMs", millis),
+        ("scanTimeMs", outcome.scan_millis),
+        ("rewriteTimeMs", millis - outcome.scan_millis),
+        ("numColumnChunksCopied", outcome.chunks_copied),
+        ("numColumnChunksEncoded", outcome.chunks_encoded),
+    ]
+}
+
+/// The metrics that UPDATE and DELETE share.
+pub fn rewrite_metrics(outcome: &Outcome, millis: i64) -> Metrics {
+    let [added, removed, updated] = outcome.vector_counts();
+    let mut metrics = vec![
+        ("numAddedFiles", outcome.added.len() as i64),
+        ("numAddedBytes", total_size(&outcome.added)),
+        ("numAddedChangeFiles", outcome.changes.len() as i64),
+        ("numDeletionVectorsAdded", added),
+        ("numDeletionVectorsRemoved", removed),
+        ("numDeletionVectorsUpdated", updated),
+    ];
+    metrics.extend(cost_metrics(outcome, millis));
+    metrics
 }

@@ -3,8 +3,9 @@
 use arrow::array::RecordBatch;
 use datafusion::logical_expr::lit;
 
+use super::optimize::compact_if_asked;
 use super::report;
-use crate::job::{Job, actions, predicate, total_size};
+use crate::job::{Job, predicate, total_size};
 use crate::rewrite::{Effect, Rewrite};
 use crate::write::{Assigner, Missing, target_path};
 use crate::{Assignment, Clause, Engine, Result, Table};
@@ -30,17 +31,23 @@ pub async fn update(
     let candidates = job.candidates(&resolved, Vec::new()).await?;
     let rows = job.scan(&candidates)?.filter(resolved)?;
     let rewrite = Rewrite::new(candidates).when(lit(true), Effect::Update(values));
-    let (removed, outcome) = rewrite.run(rows, &mut job).await?;
+    let outcome = rewrite.run(rows, &mut job).await?;
 
     let updated = outcome.rows_by_clause.iter().sum();
     let mut metrics = vec![
-        ("numRemovedFiles", removed.len() as i64),
-        ("numRemovedBytes", total_size(&removed)),
+        ("numRemovedFiles", outcome.files_dropped()),
+        ("numRemovedBytes", total_size(&outcome.removed) - total_size(&outcome.marked)),
         ("numCopiedRows", outcome.rows_copied),
         ("numUpdatedRows", updated),
     ];
-    metrics.extend(job.rewrite_metrics(&outcome));
-    let actions = actions(&removed, outcome.added, table.log.now());
-    job.commit("UPDATE", vec![predicate(condition)], metrics, actions).await?;
+    metrics.extend(report::rewrite_metrics(&outcome, job.millis()));
+    job.commit(
+        "UPDATE",
+        vec![predicate(condition)],
+        metrics,
+        outcome.into_actions(table.log.now()),
+    )
+    .await?;
+    compact_if_asked(&table.log, engine).await;
     report::counts([("num_affected_rows", updated)])
 }

@@ -5,30 +5,38 @@ use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
-use bayou_log::is_staged_upload;
+use bayou_log::{Action, DeletionVector, Location, is_staged_upload};
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStoreExt};
 use serde_json::json;
 
 use super::report;
-use crate::job::{Job, Metrics};
+use crate::job::{Job, Metrics, Parameters};
 use crate::{Engine, Error, Result, Table, limits};
 
 const SECONDS_PER_HOUR: f64 = 3600.0;
 
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Vacuum {
+    pub retain_hours: Option<f64>,
+    pub dry_run: bool,
+    /// Deletes only files that the log names, and so leaves those of failed writes.
+    pub lite: bool,
+}
+
 /// Returns the table's location or, for a dry run, each file that would be deleted.
-pub async fn vacuum(
-    table: &Table,
-    retain_hours: Option<f64>,
-    dry_run: bool,
-    engine: Engine<'_>,
-) -> Result<RecordBatch> {
+pub async fn vacuum(table: &Table, vacuum: Vacuum, engine: Engine<'_>) -> Result<RecordBatch> {
+    let Vacuum { retain_hours, dry_run, lite } = vacuum;
     // A feature that we do not know may keep files that look unused to us.
     table.snapshot.check_writable()?;
     let default = table.snapshot.metadata().properties()?.deleted_file_retention;
     let retention = retention(retain_hours, default, engine.options.retention_check)?;
-    let unused = unused_files(table, table.log.now().saturating_sub(millis(retention))).await?;
+    let mut unused = unused_files(table, table.log.now().saturating_sub(millis(retention))).await?;
+    if lite {
+        let logged = logged_files(table).await?;
+        unused.retain(|file| logged.contains(&file.location));
+    }
 
     let location = table.snapshot.location();
     let paths = if dry_run {
@@ -38,12 +46,11 @@ pub async fn vacuum(
             .collect()
     } else {
         let mut parameters = vec![
-            ("retentionCheckEnabled", engine.options.retention_check.to_string()),
-            ("defaultRetentionMillis", millis(default).to_string()),
+            ("retentionCheckEnabled", engine.options.retention_check.into()),
+            ("defaultRetentionMillis", millis(default).into()),
         ];
-        parameters.extend(
-            retain_hours.map(|_| ("specifiedRetentionMillis", millis(retention).to_string())),
-        );
+        parameters
+            .extend(retain_hours.map(|_| ("specifiedRetentionMillis", millis(retention).into())));
         delete_files(table, &unused, parameters, engine).await?;
         vec![location.to_string()]
     };
@@ -80,27 +87,66 @@ async fn unused_files(table: &Table, cutoff: i64) -> Result<Vec<ObjectMeta>> {
     let listed = location.list().await?;
     // Taken after the listing, so that a file committed meanwhile is known to be in use.
     let snapshot = table.log.snapshot().await?;
-    let live = snapshot.files(None).await?.into_iter().map(|add| add.path);
+    let live = snapshot.files(None).await?.into_iter().map(|add| (add.path, add.deletion_vector));
     let tombstones = snapshot.tombstones().await?.into_iter();
     let recent = tombstones.filter(|remove| remove.deletion_timestamp.unwrap_or(0) > cutoff);
-    let needed = live.chain(recent.map(|remove| remove.path)).map(|path| location.resolve(&path));
-    let needed = needed.collect::<Result<HashSet<Path>, _>>()?;
+    let needed =
+        paths(live.chain(recent.map(|remove| (remove.path, remove.deletion_vector))), location)?;
     // The log may reach a file by another route, such as an absolute path through a symlink.
     let elsewhere = needed.iter().filter(|path| !path.prefix_matches(location.root()));
     let elsewhere: HashSet<_> = elsewhere.filter_map(Path::filename).collect();
 
     let inner_tables: HashSet<Vec<String>> =
         listed.iter().filter_map(|file| inner_table(table, file)).collect();
-    let partition_columns = &snapshot.metadata().partition_columns;
+    let shape = crate::schema::Shape::of(snapshot.metadata())?;
+    let partition_columns = &shape
+        .partition
+        .iter()
+        .map(|&index| shape.physical.field(index).name().clone())
+        .collect::<Vec<_>>();
     let is_unused = |file: &ObjectMeta| {
         let parts = parts(table, &file.location);
         file.last_modified.timestamp_millis() <= cutoff
             && !needed.contains(&file.location)
             && !file.location.filename().is_some_and(|name| elsewhere.contains(name))
-            && (is_staged_upload(&file.location) || !parts.iter().any(|part| is_hidden(part, partition_columns)))
+            && (is_staged_upload(&file.location)
+                || !parts.iter().any(|part| is_hidden(part, partition_columns)))
             && !(1..parts.len()).any(|depth| inner_tables.contains(&parts[..depth]))
     };
     Ok(listed.iter().filter(|file| is_unused(file)).cloned().collect())
+}
+
+/// Every file that a commit still in the log has removed, or added to the change feed.
+async fn logged_files(table: &Table) -> Result<HashSet<Path>> {
+    let first = table
+        .log
+        .history(None)
+        .await?
+        .last()
+        .map_or(table.snapshot.version(), |(version, _)| *version);
+    let commits = table.log.changes(first, table.snapshot.version()).await?;
+    let file = |action| match action {
+        Action::Remove(remove) => Some((remove.path, remove.deletion_vector)),
+        Action::Cdc(cdc) => Some((cdc.path, None)),
+        _ => None,
+    };
+    paths(
+        commits.into_iter().flat_map(|commit| commit.actions).filter_map(file),
+        table.snapshot.location(),
+    )
+}
+
+/// Where logged files and their deletion vectors are stored.
+fn paths(
+    files: impl Iterator<Item = (String, Option<Box<DeletionVector>>)>,
+    location: &Location,
+) -> Result<HashSet<Path>> {
+    let mut paths = HashSet::new();
+    for (path, vector) in files {
+        paths.insert(location.resolve(&path)?);
+        paths.extend(vector.map(|vector| vector.file(location)).transpose()?.flatten());
+    }
+    Ok(paths)
 }
 
 /// The folder of another Delta table inside this one, if `file` is in that table's log.
@@ -123,7 +169,7 @@ fn is_hidden(name: &str, partition_columns: &[String]) -> bool {
 async fn delete_files(
     table: &Table,
     files: &[ObjectMeta],
-    parameters: Vec<(&str, String)>,
+    parameters: Parameters,
     engine: Engine<'_>,
 ) -> Result<()> {
     let size = files.iter().map(|file| file.size as i64).sum();
@@ -152,7 +198,7 @@ async fn delete_files(
 async fn record(
     table: &Table,
     operation: &str,
-    parameters: Vec<(&str, String)>,
+    parameters: Parameters,
     metrics: Metrics,
     engine: Engine<'_>,
 ) -> Result<()> {

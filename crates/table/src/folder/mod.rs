@@ -58,20 +58,23 @@ impl FolderTable {
             return Err(Error::invalid("UNSUPPORTED_FEATURE.TABLE_OPERATION", message));
         }
         let constants = static_values(&partition, &shape, engine).await?;
-        if evolve_for_insert(&source, &shape.declared, &matching, &constants)?.is_some() {
+        if evolve_for_insert(&source, &shape.declared, &matching, &constants, false)?.is_some() {
             let message = format!("The rows have columns or fields that {name} does not have.");
             return Err(Error::invalid(
                 "INSERT_COLUMN_ARITY_MISMATCH.TOO_MANY_DATA_COLUMNS",
                 message,
             ));
         }
-        let plan = conform(&source, &shape.declared, &matching, &constants, engine)?;
+        let plan =
+            conform(&source, &shape.declared, &matching, &constants, &Default::default(), engine)?
+                .plan
+                .build()?;
         let old = self.data_files(&shape, engine.options.time_zone)?;
         let location = self.folder.location.clone();
         let destination =
             Destination::new(location, shape.clone(), self.format.clone(), engine.options);
         let staged = destination.staged.clone();
-        let rows = sink::input(&plan, engine).await?;
+        let rows = sink::input(&plan, false, engine).await?;
         let write = Arc::new(SinkExec::new(rows, Arc::new(destination)));
         let added = sink::run(vec![write], 1, &staged, engine).await?.added;
         if matches!(mode, InsertMode::Append) {
@@ -121,8 +124,8 @@ impl FolderTable {
             id: id as u32,
             path: file.meta.location.clone(),
             size: file.meta.size,
-            rows: None,
             partition,
+            ..DataFile::default()
         };
         Ok(files.iter().zip(partitions).enumerate().map(file).collect())
     }

@@ -63,8 +63,10 @@ impl Assembler {
         let metadata = self.writer.finish()?;
         let bytes = std::mem::take(self.writer.inner_mut()).into();
         // A chunk in which we saw NaN has no bounds at all, so the rest can be believed.
-        let footer =
-            Footer { without_nan: self.all_encoded, ..Footer::new(metadata, "+00:00".parse()?)? };
+        let footer = Footer {
+            without_nan: self.all_encoded,
+            ..Footer::new(metadata, &super::Opening::plain()?)?
+        };
         let schema: &Schema = &self.layout.schema;
         Ok(Finished { bytes, statistics: footer.statistics(schema, indexed) })
     }

@@ -30,7 +30,7 @@ use parquet::file::reader::{ChunkReader, Length};
 use super::footer::{Footer, dictionary_offset};
 use super::layout::leaves_of;
 use crate::folder::FolderFile;
-use crate::schema::{adapt, position};
+use crate::schema::{FieldNames, adapt, position, relabel};
 use crate::{Error, Read, Result, limits};
 
 #[derive(Debug)]
@@ -45,20 +45,35 @@ pub struct ParquetFile {
 #[derive(Clone, Debug)]
 pub struct Chunks(Arc<[(u64, Bytes)]>);
 
+#[derive(Clone, Debug)]
+pub struct Opening {
+    /// The writer's zone, for legacy files that do not name it.
+    pub time_zone: Tz,
+    pub field_names: Option<FieldNames>,
+    /// Whether to read the page index, which copied chunks take with them.
+    pub page_index: bool,
+}
+
+impl Opening {
+    /// For a look at the schema and the statistics alone.
+    pub fn plain() -> Result<Self> {
+        Ok(Self { time_zone: "+00:00".parse()?, field_names: None, page_index: false })
+    }
+}
+
 impl ParquetFile {
-    /// The page index is read only `for_copying`.
     pub async fn open(
         store: Arc<dyn ObjectStore>,
         path: Path,
         size: u64,
-        time_zone: Tz,
-        for_copying: bool,
+        opening: Opening,
     ) -> Result<Self> {
-        let policy = if for_copying { PageIndexPolicy::Optional } else { PageIndexPolicy::Skip };
+        let policy =
+            if opening.page_index { PageIndexPolicy::Optional } else { PageIndexPolicy::Skip };
         let reader = ParquetMetaDataReader::new()
             .with_page_index_policy(policy)
             .with_metadata_options(Some(
-                ParquetMetaDataOptions::new().with_encoding_stats_as_mask(!for_copying),
+                ParquetMetaDataOptions::new().with_encoding_stats_as_mask(!opening.page_index),
             ))
             .with_prefetch_hint(Some(limits::FOOTER_GUESS_BYTES));
         let metadata = reader.load_and_finish(Object(&store, &path), size).await;
@@ -70,7 +85,7 @@ impl ParquetFile {
             error => unreadable(&path, "FAILED_READ_FILE.CANNOT_READ_FILE_FOOTER", error),
         })?;
         let footer =
-            Footer::new(metadata, time_zone).map_err(|error| unreadable(&path, NO_HINT, error))?;
+            Footer::new(metadata, &opening).map_err(|error| unreadable(&path, NO_HINT, error))?;
         let file = Self { store, path, size, footer };
         // The decoder panics on offsets and counts that make no sense, so they are checked here.
         for group in file.footer.groups() {
@@ -166,7 +181,7 @@ impl ParquetFile {
     fn convert(&self, stored: &ArrayRef, root: usize, field: &Field) -> Result<ArrayRef> {
         let mut legacy =
             leaves_of(&self.footer.leaves, root).map(|leaf| self.footer.is_legacy(leaf));
-        let mut stored = stored.clone();
+        let mut stored = relabel(stored, self.footer.fields()[root].data_type())?;
         if legacy.clone().any(|legacy| legacy) {
             let class = "INCONSISTENT_BEHAVIOR_CROSS_VERSION.READ_ANCIENT_DATETIME";
             let rebased = self.footer.calendar.rebase(stored.to_data(), &mut legacy);
@@ -197,9 +212,12 @@ impl ParquetFile {
 }
 
 pub async fn scan(read: Read) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-    let file =
-        ParquetFile::open(read.store.clone(), read.path.clone(), read.size, read.time_zone, false)
-            .await?;
+    let opening = Opening {
+        time_zone: read.time_zone,
+        field_names: read.field_names.clone(),
+        page_index: false,
+    };
+    let file = ParquetFile::open(read.store.clone(), read.path.clone(), read.size, opening).await?;
     let (file, schema) = (Arc::new(file), Arc::new(read.schema.project(&read.projection)?));
     let groups = stream::iter(file.wanted_groups(&read)?).then(move |(group, rows)| {
         let (file, schema, mut next) = (file.clone(), schema.clone(), rows.start);
@@ -226,14 +244,13 @@ fn with_positions(batch: RecordBatch, next: &mut u64) -> Result<RecordBatch> {
 
 /// The footers of a folder's files, for their schemas and statistics.
 pub async fn open_all(location: &Location, files: &[FolderFile]) -> Result<Vec<ParquetFile>> {
-    let utc = "+00:00".parse()?;
+    let opening = Opening::plain()?;
     let open = |file: &FolderFile| {
         ParquetFile::open(
             location.store().clone(),
             file.meta.location.clone(),
             file.meta.size,
-            utc,
-            false,
+            opening.clone(),
         )
     };
     stream::iter(files.iter().map(open).collect_vec())

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::timezone::Tz;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
+use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::Type as PhysicalType;
 use parquet::column::writer::ColumnCloseResult;
@@ -13,13 +13,17 @@ use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor};
 
 use super::calendar::Calendar;
 use super::layout::{Leaf, leaves};
-use super::{Layout, ParquetFile, statistics};
-use crate::schema::{children, find, map_type, merge_fields, timestamp_type, with_type};
+use super::{Layout, Opening, ParquetFile, statistics};
+use crate::schema::{
+    FieldNames, children, find, map_type, merge_fields, timestamp_type, with_type,
+};
 use crate::{Error, Result};
 
 #[derive(Debug)]
 pub struct Footer {
     pub(super) arrow: ArrowReaderMetadata,
+    /// The file's columns, under the table's physical names if they are matched by id.
+    pub(super) fields: Fields,
     pub(super) leaves: Vec<Leaf>,
     pub(super) calendar: Calendar,
     /// The leaves known to hold no NaN, which only their writer can know.
@@ -27,7 +31,7 @@ pub struct Footer {
 }
 
 impl Footer {
-    pub fn new(metadata: ParquetMetaData, time_zone: Tz) -> Result<Self> {
+    pub fn new(metadata: ParquetMetaData, opening: &Opening) -> Result<Self> {
         let metadata = Arc::new(metadata);
         // Spark goes by the Parquet types, whatever Arrow schema a writer has embedded.
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
@@ -47,12 +51,27 @@ impl Footer {
                 options.with_schema(Arc::new(Schema::new(fields))),
             )?;
         }
-        let leaves = leaves(arrow.schema().fields());
+        let mut fields = arrow.schema().fields().clone();
+        if let Some(names) = &opening.field_names {
+            if !fields.iter().any(|field| field.metadata().contains_key(PARQUET_FIELD_ID_META_KEY))
+            {
+                return Err(Error::invalid(
+                    "DELTA_MISSING_FIELD_IDS",
+                    "the table maps columns by id, and the file has no ids",
+                ));
+            }
+            // Columns that the table keeps for itself, such as row ids, have a name and no id.
+            fields = fields
+                .iter()
+                .map(|field| named_by_id(field, names, field.name().starts_with('_')))
+                .collect();
+        }
+        let leaves = leaves(&fields);
         if leaves.len() != columns.len() {
             return Err(Error::internal("the Parquet schema has a shape that cannot be read"));
         }
-        let calendar = Calendar::of(metadata.file_metadata(), time_zone);
-        Ok(Self { without_nan: vec![false; leaves.len()], arrow, leaves, calendar })
+        let calendar = Calendar::of(metadata.file_metadata(), opening.time_zone);
+        Ok(Self { without_nan: vec![false; leaves.len()], arrow, fields, leaves, calendar })
     }
 
     pub fn groups(&self) -> &[RowGroupMetaData] {
@@ -64,7 +83,19 @@ impl Footer {
     }
 
     pub fn fields(&self) -> &Fields {
-        self.arrow.schema().fields()
+        &self.fields
+    }
+
+    /// Whether the file has no column but those of `table`, each in the type that it has there.
+    pub fn is_within(&self, table: &Fields) -> bool {
+        let table = leaves(table);
+        let is_known = |leaf: &Leaf| {
+            table.iter().any(|ours| {
+                ours.path == leaf.path
+                    && Some(&ours.data_type) == spark_type(&leaf.data_type).as_ref()
+            })
+        };
+        self.leaves.iter().all(|leaf| is_known(leaf) || leaf.path == [crate::changes::CHANGE_TYPE])
     }
 
     pub fn has_offset_index(&self) -> bool {
@@ -156,6 +187,24 @@ pub fn dictionary_offset(chunk: &ColumnChunkMetaData) -> Option<i64> {
     chunk.dictionary_page_offset().filter(|&offset| offset > 0)
 }
 
+/// A field whose id the table does not know gets a name that no column can have, unless it is one
+/// that `keeps_name` for want of an id.
+fn named_by_id(field: &FieldRef, names: &FieldNames, keeps_name: bool) -> FieldRef {
+    let part = |part: &FieldRef| named_by_id(part, names, true);
+    let data_type = match field.data_type() {
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(part).collect()),
+        DataType::List(item) => DataType::List(part(item)),
+        DataType::Map(entries, sorted) => DataType::Map(part(entries), *sorted),
+        other => other.clone(),
+    };
+    let name = match field.metadata().get(PARQUET_FIELD_ID_META_KEY) {
+        Some(id) => names.get(id).cloned().unwrap_or_else(|| format!("\0{id}")),
+        None if keeps_name => field.name().clone(),
+        None => format!("\0{}", field.name()),
+    };
+    Arc::new(field.as_ref().clone().with_name(name).with_data_type(data_type))
+}
+
 fn int96_as_micros(field: &FieldRef, int96: &mut dyn Iterator<Item = bool>) -> FieldRef {
     let data_type = match field.data_type() {
         DataType::Struct(fields) => {
@@ -186,6 +235,7 @@ pub fn merged_schema(files: &[ParquetFile]) -> Result<Schema> {
         merged = merge_fields(
             &merged,
             &file.footer.fields().iter().map(field).collect::<Result<Fields>>()?,
+            false,
         );
     }
     Ok(Schema::new(merged))

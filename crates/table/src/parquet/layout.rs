@@ -44,7 +44,13 @@ impl Layout {
         for (index, field) in schema.fields().iter().enumerate() {
             if let Some(data_type) = stored(field.data_type(), field.name())? {
                 origins.push(index);
-                fields.push(Field::new(field.name(), data_type, !required(index)));
+                fields.push(
+                    field
+                        .as_ref()
+                        .clone()
+                        .with_data_type(data_type)
+                        .with_nullable(!required(index)),
+                );
             }
         }
         if fields.is_empty() {

@@ -72,7 +72,8 @@ impl Edits {
             return Ok(None);
         }
         let inserts = self.advance(self.head.num_rows());
-        let fields = self.sink.destination.shape.plain.fields().iter().enumerate();
+        let fields =
+            self.sink.destination.shape.plain.fields().iter().enumerate().take(self.sink.width);
         let columns =
             fields.map(|(column, field)| match self.sink.columns.binary_search(&column) {
                 Ok(slot) => inserts.column(VALUES + slot).clone(),
@@ -107,6 +108,14 @@ impl Edits {
     }
 
     fn decide(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let (sink, columns) = (&self.sink, batch.columns());
+        for (check, passes) in
+            sink.checks.iter().zip(columns.iter().skip(VALUES + sink.columns.len()))
+        {
+            check.enforce(passes, |column| {
+                columns.get(VALUES + sink.columns.binary_search(&column).ok()?)
+            })?;
+        }
         let mut keep = Vec::with_capacity(batch.num_rows());
         for ((file, &position), clause) in
             files(batch).iter().zip(positions(batch).values()).zip(clauses(batch))

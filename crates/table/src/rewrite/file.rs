@@ -1,28 +1,37 @@
-//! Rewrites one file: its row groups are worked on side by side, and stored in order.
+//! Edits one file: its row groups are worked on side by side, and stored in order.
 
 use std::sync::Arc;
 
 use datafusion::common::runtime::SpawnedTask;
 use itertools::Itertools;
+use roaring::RoaringTreemap;
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::task::JoinSet;
 
 use super::edits::Edits;
 use super::group::{self, Group};
-use super::{Action, RewriteSink};
-use crate::parquet::{Assembler, Chunk, Layout, ParquetFile};
-use crate::scan::DataFile;
+use super::output::Output;
+use super::{Marked, RewriteSink};
+use crate::parquet::{Assembler, Chunk, Layout, Opening, ParquetFile};
+use crate::scan::{DataFile, positions};
 use crate::sink::Outcome;
-use crate::write::{Partition, Upload, Writer};
+use crate::write::{Partition, Upload};
 use crate::{Error, Result};
 
 pub struct FileRewrite {
     pub(super) sink: Arc<RewriteSink>,
     pub file: DataFile,
     pub source: Arc<ParquetFile>,
+    /// The rows that the file's deletion vector hides already.
+    pub hidden: RoaringTreemap,
     pub layout: Arc<Layout>,
     /// For each leaf of the new file, the old file's leaf whose bytes can stand for it.
     pub copyable: Vec<Option<usize>>,
+}
+
+pub struct Done {
+    pub outcome: Outcome,
+    pub(super) vector: Option<Marked>,
 }
 
 /// A row group in the works, and its share of the memory.
@@ -35,21 +44,36 @@ impl FileRewrite {
             .get(id as usize)
             .ok_or_else(|| Error::internal("an edit names no file"))?
             .clone();
-        let (store, shape) = (sink.destination.location.store().clone(), &sink.destination.shape);
+        let (location, shape) = (&sink.destination.location, &sink.destination.shape);
+        let opening = Opening {
+            time_zone: sink.time_zone,
+            field_names: shape.field_names.clone(),
+            page_index: true,
+        };
         let source =
-            ParquetFile::open(store, file.path.clone(), file.size, sink.time_zone, true).await?;
+            ParquetFile::open(location.store().clone(), file.path.clone(), file.size, opening)
+                .await?;
+        let hidden = positions(file.deleted.as_deref(), location).await?;
         // A column that was stored as required stays so, and copyable, if it cannot become null.
         let stays_required = |data: usize| {
             let column = shape.data[data];
-            let assigns = |action: &Action| matches!(action, Action::Update(columns) if columns.contains(&column));
-            source.footer.is_required(shape.plain.field(column))
-                && !(shape.declared.field(column).is_nullable() && sink.clauses.iter().any(assigns))
+            let may_become_null =
+                column >= sink.width || sink.clauses.iter().any(|action| action.updates(column));
+            source.footer.is_required(shape.physical.field(column))
+                && !(shape.declared.field(column).is_nullable() && may_become_null)
         };
         let layout = Arc::new(Layout::new(&shape.data_schema, sink.codec, stays_required)?);
-        let copyable =
-            |leaf| source.footer.copyable_leaf(&layout, leaf).filter(|_| sink.copies_chunks);
+        // Row ids that the old file left implicit must be spelt out, so those are never copied.
+        let is_own =
+            |leaf: usize| shape.data[layout.origins[layout.leaves[leaf].column]] < sink.width;
+        let copyable = |leaf| {
+            source
+                .footer
+                .copyable_leaf(&layout, leaf)
+                .filter(|_| sink.copies_chunks && is_own(leaf))
+        };
         let copyable = (0..layout.leaves.len()).map(copyable).collect();
-        Ok(Arc::new(Self { sink, file, source: Arc::new(source), layout, copyable }))
+        Ok(Arc::new(Self { sink, file, source: Arc::new(source), hidden, layout, copyable }))
     }
 
     /// Takes the file's edits and sets its work going in `tasks`. Returns false if that has failed.
@@ -57,11 +81,11 @@ impl FileRewrite {
         self: Arc<Self>,
         edits: &mut Edits,
         permits: &Arc<Semaphore>,
-        new_rows: &Arc<Mutex<Writer>>,
-        tasks: &mut JoinSet<Result<Outcome>>,
+        output: &Arc<Mutex<Output>>,
+        tasks: &mut JoinSet<Result<Done>>,
     ) -> Result<bool> {
         let (sender, receiver) = mpsc::unbounded_channel();
-        tasks.spawn(self.clone().store(receiver, new_rows.clone()));
+        tasks.spawn(self.clone().store(receiver, output.clone()));
         for (index, rows) in
             self.source.group_rows().into_iter().enumerate().filter(|(_, rows)| !rows.is_empty())
         {
@@ -85,8 +109,8 @@ impl FileRewrite {
     async fn store(
         self: Arc<Self>,
         mut groups: mpsc::UnboundedReceiver<Pending>,
-        new_rows: Arc<Mutex<Writer>>,
-    ) -> Result<Outcome> {
+        output: Arc<Mutex<Output>>,
+    ) -> Result<Done> {
         let destination = &self.sink.destination;
         let values: Vec<_> =
             self.file.partition.iter().map(|value| value.to_array()).try_collect()?;
@@ -95,12 +119,14 @@ impl FileRewrite {
         let page_index =
             self.source.footer.has_offset_index() || self.copyable.iter().all(Option::is_none);
         let mut assembler = Assembler::new(self.layout.clone(), page_index)?;
-        let mut outcome = Outcome { rewritten: vec![self.file.id], ..Outcome::default() };
+        let (mut outcome, mut deleted) =
+            (Outcome { rewritten: vec![self.file.id], ..Outcome::default() }, self.hidden.clone());
         while let Some((task, _permit)) = groups.recv().await {
-            let Group { chunks, rows, untouched, moved } = task.await??;
-            for columns in moved {
-                new_rows.lock().await.write(&columns).await?;
+            let Group { chunks, rows, untouched, whole, marked } = task.await??;
+            for rows in whole {
+                output.lock().await.write(rows).await?;
             }
+            deleted.extend(marked);
             let copied = chunks.iter().filter(|chunk| matches!(chunk, Chunk::Copied(..))).count();
             outcome.chunks_copied += copied as i64;
             outcome.chunks_encoded += (chunks.len() - copied) as i64;
@@ -114,6 +140,12 @@ impl FileRewrite {
             let end = assembler.finish(&destination.indexed)?;
             outcome.added.push(upload.finish(end, outcome.rows_written).await?);
         }
-        Ok(outcome)
+        let rows = self.source.footer.num_rows();
+        let vector = (self.sink.marks_rows && deleted.len() < rows as u64).then_some((
+            self.file.id,
+            deleted,
+            rows,
+        ));
+        Ok(Done { outcome, vector })
     }
 }

@@ -1,47 +1,56 @@
-//! Rewrites one row group: decides for each leaf whether to copy it or to encode it again.
+//! Edits one row group: works out which rows stay, and reads whole those that go elsewhere.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, RecordBatch};
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch, new_null_array};
 use arrow::compute::kernels::cmp::distinct;
 use arrow::compute::{concat_batches, filter};
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::DataType;
 use datafusion::common::runtime::SpawnedTask;
 use itertools::Itertools;
 
 use super::Action;
 use super::edits::{VALUES, clauses, positions};
 use super::file::FileRewrite;
-use super::patch::{Patch, changed_leaves, selection};
-use crate::parquet::{Chunk, Chunks, ColumnEncoder};
-use crate::schema::adapt;
-use crate::write::check_not_null;
+use super::output::Whole;
+use super::patch::{Patch, selection};
+use crate::parquet::{Chunk, Chunks};
+use crate::schema::{adapt, relabel};
+use crate::write::{Change, check_not_null};
 use crate::{Error, Result, limits};
 
-/// Rows compared at a time. Few, because a column that changed usually shows it at once.
-const COMPARED_ROWS: usize = 256;
-
+#[derive(Default)]
 pub struct Group {
-    /// One for each leaf; none if no row is left.
+    /// One for each leaf of the new file; none if it gets no row from this group.
     pub chunks: Vec<Chunk>,
     pub rows: usize,
-    /// Rows that no clause applied to.
+    /// Those of `rows` that no clause applied to.
     pub untouched: usize,
-    /// Whole rows that now belong to another partition.
-    pub moved: Vec<Vec<ArrayRef>>,
+    pub whole: Vec<Whole>,
+    /// Positions in the file to add to its deletion vector.
+    pub marked: Vec<u64>,
 }
 
-struct GroupRewrite {
-    file: Arc<FileRewrite>,
-    index: usize,
-    rows: usize,
-    bytes: Chunks,
+/// A row group's edits. Rows are positions in the group, ascending.
+#[derive(Default)]
+struct Split {
     /// By the table's column.
     patches: BTreeMap<usize, Patch>,
+    updated: Vec<usize>,
+    deleted: Vec<usize>,
+}
+
+pub struct GroupRewrite {
+    pub file: Arc<FileRewrite>,
+    pub index: usize,
+    pub rows: usize,
+    first_row: u64,
+    pub bytes: Chunks,
+    pub patches: BTreeMap<usize, Patch>,
     /// Which rows stay in the file; `None` if all do.
-    staying: Option<BooleanArray>,
+    pub staying: Option<BooleanArray>,
 }
 
 pub async fn rewrite(
@@ -50,43 +59,63 @@ pub async fn rewrite(
     rows: Range<u64>,
     edits: Vec<RecordBatch>,
 ) -> Result<Group> {
-    let count = (rows.end - rows.start) as usize;
-    let untouched = count - edits.iter().map(RecordBatch::num_rows).sum::<usize>();
-    let (patches, deleted) = match edits.first() {
+    let (sink, count) = (file.sink.clone(), (rows.end - rows.start) as usize);
+    let Split { patches, updated, deleted } = match edits.first() {
         Some(first) => split(&concat_batches(first.schema_ref(), &edits)?, rows.start, &file)?,
-        None => Default::default(),
+        None => Split::default(),
     };
     drop(edits);
-    if deleted.len() == count {
-        return Ok(Group { chunks: Vec::new(), rows: 0, untouched, moved: Vec::new() });
+    let moving = if sink.marks_rows { updated.clone() } else { moving(&patches, &file)? };
+    let (mut staying, mut hidden) = (vec![!sink.marks_rows; count], file.hidden.iter());
+    hidden.advance_to(rows.start);
+    let hidden = hidden.take_while(|row| rows.contains(row)).map(|row| (row - rows.start) as usize);
+    let leaving = deleted.iter().merge(&moving).copied();
+    leaving.clone().chain(hidden).for_each(|row| staying[row] = false);
+    let staying = BooleanArray::from(staying);
+    let left = staying.true_count();
+    let marked = leaving.filter(|_| sink.marks_rows).map(|row| rows.start + row as u64).collect();
+    let recorded = if sink.feed.is_some() { [deleted.as_slice(), &updated] } else { [&[][..]; 2] };
+    if left == 0 && moving.is_empty() && recorded.iter().all(|rows| rows.is_empty()) {
+        return Ok(Group { marked, ..Group::default() });
     }
-    let moving = moving(&patches, &file)?;
-    let mut staying = vec![true; count];
-    deleted.iter().chain(&moving).for_each(|&row| staying[row] = false);
-    let left = count - deleted.len() - moving.len();
-    let staying = (left < count).then(|| BooleanArray::from(staying));
 
-    let bytes = file.source.fetch(index, &file.sink.destination.shape.data_schema).await?;
+    let bytes = file.source.fetch(index, &sink.destination.shape.data_schema).await?;
     let columns = if left > 0 { file.layout.origins.len() } else { 0 };
-    let group = Arc::new(GroupRewrite { file, index, rows: count, bytes, patches, staying });
+    let staying = (left < count).then_some(staying);
+    let group = Arc::new(GroupRewrite {
+        file,
+        index,
+        rows: count,
+        first_row: rows.start,
+        bytes,
+        patches,
+        staying,
+    });
     let spawn = |column| {
         let group = group.clone();
-        SpawnedTask::spawn(async move { group.column(column) })
+        SpawnedTask::spawn(async move { group.chunks(column) })
     };
     let (tasks, mut chunks) = ((0..columns).map(spawn).collect_vec(), Vec::new());
-    let moved = group.whole_rows(&moving)?;
+    let mut whole = group.whole_rows(&moving, true)?.into_iter().map(Whole::Moved).collect_vec();
+    for (change, rows) in
+        [(Change::Delete, recorded[0]), (Change::Before, recorded[1]), (Change::After, recorded[1])]
+    {
+        let rows = group.whole_rows(rows, matches!(change, Change::After))?;
+        whole.extend(rows.into_iter().map(|columns| Whole::Changed(change, columns)));
+    }
     for task in tasks {
         chunks.extend(task.await??);
     }
-    Ok(Group { chunks, rows: left, untouched, moved })
+    Ok(Group {
+        chunks,
+        rows: left,
+        untouched: left - (updated.len() - moving.len()),
+        whole,
+        marked,
+    })
 }
 
-/// Sorts a row group's edits into a patch for each column, and the rows to delete.
-fn split(
-    edits: &RecordBatch,
-    first_row: u64,
-    file: &FileRewrite,
-) -> Result<(BTreeMap<usize, Patch>, Vec<usize>)> {
+fn split(edits: &RecordBatch, first_row: u64, file: &FileRewrite) -> Result<Split> {
     let (sink, shape) = (&file.sink, &file.sink.destination.shape);
     let select = |is_wanted: &dyn Fn(&Action) -> bool| {
         let wanted = sink.clauses.iter().map(is_wanted).collect_vec();
@@ -102,19 +131,31 @@ fn split(
     };
     let mut patches = BTreeMap::new();
     for (slot, &column) in sink.columns.iter().enumerate() {
-        let (mask, rows) = select(
-            &|action| matches!(action, Action::Update(columns) if columns.contains(&column)),
-        );
+        let (mask, rows) = select(&|action| action.updates(column));
         if !rows.is_empty() {
             let values = adapt(
                 &filter(edits.column(VALUES + slot), &mask)?,
                 shape.plain.field(column).data_type(),
             )?;
             check_not_null(shape.declared.field(column), &values)?;
-            patches.insert(column, Patch { rows, values });
+            patches.insert(
+                column,
+                Patch { rows, values: relabel(&values, shape.physical.field(column).data_type())? },
+            );
         }
     }
-    Ok((patches, select(&|action| *action == Action::Delete).1))
+    let (_, updated) = select(&|action| matches!(action, Action::Update(_)));
+    if let Some(row_id) = shape.row_id.filter(|_| !updated.is_empty()) {
+        // An updated row takes the version of this commit, which its new file stands for.
+        patches.insert(
+            row_id + 1,
+            Patch {
+                rows: updated.clone(),
+                values: new_null_array(&DataType::Int64, updated.len()),
+            },
+        );
+    }
+    Ok(Split { patches, updated, deleted: select(&|action| *action == Action::Delete).1 })
 }
 
 /// The rows that get another value in some partition column.
@@ -129,144 +170,66 @@ fn moving(patches: &BTreeMap<usize, Patch>, file: &FileRewrite) -> Result<Vec<us
 }
 
 impl GroupRewrite {
-    /// The chunks of one stored column.
-    fn column(&self, column: usize) -> Result<Vec<Chunk>> {
-        let FileRewrite { sink, source, layout, copyable, .. } = self.file.as_ref();
-        let (shape, origin, leaves) =
-            (&sink.destination.shape, layout.origins[column], layout.leaves_of(column));
-        let (schema, patch) = (
-            Arc::new(shape.data_schema.project(&[origin])?),
-            self.patches.get(&shape.data[origin]),
-        );
-
-        let mut copies = leaves
-            .clone()
-            .map(|leaf| copyable[leaf].filter(|_| self.staying.is_none()))
-            .collect_vec();
-        if let Some(patch) = patch {
-            self.forget_changed(&mut copies, column, &schema, patch)?;
-        }
-        let encoded = match copies.iter().all(Option::is_some) {
-            true => Vec::new(),
-            false => self.encode(column, schema, patch, &copies)?,
-        };
-        let mut encoded = encoded.into_iter().flatten();
-        let chunk = |(leaf, copy): (usize, Option<usize>)| match copy {
-            Some(old) => {
-                let close =
-                    source.footer.chunk_as(self.index, old, layout.descriptor.column(leaf))?;
-                Ok(Chunk::Copied(self.bytes.clone(), close))
-            }
-            None => encoded
-                .next()
-                .ok_or_else(|| Error::internal("a leaf was neither copied nor encoded")),
-        };
-        leaves.zip(copies).map(chunk).collect()
-    }
-
-    /// Strikes from `copies` each leaf that the patch really changes.
-    fn forget_changed(
-        &self,
-        copies: &mut [Option<usize>],
-        column: usize,
-        schema: &SchemaRef,
-        patch: &Patch,
-    ) -> Result<()> {
-        let stored = self.file.layout.schema.field(column).data_type();
-        let selection = Some(selection(&patch.rows, self.rows));
-        let mut batches = self.file.source.decode(
-            &self.bytes,
-            self.index,
-            schema.clone(),
-            selection,
-            COMPARED_ROWS,
-        )?;
-        let mut compared = 0;
-        while copies.iter().any(Option::is_some) && compared < patch.rows.len() {
-            let old = batches.next().ok_or_else(|| self.short())??;
-            let new = patch.values.slice(compared, old.num_rows().min(patch.rows.len() - compared));
-            let changed = changed_leaves(&adapt(old.column(0), stored)?, &adapt(&new, stored)?);
-            copies
-                .iter_mut()
-                .zip(changed)
-                .filter(|(_, changed)| *changed)
-                .for_each(|(copy, _)| *copy = None);
-            compared += old.num_rows();
-        }
-        Ok(())
-    }
-
-    fn encode(
+    /// What `column` held at these `rows`, given what the file stores.
+    pub fn old_values(
         &self,
         column: usize,
-        schema: SchemaRef,
-        patch: Option<&Patch>,
-        copies: &[Option<usize>],
-    ) -> Result<Vec<Option<Chunk>>> {
-        let (mut encoder, mut start) = (None, 0);
-        for old in
-            self.file.source.decode(&self.bytes, self.index, schema, None, limits::BATCH_ROWS)?
-        {
-            let mut values = old?.column(0).clone();
-            let rows = start..start + values.len();
-            start = rows.end;
-            if rows.end > self.rows {
-                return Err(self.short());
-            }
-            if let Some(patch) = patch {
-                values = patch.apply(&values, rows.clone())?;
-            }
-            let encoder = match &mut encoder {
-                Some(encoder) => encoder,
-                None => encoder.insert(ColumnEncoder::new(
-                    &self.file.layout,
-                    column,
-                    |leaf| copies[leaf].is_none(),
-                    &values,
-                )?),
-            };
-            if let Some(staying) = &self.staying {
-                values = filter(&values, &staying.slice(rows.start, rows.len()))?;
-            }
-            encoder.write(&values)?;
+        stored: &ArrayRef,
+        rows: impl Iterator<Item = usize>,
+    ) -> ArrayRef {
+        match self.file.sink.destination.shape.row_id.and_then(|first| column.checked_sub(first)) {
+            None => stored.clone(),
+            Some(0) => self.file.file.row_ids(stored, rows.map(|row| self.first_row + row as u64)),
+            Some(_) => self.file.file.row_versions(stored),
         }
-        encoder.filter(|_| start == self.rows).ok_or_else(|| self.short())?.finish()
     }
 
-    /// The rows at these positions, with every column of the table, after the edits.
-    fn whole_rows(&self, rows: &[usize]) -> Result<Vec<Vec<ArrayRef>>> {
+    /// These rows with every column of the table, as they were or as `edited`.
+    fn whole_rows(&self, rows: &[usize], edited: bool) -> Result<Vec<Vec<ArrayRef>>> {
         if rows.is_empty() {
             return Ok(Vec::new());
         }
         let FileRewrite { sink, source, file, .. } = self.file.as_ref();
-        let (shape, selection) = (&sink.destination.shape, Some(selection(rows, self.rows)));
-        let (mut whole, mut rest) = (Vec::new(), rows);
-        for data in source.decode(
-            &self.bytes,
-            self.index,
-            shape.data_schema.clone(),
-            selection,
-            limits::BATCH_ROWS,
-        )? {
+        let shape = &sink.destination.shape;
+        let patch = |column: &usize| self.patches.get(column).filter(|_| edited);
+        // A column that is new in all of these rows need not be read.
+        let is_needed =
+            |data: &usize| patch(&shape.data[*data]).is_none_or(|patch| patch.rows != rows);
+        let read = (0..shape.data.len()).filter(is_needed).collect_vec();
+        let (schema, selection) =
+            (Arc::new(shape.data_schema.project(&read)?), Some(selection(rows, self.rows)));
+        let (mut whole, mut done) = (Vec::new(), 0);
+        for data in source.decode(&self.bytes, self.index, schema, selection, limits::BATCH_ROWS)? {
             let data = data?;
-            let (positions, after) =
-                rest.split_at_checked(data.num_rows()).ok_or_else(|| self.short())?;
-            rest = after;
-            let mut columns: BTreeMap<_, _> =
-                shape.data.iter().copied().zip(data.columns().iter().cloned()).collect();
+            let positions = rows.get(done..done + data.num_rows()).ok_or_else(|| self.short())?;
+            let mut old: BTreeMap<_, _> = read
+                .iter()
+                .map(|&data| shape.data[data])
+                .zip(data.columns().iter().cloned())
+                .collect();
             for (&column, value) in shape.partition.iter().zip(&file.partition) {
-                columns.insert(column, value.to_array_of_size(positions.len())?);
+                old.insert(column, value.to_array_of_size(positions.len())?);
             }
-            let patched = |(column, old): (usize, ArrayRef)| match self.patches.get(&column) {
-                Some(patch) => patch.apply(&old, positions.iter().copied()),
-                None => Ok(old),
+            let value = |column: usize| {
+                let old = old
+                    .get(&column)
+                    .map(|stored| self.old_values(column, stored, positions.iter().copied()));
+                let values = match (old, patch(&column)) {
+                    (Some(old), Some(patch)) => patch.apply(&old, positions.iter().copied())?,
+                    (Some(old), None) => old,
+                    (None, patch) => {
+                        patch.ok_or_else(|| self.short())?.values.slice(done, positions.len())
+                    }
+                };
+                Ok::<_, Error>(relabel(&values, shape.plain.field(column).data_type())?)
             };
-            whole.push(columns.into_iter().map(patched).try_collect()?);
+            whole.push((0..shape.plain.fields().len()).map(value).try_collect()?);
+            done += positions.len();
         }
-        if rest.is_empty() { Ok(whole) } else { Err(self.short()) }
+        if done == rows.len() { Ok(whole) } else { Err(self.short()) }
     }
 
-    fn short(&self) -> Error {
+    pub fn short(&self) -> Error {
         let message =
             format!("/{} does not have the rows that its footer counts.", self.file.file.path);
         bayou_log::Error::corrupt("FAILED_READ_FILE.NO_HINT", message).into()

@@ -14,34 +14,39 @@
 //! positions, so a column chunk in which no value changed is copied as bytes, with its statistics
 //! and page index. Inserted rows, and rows that move to another partition, go to new files. A row
 //! group that loses rows copies nothing.
+//!
+//! With deletion vectors no file is written again: every edited row is marked as deleted, and
+//! every updated one moves.
 
+mod chunks;
 mod edits;
 mod file;
 mod group;
+mod output;
 mod patch;
+mod plan;
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use arrow::array::timezone::Tz;
 use async_trait::async_trait;
-use bayou_log::Add;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, expr::Case, ident, lit};
+use bayou_log::{Add, DeletionVector};
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder, ident};
 use datafusion::physical_plan::{ExecutionPlanProperties, SendableRecordBatchStream};
-use itertools::Itertools;
+use roaring::RoaringTreemap;
 use tokio::sync::{Mutex, Semaphore};
 use tokio::task::JoinSet;
 
 use self::edits::Edits;
-use self::file::FileRewrite;
+use self::file::{Done, FileRewrite};
+use self::output::{Output, Whole};
+use self::plan::Planned;
 use crate::job::{Candidates, Job};
-use crate::scan::{DataFile, FILE, ROW};
-use crate::schema::expr::null;
+use crate::scan::{DataFile, ROW};
 use crate::sink::{self, Outcome, Sink, SinkExec};
-use crate::write::{Destination, Writer};
+use crate::write::{Check, Destination};
 use crate::{Codec, Error, Result, limits};
-
-const CLAUSE: &str = "clause";
 
 /// What a clause does to a row. Values are (column, expression).
 #[derive(Clone, Debug)]
@@ -67,6 +72,10 @@ impl Effect {
             Self::Update(values) | Self::Insert(values) => values,
         }
     }
+
+    fn columns(&self) -> Vec<usize> {
+        self.values().iter().map(|(column, _)| *column).collect()
+    }
 }
 
 impl Rewrite {
@@ -88,15 +97,11 @@ impl Rewrite {
         Self { unique: Some(of), ..self }
     }
 
-    /// Applies the clauses to `rows`, which come from [`Job::scan`]. Returns the files to remove.
-    pub async fn run(
-        self,
-        rows: LogicalPlanBuilder,
-        job: &mut Job<'_>,
-    ) -> Result<(Vec<Add>, Outcome)> {
-        let assigned = self.clauses.iter().flat_map(|(_, effect)| effect.values());
-        let columns = assigned.map(|(column, _)| *column).sorted_unstable().dedup().collect_vec();
-        let edits = self.edits(rows, &columns, job)?;
+    /// Applies the clauses to `rows`, which come from [`Job::scan`].
+    pub async fn run(self, rows: LogicalPlanBuilder, job: &mut Job<'_>) -> Result<Outcome> {
+        let only_deletes = self.clauses.iter().all(|(_, effect)| matches!(effect, Effect::Delete));
+        let rules = if only_deletes { Default::default() } else { job.rules().await? };
+        let Planned { edits, clauses, columns, checks } = self.plan(rows, &job.shape, &rules)?;
         job.note_reads(&edits).await?;
 
         let mut planner = sink::planner(job.engine);
@@ -109,68 +114,44 @@ impl Rewrite {
             return Err(Error::internal("the edits of a rewrite are not in one stream"));
         }
 
-        let options = job.engine.options;
+        let (options, destination) = (job.engine.options, job.destination()?);
+        // A commit that only adds files is its own record of changes.
+        let needs_feed = clauses.iter().any(|action| *action != Action::Insert);
         let sink = RewriteSink {
-            destination: Arc::new(job.destination()?),
+            width: job.shape.plain.fields().len(),
+            destination: Arc::new(Destination {
+                shape: job.shape.with_row_ids(&job.metadata)?,
+                ..destination
+            }),
+            feed: job.feed()?.filter(|_| needs_feed),
             files: job.data_files(&self.candidates.adds)?,
-            clauses: self.clauses.iter().map(|(_, effect)| Action::of(effect)).collect(),
+            clauses,
             columns,
+            checks,
             refuses_repeats: self.unique.is_some(),
+            marks_rows: job.transaction.writes_deletion_vectors(),
             copies_chunks: options.copy_chunks,
-            codec: options.codec,
+            codec: job.codec()?,
             time_zone: options.time_zone,
             row_groups_at_once: job.engine.cores() + limits::SPARE_ROW_GROUPS,
         };
         let planned = job.millis();
         let mut outcome = job.run(vec![Arc::new(SinkExec::new(edits, Arc::new(sink)))], 1).await?;
         outcome.scan_millis += planned;
-        let removed =
-            outcome.rewritten.iter().filter_map(|&id| self.candidates.adds.get(id as usize));
-        Ok((removed.cloned().collect(), outcome))
-    }
-
-    fn edits(
-        &self,
-        rows: LogicalPlanBuilder,
-        columns: &[usize],
-        job: &Job<'_>,
-    ) -> Result<LogicalPlan> {
-        let numbered = self.clauses.iter().zip(0i32..);
-        let choices =
-            numbered.map(|((condition, _), number)| (condition.clone().into(), lit(number).into()));
-        let clause = Expr::Case(Case::new(None, choices.collect(), None)).alias(CLAUSE);
-        let all =
-            rows.schema().columns().into_iter().map(Expr::Column).chain([clause]).collect_vec();
-        let needed = self.unique.iter().cloned().fold(ident(CLAUSE).is_not_null(), Expr::or);
-
-        let mut edit = vec![ident(FILE), self.order.clone().alias("position"), ident(CLAUSE)];
-        for &column in columns {
-            edit.push(self.value(column, job)?.alias(format!("new{column}")));
+        let add = |id: u32| {
+            self.candidates
+                .adds
+                .get(id as usize)
+                .ok_or_else(|| Error::internal("an edit names no file"))
+        };
+        for (id, vector, rows) in std::mem::take(&mut outcome.vectors) {
+            outcome
+                .marked
+                .push(Add { data_change: true, ..add(id)?.with_deletion_vector(vector, rows) });
         }
-        let order = [ident(FILE).sort(true, false), ident("position").sort(true, false)];
-        Ok(rows.project(all)?.filter(needed)?.project(edit)?.sort(order)?.build()?)
-    }
-
-    /// What the chosen clause gives `column`. Rows whose clause leaves it alone may hold anything.
-    fn value(&self, column: usize, job: &Job<'_>) -> Result<Expr> {
-        let null = null(job.shape.plain.field(column).data_type())?.expr;
-        let mut choices = Vec::new();
-        for ((_, effect), number) in self.clauses.iter().zip(0i32..) {
-            match effect.values().iter().find(|(assigned, _)| *assigned == column) {
-                Some((_, value)) => choices.push((number, value.clone())),
-                None if matches!(effect, Effect::Insert(_)) => choices.push((number, null.clone())),
-                None => {}
-            }
-        }
-        if let Ok(only @ (Expr::Column(_) | Expr::Literal(..))) =
-            choices.iter().map(|(_, value)| value).all_equal_value()
-        {
-            return Ok(only.clone());
-        }
-        let choices = choices
-            .into_iter()
-            .map(|(number, value)| (ident(CLAUSE).eq(lit(number)).into(), value.into()));
-        Ok(Expr::Case(Case::new(None, choices.collect(), Some(null.into()))))
+        outcome.removed =
+            outcome.rewritten.iter().map(|&id| add(id).cloned()).collect::<Result<_>>()?;
+        Ok(outcome)
     }
 }
 
@@ -184,30 +165,37 @@ enum Action {
 }
 
 impl Action {
-    fn of(effect: &Effect) -> Self {
-        match effect {
-            Effect::Delete => Self::Delete,
-            Effect::Update(values) => {
-                Self::Update(values.iter().map(|(column, _)| *column).collect())
-            }
-            Effect::Insert(_) => Self::Insert,
-        }
+    fn updates(&self, column: usize) -> bool {
+        matches!(self, Self::Update(columns) if columns.contains(&column))
+    }
+
+    fn sets(&self, column: usize) -> bool {
+        *self == Self::Insert || self.updates(column)
     }
 }
 
 #[derive(Debug)]
 struct RewriteSink {
+    /// Its shape has the table's `width` columns, and perhaps row ids after them.
     destination: Arc<Destination>,
+    width: usize,
+    feed: Option<Arc<Destination>>,
     files: Vec<DataFile>,
     clauses: Vec<Action>,
-    /// The table's columns whose new values the edits carry.
+    /// The table's columns whose new values the edits carry, and the checks that follow them.
     columns: Vec<usize>,
+    checks: Vec<Check>,
     refuses_repeats: bool,
+    /// Whether to write deletion vectors in place of files.
+    marks_rows: bool,
     copies_chunks: bool,
     codec: Codec,
     time_zone: Tz,
     row_groups_at_once: usize,
 }
+
+/// A file, the rows of it that are now deleted, and how many it holds.
+type Marked = (u32, RoaringTreemap, i64);
 
 #[async_trait]
 impl Sink for RewriteSink {
@@ -217,26 +205,47 @@ impl Sink for RewriteSink {
         let mut outcome =
             Outcome { scan_millis: started.elapsed().as_millis() as i64, ..Outcome::default() };
 
-        let new_rows = Arc::new(Mutex::new(Writer::new(self.destination.clone())?));
+        let output = Arc::new(Mutex::new(Output::new(self.clone())?));
         let permits = Arc::new(Semaphore::new(self.row_groups_at_once));
-        let mut files = JoinSet::new();
+        let (mut files, mut done) = (JoinSet::new(), Vec::new());
         while let Some(id) = edits.next_file().await? {
             let file = FileRewrite::open(self.clone(), id).await?;
-            if !file.start(&mut edits, &permits, &new_rows, &mut files).await? {
+            if !file.start(&mut edits, &permits, &output, &mut files).await? {
                 break;
             }
-            while let Some(done) = files.try_join_next() {
-                outcome.absorb(done??);
+            while let Some(file) = files.try_join_next() {
+                done.push(file??);
             }
         }
         while let Some(columns) = edits.next_inserts().await? {
-            new_rows.lock().await.write(&columns).await?;
+            output.lock().await.write(Whole::Inserted(columns)).await?;
         }
-        while let Some(done) = files.join_next().await {
-            outcome.absorb(done??);
+        while let Some(file) = files.join_next().await {
+            done.push(file??);
         }
-        outcome.absorb(new_rows.lock().await.finish().await?);
+        let mut marked = Vec::new();
+        for Done { outcome: file, vector } in done {
+            outcome.absorb(file);
+            marked.extend(vector);
+        }
+        outcome.absorb(output.lock().await.finish().await?);
         outcome.rows_by_clause = edits.finish().await?;
+        outcome.vectors = self.store_vectors(marked).await?;
         Ok(outcome)
+    }
+}
+
+impl RewriteSink {
+    async fn store_vectors(&self, marked: Vec<Marked>) -> Result<Vec<(u32, DeletionVector, i64)>> {
+        let (mut stored, destination) = (Vec::new(), &self.destination);
+        for files in marked.chunks(limits::VECTORS_PER_FILE) {
+            let bitmaps: Vec<_> = files.iter().map(|(_, rows, _)| rows.clone()).collect();
+            let (name, bytes, vectors) = DeletionVector::encode(&bitmaps)?;
+            destination.staged.put(destination.location.root().clone().join(name), bytes).await?;
+            stored.extend(
+                files.iter().zip(vectors).map(|((id, _, rows), vector)| (*id, vector, *rows)),
+            );
+        }
+        Ok(stored)
     }
 }

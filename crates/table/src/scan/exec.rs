@@ -4,8 +4,9 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
-use arrow::datatypes::SchemaRef;
+use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow::compute::filter_record_batch;
+use arrow::datatypes::{SchemaRef, UInt64Type};
 use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
@@ -22,7 +23,9 @@ use datafusion::physical_plan::{
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 
+use super::selection::Selection;
 use super::{DataFile, Pruner, Scan};
+use crate::schema::relabel;
 use crate::sink::properties;
 use crate::{Error, Read, Result, limits};
 
@@ -129,6 +132,7 @@ impl Reader {
         share: Share,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let Share { file, bytes } = share;
+        let selection = Selection::of(&file, &self.scan.location).await?;
         let read = Read {
             store: self.scan.location.store().clone(),
             path: file.path.clone(),
@@ -138,19 +142,45 @@ impl Reader {
             share: bytes,
             time_zone: self.scan.time_zone,
             pruner: self.pruner.clone(),
-            positions: self.columns.contains(&Origin::Row),
+            field_names: self.scan.shape.field_names.clone(),
+            positions: self.columns.contains(&Origin::Row)
+                || selection.is_some()
+                || self.scan.shape.row_id.is_some(),
         };
         let batches = self.scan.format.read(read).await?;
-        Ok(batches.map(move |batch| self.complete(&batch?, &file)).boxed())
+        let select = move |batch: RecordBatch| match (&selection, batch.columns().last()) {
+            (Some(selection), Some(positions)) => {
+                let first =
+                    positions.as_primitive::<UInt64Type>().values().first().copied().unwrap_or(0);
+                filter_record_batch(&batch, &selection.mask(first, batch.num_rows()))
+            }
+            _ => Ok(batch),
+        };
+        Ok(batches.map(move |batch| self.complete(&select(batch?)?, &file)).boxed())
     }
 
     fn complete(&self, read: &RecordBatch, file: &DataFile) -> Result<RecordBatch> {
         let rows = read.num_rows();
+        let (shape, lacking) =
+            (&self.scan.shape, || Error::internal("a file format left out a column"));
+        let positions = || read.columns().last().ok_or_else(lacking);
         let column = |origin: &Origin| -> Result<ArrayRef> {
-            let lacking = || Error::internal("a file format left out a column");
             Ok(match *origin {
-                Origin::Read(index) => read.columns().get(index).ok_or_else(lacking)?.clone(),
-                Origin::Row => read.columns().last().ok_or_else(lacking)?.clone(),
+                Origin::Read(index) => {
+                    let (stored, column) = (
+                        read.columns().get(index).ok_or_else(lacking)?,
+                        shape.data[self.projection[index]],
+                    );
+                    match shape.row_id.and_then(|first| column.checked_sub(first)) {
+                        None => relabel(stored, shape.plain.field(column).data_type())?,
+                        Some(0) => file.row_ids(
+                            stored,
+                            positions()?.as_primitive::<UInt64Type>().values().iter().copied(),
+                        ),
+                        Some(_) => file.row_versions(stored),
+                    }
+                }
+                Origin::Row => positions()?.clone(),
                 Origin::Partition(slot) => file.partition[slot].to_array_of_size(rows)?,
                 Origin::File => Arc::new(UInt32Array::from_value(file.id, rows)),
             })
@@ -166,7 +196,7 @@ impl DisplayAs for ScanExec {
         let Reader { scan, projection, .. } = self.reader.as_ref();
         let read: Vec<_> = projection
             .iter()
-            .map(|&index| scan.shape.data_schema.field(index).name().as_str())
+            .map(|&index| scan.shape.plain.field(scan.shape.data[index]).name().as_str())
             .collect();
         write!(
             f,

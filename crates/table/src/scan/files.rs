@@ -4,7 +4,9 @@ use std::collections::HashSet;
 
 use arrow::array::timezone::Tz;
 use arrow::array::{ArrayRef, BooleanArray, Int64Array, new_empty_array};
-use bayou_log::{Add, ColumnPath, ColumnStatistics, FileFilter, Location, Statistics, partition};
+use bayou_log::{
+    Add, ColumnPath, ColumnStatistics, DeletionVector, FileFilter, Location, Statistics, partition,
+};
 use datafusion::common::ScalarValue;
 use itertools::Itertools;
 use object_store::path::Path;
@@ -13,7 +15,7 @@ use super::Pruner;
 use crate::Result;
 use crate::schema::{Shape, same_name};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct DataFile {
     /// The file's place in the list that it came from.
     pub id: u32,
@@ -22,6 +24,13 @@ pub struct DataFile {
     pub rows: Option<u64>,
     /// In the order of [`Shape::partition`].
     pub partition: Vec<ScalarValue>,
+    /// Rows to leave out.
+    pub deleted: Option<Box<DeletionVector>>,
+    /// If set, the only rows to read.
+    pub only: Option<Box<DeletionVector>>,
+    /// The id of the first row, and the commit version of all, unless the file stores its own.
+    pub base_row_id: Option<i64>,
+    pub commit_version: Option<i64>,
 }
 
 impl DataFile {
@@ -37,8 +46,12 @@ impl DataFile {
                 id: id as u32,
                 path: location.resolve(&add.path)?,
                 size: u64::try_from(add.size).unwrap_or(0),
-                rows: add.num_records().and_then(|rows| u64::try_from(rows).ok()),
+                rows: add.live_records().and_then(|rows| u64::try_from(rows).ok()),
                 partition,
+                deleted: add.deletion_vector.clone(),
+                only: None,
+                base_row_id: add.base_row_id,
+                commit_version: add.default_row_commit_version,
             })
         };
         adds.iter().zip(partitions).enumerate().map(file).collect()
@@ -73,7 +86,7 @@ fn parse<'a>(
     time_zone: Tz,
 ) -> Result<Vec<ArrayRef>> {
     let column = |&index: &usize| {
-        let field = shape.plain.field(index);
+        let field = shape.physical.field(index);
         let texts: Vec<_> = (0..count).map(|file| text(file, field.name())).try_collect()?;
         Ok(partition::parse(&texts, field.data_type(), time_zone)?)
     };
@@ -88,7 +101,7 @@ fn rows_of(count: usize, columns: &[ArrayRef]) -> Result<Vec<Vec<ScalarValue>>> 
 /// The files whose partition values `pruner` does not rule out.
 pub fn pruned(files: &[DataFile], pruner: &Pruner, shape: &Shape) -> Result<Vec<DataFile>> {
     let column = |(path, data_type): &(ColumnPath, _)| {
-        let is_named = |&index: &usize| path.first() == Some(shape.plain.field(index).name());
+        let is_named = |&index: &usize| path.first() == Some(shape.physical.field(index).name());
         Ok(match shape.partition.iter().position(is_named) {
             Some(_) if files.is_empty() => ColumnStatistics::Partition(new_empty_array(data_type)),
             Some(slot) => {
@@ -120,7 +133,7 @@ pub struct Partitions {
 impl Partitions {
     pub fn of(adds: &[Add], shape: &Shape, time_zone: Tz) -> Result<Self> {
         let columns =
-            shape.partition.iter().map(|&index| vec![shape.plain.field(index).name().clone()]);
+            shape.partition.iter().map(|&index| vec![shape.physical.field(index).name().clone()]);
         let values = rows_of(adds.len(), &partition_arrays(adds, shape, time_zone)?)?;
         Ok(Self { columns: columns.collect(), values: values.into_iter().collect(), time_zone })
     }

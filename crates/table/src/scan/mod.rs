@@ -5,6 +5,7 @@ mod exec;
 mod files;
 mod keys;
 mod prune;
+mod selection;
 
 use std::sync::Arc;
 
@@ -23,6 +24,7 @@ use self::exec::ScanExec;
 pub use self::files::{DataFile, Partitions, partition_arrays, partition_rows};
 pub use self::keys::KeySet;
 pub use self::prune::{Pruner, is_static};
+pub use self::selection::positions;
 use crate::job::Job;
 use crate::schema::Shape;
 use crate::{Format, Options, Result};
@@ -51,7 +53,7 @@ enum Files {
 
 impl Scan {
     pub fn of_snapshot(snapshot: Arc<Snapshot>, time_zone: Tz) -> Result<Self> {
-        let shape = Shape::new(snapshot.schema().clone(), &snapshot.metadata().partition_columns)?;
+        let shape = Shape::of(snapshot.metadata())?;
         let format = Arc::new(Options::new(time_zone).parquet());
         let empty = Self::of_folder(
             snapshot.location().clone(),
@@ -75,11 +77,14 @@ impl Scan {
     }
 
     /// Some files of the table that `job` changes, with columns named for a command's plan.
-    pub fn of_files(job: &Job<'_>, files: Vec<DataFile>) -> Self {
+    pub fn of_files(job: &Job<'_>, shape: Arc<Shape>, files: Vec<DataFile>) -> Self {
         let (options, location) = (job.engine.options, job.log.location().clone());
-        let format = Arc::new(options.parquet());
-        let scan = Self::of_folder(location, job.shape.clone(), files, format, options.time_zone);
-        Self { schema: Arc::new(Schema::new(job.shape.plan_fields())), ..scan }
+        Self::of_folder(location, shape, files, Arc::new(options.parquet()), options.time_zone)
+            .named_for_plan()
+    }
+
+    pub fn named_for_plan(self) -> Self {
+        Self { schema: Arc::new(Schema::new(self.shape.plan_fields())), ..self }
     }
 
     /// Adds [`FILE`] and [`ROW`], and skips the row groups that hold none of `keys`.

@@ -27,7 +27,7 @@ use datafusion::physical_plan::PhysicalExpr;
 
 use super::KeySet;
 use crate::Result;
-use crate::schema::{Shape, column, column_index, column_name, type_at};
+use crate::schema::{Shape, column, column_index, column_name};
 
 #[derive(Debug)]
 pub struct Pruner {
@@ -210,11 +210,11 @@ impl Flattener<'_> {
     }
 
     fn slot(&mut self, path: ColumnPath) -> Option<usize> {
+        let (path, data_type) = self.shape.locate(&path)?;
         if let Some(slot) = self.columns.iter().position(|(known, _)| *known == path) {
             return Some(slot);
         }
-        let data_type = type_at(self.shape.plain.fields(), &path)?.clone();
-        self.columns.push((path, data_type));
+        self.columns.push((path, data_type.clone()));
         Some(self.columns.len() - 1)
     }
 }

@@ -46,6 +46,7 @@ fn keeps_meaning(from: &DataType, to: &DataType) -> bool {
         (Decimal128(_, from) | Decimal256(_, from), Decimal128(_, to)) => from <= to,
         (Binary | FixedSizeBinary(_) | Utf8, Binary) | (Binary, Utf8) => true,
         (Float16, Float32) | (Float16 | Float32 | Int8 | Int16 | Int32, Float64) => true,
+        (Date32, Timestamp(TimeUnit::Microsecond, None)) => true,
         (_, Decimal128(..)) => from.is_integer(),
         _ => from.is_integer() && to.is_integer(),
     }
@@ -94,4 +95,51 @@ fn to_micros(array: &ArrayRef, unit: TimeUnit, to: &DataType) -> Result<ArrayRef
     })?;
     let micros = micros.reinterpret_cast::<arrow::datatypes::TimestampMicrosecondType>();
     Ok(Arc::new(micros.with_data_type(to.clone())))
+}
+
+/// The same values under other field names. `to` must match their type field for field.
+pub fn relabel(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, ArrowError> {
+    if array.data_type() == to {
+        return Ok(array.clone());
+    }
+    let part = |(values, field): (&ArrayRef, &FieldRef)| relabel(values, field.data_type());
+    let nulls = array.nulls().cloned();
+    Ok(match (array.data_type(), to) {
+        (Struct(_), Struct(fields)) => {
+            let children = array
+                .as_struct()
+                .columns()
+                .iter()
+                .zip(fields)
+                .map(part)
+                .collect::<Result<_, _>>()?;
+            Arc::new(StructArray::try_new_with_length(
+                fields.clone(),
+                children,
+                nulls,
+                array.len(),
+            )?)
+        }
+        (List(_), List(item)) => {
+            let list = array.as_list::<i32>();
+            Arc::new(ListArray::try_new(
+                item.clone(),
+                list.offsets().clone(),
+                part((list.values(), item))?,
+                nulls,
+            )?)
+        }
+        (Map(..), Map(entries, sorted)) => {
+            let map = array.as_map();
+            let pairs = part((&(Arc::new(map.entries().clone()) as ArrayRef), entries))?;
+            Arc::new(MapArray::try_new(
+                entries.clone(),
+                map.offsets().clone(),
+                pairs.as_struct().clone(),
+                nulls,
+                *sorted,
+            )?)
+        }
+        (from, _) => return Err(mismatch(from, to)),
+    })
 }

@@ -2,67 +2,18 @@
 
 mod adapt;
 pub mod expr;
+mod shape;
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, FieldRef, Fields, SchemaRef, TimeUnit};
-use bayou_log::schema::{plain, plain_schema};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, TimeUnit};
+use bayou_log::schema::{can_widen_automatically, plain};
 use datafusion::common::Column;
 use datafusion::logical_expr::{Expr, ident};
 use itertools::Itertools;
 
-pub use self::adapt::adapt;
-use crate::{Binding, Error, Result, Table};
-
-/// A schema, with its columns sorted into those that folders hold and those that files do.
-#[derive(Debug)]
-pub struct Shape {
-    pub declared: SchemaRef,
-    pub plain: SchemaRef,
-    /// Indices of the partition columns, outermost first.
-    pub partition: Vec<usize>,
-    /// Indices of the other columns, and their plain schema.
-    pub data: Vec<usize>,
-    pub data_schema: SchemaRef,
-}
-
-impl Shape {
-    pub fn new(declared: SchemaRef, partition_columns: &[String]) -> Result<Self> {
-        let index = |name: &String| {
-            position(declared.fields(), name).ok_or_else(|| {
-                let message = format!(
-                    "The partition column `{name}` is not one of {}.",
-                    quoted(declared.fields())
-                );
-                Error::invalid("DELTA_PARTITION_COLUMN_NOT_FOUND", message)
-            })
-        };
-        let partition: Vec<_> = partition_columns.iter().map(index).try_collect()?;
-        let plain = SchemaRef::from(plain_schema(&declared));
-        let data: Vec<_> =
-            (0..plain.fields().len()).filter(|index| !partition.contains(index)).collect();
-        let data_schema = Arc::new(plain.project(&data)?);
-        Ok(Self { declared, plain, partition, data, data_schema })
-    }
-
-    /// The plain columns under the names that they have in a command's plan.
-    pub fn plan_fields(&self) -> Vec<Field> {
-        let rename = |(index, field): (usize, &FieldRef)| {
-            field.as_ref().clone().with_name(column_name(index))
-        };
-        self.plain.fields().iter().enumerate().map(rename).collect()
-    }
-
-    pub fn bindings(&self, table: &Table) -> Vec<Binding> {
-        let binding = |(index, field): (usize, &FieldRef)| Binding {
-            qualifier: table.qualifier.clone(),
-            name: field.name().clone(),
-            column: column_name(index),
-            data_type: field.data_type().clone(),
-        };
-        self.plain.fields().iter().enumerate().map(binding).collect()
-    }
-}
+pub use self::adapt::{adapt, relabel};
+pub use self::shape::{FieldNames, Shape};
 
 pub fn column_name(index: usize) -> String {
     format!("t{index}")
@@ -79,6 +30,10 @@ pub fn column_index(column: &Column) -> Option<usize> {
 
 pub fn same_name(a: &str, b: &str) -> bool {
     a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
+}
+
+pub fn same_names(a: &[String], b: &[String]) -> bool {
+    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same_name(a, b))
 }
 
 /// The field of exactly this name, or else the first that differs only in case.
@@ -128,13 +83,15 @@ pub fn with_type(field: &Field, data_type: DataType) -> FieldRef {
 }
 
 /// `fields`, followed at every depth by what only `incoming` has. A field keeps its type unless
-/// that is void: whether the incoming values fit is for the cast to say.
-pub fn merge_fields(fields: &Fields, incoming: &Fields) -> Fields {
+/// that is void, or may `widen`: whether the incoming values fit is for the cast to say.
+pub fn merge_fields(fields: &Fields, incoming: &Fields, widen: bool) -> Fields {
     if fields == incoming {
         return fields.clone();
     }
     let merge = |field: &FieldRef| match find(incoming, field.name()) {
-        Some((_, other)) => with_type(field, merge_types(field.data_type(), other.data_type())),
+        Some((_, other)) => {
+            with_type(field, merge_types(field.data_type(), other.data_type(), widen))
+        }
         None => field.clone(),
     };
     let new = incoming.iter().filter(|field| find(fields, field.name()).is_none());
@@ -142,14 +99,15 @@ pub fn merge_fields(fields: &Fields, incoming: &Fields) -> Fields {
     fields.iter().map(merge).chain(new).collect()
 }
 
-fn merge_types(current: &DataType, incoming: &DataType) -> DataType {
+fn merge_types(current: &DataType, incoming: &DataType, widen: bool) -> DataType {
     let inner =
-        |a: &FieldRef, b: &FieldRef| with_type(a, merge_types(a.data_type(), b.data_type()));
+        |a: &FieldRef, b: &FieldRef| with_type(a, merge_types(a.data_type(), b.data_type(), widen));
     match (current, incoming) {
         (DataType::Null, _) => plain(incoming),
-        (DataType::Struct(a), DataType::Struct(b)) => DataType::Struct(merge_fields(a, b)),
+        (DataType::Struct(a), DataType::Struct(b)) => DataType::Struct(merge_fields(a, b, widen)),
         (DataType::List(a), DataType::List(b)) => DataType::List(inner(a, b)),
         (DataType::Map(a, sorted), DataType::Map(b, _)) => DataType::Map(inner(a, b), *sorted),
+        _ if widen && can_widen_automatically(current, incoming) => incoming.clone(),
         _ => current.clone(),
     }
 }

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use super::{Check, Rules};
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
+use bayou_log::schema::field_metadata;
 use bayou_log::schema::{plain, type_name};
 use datafusion::common::{DFSchema, ScalarValue};
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, lit};
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder, lit};
 use itertools::Itertools;
 
 use super::assign::arranged;
@@ -19,8 +21,25 @@ use crate::{Clause, Engine, Error, Result, Rows, StoreRules, Typed};
 pub enum Matching {
     ByPosition,
     ByName,
+    /// As a DataFrame is saved: struct fields go by name too, and may be missing.
+    ByNameThroughout,
     /// By position, to these columns.
     Listed(Vec<String>),
+}
+
+/// Rows with the table's columns, followed by a boolean for each of `checks`.
+pub struct Conformed {
+    pub plan: LogicalPlanBuilder,
+    pub checks: Vec<Check>,
+}
+
+impl Conformed {
+    pub fn requiring(mut self, condition: Expr, check: Check) -> Result<Self> {
+        let columns = self.plan.schema().columns().into_iter().map(Expr::Column);
+        let passes = condition.alias(format!("check{}", self.checks.len()));
+        self.checks.push(check);
+        Ok(Self { plan: self.plan.project(columns.chain([passes]))?, checks: self.checks })
+    }
 }
 
 /// A partition column's value in a PARTITION clause.
@@ -82,6 +101,7 @@ pub fn evolve_for_insert(
     table: &Schema,
     matching: &Matching,
     constants: &[Constant],
+    widen: bool,
 ) -> Result<Option<Schema>> {
     let field = |Incoming { name, value, by_name }| match find(table.fields(), &name) {
         Some((_, target)) if !by_name => {
@@ -91,7 +111,7 @@ pub fn evolve_for_insert(
     };
     let incoming: Fields =
         incoming(rows, table.fields(), matching, constants)?.into_iter().map(field).collect();
-    let merged = merge_fields(table.fields(), &incoming);
+    let merged = merge_fields(table.fields(), &incoming, widen);
     Ok((merged != *table.fields()).then(|| Schema::new(merged)))
 }
 
@@ -101,8 +121,9 @@ pub fn conform(
     table: &Schema,
     matching: &Matching,
     constants: &[Constant],
+    rules: &Rules,
     engine: Engine<'_>,
-) -> Result<LogicalPlan> {
+) -> Result<Conformed> {
     let mut values = vec![None; table.fields().len()];
     for Incoming { name, mut value, by_name } in
         incoming(rows, table.fields(), matching, constants)?
@@ -112,13 +133,14 @@ pub fn conform(
         let target = plain(field.data_type());
         let named =
             if by_name { value.data_type.clone() } else { relabelled(&value.data_type, &target) };
-        let arranged = arranged(&named, &target, false).ok_or_else(|| {
-            let (ours, theirs) = (type_name(&target), type_name(&value.data_type));
-            let message = format!(
-                "Not enough nested fields: `{name}` is {ours}, and the rows have {theirs}."
-            );
-            Error::invalid("DELTA_INSERT_COLUMN_ARITY_MISMATCH", message)
-        })?;
+        let arranged = arranged(&named, &target, *matching == Matching::ByNameThroughout)
+            .ok_or_else(|| {
+                let (ours, theirs) = (type_name(&target), type_name(&value.data_type));
+                let message = format!(
+                    "Not enough nested fields: `{name}` is {ours}, and the rows have {theirs}."
+                );
+                Error::invalid("DELTA_INSERT_COLUMN_ARITY_MISMATCH", message)
+            })?;
         if by_name {
             value = expr::rearrange(value, &arranged);
         }
@@ -127,13 +149,19 @@ pub fn conform(
     for Constant { column, value } in constants {
         values[*column] = Some(lit(value.clone()));
     }
+    let given = values.iter().positions(Option::is_some).collect_vec();
+    rules.check_inserted(&given)?;
     let mut columns = Vec::new();
     for (index, (value, field)) in values.into_iter().zip(table.fields()).enumerate() {
-        let value = value
-            .map_or_else(|| expr::null(&plain(field.data_type())).map(|null| null.expr), Ok)?;
+        let value = match value.or_else(|| rules.default_of(index).cloned()) {
+            Some(value) => value,
+            None => expr::null(&plain(field.data_type()))?.expr,
+        };
         columns.push(value.alias(column_name(index)));
     }
-    Ok(LogicalPlanBuilder::from(rows.plan.clone()).project(columns)?.build()?)
+    let plan = LogicalPlanBuilder::from(rows.plan.clone()).project(columns)?;
+    let (plan, checks) = rules.apply(plan, |column| lit(!given.contains(&column)), &lit(true))?;
+    Ok(Conformed { plan, checks })
 }
 
 fn incoming(
@@ -144,7 +172,7 @@ fn incoming(
 ) -> Result<Vec<Incoming>> {
     let is_constant = |index| constants.iter().any(|constant| constant.column == index);
     let names = match matching {
-        Matching::ByName => rows.names.clone(),
+        Matching::ByName | Matching::ByNameThroughout => rows.names.clone(),
         Matching::Listed(listed) => listed_names(listed, rows, fields)?,
         Matching::ByPosition => {
             let open = fields.iter().enumerate().filter(|(index, _)| !is_constant(*index));
@@ -170,7 +198,8 @@ fn incoming(
             && target(name)
                 .is_none_or(|target| arranged(&value.data_type, &target, false) == Some(target))
     };
-    let all_as_is = names.iter().zip(rows.columns()).all(as_is);
+    let all_as_is =
+        *matching == Matching::ByNameThroughout || names.iter().zip(rows.columns()).all(as_is);
     let column = |(name, (_, value)): (String, (&str, Typed))| {
         let has_all_fields = || {
             target(&name).is_some_and(|target| arranged(&target, &value.data_type, true).is_some())
@@ -192,6 +221,13 @@ fn positional_names(mut names: Vec<String>, rows: &Rows, fields: &Fields) -> Res
         quoted(fields),
         rows.names.len()
     );
+    let has_default = |name: &String| {
+        find(fields, name)
+            .is_some_and(|(_, field)| field_metadata(field).contains_key("CURRENT_DEFAULT"))
+    };
+    if names.get(rows.names.len()..).is_some_and(|rest| rest.iter().all(has_default)) {
+        names.truncate(rows.names.len());
+    }
     let Some(extra) = rows.names.get(names.len()..) else {
         let message =
             format!("Not enough data columns: {counts}. Name the columns that they are for.");

@@ -4,22 +4,51 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::{filter, is_not_null};
 use arrow::datatypes::{DataType, Field};
 
-use crate::schema::children;
+use crate::schema::{Shape, children};
 use crate::{Error, Result};
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use datafusion::logical_expr::Expr;
 
 /// A condition that the plan evaluates for each row, and what to say when it is not true.
 #[derive(Clone, Debug)]
 pub struct Check {
-    pub class: &'static str,
-    pub message: String,
+    class: &'static str,
+    rule: String,
+    /// The table's columns that the condition reads, and their names.
+    columns: Vec<(usize, String)>,
 }
 
 impl Check {
-    pub fn enforce(&self, passes: &ArrayRef) -> Result<()> {
-        match passes.as_boolean_opt() {
-            Some(passes) if passes.true_count() == passes.len() => Ok(()),
-            _ => Err(Error::invalid(self.class, self.message.clone())),
+    pub fn showing(class: &'static str, rule: &str, condition: &Expr, shape: &Shape) -> Self {
+        let named =
+            |column: usize| Some((column, shape.plain.fields().get(column)?.name().clone()));
+        Self {
+            class,
+            rule: rule.to_owned(),
+            columns: super::inputs(condition).into_iter().filter_map(named).collect(),
         }
+    }
+
+    /// `values` finds a column of the table among the rows that `passes` is about.
+    pub fn enforce<'a>(
+        &self,
+        passes: &ArrayRef,
+        values: impl Fn(usize) -> Option<&'a ArrayRef>,
+    ) -> Result<()> {
+        let passes =
+            passes.as_boolean_opt().ok_or_else(|| Error::internal("a check is not boolean"))?;
+        let Some(row) = passes.iter().position(|passes| passes != Some(true)) else {
+            return Ok(());
+        };
+        let options = FormatOptions::new().with_null("NULL");
+        let show = |(column, name): &(usize, String)| {
+            Some(format!(
+                "\n - {name} : {}",
+                ArrayFormatter::try_new(values(*column)?, &options).ok()?.value(row)
+            ))
+        };
+        let shown: String = self.columns.iter().filter_map(show).collect();
+        Err(Error::invalid(self.class, format!("A new row does not satisfy {}.{shown}", self.rule)))
     }
 }
 
@@ -40,6 +69,7 @@ fn is_constrained(field: &Field) -> bool {
         DataType::Map(entries, _) => {
             children(entries.data_type()).last().is_some_and(|value| is_constrained(value))
         }
+        other if bayou_log::schema::is_variant(other) => false,
         other => children(other).iter().any(|child| is_constrained(child)),
     };
     inner || !field.is_nullable()
@@ -61,7 +91,9 @@ fn violation(field: &Field, values: &ArrayRef, orphans: bool) -> Result<Option<S
         _ => parts.slice(0, 0),
     };
     let parts = match (field.data_type(), values.data_type()) {
-        (DataType::Struct(fields), DataType::Struct(_)) => {
+        (DataType::Struct(fields), DataType::Struct(_))
+            if !bayou_log::schema::is_variant(field.data_type()) =>
+        {
             let parts = fields.iter().zip(values.as_struct().columns());
             parts.map(|(field, part)| (field, part.clone(), has_nulls || orphans)).collect()
         }

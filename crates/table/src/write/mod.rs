@@ -5,6 +5,9 @@
 mod assign;
 mod conform;
 mod constraints;
+mod feed;
+mod identity;
+mod rules;
 mod upload;
 mod writer;
 
@@ -17,8 +20,11 @@ use datafusion::physical_plan::SendableRecordBatchStream;
 use futures::TryStreamExt;
 
 pub use self::assign::{Assigner, Missing, target_path};
-pub use self::conform::{Constant, Matching, conform, evolve_for_insert, static_values};
+pub use self::conform::{Conformed, Constant, Matching, conform, evolve_for_insert, static_values};
 pub use self::constraints::{Check, check_not_null};
+pub use self::feed::{Change, Feed};
+pub use self::identity::HIGH_WATER_MARK;
+pub use self::rules::{Rules, inputs};
 pub use self::upload::{Partition, Staged, Upload};
 pub use self::writer::Writer;
 use crate::schema::Shape;
@@ -40,6 +46,12 @@ pub struct Destination {
     pub file_rows: usize,
     /// False when the rows are already in the table, and so need no checking.
     pub data_change: bool,
+    /// Whether each partition has a folder.
+    pub in_folders: bool,
+    /// Whether the files are change files.
+    pub is_feed: bool,
+    /// Where the same rows also go, as inserts.
+    pub feed: Option<Arc<Destination>>,
     pub staged: Arc<Staged>,
 }
 
@@ -60,6 +72,9 @@ impl Destination {
             file_bytes: limits::FILE_BYTES,
             file_rows: options.max_file_rows.filter(|&rows| rows > 0).unwrap_or(usize::MAX),
             data_change: true,
+            in_folders: true,
+            is_feed: false,
+            feed: None,
         }
     }
 }
@@ -67,11 +82,22 @@ impl Destination {
 #[async_trait]
 impl Sink for Destination {
     async fn consume(self: Arc<Self>, mut rows: SendableRecordBatchStream) -> Result<Outcome> {
-        let mut writer = Writer::new(self)?;
+        let mut feed = self.feed.clone().map(Feed::new).transpose()?;
+        let (mut writer, width) = (Writer::new(self.clone())?, self.shape.plain.fields().len());
         while let Some(batch) = rows.try_next().await? {
+            for (check, passes) in self.checks.iter().zip(batch.columns().iter().skip(width)) {
+                check.enforce(passes, |column| batch.columns().get(column))?;
+            }
             writer.write(batch.columns()).await?;
+            if let Some(feed) = &mut feed {
+                feed.write(Change::Insert, batch.columns()).await?;
+            }
         }
-        writer.finish().await
+        let mut outcome = writer.finish().await?;
+        if let Some(feed) = &mut feed {
+            outcome.changes = feed.finish().await?;
+        }
+        Ok(outcome)
     }
 }
 

@@ -26,7 +26,7 @@ impl Partition {
     /// The partition of one `row`, given an array for each partition column.
     pub fn of(shape: &Shape, columns: &[ArrayRef], row: usize) -> Result<Self> {
         let value = |(&index, values): (&usize, &ArrayRef)| {
-            Ok((shape.plain.field(index).name().clone(), partition::format(values, row)?))
+            Ok((shape.physical.field(index).name().clone(), partition::format(values, row)?))
         };
         shape.partition.iter().zip(columns).map(value).collect::<Result<_>>().map(Self)
     }
@@ -57,7 +57,19 @@ impl Staged {
         }
     }
 
-    async fn publish(self: Arc<Self>, path: Path, mut writer: BufWriter) -> Result<()> {
+    /// Stores a small file.
+    pub async fn put(self: &Arc<Self>, path: Path, bytes: Bytes) -> Result<()> {
+        let mut writer = BufWriter::new(self.store.clone(), path.clone());
+        writer.put(bytes).await?;
+        self.publish(path, writer).await
+    }
+
+    /// Runs as a task of its own: cancelled halfway, it could leave a file that nobody knows of.
+    async fn publish(self: &Arc<Self>, path: Path, writer: BufWriter) -> Result<()> {
+        tokio::spawn(self.clone().complete(path, writer)).await?
+    }
+
+    async fn complete(self: Arc<Self>, path: Path, mut writer: BufWriter) -> Result<()> {
         let discarded = self.discarded.read().await;
         if *discarded {
             return Ok(writer.abort().await?);
@@ -90,10 +102,16 @@ pub struct Upload {
 impl Upload {
     pub fn new(destination: Arc<Destination>, partition: Partition) -> Result<Self> {
         let mut parts = vec![destination.location.root().to_string()];
-        parts.extend(
-            partition.0.iter().map(|(name, value)| partition::folder(name, value.as_deref())),
-        );
-        parts.push(format!("part-00000-{}-c000{}", Uuid::new_v4(), destination.format.extension()));
+        parts.extend(destination.is_feed.then(|| "_change_data".to_owned()));
+        let folders =
+            partition.0.iter().map(|(name, value)| partition::folder(name, value.as_deref()));
+        parts.extend(folders.filter(|_| destination.in_folders));
+        let kind = if destination.is_feed { "cdc" } else { "part" };
+        parts.push(format!(
+            "{kind}-00000-{}-c000{}",
+            Uuid::new_v4(),
+            destination.format.extension()
+        ));
         let path = Path::parse(parts.join("/")).map_err(|error| {
             Error::invalid(
                 "INVALID_PARTITION_VALUE",
@@ -116,8 +134,7 @@ impl Upload {
     pub async fn finish(mut self, end: Finished, rows: i64) -> Result<Add> {
         self.put(end.bytes).await?;
         let Self { destination, partition, path, writer, size } = self;
-        // A task of its own, because cancelling it halfway could leave a file that nobody knows of.
-        tokio::spawn(destination.staged.clone().publish(path.clone(), writer)).await??;
+        destination.staged.publish(path.clone(), writer).await?;
         Ok(Add {
             path: destination.location.logged_path(&path),
             partition_values: BTreeMap::from_iter(partition.0),

@@ -12,7 +12,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::{Destination, Partition, Upload, check_not_null, memory_size};
-use crate::schema::adapt;
+use crate::schema::{adapt, relabel};
 use crate::sink::Outcome;
 use crate::{Encoder, Result, limits};
 
@@ -54,7 +54,7 @@ impl Writer {
         })
     }
 
-    /// Takes the table's columns, followed by a boolean for each of the destination's checks.
+    /// Takes the table's columns, , and ignores any after them.
     pub async fn write(&mut self, columns: &[ArrayRef]) -> Result<()> {
         let (destination, rows) =
             (self.destination.clone(), columns.first().map_or(0, |column| column.len()));
@@ -71,18 +71,17 @@ impl Writer {
                 .iter()
                 .zip(&typed)
                 .try_for_each(|(field, values)| check_not_null(field, values))?;
-            destination
-                .checks
-                .iter()
-                .zip(&columns[typed.len()..])
-                .try_for_each(|(check, passes)| check.enforce(passes))?;
         }
         let pick =
             |indices: &[usize]| indices.iter().map(|&index| typed[index].clone()).collect_vec();
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        let stored = shape
+            .data
+            .iter()
+            .map(|&index| relabel(&typed[index], shape.physical.field(index).data_type()));
         let data = RecordBatch::try_new_with_options(
             shape.data_schema.clone(),
-            pick(&shape.data),
+            stored.try_collect()?,
             &options,
         )?;
         if shape.partition.is_empty() {

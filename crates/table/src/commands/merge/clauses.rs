@@ -25,8 +25,12 @@ pub async fn resolve(merge: &Merge, table: &Table, job: &mut Job<'_>) -> Result<
     let source = source::bindings(&merge.source);
     if evolves {
         let assigned = assigned_source_fields(merge, table, &source);
-        let fields = merge_fields(job.shape.declared.fields(), &assigned);
-        job.evolve(&Schema::new(fields), true)?;
+        let fields = merge_fields(
+            job.shape.declared.fields(),
+            &assigned,
+            job.metadata.properties()?.type_widening,
+        );
+        job.evolve(&Schema::new(fields), true, false)?;
     }
     let evolved = job.shape.bindings(table);
     let target: Vec<_> = evolved.into_iter().take(target.len()).collect();

@@ -10,12 +10,13 @@ mod matching;
 mod source;
 
 use arrow::array::RecordBatch;
-use bayou_log::Add;
+
 use serde_json::{Value, json};
 
 use self::source::Source;
+use super::optimize::compact_if_asked;
 use super::report;
-use crate::job::{Job, Metrics, actions, predicate, total_size};
+use crate::job::{Job, Metrics, Parameters, predicate, total_size};
 use crate::sink::Outcome;
 use crate::{Assignment, Clause, Engine, Result, Rows, Table};
 
@@ -59,15 +60,15 @@ pub async fn merge(table: &Table, merge: Merge, engine: Engine<'_>) -> Result<Re
     let source = Source::evaluate(&merge.source, &mut job).await?;
     let materialized = job.millis();
     let (rows, rewrite) = matching::join(&merge, resolved, &source, &mut job).await?;
-    let (removed, outcome) = rewrite.run(rows, &mut job).await?;
+    let outcome = rewrite.run(rows, &mut job).await?;
 
     let counts = Counts::new(&merge, &outcome);
-    let mut metrics = counts.metrics(&removed, &outcome);
+    let mut metrics = counts.metrics(&outcome);
     metrics.push(("numSourceRows", source.num_rows() as i64));
     metrics.push(("materializeSourceTimeMs", materialized));
-    metrics.extend(job.cost_metrics(&outcome));
-    let actions = actions(&removed, outcome.added, table.log.now());
-    job.commit("MERGE", merge.parameters(), metrics, actions).await?;
+    metrics.extend(report::cost_metrics(&outcome, job.millis()));
+    job.commit("MERGE", merge.parameters(), metrics, outcome.into_actions(table.log.now())).await?;
+    compact_if_asked(&table.log, engine).await;
     report::counts([
         ("num_affected_rows", counts.updated() + counts.deleted() + counts.inserted),
         ("num_updated_rows", counts.updated()),
@@ -88,14 +89,17 @@ impl Merge {
             .flat_map(|(side, clauses)| clauses.iter().map(move |clause| (side, clause)))
     }
 
-    fn parameters(&self) -> Vec<(&'static str, String)> {
+    fn parameters(&self) -> Parameters {
         let logged =
             |clauses: &[MergeClause]| Value::from_iter(clauses.iter().map(MergeClause::logged));
         vec![
             predicate(Some(&self.condition)),
-            ("matchedPredicates", logged(&self.matched).to_string()),
-            ("notMatchedPredicates", logged(&self.not_matched).to_string()),
-            ("notMatchedBySourcePredicates", logged(&self.not_matched_by_source).to_string()),
+            ("matchedPredicates", logged(&self.matched).to_string().into()),
+            ("notMatchedPredicates", logged(&self.not_matched).to_string().into()),
+            (
+                "notMatchedBySourcePredicates",
+                logged(&self.not_matched_by_source).to_string().into(),
+            ),
         ]
     }
 }
@@ -146,7 +150,8 @@ impl Counts {
         self.matched_deleted + self.unmatched_deleted
     }
 
-    fn metrics(&self, removed: &[Add], outcome: &Outcome) -> Metrics {
+    fn metrics(&self, outcome: &Outcome) -> Metrics {
+        let [added, removed, updated] = outcome.vector_counts();
         vec![
             ("numTargetRowsCopied", outcome.rows_copied),
             ("numTargetRowsInserted", self.inserted),
@@ -159,12 +164,12 @@ impl Counts {
             ("numOutputRows", outcome.rows_written),
             ("numTargetFilesAdded", outcome.added.len() as i64),
             ("numTargetBytesAdded", total_size(&outcome.added)),
-            ("numTargetFilesRemoved", removed.len() as i64),
-            ("numTargetBytesRemoved", total_size(removed)),
-            ("numTargetChangeFilesAdded", 0),
-            ("numTargetDeletionVectorsAdded", 0),
-            ("numTargetDeletionVectorsRemoved", 0),
-            ("numTargetDeletionVectorsUpdated", 0),
+            ("numTargetFilesRemoved", outcome.files_dropped()),
+            ("numTargetBytesRemoved", total_size(&outcome.removed) - total_size(&outcome.marked)),
+            ("numTargetChangeFilesAdded", outcome.changes.len() as i64),
+            ("numTargetDeletionVectorsAdded", added),
+            ("numTargetDeletionVectorsRemoved", removed),
+            ("numTargetDeletionVectorsUpdated", updated),
         ]
     }
 }

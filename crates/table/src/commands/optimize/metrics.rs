@@ -35,8 +35,12 @@ impl Summary<'_> {
             ("p50FileSize", quartile(2)),
             ("p75FileSize", quartile(3)),
             ("maxFileSize", quartile(4)),
-            ("numDeletionVectorsRemoved", 0),
+            ("numDeletionVectorsRemoved", self.vectors().count() as i64),
         ]
+    }
+
+    fn vectors(&self) -> impl Iterator<Item = &bayou_log::DeletionVector> {
+        self.removed.iter().filter_map(|add| add.deletion_vector.as_deref())
     }
 
     pub fn report(&self, job: &Job<'_>, started: i64) -> Result<RecordBatch> {
@@ -67,6 +71,10 @@ impl Summary<'_> {
             "endTimeMs": job.log.now(),
             "totalClusterParallelism": job.engine.cores(),
             "totalScheduledTasks": 0,
+            "deletionVectorStats": {
+                "numDeletionVectorsRemoved": self.vectors().count(),
+                "numDeletionVectorRowsRemoved": self.vectors().map(|vector| vector.cardinality).sum::<i64>(),
+            },
             "numTableColumns": job.shape.plain.fields().len(),
             "numTableColumnsWithStats": job.metadata.indexed_columns()?.len(),
         });

@@ -1,114 +1,232 @@
-//! OPTIMIZE: packs each partition's small files into large ones, or sorts it along a Z curve.
+//! OPTIMIZE and REORG: commands that write the same rows again, in better files.
+//!
+//! Each chooses *bins*, groups of files within one partition (`bins`). A bin's rows are read in
+//! order, or sorted along a Z curve (`zorder`), and written out as one.
 
+mod bins;
 mod metrics;
 mod zorder;
 
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use bayou_log::{Action, Add};
-use datafusion::common::ScalarValue;
+use bayou_log::{Action, Add, Log};
 use datafusion::physical_plan::ExecutionPlan;
-use indexmap::IndexMap;
 use serde_json::json;
 
+use self::bins::{Bin, Sizes};
 use self::metrics::Summary;
-use crate::job::{Job, predicate};
-use crate::scan::{DataFile, Scan};
+use crate::job::{Job, Parameters, predicate};
+use crate::scan::Scan;
 use crate::sink::SinkExec;
 use crate::write::Destination;
-use crate::{Clause, Engine, Error, Result, Table, limits};
+use crate::{Clause, Engine, Error, Result, Table, Typed, limits};
+
+#[derive(Clone, Debug, Default)]
+pub struct Optimize {
+    pub condition: Option<Clause>,
+    pub zorder_by: Vec<Vec<String>>,
+    /// On a clustered table, also takes the files that were clustered by other columns.
+    pub full: bool,
+}
 
 /// Returns one row: the table's location and what was done.
 pub async fn optimize(
     table: &Table,
-    condition: Option<&Clause>,
-    zorder_by: &[Vec<String>],
+    optimize: &Optimize,
     engine: Engine<'_>,
 ) -> Result<RecordBatch> {
-    let started = table.log.now();
     let mut job = Job::begin(table, engine)?;
-    let curve = zorder::columns(zorder_by, &job.shape)?;
-    let resolved = engine.condition(condition, &job.shape.bindings(table)).await?;
-    let candidates = job.candidates(&resolved, Vec::new()).await?;
-    let Some(considered) = job.partitions_matching(&candidates.adds, &resolved)? else {
-        let message = format!(
-            "OPTIMIZE ... WHERE may use only the partition columns [{}].",
-            job.metadata.partition_columns.join(", ")
-        );
-        return Err(Error::invalid("DELTA_NON_PARTITION_COLUMN_REFERENCE", message));
+    let clustering = table.snapshot.clustering_columns()?;
+    check_options(optimize, clustering.as_deref())?;
+    let clustering = clustering.unwrap_or_default();
+    let curve =
+        zorder::columns(&[optimize.zorder_by.as_slice(), &clustering].concat(), &job.shape)?;
+    let files = partition_files(&mut job, table, optimize.condition.as_ref()).await?;
+
+    let names = |paths: &[Vec<String>]| {
+        json!(paths.iter().map(|path| path.join(".")).collect::<Vec<_>>()).to_string()
     };
-
-    let target =
-        job.metadata.properties()?.target_file_size.unwrap_or(limits::OPTIMIZED_FILE_BYTES);
-    let largest = engine.options.optimize_max_file_size.unwrap_or(target);
-    let small = engine.options.optimize_min_file_size.unwrap_or(target);
-    let mut partitions = IndexMap::<Vec<ScalarValue>, Vec<DataFile>>::new();
-    for file in job.data_files(&considered)? {
-        partitions.entry(file.partition.clone()).or_default().push(file);
-    }
-    let pack = |files| if curve.is_empty() { bins(files, small, largest) } else { vec![files] };
-    let packed: Vec<_> =
-        partitions.into_values().map(pack).filter(|bins| !bins.is_empty()).collect();
-
-    // A bin makes one file, so that a second OPTIMIZE finds nothing to do.
-    let file_bytes = if curve.is_empty() { u64::MAX } else { largest };
-    let destination =
-        Arc::new(Destination { file_bytes, data_change: false, ..job.destination()? });
-    let mut plans: Vec<Arc<dyn ExecutionPlan>> = Vec::new();
-    for bin in packed.iter().flatten() {
-        let scan = Scan::of_files(&job, bin.clone());
-        let rows = if curve.is_empty() {
-            scan.in_order()?
-        } else {
-            zorder::sorted(scan, bin, &curve, &job).await?
-        };
-        plans.push(Arc::new(SinkExec::new(rows, destination.clone())));
-    }
-    let added = job.run(plans, engine.cores()).await?.added;
-
-    let rewritten = packed.iter().flatten().flatten();
-    let removed: Vec<Add> =
-        rewritten.filter_map(|file| considered.get(file.id as usize)).cloned().collect();
-    let summary = Summary {
-        added: &added,
-        removed: &removed,
-        considered: considered.len(),
-        partitions: packed.len(),
-        bins: packed.iter().map(Vec::len).sum(),
-        zorder: !curve.is_empty(),
+    let (sizes, partitions) = (Sizes::of(&job)?, bins::by_partition(&files, &job)?);
+    let bins = match (curve.is_empty(), clustering.is_empty()) {
+        (true, _) => {
+            partitions.into_iter().flat_map(|files| bins::compaction(files, sizes)).collect()
+        }
+        (false, true) => partitions,
+        (false, false) => {
+            bins::clustering(partitions.concat(), &files, &names(&clustering), optimize.full, sizes)
+        }
     };
-    let (metrics, report) = (summary.metrics(), summary.report(&job, started)?);
-    let names: Vec<_> = zorder_by.iter().map(|path| path.join(".")).collect();
-    let parameters = vec![
-        predicate(condition),
-        ("zOrderBy", json!(names).to_string()),
-        ("clusterBy", "[]".into()),
-        ("auto", "false".into()),
+    let mut parameters = vec![
+        predicate(optimize.condition.as_ref()),
+        ("zOrderBy", names(&optimize.zorder_by).into()),
+        ("clusterBy", names(&clustering).into()),
+        ("auto", false.into()),
     ];
-    let removes = removed.iter().map(|add| Action::Remove(add.remove(table.log.now(), false)));
-    let actions = removes.chain(added.into_iter().map(Action::Add)).collect();
-    job.commit("OPTIMIZE", parameters, metrics, actions).await?;
-    Ok(report)
+    parameters.extend((!clustering.is_empty()).then(|| ("isFull", optimize.full.into())));
+    let cube = (!clustering.is_empty()).then(|| names(&clustering));
+    Rearrangement { files, bins, curve, cube, sizes }.run(job, "OPTIMIZE", parameters).await
 }
 
-/// Groups of two or more small files, of `largest` bytes at most.
-fn bins(mut files: Vec<DataFile>, small: u64, largest: u64) -> Vec<Vec<DataFile>> {
-    files.retain(|file| file.size < small);
-    files.sort_by_key(|file| file.size);
-    let (mut bins, mut size) = (Vec::<Vec<DataFile>>::new(), 0u64);
-    for file in files {
-        size = size.saturating_add(file.size);
-        match bins.last_mut() {
-            Some(bin) if size <= largest => bin.push(file),
-            _ => {
-                size = file.size;
-                bins.push(vec![file]);
-            }
-        }
+/// `REORG TABLE .. APPLY (PURGE)`: rewrites the files that still hold deleted rows, dropped
+/// columns, or values of a type that has since been widened.
+pub async fn purge(
+    table: &Table,
+    condition: Option<&Clause>,
+    engine: Engine<'_>,
+) -> Result<RecordBatch> {
+    let mut job = Job::begin(table, engine)?;
+    let files = partition_files(&mut job, table, condition).await?;
+    let (sizes, mut bins) = (Sizes::of(&job)?, Vec::new());
+    for partition in bins::by_partition(&files, &job)? {
+        bins.extend(bins::pack(bins::outdated(partition, &job).await?, sizes.largest));
     }
-    bins.retain(|bin| bin.len() > 1);
-    // Rows that arrived together stay together, which keeps row-group statistics useful.
-    bins.iter_mut().for_each(|bin| bin.sort_by_key(|file| file.id));
-    bins
+    let parameters = vec![predicate(condition), ("applyPurge", true.into())];
+    Rearrangement { files, bins, curve: Vec::new(), cube: None, sizes }
+        .run(job, "REORG", parameters)
+        .await
+}
+
+/// Auto compaction. The write before it is committed, so a failure here is only a warning.
+pub(super) async fn compact_if_asked(log: &Log, engine: Engine<'_>) {
+    if let Err(error) = compact_small_files(log, engine).await {
+        tracing::warn!("The write is committed, but its auto compaction failed: {error}");
+    }
+}
+
+async fn compact_small_files(log: &Log, engine: Engine<'_>) -> Result<()> {
+    let snapshot = log.snapshot().await?;
+    if engine.options.auto_compact.or(snapshot.metadata().properties()?.auto_compact) != Some(true)
+    {
+        return Ok(());
+    }
+    let mut job = Job::on(log, snapshot, engine)?;
+    let (files, sizes) = (
+        job.files(None).await?,
+        Sizes { small: limits::FILE_BYTES / 2, largest: limits::FILE_BYTES },
+    );
+    let is_crowded = |files: &Bin| {
+        files.iter().filter(|file| file.size < sizes.small).count()
+            >= engine.options.auto_compact_files
+    };
+    let crowded = bins::by_partition(&files, &job)?.into_iter().filter(is_crowded);
+    let bins = crowded.flat_map(|files| bins::compaction(files, sizes)).collect();
+    let parameters = vec![
+        predicate(None),
+        ("zOrderBy", "[]".into()),
+        ("clusterBy", "[]".into()),
+        ("auto", true.into()),
+    ];
+    Rearrangement { files, bins, curve: Vec::new(), cube: None, sizes }
+        .run(job, "OPTIMIZE", parameters)
+        .await
+        .map(drop)
+}
+
+fn check_options(optimize: &Optimize, clustering: Option<&[Vec<String>]>) -> Result<()> {
+    let (class, message) = match clustering {
+        Some(_) if !optimize.zorder_by.is_empty() => (
+            "DELTA_CLUSTERING_WITH_ZORDER_BY",
+            "OPTIMIZE orders a clustered table by its own columns. Leave ZORDER BY out.",
+        ),
+        Some(_) if optimize.condition.is_some() => (
+            "DELTA_CLUSTERING_WITH_PARTITION_PREDICATE",
+            "A clustered table has no partitions. Leave WHERE out.",
+        ),
+        None | Some([]) if optimize.full => (
+            "DELTA_OPTIMIZE_FULL_NOT_SUPPORTED",
+            "OPTIMIZE FULL needs a table with clustering columns.",
+        ),
+        _ => return Ok(()),
+    };
+    Err(Error::invalid(class, message))
+}
+
+async fn partition_files(
+    job: &mut Job<'_>,
+    table: &Table,
+    condition: Option<&Clause>,
+) -> Result<Vec<Add>> {
+    let condition = job.engine.condition(condition, &job.shape.bindings(table)).await?;
+    if !job.is_on_partitions(&condition) {
+        let others = crate::write::inputs(&condition)
+            .into_iter()
+            .filter(|column| !job.shape.partition.contains(column));
+        let others: Vec<_> = others
+            .map(|column| format!(", not '{}'", job.shape.plain.field(column).name()))
+            .collect();
+        let partitions = job.metadata.partition_columns.join(", ");
+        let message =
+            format!("WHERE may use only the partition columns [{partitions}]{}.", others.concat());
+        return Err(Error::invalid("DELTA_NON_PARTITION_COLUMN_REFERENCE", message));
+    }
+    let candidates = job.candidates(&condition, Vec::new()).await?;
+    job.partitions_matching(&candidates.adds, &condition)
+}
+
+struct Rearrangement {
+    /// The files considered, which the ids in `bins` point into.
+    files: Vec<Add>,
+    bins: Vec<Bin>,
+    curve: Vec<Typed>,
+    /// The clustering columns, with which the new files are tagged.
+    cube: Option<String>,
+    sizes: Sizes,
+}
+
+impl Rearrangement {
+    async fn run(
+        self,
+        job: Job<'_>,
+        operation: &str,
+        parameters: Parameters,
+    ) -> Result<RecordBatch> {
+        let started = job.log.now() - job.millis();
+        let shape = job.shape.with_row_ids(&job.metadata)?;
+        // A packed bin makes one file, so that a second OPTIMIZE finds nothing to do.
+        let file_bytes = if self.curve.is_empty() { u64::MAX } else { self.sizes.largest };
+        let destination = Arc::new(Destination {
+            shape: shape.clone(),
+            file_bytes,
+            data_change: false,
+            ..job.destination()?
+        });
+        let mut plans: Vec<Arc<dyn ExecutionPlan>> = Vec::new();
+        for bin in &self.bins {
+            let scan = Scan::of_files(&job, shape.clone(), bin.clone());
+            let rows = if self.curve.is_empty() {
+                scan.in_order()?
+            } else {
+                zorder::sorted(scan, bin, &self.curve, &job).await?
+            };
+            plans.push(Arc::new(SinkExec::new(rows, destination.clone())));
+        }
+        let mut added = job.run(plans, job.engine.cores()).await?.added;
+        if let Some(columns) = &self.cube {
+            bins::tag_as_cube(&mut added, columns);
+        }
+
+        let removed: Vec<Add> = self
+            .bins
+            .iter()
+            .flatten()
+            .filter_map(|file| self.files.get(file.id as usize))
+            .cloned()
+            .collect();
+        let partitions: std::collections::HashSet<_> =
+            self.bins.iter().flatten().map(|file| &file.partition).collect();
+        let summary = Summary {
+            added: &added,
+            removed: &removed,
+            considered: self.files.len(),
+            partitions: partitions.len(),
+            bins: self.bins.len(),
+            zorder: !self.curve.is_empty() && self.cube.is_none(),
+        };
+        let (metrics, report) = (summary.metrics(), summary.report(&job, started)?);
+        let removes = removed.iter().map(|add| Action::Remove(add.remove(job.log.now(), false)));
+        let actions = removes.chain(added.into_iter().map(Action::Add)).collect();
+        job.commit(operation, parameters, metrics, actions).await?;
+        Ok(report)
+    }
 }

@@ -1,0 +1,225 @@
+//! One command's work on a Delta table: what it reads (`read`), the files that it writes
+//! (`write`), and its commit.
+
+mod read;
+mod write;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use arrow::datatypes::{Fields, Schema};
+use bayou_log::schema::{field_metadata, tree_string, with_field_metadata};
+use bayou_log::{Action, Add, ErrorKind, Log, Metadata, Operation, Snapshot, Transaction};
+use serde_json::{Value, json};
+
+pub use self::read::Candidates;
+use crate::schema::Shape;
+use crate::write::{HIGH_WATER_MARK, Rules, Staged};
+use crate::{Clause, Engine, Error, Result, Table};
+
+pub type Parameters = Vec<(&'static str, Value)>;
+pub type Metrics = Vec<(&'static str, i64)>;
+
+pub struct Job<'a> {
+    pub engine: Engine<'a>,
+    pub log: Log,
+    /// The table as this job will leave it.
+    pub metadata: Metadata,
+    pub shape: Arc<Shape>,
+    pub transaction: Transaction,
+    /// Resolved when first needed.
+    rules: Option<Arc<Rules>>,
+    changes_metadata: bool,
+    staged: Arc<Staged>,
+    started: Instant,
+}
+
+impl<'a> Job<'a> {
+    pub fn begin(table: &Table, engine: Engine<'a>) -> Result<Self> {
+        Self::on(&table.log, table.snapshot.clone(), engine)
+    }
+
+    pub fn on(log: &Log, snapshot: Arc<Snapshot>, engine: Engine<'a>) -> Result<Self> {
+        Self::new(log, Transaction::new(log, Some(snapshot))?, engine)
+    }
+
+    /// Starts a job that creates a table, or replaces the definition of `existing`.
+    pub fn redefine(
+        log: &Log,
+        existing: Option<Arc<Snapshot>>,
+        metadata: Metadata,
+        engine: Engine<'a>,
+    ) -> Result<Self> {
+        let mut transaction = Transaction::new(log, existing)?;
+        transaction.replace_metadata(metadata)?;
+        Ok(Self { changes_metadata: true, ..Self::new(log, transaction, engine)? })
+    }
+
+    /// Starts from a transaction that has metadata.
+    pub fn new(log: &Log, transaction: Transaction, engine: Engine<'a>) -> Result<Self> {
+        let metadata = metadata_of(&transaction)?;
+        Ok(Self {
+            engine,
+            log: log.clone(),
+            transaction,
+            shape: Arc::new(Shape::of(&metadata)?),
+            metadata,
+            rules: None,
+            changes_metadata: false,
+            staged: Arc::new(Staged::new(log.location())),
+            started: Instant::now(),
+        })
+    }
+
+    pub fn update_metadata(&mut self, metadata: Metadata) -> Result<()> {
+        self.transaction.update_metadata(metadata)?;
+        self.metadata = metadata_of(&self.transaction)?;
+        (self.shape, self.rules, self.changes_metadata) =
+            (Arc::new(Shape::of(&self.metadata)?), None, true);
+        Ok(())
+    }
+
+    /// Whether schema evolution may widen types.
+    pub fn widens(&self) -> Result<bool> {
+        Ok(self.engine.options.auto_merge && self.metadata.properties()?.type_widening)
+    }
+
+    /// Gives the table the `schema` that its new rows need, if that is `allowed`.
+    pub fn evolve(&mut self, schema: &Schema, allowed: bool, overwrites: bool) -> Result<()> {
+        if schema.fields() == self.shape.declared.fields() {
+            return Ok(());
+        }
+        if !allowed {
+            let message = format!(
+                "A schema mismatch detected when writing to the Delta table at {}: the rows have \
+                 columns that it lacks. To add them, give a DataFrame writer the option \
+                 mergeSchema, or SET spark.databricks.delta.schema.autoMerge.enabled=true.{}\
+                 \n\nTable schema:\n{}\nData schema:\n{}",
+                self.log.location(),
+                if overwrites {
+                    " The option overwriteSchema replaces the schema instead."
+                } else {
+                    ""
+                },
+                tree_string(&self.shape.declared),
+                tree_string(schema).trim_end()
+            );
+            return Err(Error::invalid("DELTA_METADATA_MISMATCH", message));
+        }
+        self.update_metadata(self.metadata.with_schema(schema))
+    }
+
+    /// The commit would refuse too, but only if some row matched, and only after all the work.
+    pub fn check_removable(&self) -> Result<()> {
+        Ok(self.transaction.snapshot().map_or(Ok(()), |snapshot| snapshot.check_removable())?)
+    }
+
+    /// Whether the application that is writing has written this batch before.
+    pub fn is_replay(&self) -> bool {
+        let (Some((id, version)), Some(snapshot)) =
+            (&self.engine.options.app_version, self.transaction.snapshot())
+        else {
+            return false;
+        };
+        snapshot.app_version(id).is_some_and(|written| written >= *version)
+    }
+
+    pub async fn rules(&mut self) -> Result<Arc<Rules>> {
+        let rules = match self.rules.take() {
+            Some(rules) => rules,
+            None => Arc::new(Rules::of(&self.metadata, &self.shape, self.engine).await?),
+        };
+        Ok(self.rules.insert(rules).clone())
+    }
+
+    pub fn millis(&self) -> i64 {
+        self.started.elapsed().as_millis() as i64
+    }
+
+    /// Commits, unless nothing changed: Delta leaves such commands out of the history.
+    pub async fn commit(
+        mut self,
+        name: &str,
+        parameters: Parameters,
+        metrics: Metrics,
+        actions: Vec<Action>,
+    ) -> Result<()> {
+        let app = self
+            .engine
+            .options
+            .app_version
+            .as_ref()
+            .filter(|_| APPLICATION_WRITES.iter().any(|write| name.ends_with(write)));
+        match app {
+            Some(_) if self.is_replay() => {
+                self.staged.discard().await;
+                return Ok(());
+            }
+            Some((id, version)) => self.transaction.set_app_version(id, *version),
+            None if actions.is_empty() && !self.changes_metadata => return Ok(()),
+            None => {}
+        }
+        self.raise_high_water_marks()?;
+        self.record(name, parameters, metrics, actions).await
+    }
+
+    /// Commits, even if there is no action.
+    pub async fn record(
+        self,
+        name: &str,
+        parameters: Parameters,
+        metrics: Metrics,
+        actions: Vec<Action>,
+    ) -> Result<()> {
+        let preserved = self
+            .metadata
+            .row_id_columns()
+            .map(|_| ("delta.rowTracking.preserved".into(), "true".into()));
+        let operation = Operation {
+            name: name.to_owned(),
+            parameters: parameters
+                .into_iter()
+                .map(|(key, value)| (key.to_owned(), value))
+                .collect(),
+            metrics: metrics.into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),
+            user_metadata: self.engine.options.user_metadata.clone(),
+            tags: preserved.into_iter().collect(),
+        };
+        let Err(error) = self.transaction.commit(operation, actions).await else { return Ok(()) };
+        // If the commit may have landed, the table may need the files.
+        if error.kind != ErrorKind::UnknownOutcome {
+            self.staged.discard().await;
+        }
+        Err(error.into())
+    }
+
+    fn raise_high_water_marks(&mut self) -> Result<()> {
+        let mut fields = self.shape.declared.fields().to_vec();
+        for identity in self.rules.iter().flat_map(|rules| &rules.identities) {
+            let Some(mark) = identity.high_water_mark() else { continue };
+            let mut keys = field_metadata(&fields[identity.column]);
+            keys.insert(HIGH_WATER_MARK.into(), mark.into());
+            fields[identity.column] = with_field_metadata(&fields[identity.column], keys).into();
+        }
+        self.evolve(&Schema::new(Fields::from(fields)), true, false)
+    }
+}
+
+/// How the names end of the operations that `txnAppId` makes idempotent.
+const APPLICATION_WRITES: [&str; 5] = ["WRITE", "UPDATE", "DELETE", "MERGE", "AS SELECT"];
+
+fn metadata_of(transaction: &Transaction) -> Result<Metadata> {
+    transaction.metadata().cloned().ok_or_else(|| Error::internal("a job has no metadata"))
+}
+
+pub fn total_size(files: &[Add]) -> i64 {
+    files.iter().fold(0, |sum, add| sum.saturating_add(add.size))
+}
+
+/// A condition as the history shows it.
+pub fn predicate(condition: Option<&Clause>) -> (&'static str, Value) {
+    (
+        "predicate",
+        json!(condition.iter().map(|clause| &clause.text).collect::<Vec<_>>()).to_string().into(),
+    )
+}

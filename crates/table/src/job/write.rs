@@ -1,0 +1,76 @@
+//! The files that a job writes. If it fails before its commit, they are deleted.
+
+use std::sync::Arc;
+
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::ExecutionPlan;
+
+use super::Job;
+use crate::sink::{self, Outcome, SinkExec};
+use crate::write::{Conformed, Constant, Destination, Matching, conform};
+use crate::{Codec, Parquet, Result, Rows, limits};
+
+impl Job<'_> {
+    /// `rows` with the table's columns, under its rules.
+    pub async fn conform(
+        &mut self,
+        rows: &Rows,
+        matching: &Matching,
+        constants: &[Constant],
+    ) -> Result<Conformed> {
+        self.note_reads(&rows.plan).await?;
+        let rules = self.rules().await?;
+        conform(rows, &self.shape.declared, matching, constants, &rules, self.engine)
+    }
+
+    /// Writes new files, and change files of the same rows if they are `to_feed`.
+    pub async fn write(&self, rows: Conformed, to_feed: bool) -> Result<Outcome> {
+        let feed = self.feed()?.filter(|_| to_feed);
+        let destination =
+            Arc::new(Destination { checks: rows.checks, feed, ..self.destination()? });
+        // One stream gives each partition as few files as their target size allows.
+        let one_stream =
+            self.metadata.properties()?.optimize_write.or(self.engine.options.optimize_write)
+                == Some(true);
+        let rows = sink::input(&rows.plan.build()?, one_stream, self.engine).await?;
+        self.run(vec![Arc::new(SinkExec::new(rows, destination))], 1).await
+    }
+
+    pub fn codec(&self) -> Result<Codec> {
+        self.metadata
+            .properties()?
+            .codec
+            .map_or(Ok(self.engine.options.codec), |name| Codec::parse(&name))
+    }
+
+    pub fn destination(&self) -> Result<Destination> {
+        let (options, location) = (self.engine.options, self.log.location().clone());
+        let file_bytes = self.metadata.properties()?.target_file_size.unwrap_or(limits::FILE_BYTES);
+        let row_group_bytes =
+            limits::ROW_GROUP_BYTES.min(usize::try_from(file_bytes).unwrap_or(usize::MAX));
+        let format =
+            Arc::new(Parquet { row_group_bytes, codec: self.codec()?, ..options.parquet() });
+        Ok(Destination {
+            file_bytes,
+            indexed: self.metadata.indexed_columns()?,
+            // Physical names and values may be too long, or too odd, for the names of folders.
+            in_folders: self.metadata.mapping() == bayou_log::Mapping::None,
+            staged: self.staged.clone(),
+            ..Destination::new(location, self.shape.clone(), format, options)
+        })
+    }
+
+    /// Where change files go, if the table keeps a feed.
+    pub fn feed(&self) -> Result<Option<Arc<Destination>>> {
+        let is_kept = self.metadata.properties()?.change_data_feed;
+        is_kept.then(|| self.destination()?.for_changes().map(Arc::new)).transpose()
+    }
+
+    pub async fn physical(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(sink::planner(self.engine).create_physical_plan(plan).await?)
+    }
+
+    pub async fn run(&self, sinks: Vec<Arc<dyn ExecutionPlan>>, at_once: usize) -> Result<Outcome> {
+        sink::run(sinks, at_once, &self.staged, self.engine).await
+    }
+}

@@ -1,0 +1,125 @@
+//! Decides for each leaf of a column whether to copy its chunk or to encode it again.
+
+use std::sync::Arc;
+
+use arrow::compute::filter;
+use arrow::datatypes::SchemaRef;
+use itertools::Itertools;
+
+use super::file::FileRewrite;
+use super::group::GroupRewrite;
+use super::patch::{Patch, changed_leaves, selection};
+use crate::parquet::{Chunk, ColumnEncoder};
+use crate::schema::adapt;
+use crate::{Error, Result, limits};
+
+/// Rows compared at a time. Few, because a column that changed usually shows it at once.
+const COMPARED_ROWS: usize = 256;
+
+impl GroupRewrite {
+    /// The chunks of one stored column.
+    pub fn chunks(&self, column: usize) -> Result<Vec<Chunk>> {
+        let FileRewrite { sink, source, layout, copyable, .. } = self.file.as_ref();
+        let (shape, origin, leaves) =
+            (&sink.destination.shape, layout.origins[column], layout.leaves_of(column));
+        let schema = Arc::new(shape.data_schema.project(&[origin])?);
+
+        let mut copies = leaves
+            .clone()
+            .map(|leaf| copyable[leaf].filter(|_| self.staying.is_none()))
+            .collect_vec();
+        if let Some(patch) = self.patches.get(&shape.data[origin]) {
+            self.forget_changed(&mut copies, column, &schema, patch)?;
+        }
+        let encoded = match copies.iter().all(Option::is_some) {
+            true => Vec::new(),
+            false => self.encode(column, shape.data[origin], schema, &copies)?,
+        };
+        let mut encoded = encoded.into_iter().flatten();
+        let chunk = |(leaf, copy): (usize, Option<usize>)| match copy {
+            Some(old) => {
+                let close =
+                    source.footer.chunk_as(self.index, old, layout.descriptor.column(leaf))?;
+                Ok(Chunk::Copied(self.bytes.clone(), close))
+            }
+            None => encoded
+                .next()
+                .ok_or_else(|| Error::internal("a leaf was neither copied nor encoded")),
+        };
+        leaves.zip(copies).map(chunk).collect()
+    }
+
+    /// Strikes from `copies` each leaf that the patch really changes.
+    fn forget_changed(
+        &self,
+        copies: &mut [Option<usize>],
+        column: usize,
+        schema: &SchemaRef,
+        patch: &Patch,
+    ) -> Result<()> {
+        if copies.iter().all(Option::is_none) {
+            return Ok(());
+        }
+        let stored = self.file.layout.schema.field(column).data_type();
+        let selection = Some(selection(&patch.rows, self.rows));
+        let mut batches = self.file.source.decode(
+            &self.bytes,
+            self.index,
+            schema.clone(),
+            selection,
+            COMPARED_ROWS,
+        )?;
+        let mut compared = 0;
+        while copies.iter().any(Option::is_some) && compared < patch.rows.len() {
+            let old = batches.next().ok_or_else(|| self.short())??;
+            let new = patch.values.slice(compared, old.num_rows().min(patch.rows.len() - compared));
+            let changed = changed_leaves(&adapt(old.column(0), stored)?, &adapt(&new, stored)?);
+            copies
+                .iter_mut()
+                .zip(changed)
+                .filter(|(_, changed)| *changed)
+                .for_each(|(copy, _)| *copy = None);
+            compared += old.num_rows();
+        }
+        Ok(())
+    }
+
+    /// Encodes the leaves without a copy. The `stored` column of the file is `column` of the table.
+    fn encode(
+        &self,
+        stored: usize,
+        column: usize,
+        schema: SchemaRef,
+        copies: &[Option<usize>],
+    ) -> Result<Vec<Option<Chunk>>> {
+        let (mut encoder, mut start) = (None, 0);
+        for old in
+            self.file.source.decode(&self.bytes, self.index, schema, None, limits::BATCH_ROWS)?
+        {
+            let old = old?;
+            let rows = start..start + old.num_rows();
+            start = rows.end;
+            if rows.end > self.rows {
+                return Err(self.short());
+            }
+            let mut values = self.old_values(column, old.column(0), rows.clone());
+            if let Some(patch) = self.patches.get(&column) {
+                values = patch.apply(&values, rows.clone())?;
+            }
+            let encoder = match &mut encoder {
+                Some(encoder) => encoder,
+                None => encoder.insert(ColumnEncoder::new(
+                    &self.file.layout,
+                    stored,
+                    |leaf| copies[leaf].is_none(),
+                    &values,
+                )?),
+            };
+            if let Some(staying) = &self.staying {
+                values = filter(&values, &staying.slice(rows.start, rows.len()))?;
+            }
+            encoder.write(&values)?;
+        }
+        encoder.filter(|_| start == self.rows).ok_or_else(|| self.short())?.finish()
+    }
+}
