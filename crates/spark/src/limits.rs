@@ -13,15 +13,21 @@ pub const MAX_PLAN_NODES: usize = 100_000;
 /// How many grouping sets one `GROUP BY` may expand to.
 pub const MAX_GROUPING_SETS: usize = 4096;
 
+/// How many keys grouping sets may have: those that a set lacks are the bits of a BIGINT.
+pub const MAX_KEYS_IN_SETS: usize = 63;
+
 /// The stack that a thread needs to parse, resolve and run a statement within these limits.
 /// It is address space: only the pages that a statement reaches take memory.
 pub const STACK_BYTES: usize = 256 << 20;
 
 /// How many bytes or elements one function call may make for one row, as `repeat` or `sequence` do.
-pub const MAX_GENERATED_LENGTH: usize = 1 << 26;
+pub const MAX_GENERATED_LENGTH: usize = 1 << 24;
 
 /// How many neighbouring conditions of one `AND` or `OR` chain can shield an operand from errors.
 pub const MAX_GUARDS: usize = 32;
 
 /// How many terms an operand may have where `BETWEEN` or `CASE` needs several copies of it.
 pub const MAX_COPIED_EXPRESSION: usize = 50_000;
+
+/// How many parts of one `AND` chain the optimizer may move or prune by. The rest stay together.
+pub const MAX_PLACED_CONDITIONS: usize = 128;

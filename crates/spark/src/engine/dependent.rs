@@ -6,6 +6,7 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::utils::split_conjunction_owned;
@@ -15,7 +16,9 @@ use datafusion::logical_expr::{
 };
 
 use super::nodes::{self, column, columns, has_column, new_id, outer_id};
-use super::parameters::{Parameters, outer_references};
+use super::parameters::{Parameters, outer_reference, outer_references, substitute_in};
+use crate::types::Typed;
+use crate::{Settings, functions};
 
 /// Joins `inner` to `outer`. The result has no columns but theirs, and a mark join's mark.
 pub fn join(
@@ -27,10 +30,10 @@ pub fn join(
     let (outer_columns, inner_columns) = (columns(&outer), columns(&inner));
     let inner = lift(inner, &outer, &mut conditions)?;
     let (outer, inner) = name_outer_keys(outer, inner)?;
-    let parameters = Parameters::new(&outer, &inner);
+    let parameters = Parameters::new(outer, &inner)?;
     let (inner, values) = parameters.bind(inner)?;
     conditions.extend(parameters.matching(&values));
-    let joined = nodes::join(outer, inner, kind, conditions)?;
+    let joined = nodes::join(parameters.outer, inner, kind, conditions)?;
     let added = match kind {
         JoinType::LeftSemi | JoinType::LeftAnti => Vec::new(),
         JoinType::LeftMark => columns(&joined).pop().into_iter().collect(),
@@ -65,13 +68,14 @@ fn apply_aggregate(outer: LogicalPlan, aggregate: Aggregate) -> Result<LogicalPl
     let mut output = columns(&outer);
     let (outer, inner) = name_outer_keys(outer, LogicalPlan::Aggregate(aggregate))?;
     let results = columns(&inner);
-    let parameters = Parameters::new(&outer, &inner);
+    let parameters = Parameters::new(outer, &inner)?;
     let (grouped, values) = parameters.bind_groups(inner)?;
-    let (found, empty_ids) = (new_id("found"), results.iter().map(|_| new_id("empty")));
-    let empty_ids: Vec<_> = empty_ids.collect();
+    let found = new_id("found");
+    let empty_ids: Vec<_> = results.iter().map(|_| new_id("empty")).collect();
     let of_no_rows = of_no_rows(&grouped, &empty_ids)?;
     let grouped = nodes::extend(grouped, vec![lit(true).alias(&found)])?;
-    let joined = nodes::join(outer, grouped, JoinType::Left, parameters.matching(&values))?;
+    let matching = parameters.matching(&values);
+    let joined = nodes::join(parameters.outer, grouped, JoinType::Left, matching)?;
     for (result, empty) in results.into_iter().zip(&empty_ids) {
         let name = result.schema_name().to_string();
         output.push(when(column(&found).is_null(), column(empty)).otherwise(result)?.alias(name));
@@ -118,13 +122,7 @@ fn lift(inner: LogicalPlan, outer: &LogicalPlan, lifted: &mut Vec<Expr>) -> Resu
             nodes::filter(input, kept)
         }
         LogicalPlan::Projection(Projection { expr, input, .. }) => {
-            let mut input = Arc::unwrap_or_clone(input);
-            if expr.is_empty() {
-                // Nothing above uses a column, so the projections under this one are idle too.
-                while let LogicalPlan::Projection(projection) = input {
-                    input = Arc::unwrap_or_clone(projection.input);
-                }
-            }
+            let input = Arc::unwrap_or_clone(input);
             let before = lifted.len();
             let plan = nodes::project(lift(input, outer, lifted)?, expr)?;
             let needed = lifted.iter().skip(before).flat_map(nodes::references);
@@ -144,7 +142,7 @@ fn name_outer_keys(outer: LogicalPlan, inner: LogicalPlan) -> Result<(LogicalPla
             return Ok(side);
         }
         let (key, id) = (localize(*side, &outer)?, new_id("key"));
-        let reference = super::parameters::outer_reference(&id, key.get_type(outer.schema())?);
+        let reference = outer_reference(&id, key.get_type(outer.schema())?);
         added.push(key.alias(id));
         Ok(Box::new(reference))
     };
@@ -159,6 +157,30 @@ fn name_outer_keys(outer: LogicalPlan, inner: LogicalPlan) -> Result<(LogicalPla
         let conditions = conditions.collect::<Result<_>>()?;
         nodes::filter(Arc::unwrap_or_clone(filter.input), conditions).map(Transformed::yes)
     });
-    let inner = inner?.data;
+    let inner = maps_as_entries(inner?.data, &outer, &mut added)?;
     Ok((nodes::extend(outer, added)?, inner))
+}
+
+/// Parameters are grouped and matched, which maps cannot be, so a map travels as its entries.
+fn maps_as_entries(
+    inner: LogicalPlan,
+    outer: &LogicalPlan,
+    added: &mut Vec<Expr>,
+) -> Result<LogicalPlan> {
+    let call = |name, value| functions::scalar(name, vec![value], &Settings::default());
+    let (mut maps, mut rebuilt) = (Vec::new(), Vec::new());
+    for reference in outer_references(&inner) {
+        let data_type = reference.get_type(outer.schema())?;
+        if uses(&reference, outer) && matches!(data_type, DataType::Map(..)) {
+            let entries =
+                call("map_entries", Typed::new(localize(reference.clone(), outer)?, data_type))?;
+            let id = new_id("entries");
+            let passed =
+                Typed::new(outer_reference(&id, entries.data_type.clone()), entries.data_type);
+            added.push(entries.expr.alias(id));
+            rebuilt.push(call("map_from_entries", passed)?.expr);
+            maps.push(reference);
+        }
+    }
+    substitute_in(inner, &maps, &rebuilt)
 }

@@ -2,12 +2,16 @@
 //!
 //! Subqueries become joins before DataFusion's own rules see them (`subqueries`, `dependent`),
 //! since those rules take only some shapes and positions. The optimizer's rules are listed here
-//! by name: each has been checked against Spark, and each costs planning time.
+//! by name, since each costs planning time and some would change results.
 
 pub(crate) mod dependent;
+mod join_filters;
+mod long_conditions;
 pub(crate) mod nodes;
 mod null_safe;
 pub(crate) mod parameters;
+pub(crate) mod shared;
+mod simplify;
 pub(crate) mod subqueries;
 
 use std::sync::Arc;
@@ -34,15 +38,17 @@ pub fn engine_state(config: SessionConfig, runtime: Arc<RuntimeEnv>) -> SessionS
         .with_runtime_env(runtime)
         .with_analyzer_rules(vec![
             Arc::new(subqueries::SubqueriesToJoins),
+            Arc::new(long_conditions::WrapLongConditions),
             Arc::new(TypeCoercion::new()),
         ])
         .with_optimizer_rules(optimizer_rules())
+        .with_physical_optimizer_rules(join_filters::physical_rules())
 }
 
 fn optimizer_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
     vec![
         Arc::new(rules::optimize_unions::OptimizeUnions::new()),
-        Arc::new(rules::simplify_expressions::SimplifyExpressions::new()),
+        Arc::new(simplify::Simplify),
         Arc::new(rules::replace_distinct_aggregate::ReplaceDistinctWithAggregate::new()),
         Arc::new(null_safe::NullSafeKeys),
         Arc::new(rules::extract_equijoin_predicate::ExtractEquijoinPredicate::new()),

@@ -7,15 +7,19 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema, JoinConstraint, NullEquality, Result};
 use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::expr::WindowFunction;
+use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{
     Aggregate, EmptyRelation, Expr, Filter, Join, JoinType, LogicalPlan, Projection, SortExpr,
     Subquery, Union, Window, WindowFrame,
 };
 use itertools::Itertools;
+
+use crate::types;
 
 /// How much of a column's name its id repeats, for people who read plans.
 const HINT_CHARS: usize = 16;
@@ -127,11 +131,18 @@ pub fn as_column(expr: Expr, added: &mut Vec<Expr>) -> Expr {
     column(&id)
 }
 
+/// A random condition becomes a column first, or the optimizer would move it under a join and
+/// draw once for several rows.
 pub fn filter(input: LogicalPlan, conditions: Vec<Expr>) -> Result<LogicalPlan> {
-    match balanced(conditions, Expr::and) {
-        Some(condition) => Filter::try_new(condition, Arc::new(input)).map(LogicalPlan::Filter),
-        None => Ok(input),
+    let Some(condition) = balanced(conditions, Expr::and) else { return Ok(input) };
+    if !condition.is_volatile() {
+        return Filter::try_new(condition, Arc::new(input)).map(LogicalPlan::Filter);
     }
+    let (random, fixed): (Vec<_>, _) =
+        split_conjunction_owned(condition).into_iter().partition(Expr::is_volatile);
+    let mut added = Vec::new();
+    let drawn = balanced(random, Expr::and).map(|random| as_column(random, &mut added));
+    filter(extend(filter(input, fixed)?, added)?, drawn.into_iter().collect())
 }
 
 pub fn join(
@@ -146,6 +157,14 @@ pub fn join(
     let (left, right, nulls) = (Arc::new(left), Arc::new(right), NullEquality::NullEqualsNothing);
     Join::try_new(left, right, Vec::new(), condition, kind, JoinConstraint::On, nulls, false)
         .map(LogicalPlan::Join)
+}
+
+/// Whether values of the type can be keys. Arrow's row format breaks on a struct with no fields.
+pub fn is_key_type(data_type: &DataType) -> bool {
+    !types::contains(data_type, |inner| match inner {
+        DataType::Struct(fields) => fields.is_empty(),
+        other => matches!(other, DataType::Map(..)),
+    })
 }
 
 pub fn aggregate(input: LogicalPlan, keys: Vec<Expr>, calls: Vec<Expr>) -> Result<LogicalPlan> {
@@ -208,5 +227,16 @@ pub fn expose(plan: LogicalPlan, ids: &HashSet<&str>) -> Result<LogicalPlan> {
             plan.data.recompute_schema()
         }
         other => Ok(other),
+    }
+}
+
+/// The order of a plan's rows.
+pub fn ordering(plan: &LogicalPlan) -> &[SortExpr] {
+    match plan {
+        LogicalPlan::Sort(sort) => &sort.expr,
+        LogicalPlan::Projection(projection) => ordering(&projection.input),
+        LogicalPlan::Filter(filter) => ordering(&filter.input),
+        LogicalPlan::Limit(limit) => ordering(&limit.input),
+        _ => &[],
     }
 }

@@ -13,13 +13,15 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, Result, internal_err};
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{
-    BinaryExpr, Expr, FetchType, Filter, Join, JoinType, Limit, LogicalPlan, Operator, SkipType,
-    SortExpr, Union, Window, binary_expr, lit, when,
+    BinaryExpr, Expr, ExprSchemable, FetchType, Filter, Join, JoinType, Limit, LogicalPlan,
+    Operator, SkipType, Union, Window, binary_expr, lit, when,
 };
 use itertools::Itertools;
 
 use super::dependent;
 use super::nodes::{self, column, columns, has_column, new_id, outer_id};
+use super::shared::{is_unrepeatable, share};
+use crate::{Error, types};
 
 /// A bound plan, and the column that holds each parameter.
 type Bound = (LogicalPlan, Vec<Expr>);
@@ -49,15 +51,17 @@ pub fn outer_references(plan: &LogicalPlan) -> Vec<Expr> {
 }
 
 pub struct Parameters {
-    outer: LogicalPlan,
+    /// The outer side, which binding may read again for the parameters' values.
+    pub outer: LogicalPlan,
     references: Vec<Expr>,
 }
 
 impl Parameters {
-    pub fn new(outer: &LogicalPlan, inner: &LogicalPlan) -> Self {
+    pub fn new(outer: LogicalPlan, inner: &LogicalPlan) -> Result<Self> {
         let mut references = outer_references(inner);
-        references.retain(|reference| outer_id(reference).is_some_and(|id| has_column(outer, id)));
-        Self { outer: outer.clone(), references }
+        references.retain(|reference| outer_id(reference).is_some_and(|id| has_column(&outer, id)));
+        let is_stable = references.is_empty() || !is_unrepeatable(&outer)?;
+        Ok(Self { outer: if is_stable { outer } else { share(outer)? }, references })
     }
 
     /// The conditions that join each outer row to its rows of a bound plan.
@@ -74,10 +78,7 @@ impl Parameters {
     }
 
     fn substitute(&self, expr: Expr, values: &[Expr]) -> Result<Expr> {
-        nodes::replace(expr, |node| {
-            let position = self.references.iter().position(|reference| reference == node)?;
-            values.get(position).cloned()
-        })
+        substitute(expr, &self.references, values)
     }
 
     fn substitute_all(&self, exprs: Vec<Expr>, values: &[Expr]) -> Result<Vec<Expr>> {
@@ -86,6 +87,17 @@ impl Parameters {
 
     /// The distinct values of the parameters.
     fn domain(&self) -> Result<Bound> {
+        for reference in &self.references {
+            let data_type = reference.get_type(self.outer.schema())?;
+            if !nodes::is_key_type(&data_type) {
+                let class = "UNSUPPORTED_SUBQUERY_EXPRESSION_CATEGORY.UNSUPPORTED_CORRELATED_REFERENCE_DATA_TYPE";
+                let message = format!(
+                    "This subquery cannot use an outer column of type {}. Select the part it needs first.",
+                    types::sql_name(&data_type)
+                );
+                return Err(Error::new(class, message).into());
+            }
+        }
         let (renamed, values) = renamed(self.outer_columns());
         let plan = nodes::project(self.outer.clone(), renamed)?;
         Ok((nodes::aggregate(plan, values.clone(), Vec::new())?, values))
@@ -169,10 +181,7 @@ impl Parameters {
             (other, _) => other.clone(),
         });
         let retargeted: Vec<_> = retargeted.collect();
-        let plan = plan.transform_up(|node| {
-            node.map_expressions(|expr| self.substitute(expr, &retargeted).map(Transformed::yes))
-        });
-        Ok((dependent::apply(domain, plan?.data)?, values))
+        Ok((dependent::apply(domain, substitute_in(plan, &self.references, &retargeted)?)?, values))
     }
 
     fn bind_window(&self, window: Window) -> Result<Bound> {
@@ -195,7 +204,7 @@ impl Parameters {
         else {
             return internal_err!("a limit that is not a constant");
         };
-        let order = ordering(&limit.input).to_vec();
+        let order = nodes::ordering(&limit.input).to_vec();
         let keys = order.iter().flat_map(|key| nodes::references(&key.expr)).collect();
         let (input, values) =
             self.bind(nodes::expose(Arc::unwrap_or_clone(limit.input), &keys)?)?;
@@ -245,6 +254,20 @@ impl Parameters {
     }
 }
 
+fn substitute(expr: Expr, references: &[Expr], values: &[Expr]) -> Result<Expr> {
+    nodes::replace(expr, |node| values.get(references.iter().position(|r| r == node)?).cloned())
+}
+
+/// Replaces outer references, all through a plan, by values of the same types.
+pub fn substitute_in(
+    plan: LogicalPlan,
+    references: &[Expr],
+    values: &[Expr],
+) -> Result<LogicalPlan> {
+    let in_expr = |expr| substitute(expr, references, values).map(Transformed::yes);
+    Ok(plan.transform_up(|node| node.map_expressions(in_expr))?.data)
+}
+
 /// Each expression under a new id, and the columns of those ids.
 fn renamed(exprs: Vec<Expr>) -> (Vec<Expr>, Vec<Expr>) {
     let named = exprs.into_iter().map(|expr| (expr, new_id("outer")));
@@ -265,15 +288,4 @@ fn equated_with(condition: &Expr, parameter: &Expr) -> Option<Expr> {
     let (_, value) =
         [(left, right), (right, left)].into_iter().find(|pair| **pair.0 == *parameter)?;
     (!value.contains_outer() && !value.is_volatile()).then(|| value.as_ref().clone())
-}
-
-/// The order of a plan's rows.
-fn ordering(plan: &LogicalPlan) -> &[SortExpr] {
-    match plan {
-        LogicalPlan::Sort(sort) => &sort.expr,
-        LogicalPlan::Projection(projection) => ordering(&projection.input),
-        LogicalPlan::Filter(filter) => ordering(&filter.input),
-        LogicalPlan::Limit(limit) => ordering(&limit.input),
-        _ => &[],
-    }
 }

@@ -8,14 +8,15 @@
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{Result, ScalarValue, internal_datafusion_err};
+use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::config::ConfigOptions;
 use datafusion::functions_aggregate::count::count;
-use datafusion::logical_expr::expr::InSubquery;
+use datafusion::logical_expr::expr::{Exists, InSubquery};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{
-    Expr, Filter, Join, JoinType, LogicalPlan, LogicalPlanBuilder, Subquery, lit, when,
+    BinaryExpr, Expr, Filter, Join, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, Subquery,
+    lit,
 };
 use datafusion::optimizer::AnalyzerRule;
 
@@ -58,11 +59,11 @@ pub fn has_subquery(expr: &Expr) -> bool {
 }
 
 fn flatten_filter(filter: Filter) -> Result<LogicalPlan> {
-    let (nested, plain) =
-        split_conjunction_owned(filter.predicate).into_iter().partition(has_subquery);
+    let conditions = split_conjunction_owned(push_negations(filter.predicate)?);
+    let (nested, plain): (Vec<_>, _) = conditions.into_iter().partition(has_subquery);
     let mut plan = nodes::filter(Arc::unwrap_or_clone(filter.input), plain)?;
-    for condition in Vec::into_iter(nested) {
-        plan = match without_not(condition) {
+    for condition in nested {
+        plan = match condition {
             Expr::Exists(test) => {
                 let kind = if test.negated { JoinType::LeftAnti } else { JoinType::LeftSemi };
                 dependent::join(plan, any_rows(&test.subquery)?, kind, Vec::new())?
@@ -80,13 +81,34 @@ fn flatten_filter(filter: Filter) -> Result<LogicalPlan> {
     Ok(plan)
 }
 
-fn without_not(condition: Expr) -> Expr {
-    let Expr::Not(operand) = condition else { return condition };
-    match *operand {
-        Expr::Exists(mut test) => {
-            test.negated = !test.negated;
-            Expr::Exists(test)
+/// Moves each `NOT` through `AND` and `OR`, and into the subquery tests that it reaches.
+fn push_negations(expr: Expr) -> Result<Expr> {
+    let pushed = expr.transform_down(|node| match node {
+        Expr::Not(operand) if has_subquery(&operand) => Ok(Transformed::yes(negated(*operand))),
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right })
+            if *right == lit(false) && has_subquery(&left) =>
+        {
+            Ok(Transformed::yes(negated(*left)))
         }
+        other => Ok(Transformed::no(other)),
+    });
+    Ok(pushed?.data)
+}
+
+fn negated(expr: Expr) -> Expr {
+    match expr {
+        Expr::Exists(test) => Expr::Exists(Exists { negated: !test.negated, ..test }),
+        Expr::InSubquery(test) => Expr::InSubquery(InSubquery { negated: !test.negated, ..test }),
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::And, right }) => {
+            negated(*left).or(negated(*right))
+        }
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Or, right }) => {
+            negated(*left).and(negated(*right))
+        }
+        Expr::Not(operand) => match *operand {
+            Expr::Not(inner) => negated(*inner),
+            other => other,
+        },
         other => !other,
     }
 }
@@ -117,7 +139,8 @@ fn flatten_join(join: Join) -> Result<LogicalPlan> {
         };
         attach(side, expr).map(Transformed::yes)
     };
-    let conditions = conditions.map(|condition| Ok(condition.transform_up(&mut to_one_side)?.data));
+    let conditions = conditions
+        .map(|condition| Ok(push_negations(condition)?.transform_up(&mut to_one_side)?.data));
     let conditions = conditions.collect::<Result<_>>()?;
     nodes::join(left, right, join.join_type, conditions)
 }
@@ -136,7 +159,7 @@ fn flatten_node(node: LogicalPlan) -> Result<LogicalPlan> {
 
 /// Joins the subqueries of `expr` to `plan`, and gives `expr` over the columns that this adds.
 fn attach(plan: &mut LogicalPlan, expr: Expr) -> Result<Expr> {
-    let attached = expr.transform_up(|node| {
+    let attached = push_negations(expr)?.transform_up(|node| {
         let negate = |test: Expr, negated| if negated { !test } else { test };
         Ok(Transformed::yes(match &node {
             Expr::ScalarSubquery(subquery) => {
@@ -146,7 +169,7 @@ fn attach(plan: &mut LogicalPlan, expr: Expr) -> Result<Expr> {
             Expr::Exists(test) => {
                 negate(mark(plan, any_rows(&test.subquery)?, vec![])?, test.negated)
             }
-            Expr::InSubquery(test) => negate(membership(plan, test)?, test.negated),
+            Expr::InSubquery(test) => membership(plan, test)?,
             _ => return Ok(Transformed::no(node)),
         }))
     });
@@ -172,11 +195,15 @@ fn mark(plan: &mut LogicalPlan, rows: LogicalPlan, conditions: Vec<Expr>) -> Res
     Ok(column(&id))
 }
 
-/// `IN` is true if some row is equal, or else NULL if a NULL leaves that open for some row.
+/// `IN` is true if some row is equal, and `NOT IN` if every row is known to differ. Where a NULL
+/// leaves that open, Spark gives false for both, and never NULL.
 fn membership(plan: &mut LogicalPlan, test: &InSubquery) -> Result<Expr> {
     let pairs = pairs(test);
     let equalities = || pairs.iter().map(|(value, item)| value.clone().eq(item.clone()));
     let found = mark(plan, rows(&test.subquery), equalities().collect())?;
+    if !test.negated {
+        return Ok(found);
+    }
     let open = if let [(value, item)] = pairs.as_slice() {
         let counts = [lit(1), item.clone()].map(|counted| count(counted).alias(new_id("count")));
         let counts = nodes::aggregate(rows(&test.subquery), Vec::new(), counts.into())?;
@@ -185,7 +212,7 @@ fn membership(plan: &mut LogicalPlan, test: &InSubquery) -> Result<Expr> {
     } else {
         mark(plan, rows(&test.subquery), equalities().map(Expr::is_not_false).collect())?
     };
-    when(found, lit(true)).when(open, lit(ScalarValue::Boolean(None))).otherwise(lit(false))
+    Ok(!found.or(open))
 }
 
 /// Each value left of `IN`, with its column of the subquery. Several values come as one struct.
@@ -204,7 +231,12 @@ fn rows(subquery: &Subquery) -> LogicalPlan {
 
 /// A plan that has rows whenever the subquery has.
 fn any_rows(subquery: &Subquery) -> Result<LogicalPlan> {
-    let plan = nodes::project(rows(subquery), Vec::new())?;
+    let mut plan = subquery.subquery.as_ref();
+    while let LogicalPlan::Projection(projection) = plan {
+        plan = &projection.input;
+    }
+    // DataFusion's mark join needs its right side to have a column.
+    let plan = nodes::project(plan.clone(), vec![lit(true).alias(new_id("row"))])?;
     if subquery.outer_ref_columns.is_empty() {
         return LogicalPlanBuilder::from(plan).limit(0, Some(1))?.build();
     }

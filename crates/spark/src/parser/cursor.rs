@@ -194,7 +194,8 @@ impl<'a> Parser<'a> {
 
     /// Refuses any of `phrases`, which are Spark's or Delta's syntax, if one comes next.
     pub fn refuse(&self, context: &str, phrases: &[&str]) -> Result<()> {
-        match phrases.iter().find(|phrase| self.at(phrase)) {
+        let starts_name = |phrase: &str| self.ahead(phrase.split(' ').count()).is_any(&[".", "="]);
+        match phrases.iter().find(|phrase| self.at(phrase) && !starts_name(phrase)) {
             Some(phrase) => {
                 let feature = format!("{context} {}", phrase.trim_end_matches(" ("));
                 Err(self.refusal(feature.trim_start()))

@@ -57,8 +57,20 @@ pub(super) const CLAUSE_WORDS: &[&str] = &[
     "QUALIFY",
 ];
 
+/// Words that show the word before them to be a column, whatever else it could be.
+pub(super) const AFTER_COLUMN: &[&str] =
+    &["AS", "AND", "OR", "IS", "IN", "NOT", "LIKE", "BETWEEN", "ASC", "DESC"];
+
 fn not(expr: Expr) -> Expr {
     Expr::call("not", vec![expr])
+}
+
+/// `(a).b` is the name `a.b`.
+fn field(value: Expr, name: String) -> Expr {
+    match value {
+        Expr::Column { name: Name(parts), .. } => Expr::column(Name([parts, vec![name]].concat())),
+        other => Expr::Field { value: Box::new(other), name },
+    }
 }
 
 impl Parser<'_> {
@@ -70,8 +82,11 @@ impl Parser<'_> {
     pub fn named_expr(&mut self) -> Result<Expr> {
         let expr = self.expr()?;
         let (token, next) = (self.peek(), self.ahead(1));
-        let starts_clause = token.is_any(CLAUSE_WORDS) && !next.is(",") && !next.is("FROM");
-        if !self.eat("AS") && (!token.is_identifier() || starts_clause) {
+        let starts_clause = token.is_any(CLAUSE_WORDS)
+            && !next.is_any(&[",", "FROM"])
+            && (token.is("FROM") || !next.is_any(&[")", ""]));
+        let is_star = matches!(expr, Expr::Star { .. });
+        if is_star || (!self.eat("AS") && (!token.is_identifier() || starts_clause)) {
             return Ok(expr);
         }
         let names = if self.at("(") {
@@ -213,7 +228,7 @@ impl Parser<'_> {
                 self.expect("]")?;
                 Expr::Index { value: Box::new(expr), key }
             } else if self.eat(".") {
-                Expr::Field { value: Box::new(expr), name: self.identifier()? }
+                field(expr, self.identifier()?)
             } else if self.eat("::") {
                 self.cast_to(expr, false)?
             } else {
@@ -254,11 +269,9 @@ impl Parser<'_> {
     /// Tells `SELECT a, FROM t` from `SELECT a, from FROM t`.
     fn at_clause_instead_of_column(&self) -> bool {
         let next = self.ahead(1);
-        let follows_column =
-            ["AS", "AND", "OR", "IS", "IN", "NOT", "LIKE", "BETWEEN", "ASC", "DESC"];
         self.peek().is_any(&["FROM", "SELECT", "WHERE"])
             && (next.is_identifier() || next.kind == Kind::Number)
-            && !next.is_any(&follows_column)
+            && !next.is_any(AFTER_COLUMN)
             && !next.is_any(CLAUSE_WORDS)
     }
 

@@ -26,7 +26,7 @@ impl Parser<'_> {
             Kind::Word if self.eat("NULL") => Expr::Literal(ScalarValue::Null),
             Kind::Word if self.eat("TRUE") => Expr::Literal(true.into()),
             Kind::Word if self.eat("FALSE") => Expr::Literal(false.into()),
-            Kind::Word if next.kind == Kind::String => self.typed_literal()?,
+            Kind::Word if next.kind == Kind::String && !token.is("CASE") => self.typed_literal()?,
             _ => return Ok(None),
         }))
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::cursor::Parser;
-use super::expr::CLAUSE_WORDS;
+use super::expr::{AFTER_COLUMN, CLAUSE_WORDS};
 use super::lexer::Kind;
 use crate::Result;
 use crate::limits::MAX_NESTING;
@@ -60,7 +60,8 @@ impl Parser<'_> {
 
     fn starts_query(&self, distance: usize) -> bool {
         let (token, next) = (self.ahead(distance), self.ahead(distance + 1));
-        let is_value = next.kind != Kind::Symbol || next.is_any(&["(", "-"]);
+        let is_value =
+            (next.kind != Kind::Symbol || next.is_any(&["(", "-"])) && !next.is_any(AFTER_COLUMN);
         token.is("SELECT") || (token.is_any(&["WITH", "VALUES", "FROM", "TABLE"]) && is_value)
     }
 
@@ -180,12 +181,15 @@ impl Parser<'_> {
             node = Node::Distinct(Arc::new(node.into()));
         }
         self.refuse("", &["QUALIFY"])?;
-        Ok(node.into())
+        self.with_windows(node.into())
     }
 
-    /// `WINDOW` belongs to the `SELECT` before `ORDER BY`, whose keys may use it too.
-    fn ordering(&mut self, mut query: Query) -> Result<Query> {
-        let windows = self.window_definitions()?;
+    /// The sort goes under the `SELECT`'s windows, so that it can reach the `SELECT` itself.
+    fn ordering(&mut self, query: Query) -> Result<Query> {
+        let (windows, mut query) = match query.node {
+            Node::WithWindows { windows, input } => (windows, Arc::unwrap_or_clone(input)),
+            _ => (Vec::new(), query),
+        };
         let sort = |input, keys| Query::from(Node::Sort { input: Arc::new(input), keys });
         if self.eat("ORDER BY") {
             query = sort(query, self.list(Self::sort_key)?);

@@ -65,7 +65,9 @@ impl<'a> Parser<'a> {
             self.leading_tables = tables;
             production
         } else if self.at_query() || self.at("(") || !tables.is_empty() {
-            return Ok(Statement::Query(with(tables, self.query_body()?)));
+            let query = with(tables, self.query_body()?);
+            self.refuse("FROM followed by", &["INSERT"])?;
+            return Ok(Statement::Query(query));
         } else {
             self.other_command().ok_or_else(|| self.expected("a statement"))?
         };

@@ -27,7 +27,7 @@ pub(crate) fn output_name(expr: &Expr, surroundings: &dyn Surroundings) -> Strin
             [.., last] => last.clone(),
             [] => name.last().to_owned(),
         },
-        Expr::Field { name, .. } => name.clone(),
+
         Expr::Cast { expr: inner, .. } => match inner.as_ref() {
             Expr::Column { name, .. } if surroundings.unqualified(name).len() == 1 => {
                 printer.expr(inner)

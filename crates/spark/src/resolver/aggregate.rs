@@ -6,14 +6,15 @@ use arrow::datatypes::DataType;
 use datafusion::logical_expr::Expr as Lowered;
 
 use super::Lowering;
+use super::call::copied;
 use super::context::{Clause, Context, Environment};
-use super::groups::{GroupingCall, Groups};
+use super::groups::{GroupingCall, Groups, misplaced_grouping};
 use super::scope::{Relation, Scope};
 use super::select::Select;
 use super::sort::{self, position};
 use super::star::Item;
 use crate::engine::nodes::{self, column, new_id};
-use crate::plan::{Call, Expr, Grouping};
+use crate::plan::{Call, Expr, Grouping, Name};
 use crate::types::Typed;
 use crate::{Error, Result};
 
@@ -28,7 +29,7 @@ impl Lowering<'_> {
         let context = Context::new(&input.scope, Clause::Select, environment);
         let mut output = self.items(select, context)?;
         let scope = Scope::new(output.columns());
-        let keys = self.keys(select.grouping, &output.items, &scope, context)?;
+        let keys = self.keys(select, &output.items, &scope, context)?;
         let mut groups = Groups::new(keys, &input.scope)?;
         let sort_context = Context { preferred: Some(&scope), ..context };
         let order = self.sort_keys(select.order, &scope, sort_context)?;
@@ -52,7 +53,7 @@ impl Lowering<'_> {
 
     fn keys(
         &mut self,
-        grouping: Option<&Grouping>,
+        select: Select,
         items: &[Item],
         output: &Scope,
         context: Context,
@@ -61,18 +62,25 @@ impl Lowering<'_> {
         let mut values: Vec<Typed> = Vec::new();
         for item in items {
             let expr = inline(item.value.expr.clone(), items, &values)?;
-            values.push(super::call::copied(&Typed { expr, ..item.value.clone() })?);
+            values.push(copied(&Typed { expr, ..item.value.clone() })?);
         }
-        if grouping == Some(&Grouping::All) {
-            values.retain(|value| !has_aggregate(&value.expr) && value.expr.any_column_refs());
+        if select.grouping == Some(&Grouping::All) {
+            let all = Name::simple("all");
+            if let Some(found) = context.input.find(&all)? {
+                return Ok(vec![found.column.typed()]);
+            }
+            values.retain(|value| !has_aggregate(&value.expr));
             return Ok(values);
         }
         let context = Context { aliases: Some(output), clause: Clause::GroupBy, ..context };
         let mut keys = Vec::new();
-        for key in grouping.map(Grouping::keys).unwrap_or_default() {
+        for key in select.grouping.map(Grouping::keys).unwrap_or_default() {
             let (value, class) = match position(key, &values, "GROUP_BY_POS_OUT_OF_RANGE")? {
                 Some(value) => (value.clone(), "GROUP_BY_POS_AGGREGATE"),
-                None => (self.expr(key, context)?, "GROUP_BY_AGGREGATE"),
+                None => match item_with_same_subquery(key, select.items, &values) {
+                    Some(value) => (value.clone(), "GROUP_BY_AGGREGATE"),
+                    None => (self.expr(key, context)?, "GROUP_BY_AGGREGATE"),
+                },
             };
             let expr = inline(value.expr, items, &values)?;
             if has_aggregate(&expr) {
@@ -94,7 +102,7 @@ impl Lowering<'_> {
     ) -> Result<Lowered> {
         let mut attempt = |usable: HashSet<String>, groups: &mut Groups| {
             let is_usable = |name: &str| {
-                let name = crate::plan::Name::simple(name);
+                let name = Name::simple(name);
                 matches!(context.input.find(&name), Ok(Some(found)) if usable.contains(&found.column.id))
             };
             let preferred =
@@ -114,7 +122,7 @@ impl Lowering<'_> {
         let is_single = call.name == "grouping";
         let is_allowed = matches!(context.clause, Clause::Select | Clause::Having);
         if !is_allowed || (is_single && call.args.len() != 1) {
-            return Err(super::groups::misplaced_grouping());
+            return Err(misplaced_grouping());
         }
         let keys = self.exprs(&call.args, Context { preferred: None, ..context })?;
         let id = new_id(&call.name);
@@ -124,6 +132,16 @@ impl Lowering<'_> {
         self.grouping_calls.push(GroupingCall { id, keys, is_single });
         Ok(value)
     }
+}
+
+/// Two resolutions of one subquery never compare equal, so a key takes its item's.
+fn item_with_same_subquery<'a>(
+    key: &Expr,
+    items: &[Expr],
+    values: &'a [Typed],
+) -> Option<&'a Typed> {
+    let applies = items.len() == values.len() && key.any(&|part| part.subquery().is_some());
+    values.get(items.iter().position(|item| applies && item.without_alias() == key)?)
 }
 
 fn has_aggregate(expr: &Lowered) -> bool {

@@ -167,9 +167,13 @@ impl Lowering<'_> {
                     members.extend(items.into_iter().map(|item| (item.column.name, item.value)));
                     continue;
                 }
-                Expr::Alias { .. } | Expr::Column { .. } | Expr::Field { .. } => {
-                    context.output_name(arg, self.settings)
+                Expr::Field { name, .. } => name.clone(),
+                Expr::Index { key, .. }
+                    if let Expr::Literal(ScalarValue::Utf8(Some(name))) = key.as_ref() =>
+                {
+                    name.clone()
                 }
+                Expr::Alias { .. } | Expr::Column { .. } => context.output_name(arg, self.settings),
                 _ => format!("col{}", members.len() + 1),
             };
             members.push((name, self.expr(arg, context)?));
@@ -231,12 +235,15 @@ impl Lowering<'_> {
         context: Context,
     ) -> Result<(Vec<Typed>, Modifiers)> {
         let mut args = match call.args.as_slice() {
-            [Expr::Star { qualifier, except }]
-                if call.name == "count"
-                    && !call.distinct
-                    && qualifier.0.is_empty()
-                    && except.is_empty() =>
-            {
+            [star @ Expr::Star { .. }] if call.name == "count" && !call.distinct => {
+                if *star != Expr::star() {
+                    let message =
+                        format!("count({star}) is ambiguous. Write count(*), or name the columns.");
+                    return Err(Error::new(
+                        "INVALID_USAGE_OF_STAR_WITH_TABLE_IDENTIFIER_IN_COUNT",
+                        message,
+                    ));
+                }
                 vec![Typed::literal(ScalarValue::from(1))]
             }
             args => self.arguments(args, context)?,

@@ -7,7 +7,7 @@ use super::scope::{Column, Match, Relation, Scope};
 use super::tables::Namespace;
 use crate::plan::{self, Expr, Name, Surroundings, WindowSpec, same_name};
 use crate::types::{self, Typed};
-use crate::{Result, Settings};
+use crate::{Error, Result, Settings};
 
 pub struct Chain<'a, T> {
     pub item: T,
@@ -92,8 +92,20 @@ impl<'a> Context<'a> {
     pub fn find(&self, name: &'a Name) -> Result<Option<Match<'a>>> {
         let below = |scope: &&'a Scope| scope.dropped.as_deref().filter(|_| self.sees_dropped);
         let inputs = std::iter::successors(Some(self.input), below);
-        let mut scopes = self.preferred.into_iter().chain(inputs).chain(self.aliases);
-        scopes.find_map(|scope| scope.find(name).transpose()).transpose()
+        let scopes = self.preferred.into_iter().chain(inputs);
+        let mut found = scopes.filter_map(|scope| scope.find(name).transpose());
+        let is_usable = |found: &Result<Match>| {
+            found.as_ref().is_ok_and(|it| it.fields.is_empty() || it.column.data_type.is_nested())
+        };
+        match (found.next(), self.aliases) {
+            (Some(first), _) if is_usable(&first) => first.map(Some),
+            // A name that leads nowhere among the output's may still lead somewhere in the input.
+            (Some(first), _) => found.find(is_usable).unwrap_or(first).map(Some),
+            (None, Some(aliases)) => aliases.find(name).map_err(|ambiguous| {
+                Error::new("AMBIGUOUS_LATERAL_COLUMN_ALIAS", ambiguous.message)
+            }),
+            (None, None) => Ok(None),
+        }
     }
 
     /// Finds a column of the queries around this one, the nearest first.

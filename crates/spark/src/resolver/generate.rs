@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::{NullHandling, ScalarValue, UnnestOptions};
 use datafusion::functions_table::generate_series::{GenSeriesArgs, GenerateSeriesTable};
-use datafusion::logical_expr::{Expr as Lowered, LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{Expr as Lowered, ExprSchemable, LogicalPlan, LogicalPlanBuilder};
 
 use super::Lowering;
 use super::call::refuse_modifiers;
@@ -16,6 +16,8 @@ use super::star::Item;
 use crate::engine::nodes;
 use crate::functions::{self, Kind};
 use crate::plan::{Call, Expr, Generate};
+use crate::types::kernel::Kernel;
+use crate::types::{self, Typed};
 use crate::{Error, Result};
 
 /// A list, each of whose elements becomes a row.
@@ -29,12 +31,37 @@ pub struct Expansion {
 
 impl Expansion {
     pub fn apply(self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        let order = nodes::ordering(&plan).to_vec();
+        if order.is_empty() {
+            return self.unnest(nodes::extend(plan, vec![self.list.clone().alias(&self.id)])?, &[]);
+        }
+        // DataFusion drops a sort under an unnest, so the order is noted first and restored after.
+        let plan = nodes::expose(
+            plan,
+            &order.iter().flat_map(|key| nodes::references(&key.expr)).collect(),
+        )?;
+        let (plan, row) = nodes::number_rows(plan, Vec::new(), order.clone())?;
+        let plan = nodes::extend(plan, vec![self.list.clone().alias(&self.id)])?;
+        let place = nodes::new_id("place");
+        let places = Kernel::rows("places", types::array(DataType::Int32), |row| {
+            Ok((0..row.at(0).list().len()).collect())
+        });
+        let list = nodes::column(&self.id);
+        let list = Typed::new(list.clone(), list.get_type(plan.schema())?);
+        let plan =
+            nodes::extend(plan, vec![places.infallible().call(vec![list]).expr.alias(&place)])?;
+        let plan = LogicalPlanBuilder::from(self.unnest(plan, &[&place])?);
+        Ok(plan.sort([row, nodes::column(&place)].map(|key| key.sort(true, true)))?.build()?)
+    }
+
+    /// Expands the list, and the lists in the columns `beside` in step with it.
+    fn unnest(&self, plan: LogicalPlan, beside: &[&String]) -> Result<LogicalPlan> {
         let nulls =
             if self.outer { NullHandling::PreserveAndExpandEmpty } else { NullHandling::Drop };
         let options = UnnestOptions::new().with_null_handling(nulls);
-        let plan = LogicalPlanBuilder::from(nodes::extend(plan, vec![self.list.alias(&self.id)])?);
-        let column = datafusion::common::Column::new_unqualified(self.id);
-        Ok(plan.unnest_column_with_options(column, options)?.build()?)
+        let ids = beside.iter().copied().chain([&self.id]);
+        let columns = ids.map(datafusion::common::Column::new_unqualified).collect();
+        Ok(LogicalPlanBuilder::from(plan).unnest_columns_with_options(columns, options)?.build()?)
     }
 }
 

@@ -10,7 +10,12 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use arrow::datatypes::DataType;
 use datafusion::catalog::MemTable;
-use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, cast, lit, when};
+use datafusion::common::ScalarValue;
+use datafusion::functions_aggregate::array_agg::array_agg_udaf;
+use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment};
+use datafusion::logical_expr::{
+    Expr, ExprSchemable, JoinType, LogicalPlan, SortExpr, cast, lit, when,
+};
 use indexmap::IndexMap;
 
 use super::context::Clause;
@@ -19,12 +24,10 @@ use super::scope::{Column, Scope};
 use super::select::Output;
 use super::sort::comparable;
 use crate::engine::nodes::{self, column, new_id};
+use crate::limits::MAX_KEYS_IN_SETS;
 use crate::plan::backticked;
 use crate::types::Typed;
 use crate::{Error, Result};
-
-/// A set's missing keys are the bits of a BIGINT.
-const MAX_KEYS_IN_SETS: usize = 63;
 
 pub struct GroupingCall {
     pub id: String,
@@ -128,7 +131,12 @@ impl<'a> Groups<'a> {
         grouping_calls: Vec<GroupingCall>,
     ) -> Result<LogicalPlan> {
         let mut values: Vec<_> = self.keys.iter().map(|key| key.normal.clone()).collect();
-        let (mut input, mut group_by, mut output) = (input, Vec::new(), IndexMap::new());
+        let order = nodes::ordering(&input).to_vec();
+        let mut input = nodes::expose(
+            input,
+            &order.iter().flat_map(|key| nodes::references(&key.expr)).collect(),
+        )?;
+        let (mut group_by, mut output) = (Vec::new(), IndexMap::new());
         if let Some(sets) = sets {
             let (repeated, number, missing) = self.repeat(input, sets)?;
             for (position, value) in values.iter_mut().enumerate() {
@@ -147,8 +155,11 @@ impl<'a> Groups<'a> {
             group_by.push(column(&key.id));
             output.entry(key.output().to_owned()).or_insert_with(|| column(&key.id));
         }
-        output.extend(self.calls.values().map(|id| (id.clone(), column(id))));
-        let calls = self.calls.into_iter().map(|(call, id)| call.alias(id)).collect();
+        let mut calls = Vec::new();
+        for (mut call, id) in self.calls {
+            output.insert(id.clone(), in_order(&mut call, &order, &id, &input)?);
+            calls.push(call.alias(id));
+        }
         let plan = nodes::aggregate(nodes::extend(input, added)?, group_by, calls)?;
         Ok(nodes::project(plan, output.into_iter().map(|(id, value)| value.alias(id)).collect())?)
     }
@@ -198,6 +209,30 @@ impl<'a> Groups<'a> {
         }
         Ok(missing.clone())
     }
+}
+
+/// Spark feeds an aggregate its rows in the order of a sorted input, but DataFusion drops such a
+/// sort. So a call whose result depends on the order is given it. Returns the call's value.
+fn in_order(call: &mut Expr, order: &[SortExpr], id: &str, input: &LogicalPlan) -> Result<Expr> {
+    if order.is_empty() {
+        return Ok(column(id));
+    }
+    let data_type = call.get_type(input.schema())?;
+    let Expr::AggregateFunction(AggregateFunction { func, params }) = call else {
+        return Ok(column(id));
+    };
+    match func.name() {
+        "first_value" | "last_value" => params.order_by = order.to_vec(),
+        "collect_list" | "array_agg" if !params.distinct => {
+            *func = array_agg_udaf();
+            params.order_by = order.to_vec();
+            params.null_treatment = Some(NullTreatment::IgnoreNulls);
+            let empty = lit(ScalarValue::new_default(&data_type)?);
+            return Ok(when(column(id).is_null(), empty).otherwise(column(id))?);
+        }
+        _ => {}
+    }
+    Ok(column(id))
 }
 
 pub fn misplaced_grouping() -> Error {

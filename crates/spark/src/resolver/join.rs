@@ -28,18 +28,8 @@ impl Lowering<'_> {
         )?;
         let both = Scope::new([left.scope.columns.clone(), right.scope.columns.clone()].concat());
         let shared = shared_columns(&join.criteria, &left.scope, &right.scope)?;
-        let mut conditions = Vec::new();
-        for (left, right) in &shared {
-            conditions.push(self.function("=", vec![left.typed(), right.typed()])?.expr);
-        }
-        if let JoinCriteria::On(condition) = &join.criteria {
-            let context = Context::new(&both, Clause::Other, environment);
-            conditions.push(self.condition(
-                condition,
-                "JOIN_CONDITION_IS_NOT_BOOLEAN_TYPE",
-                context,
-            )?);
-        }
+        let conditions =
+            self.join_conditions(join, &shared, Context::new(&both, Clause::Other, environment))?;
         let plan = match (join.lateral, join_type(join.kind)) {
             (false, kind) => nodes::join(left.plan, right.plan, kind, conditions)?,
             (true, JoinType::Inner) => {
@@ -57,6 +47,27 @@ impl Lowering<'_> {
         let columns = if keeps_right { both.columns } else { left.scope.columns.clone() };
         let (columns, added) = self.merge_shared(join.kind, columns, &shared)?;
         Ok(Relation::new(nodes::extend(plan, added)?, columns))
+    }
+
+    fn join_conditions(
+        &mut self,
+        join: &Join,
+        shared: &[Shared],
+        context: Context,
+    ) -> Result<Vec<Lowered>> {
+        let JoinCriteria::On(written) = &join.criteria else {
+            let equal = |(left, right): &Shared| {
+                Ok(self.function("=", vec![left.typed(), right.typed()])?.expr)
+            };
+            return shared.iter().map(equal).collect();
+        };
+        let condition = self.condition(written, "JOIN_CONDITION_IS_NOT_BOOLEAN_TYPE", context)?;
+        if condition.is_volatile() {
+            let message =
+                "A join's condition cannot be random. Compute the value as a column first.";
+            return Err(Error::new("INVALID_NON_DETERMINISTIC_EXPRESSIONS", message));
+        }
+        Ok(vec![condition])
     }
 
     /// Shared columns come first and once. A side's own copy is hidden unless it is that one.

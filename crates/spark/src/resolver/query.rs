@@ -9,12 +9,13 @@ use super::context::{self, Chain, Clause, Context, Environment};
 use super::scope::Relation;
 use super::select::Select;
 use crate::engine::nodes;
+use crate::engine::shared::{is_unrepeatable, share};
 use crate::limits::MAX_PLAN_NODES;
-use crate::plan::{CommonTable, Expr, Node, Query};
+use crate::plan::{CommonTable, Expr, Node, Query, same_name};
 use crate::{Error, Result};
 
-/// The rest of a resolution, to run once some common tables are in scope.
-pub type Body<'a, 'l> = &'a dyn Fn(&mut Lowering<'l>, Environment) -> Result<Relation>;
+/// Resolves the query that follows `WITH`, once its tables are in scope.
+pub type Body<'a, 'l> = &'a dyn Fn(&mut Lowering<'l>, &Query, Environment) -> Result<Relation>;
 
 impl<'l> Lowering<'l> {
     pub fn query(&mut self, query: &Query, environment: Environment) -> Result<Relation> {
@@ -45,9 +46,7 @@ impl<'l> Lowering<'l> {
             Node::Alias { input, name, columns } => {
                 self.query(input, environment)?.aliased(std::slice::from_ref(name), columns)
             }
-            Node::With { tables, input } => {
-                self.with(tables, environment, &|lowering, inner| lowering.query(input, inner))
-            }
+            Node::With { tables, input } => self.with(tables, input, environment, &Self::query),
             Node::WithWindows { windows, input } => {
                 self.query(input, Environment { windows, ..environment })
             }
@@ -69,18 +68,24 @@ impl<'l> Lowering<'l> {
     pub fn with(
         &mut self,
         tables: &[CommonTable],
+        input: &Query,
         environment: Environment,
         body: Body<'_, 'l>,
     ) -> Result<Relation> {
-        let Some((table, later)) = tables.split_first() else { return body(self, environment) };
+        let Some((table, later)) = tables.split_first() else {
+            return body(self, input, environment);
+        };
         let before = self.size;
-        let relation = self.query(&table.query, environment)?;
+        let mut relation = self.query(&table.query, environment)?;
+        if uses(&table.name, later, input) > 1 && is_unrepeatable(&relation.plan)? {
+            relation.plan = share(relation.plan)?;
+        }
         let relation = relation.aliased(std::slice::from_ref(&table.name), &table.columns)?;
         // Only its uses count towards the plan's size, and one for being defined.
         let size = std::mem::replace(&mut self.size, before + 1) - before;
         let item = context::CommonTable { name: table.name.clone(), relation, size };
         let link = Chain { item, rest: environment.common_tables };
-        self.with(later, Environment { common_tables: Some(&link), ..environment }, body)
+        self.with(later, input, Environment { common_tables: Some(&link), ..environment }, body)
     }
 
     fn filter(
@@ -133,4 +138,11 @@ impl<'l> Lowering<'l> {
         };
         Err(Error::new(class, format!("LIMIT and OFFSET take an INT of 0 or more, not {count}.")))
     }
+}
+
+/// How often the rest of a `WITH` reads the table `name`.
+fn uses(name: &str, later: &[CommonTable], input: &Query) -> usize {
+    let queries = later.iter().map(|table| table.query.as_ref()).chain([input]);
+    let reads = queries.flat_map(Query::tables);
+    reads.filter(|read| read.name.0.len() == 1 && same_name(read.name.last(), name)).count()
 }

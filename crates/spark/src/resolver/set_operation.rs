@@ -49,7 +49,7 @@ impl Lowering<'_> {
         compared.unwrap_or_else(|| Err(Error::internal("a set operation has no input")))
     }
 
-    pub fn union(&self, inputs: Vec<Relation>) -> Result<Relation> {
+    fn union(&self, inputs: Vec<Relation>) -> Result<Relation> {
         let columns = common_columns(&inputs)?;
         let branches = inputs.into_iter().map(|input| self.branch(input, &columns, Ok));
         let plan = nodes::union(branches.collect::<Result<_>>()?, &ids(&columns))?;
@@ -123,8 +123,7 @@ fn distinct(input: Relation) -> Result<Relation> {
 fn common_columns(inputs: &[Relation]) -> Result<Vec<Column>> {
     let mut inputs = inputs.iter().map(|input| input.scope.visible().collect_vec());
     let first = inputs.next().unwrap_or_default().into_iter();
-    let mut columns =
-        first.map(|own| Column { id: new_id(&own.name), ..own.clone() }).collect_vec();
+    let mut columns = first.map(|own| Column::holding(&own.name, &own.typed())).collect_vec();
     for (others, number) in inputs.zip(2..) {
         if others.len() != columns.len() {
             let (width, other) = (columns.len(), others.len());

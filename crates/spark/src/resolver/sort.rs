@@ -1,8 +1,9 @@
 //! `ORDER BY`.
 
+use std::sync::Arc;
+
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{LogicalPlan, Sort, SortExpr};
-use std::sync::Arc;
 
 use super::Lowering;
 use super::context::{Clause, Context, Environment};
@@ -16,7 +17,7 @@ use crate::{Error, Result};
 
 /// The form of a value in which to sort, group or match it; else an error of class `class`.
 pub fn comparable(value: Typed, class: &'static str) -> Result<Typed> {
-    if !types::is_orderable(&value.data_type) {
+    if !types::is_orderable(&value.data_type) || !nodes::is_key_type(&value.data_type) {
         let name = types::sql_name(&value.data_type);
         return Err(Error::new(class, format!("Values of type {name} cannot be compared.")));
     }

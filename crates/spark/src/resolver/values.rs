@@ -1,4 +1,4 @@
-//! `VALUES`. Constant rows become one batch in memory, so their number costs the optimizer nothing.
+//! `VALUES`. Its rows become one batch in memory, so their number costs the optimizer nothing.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use super::context::{Clause, Context, Environment};
 use super::read::scan;
 use super::scope::{Column, Relation, Scope};
 use super::select::Select;
-use crate::engine::nodes;
+
 use crate::plan::{Expr, Node, Query, same_name};
 use crate::types::{self, Typed};
 use crate::{Error, Result};
@@ -45,9 +45,11 @@ impl Lowering<'_> {
     ) -> Result<Relation> {
         match &query.node {
             Node::Values(rows) => self.values(rows, Some(cast_cell), environment),
-            Node::With { tables, input } => self.with(tables, environment, &|lowering, inner| {
-                lowering.insert_source(input, cast_cell, inner)
-            }),
+            Node::With { tables, input } => {
+                self.with(tables, input, environment, &|lowering, input, inner| {
+                    lowering.insert_source(input, cast_cell, inner)
+                })
+            }
             Node::Project { input, items } if items.iter().any(is_default) => self.select(
                 Select { allows_default: true, ..Select::projection(input, items) },
                 environment,
@@ -84,24 +86,26 @@ impl Lowering<'_> {
             }
             for (cell, column) in row.iter().zip(&mut cells) {
                 let resolve = if cast_cell.is_some() { Self::or_default } else { Self::expr };
-                column.push(resolve(self, cell, context)?);
+                let value = resolve(self, cell, context)?;
+                if !needs_no_row(&value) {
+                    let message =
+                        format!("VALUES takes constants, not {cell}. Use SELECT instead.");
+                    return Err(Error::new(
+                        "INVALID_INLINE_TABLE.CANNOT_EVALUATE_EXPRESSION_IN_INLINE_TABLE",
+                        message,
+                    ));
+                }
+                column.push(value);
             }
         }
         let mut columns = Vec::new();
-        for (position, (cells, first)) in cells.iter_mut().zip(first).enumerate() {
-            let name = match first {
-                Expr::Alias { names, .. } => names.concat(),
-                _ => format!("col{}", position + 1),
-            };
+        for (position, cells) in cells.iter_mut().enumerate() {
+            let name = format!("col{}", position + 1);
             let data_type = self.unify(cells, position, cast_cell)?;
             let units = cells.iter().filter_map(|cell| cell.units).reduce(types::Units::union);
             columns.push(Column { units, ..Column::new(&name, data_type) });
         }
-        if cells.iter().flatten().all(needs_no_row) {
-            in_memory(cells, columns)
-        } else {
-            computed(cells, columns)
-        }
+        in_memory(cells, columns)
     }
 
     /// Casts the cells of one column to one type, and gives it.
@@ -143,14 +147,4 @@ fn in_memory(cells: Vec<Vec<Typed>>, mut columns: Vec<Column>) -> Result<Relatio
     let scanned = scan("values", Arc::new(MemTable::try_new(batch.schema(), vec![vec![batch]])?))?;
     columns.iter_mut().zip(scanned.scope.columns).for_each(|(column, own)| column.id = own.id);
     Ok(Relation::new(scanned.plan, columns))
-}
-
-/// Rows that use subqueries or outer columns.
-fn computed(cells: Vec<Vec<Typed>>, columns: Vec<Column>) -> Result<Relation> {
-    let mut rows = vec![(nodes::one_row(), Vec::new()); cells.first().map_or(0, Vec::len)];
-    for column in cells {
-        rows.iter_mut().zip(column).for_each(|((_, row), cell)| row.push(cell.expr));
-    }
-    let ids = columns.iter().map(|column| column.id.clone()).collect_vec();
-    Ok(Relation::new(nodes::union(rows, &ids)?, columns))
 }

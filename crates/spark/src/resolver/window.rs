@@ -142,12 +142,10 @@ impl Lowering<'_> {
             ScalarValue::DurationMicrosecond(Some(micros)) if is_time => {
                 interval(0, (micros / DAY) as i32, micros % DAY * 1000)
             }
-            _ if key.is_integer() && given.is_integer() => {
+            _ if key.is_integer() && given.is_numeric() => {
                 self.constant_as(offset, &DataType::Int64)
             }
-            _ if key.is_numeric() && !key.is_integer() && given.is_numeric() => {
-                self.constant_as(offset, key)
-            }
+            _ if key.is_numeric() && given.is_numeric() => self.constant_as(offset, key),
             _ => {
                 let (key, given) = (types::sql_name(key), types::sql_name(&given));
                 let message =
@@ -183,7 +181,9 @@ fn bound(written: &FrameBound, offset: Option<ScalarValue>) -> Result<WindowFram
         return Ok(WindowFrameBound::CurrentRow);
     }
     let is_negative = offset < zero;
-    let size = if is_negative { offset.arithmetic_negate()? } else { offset };
+    let size = if is_negative { offset.arithmetic_negate() } else { Ok(offset) };
+    let size =
+        size.map_err(|_| Error::new("ARITHMETIC_OVERFLOW", "A frame's offset is too large."))?;
     Ok(if matches!(written, FrameBound::Preceding(_)) != is_negative {
         WindowFrameBound::Preceding(size)
     } else {
