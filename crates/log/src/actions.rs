@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::json;
 
-use crate::{Metadata, Protocol, stats};
+use crate::{DeletionVector, Metadata, Protocol, stats};
 
 /// The number of a commit, and of the table's state after it.
 #[derive(
@@ -41,6 +42,17 @@ pub enum Action {
     #[serde(rename = "txn")]
     AppVersion(AppVersion),
     DomainMetadata(DomainMetadata),
+    Cdc(Cdc),
+}
+
+impl Action {
+    pub fn as_add(&self) -> Option<&Add> {
+        if let Self::Add(file) = self { Some(file) } else { None }
+    }
+
+    pub fn as_remove(&self) -> Option<&Remove> {
+        if let Self::Remove(file) = self { Some(file) } else { None }
+    }
 }
 
 pub(crate) type TextMap = BTreeMap<String, Option<String>>;
@@ -51,8 +63,11 @@ pub(crate) type TextMap = BTreeMap<String, Option<String>>;
 pub struct Add {
     /// A URI, usually relative to the table: see [`crate::Location::resolve`].
     pub path: String,
+    /// By physical name.
+    #[serde(default, deserialize_with = "null_as_default")]
     pub partition_values: TextMap,
     pub size: i64,
+    #[serde(default, deserialize_with = "null_as_default")]
     pub modification_time: i64,
     pub data_change: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -70,9 +85,26 @@ pub struct Add {
 }
 
 impl Add {
-    /// The file's rows, if its statistics say.
+    /// The file's rows, deleted ones included, if its statistics say.
     pub fn num_records(&self) -> Option<i64> {
         stats::num_records(self.stats.as_deref()?)
+    }
+
+    /// The rows that the deletion vector leaves.
+    pub fn live_records(&self) -> Option<i64> {
+        let deleted = self.deletion_vector.as_ref().map_or(0, |vector| vector.cardinality);
+        self.num_records()?.checked_sub(deleted).filter(|rows| *rows >= 0)
+    }
+
+    /// The same file with more of its `physical_rows` deleted. It keeps its row ids, and its
+    /// bounds, which no remaining row need reach any more.
+    pub fn with_deletion_vector(&self, vector: DeletionVector, physical_rows: i64) -> Self {
+        Self {
+            stats: Some(stats::loosened(self.stats.as_deref(), physical_rows)),
+            deletion_vector: Some(Box::new(vector)),
+            data_change: true,
+            ..self.clone()
+        }
     }
 
     /// The logged value of a partition column, whose name some writers log in another case.
@@ -126,23 +158,21 @@ pub struct Remove {
     pub default_row_commit_version: Option<i64>,
 }
 
-/// Where to find the rows of a file that are deleted.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// A file of changed rows, for the change data feed. It is never part of the table's state.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct DeletionVector {
-    pub storage_type: String,
-    pub path_or_inline_dv: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub offset: Option<i32>,
-    pub size_in_bytes: i32,
-    pub cardinality: i64,
+pub struct Cdc {
+    pub path: String,
+    #[serde(default, deserialize_with = "null_as_default")]
+    pub partition_values: TextMap,
+    pub size: i64,
 }
 
-impl DeletionVector {
-    /// With the path, this identifies a logical file.
-    pub fn unique_id(&self) -> String {
-        let offset = self.offset.map(|offset| format!("@{offset}")).unwrap_or_default();
-        format!("{}{}{offset}", self.storage_type, self.path_or_inline_dv)
+impl Serialize for Cdc {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self { path, partition_values, size } = self;
+        json!({ "path": path, "partitionValues": partition_values, "size": size, "dataChange": false })
+            .serialize(serializer)
     }
 }
 

@@ -7,15 +7,17 @@ use std::sync::{Arc, OnceLock};
 use arrow::array::RecordBatch;
 use arrow::json::ReaderBuilder;
 use bytes::Bytes;
+use futures::TryStreamExt;
 use futures::stream::{self, BoxStream, StreamExt};
+use itertools::Itertools;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStoreExt};
 use serde::Deserialize;
 
 use crate::files::columns::FILE_ACTIONS;
 use crate::{
-    AppVersion, CommitInfo, DomainMetadata, Error, Location, Metadata, Protocol, Result, Version,
-    limits, listing,
+    Action, Add, AppVersion, Cdc, CommitInfo, DomainMetadata, Error, ErrorKind, Location, Metadata,
+    Protocol, Remove, Result, Version, limits, listing, parallel,
 };
 
 /// The actions of a commit or a checkpoint that are not about files.
@@ -26,6 +28,12 @@ pub(crate) struct Head {
     pub metadata: Option<Arc<Metadata>>,
     pub app_versions: Vec<AppVersion>,
     pub domains: Vec<DomainMetadata>,
+    /// The logged paths of the files that hold a V2 checkpoint's file actions.
+    pub sidecars: Vec<String>,
+    /// Whether the JSON has file actions too.
+    pub has_files: bool,
+    /// How many protocol and metadata actions there were, of which only the last of each is kept.
+    definitions: usize,
 }
 
 #[derive(Deserialize)]
@@ -36,6 +44,36 @@ struct HeadLine {
     meta_data: Option<Arc<Metadata>>,
     txn: Option<AppVersion>,
     domain_metadata: Option<DomainMetadata>,
+    sidecar: Option<Sidecar>,
+}
+
+#[derive(Deserialize)]
+struct Sidecar {
+    path: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Line {
+    add: Option<Add>,
+    remove: Option<Remove>,
+    cdc: Option<Cdc>,
+    protocol: Option<Protocol>,
+    meta_data: Option<Metadata>,
+    txn: Option<AppVersion>,
+    domain_metadata: Option<DomainMetadata>,
+}
+
+impl Line {
+    fn action(self) -> Option<Action> {
+        (self.add.map(Action::Add))
+            .or(self.remove.map(Action::Remove))
+            .or(self.cdc.map(Action::Cdc))
+            .or(self.protocol.map(Action::Protocol))
+            .or(self.meta_data.map(Action::Metadata))
+            .or(self.txn.map(Action::AppVersion))
+            .or(self.domain_metadata.map(Action::DomainMetadata))
+    }
 }
 
 impl Head {
@@ -44,32 +82,60 @@ impl Head {
         for line in serde_json::Deserializer::from_str(json).into_iter::<HeadLine>() {
             let line = line?;
             self.info = self.info.take().or(line.commit_info.as_ref().map(CommitInfo::from_json));
+            self.definitions +=
+                usize::from(line.protocol.is_some()) + usize::from(line.meta_data.is_some());
             self.protocol = line.protocol.or(self.protocol.take());
             self.metadata = line.meta_data.or(self.metadata.take());
             self.app_versions.extend(line.txn);
             self.domains.extend(line.domain_metadata);
+            self.sidecars.extend(line.sidecar.map(|sidecar| sidecar.path));
         }
         Ok(())
     }
+
+    /// Whether no action overrules another, so that their order does not matter.
+    pub fn is_reconciled(&self) -> bool {
+        self.definitions
+            == usize::from(self.protocol.is_some()) + usize::from(self.metadata.is_some())
+            && self.app_versions.iter().map(|app| &app.app_id).all_unique()
+            && self.domains.iter().map(|domain| &domain.domain).all_unique()
+    }
 }
 
-pub(crate) struct Commit {
+/// A commit, or other JSON of the same form: a compaction of several, or a checkpoint's manifest.
+pub(crate) struct CommitFile {
+    /// The last version that it covers.
     pub version: Version,
     pub file: ObjectMeta,
     pub head: Head,
     pub pieces: Vec<Arc<Piece>>,
 }
 
-impl Commit {
+impl CommitFile {
     pub async fn read(table: &Location, version: Version) -> Result<Self> {
-        let reply = match table.store().get(&listing::commit_path(table, version)).await {
-            Err(object_store::Error::NotFound { .. }) => return Err(missing(table, version)),
-            other => other?,
-        };
+        match Self::read_at(table, &listing::commit_path(table, version), version).await {
+            Err(error) if error.kind == ErrorKind::NotFound => Err(missing(table, version)),
+            other => other,
+        }
+    }
+
+    pub async fn read_at(table: &Location, path: &Path, version: Version) -> Result<Self> {
+        let reply = table.store().get(path).await?;
         let file = reply.meta.clone();
         let bytes = reply.bytes().await?;
-        let head = parse_head(&bytes).map_err(|cause| damaged(&file.location, cause))?;
-        Ok(Self { version, head, pieces: Piece::split(&file.location, bytes), file })
+        let head = parse_head(&bytes).map_err(|cause| damaged(path, cause))?;
+        Ok(Self { version, head, pieces: Piece::split(path, bytes), file })
+    }
+
+    /// Decodes the file actions now, and keeps them.
+    pub async fn file_actions(&self) -> Result<Vec<RecordBatch>> {
+        parallel::map(self.pieces.clone(), |piece: Arc<Piece>| piece.file_actions())
+            .try_collect()
+            .await
+    }
+
+    pub fn is_compaction(&self) -> bool {
+        self.file.location.as_ref().ends_with(".compacted.json")
     }
 
     /// The commits of `versions`, in that order. `at_hand` supplies those that need no reading.
@@ -88,6 +154,17 @@ impl Commit {
             }
         };
         stream::iter(versions).map(read).buffered(limits::CONCURRENT_REQUESTS).boxed()
+    }
+
+    /// Every action of a kind that we know, in order.
+    pub fn actions(&self) -> Result<Vec<Action>> {
+        let mut actions = Vec::new();
+        for piece in &self.pieces {
+            for line in serde_json::Deserializer::from_slice(&piece.bytes).into_iter::<Line>() {
+                actions.extend(line.map_err(|cause| damaged(&piece.path, cause))?.action());
+            }
+        }
+        Ok(actions)
     }
 
     pub fn in_commit_timestamp(&self) -> Result<i64> {
@@ -109,10 +186,15 @@ fn parse_head(bytes: &[u8]) -> Result<Head, Box<dyn std::error::Error>> {
     let mut lines = std::str::from_utf8(bytes)?.trim_end().lines();
     let last = lines.next_back().ok_or("it is empty")?;
     let is_file = |line: &str| line.starts_with(r#"{"add":"#) || line.starts_with(r#"{"remove":"#);
-    let mut head = Head::default();
-    for line in lines.filter(|line| !is_file(line)).chain([last]) {
+    let mut head = Head { has_files: is_file(last), ..Head::default() };
+    for line in lines {
+        if is_file(line) {
+            head.has_files = true;
+            continue;
+        }
         head.absorb(line)?;
     }
+    head.absorb(last)?;
     Ok(head)
 }
 

@@ -6,13 +6,16 @@ use serde_json::{Map, Value, json};
 
 use crate::Version;
 
+const ENGINE: &str = "bayou/";
+
 /// A command, as history will show it.
 #[derive(Clone, Debug, Default)]
 pub struct Operation {
     pub name: String,
-    pub parameters: Vec<(String, String)>,
+    pub parameters: Vec<(String, Value)>,
     pub metrics: Vec<(String, i64)>,
     pub user_metadata: Option<String>,
+    pub tags: Vec<(String, String)>,
 }
 
 /// The protocol allows any JSON here, so a field of an unexpected shape counts as absent. It
@@ -58,6 +61,10 @@ pub struct Notebook {
 }
 
 impl CommitInfo {
+    pub(crate) fn is_ours(&self) -> bool {
+        self.engine_info.as_ref().is_some_and(|engine| engine.starts_with(ENGINE))
+    }
+
     pub(crate) fn from_json(info: &Value) -> Self {
         let number = |key| info.get(key).and_then(Value::as_i64);
         let object = |key| info.get(key).filter(|value| value.is_object());
@@ -110,21 +117,29 @@ fn unquoted(value: &Value) -> String {
 
 /// What a transaction knows about its own commit.
 pub(crate) struct Provenance {
-    pub timestamp: i64,
+    /// Makes the commit's bytes unique.
+    pub txn_id: String,
     pub read_version: Option<Version>,
     pub isolation_level: &'static str,
     pub is_blind_append: bool,
 }
 
 impl Operation {
-    /// The `commitInfo` line, in Spark's order. Its `txnId` makes the commit's bytes unique.
-    pub(crate) fn to_json(&self, provenance: &Provenance) -> Value {
-        let parameters: Map<_, _> =
-            self.parameters.iter().map(|(key, value)| (key.clone(), json!(value))).collect();
+    /// The `commitInfo` line, in Spark's order.
+    pub(crate) fn to_json(
+        &self,
+        provenance: &Provenance,
+        now: i64,
+        in_commit_timestamp: Option<i64>,
+    ) -> Value {
+        let parameters: Map<_, _> = self.parameters.iter().cloned().collect();
+        let tags: Map<_, _> =
+            self.tags.iter().map(|(key, tag)| (key.clone(), json!(tag))).collect();
         let metrics: Map<_, _> =
             self.metrics.iter().map(|(key, n)| (key.clone(), json!(n.to_string()))).collect();
         let mut info = json!({
-            "timestamp": provenance.timestamp,
+            "inCommitTimestamp": in_commit_timestamp,
+            "timestamp": in_commit_timestamp.unwrap_or(now),
             "operation": self.name,
             "operationParameters": parameters,
             "readVersion": provenance.read_version,
@@ -132,8 +147,9 @@ impl Operation {
             "isBlindAppend": provenance.is_blind_append,
             "operationMetrics": metrics,
             "userMetadata": self.user_metadata,
-            "engineInfo": concat!("bayou/", env!("CARGO_PKG_VERSION")),
-            "txnId": uuid::Uuid::new_v4().to_string(),
+            "tags": (!tags.is_empty()).then_some(tags),
+            "engineInfo": format!("{ENGINE}{}", env!("CARGO_PKG_VERSION")),
+            "txnId": provenance.txn_id,
         });
         if let Some(fields) = info.as_object_mut() {
             fields.retain(|_, value| !value.is_null());

@@ -21,8 +21,9 @@ pub(crate) struct Feature {
     pub writer: i32,
     /// Metadata that shows any of these needs the feature in its protocol.
     pub enabled_by: &'static [Sign],
-    pub reads: Support,
-    pub writes: Support,
+    /// The features that come with it.
+    pub requires: &'static [&'static str],
+    pub support: Support,
 }
 
 /// Something in a table's metadata.
@@ -36,16 +37,17 @@ pub(crate) enum Sign {
     /// A key in some field's metadata starts with this.
     FieldKey(&'static str),
     Type(DataType),
+    Variant,
     NotNull,
 }
 
+/// What we can do with a table that has a feature.
 pub(crate) enum Support {
-    Yes,
-    /// Only while nothing in the metadata enables the feature.
-    Inactive,
-    /// Only while the metadata lacks this sign.
-    Without(Sign),
-    No,
+    Full,
+    /// Read it always, and write it while nothing in the metadata enables the feature.
+    WhileInactive,
+    ReadOnly,
+    Nothing,
 }
 
 use Sign::*;
@@ -55,48 +57,52 @@ const fn writer(
     name: &'static str,
     writer: i32,
     enabled_by: &'static [Sign],
-    writes: Support,
+    support: Support,
 ) -> Feature {
-    Feature { name, reader: 1, writer, enabled_by, reads: Yes, writes }
+    Feature { name, reader: 1, writer, enabled_by, requires: &[], support }
 }
 
-const fn reader(
-    name: &'static str,
-    enabled_by: &'static [Sign],
-    reads: Support,
-    writes: Support,
-) -> Feature {
-    Feature { name, reader: LISTING_READER, writer: LISTING_WRITER, enabled_by, reads, writes }
+const fn reader(name: &'static str, enabled_by: &'static [Sign], support: Support) -> Feature {
+    Feature { reader: LISTING_READER, ..writer(name, LISTING_WRITER, enabled_by, support) }
 }
 
 #[rustfmt::skip]
 pub(crate) static FEATURES: &[Feature] = &[
-    writer("appendOnly", 2, &[Flag("delta.appendOnly")], Yes),
-    writer("invariants", 2, &[NotNull, FieldKey("delta.invariants")], Without(FieldKey("delta.invariants"))),
-    writer("checkConstraints", 3, &[Property("delta.constraints.")], Inactive),
-    writer("changeDataFeed", 4, &[Flag("delta.enableChangeDataFeed"), Flag("delta.enableChangeDataCapture")], Inactive),
-    writer("generatedColumns", 4, &[FieldKey("delta.generationExpression")], Inactive),
-    Feature { name: "columnMapping", reader: 2, writer: 5, enabled_by: &[NotDefault("delta.columnMapping.mode", "none")], reads: Inactive, writes: Inactive },
-    writer("identityColumns", 6, &[FieldKey("delta.identity.")], Inactive),
-    writer("allowColumnDefaults", 7, &[FieldKey("CURRENT_DEFAULT")], Inactive),
-    writer("checkpointProtection", 7, &[], No),
-    writer("clustering", 7, &[], No),
-    writer("domainMetadata", 7, &[], Yes),
-    writer("icebergCompatV1", 7, &[Flag("delta.enableIcebergCompatV1")], Inactive),
-    writer("icebergCompatV2", 7, &[Flag("delta.enableIcebergCompatV2")], Inactive),
-    writer("icebergCompatV3", 7, &[Flag("delta.enableIcebergCompatV3")], Inactive),
-    writer("inCommitTimestamp", 7, &[Flag("delta.enableInCommitTimestamps")], Inactive),
-    writer("materializePartitionColumns", 7, &[Flag("delta.enableMaterializePartitionColumnsFeature")], No),
-    writer("rowTracking", 7, &[Flag("delta.enableRowTracking")], No),
-    reader("catalogManaged", &[], No, No),
-    reader("deletionVectors", &[Flag("delta.enableDeletionVectors")], No, No),
-    reader("timestampNtz", &[Type(TIMESTAMP_NTZ)], Yes, Yes),
-    reader("typeWidening", &[Flag("delta.enableTypeWidening")], No, No),
-    reader("v2Checkpoint", &[NotDefault("delta.checkpointPolicy", "classic")], No, No),
-    reader("vacuumProtocolCheck", &[], Yes, Yes),
-    reader("variantShredding", &[Flag("delta.enableVariantShredding")], No, No),
-    reader("variantType", &[], No, No),
+    writer("appendOnly", 2, &[Flag("delta.appendOnly")], Full),
+    writer("invariants", 2, &[NotNull, FieldKey("delta.invariants")], Full),
+    writer("checkConstraints", 3, &[Property(properties::CONSTRAINT_PREFIX)], Full),
+    writer("changeDataFeed", 4, &[Flag("delta.enableChangeDataFeed"), Flag("delta.enableChangeDataCapture")], Full),
+    writer("generatedColumns", 4, &[FieldKey("delta.generationExpression")], Full),
+    Feature { reader: 2, ..writer("columnMapping", 5, &[NotDefault("delta.columnMapping.mode", "none")], Full) },
+    writer("identityColumns", 6, &[FieldKey("delta.identity.")], Full),
+    writer("allowColumnDefaults", 7, &[FieldKey("CURRENT_DEFAULT")], Full),
+    writer("checkpointProtection", 7, &[], Full),
+    Feature { requires: &["domainMetadata"], ..writer("clustering", 7, &[], Full) },
+    writer("collations", 7, &[FieldKey("__COLLATIONS")], ReadOnly),
+    writer("domainMetadata", 7, &[], Full),
+    Feature { requires: &["columnMapping"], ..writer("icebergCompatV1", 7, &[Flag("delta.enableIcebergCompatV1")], WhileInactive) },
+    Feature { requires: &["columnMapping"], ..writer("icebergCompatV2", 7, &[Flag("delta.enableIcebergCompatV2")], WhileInactive) },
+    Feature { requires: &["columnMapping", "rowTracking"], ..writer("icebergCompatV3", 7, &[Flag("delta.enableIcebergCompatV3")], WhileInactive) },
+    writer("inCommitTimestamp", 7, &[Flag("delta.enableInCommitTimestamps")], Full),
+    writer("materializePartitionColumns", 7, &[Flag("delta.enableMaterializePartitionColumnsFeature")], ReadOnly),
+    Feature { requires: &["domainMetadata"], ..writer("rowTracking", 7, &[Flag("delta.enableRowTracking")], Full) },
+    reader("catalogManaged", &[], Nothing),
+    reader("deletionVectors", &[Flag("delta.enableDeletionVectors")], Full),
+    reader("timestampNtz", &[Type(TIMESTAMP_NTZ)], Full),
+    reader("typeWidening", &[Flag("delta.enableTypeWidening")], Full),
+    reader("typeWidening-preview", &[], Full),
+    reader("v2Checkpoint", &[NotDefault("delta.checkpointPolicy", "classic")], Full),
+    reader("vacuumProtocolCheck", &[], Full),
+    reader("variantShredding", &[Flag("delta.enableVariantShredding")], Nothing),
+    reader("variantType", &[Variant], Full),
+    reader("variantType-preview", &[], Full),
 ];
+
+impl Feature {
+    pub fn is_readable(&self) -> bool {
+        !matches!(self.support, Nothing)
+    }
+}
 
 pub(crate) fn find(name: &str) -> Option<&'static Feature> {
     FEATURES.iter().find(|feature| feature.name.eq_ignore_ascii_case(name))
@@ -114,20 +120,11 @@ impl Usage<'_> {
         feature.enabled_by.iter().any(|sign| self.shows(sign))
     }
 
-    pub fn can_read(self, feature: &Feature) -> bool {
-        self.allows(feature, &feature.reads)
-    }
-
     pub fn can_write(self, feature: &Feature) -> bool {
-        self.allows(feature, &feature.writes)
-    }
-
-    fn allows(self, feature: &Feature, support: &Support) -> bool {
-        match support {
-            Yes => true,
-            Inactive => !self.enables(feature),
-            Without(sign) => !self.shows(sign),
-            No => false,
+        match feature.support {
+            Full => true,
+            WhileInactive => !self.enables(feature),
+            ReadOnly | Nothing => false,
         }
     }
 
@@ -145,6 +142,7 @@ impl Usage<'_> {
                 schema::field_metadata(field).keys().any(|key| key.starts_with(prefix))
             }),
             Type(wanted) => schema::any_field(schema.fields(), |field| field.data_type() == wanted),
+            Variant => schema::any_field(schema.fields(), |f| schema::is_variant(f.data_type())),
             NotNull => schema.fields().iter().any(|field| has_not_null(field)),
         }
     }
@@ -152,5 +150,5 @@ impl Usage<'_> {
 
 fn has_not_null(field: &Field) -> bool {
     !field.is_nullable()
-        || matches!(field.data_type(), DataType::Struct(fields) if fields.iter().any(|f| has_not_null(f)))
+        || schema::struct_fields(field.data_type()).into_iter().flatten().any(|f| has_not_null(f))
 }

@@ -3,11 +3,24 @@
 //! A version's time is that of its commit file. Once a table turns on in-commit timestamps, it is
 //! the one written inside the commit, which survives copying the table.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use chrono::DateTime;
 use futures::{StreamExt, TryStreamExt};
 
-use crate::commit::Commit;
-use crate::{CommitInfo, Error, Log, Result, Version};
+use crate::commit::CommitFile;
+use crate::{Action, CommitInfo, Error, Log, Result, Version, parallel};
+
+/// What one version changed.
+#[derive(Clone, Debug)]
+pub struct Commit {
+    pub version: Version,
+    /// The time that time travel goes by, in milliseconds since the epoch.
+    pub timestamp: i64,
+    pub operation: Option<String>,
+    pub actions: Vec<Action>,
+}
 
 impl Log {
     /// The commits that are still in the log, newest first.
@@ -21,7 +34,8 @@ impl Log {
 
         let versions: Vec<_> = times.iter().map(|(version, _)| *version).collect();
         let at_hand = |version| snapshot.segment().commit(version);
-        let mut commits = Commit::read_each(self.location(), versions.into_iter(), at_hand).fuse();
+        let mut commits =
+            CommitFile::read_each(self.location(), versions.into_iter(), at_hand).fuse();
         let mut history = Vec::new();
         for (version, file_time) in times {
             let Some(commit) = commits.try_next().await? else { break };
@@ -35,15 +49,53 @@ impl Log {
         Ok(history)
     }
 
-    /// The version that was the latest at `millis`. A time after the last commit is refused,
-    /// since its answer could still change.
-    pub async fn version_at(&self, millis: i64) -> Result<Version> {
+    /// The commits from `first` to `last`, both included, oldest first.
+    pub async fn changes(&self, first: Version, last: Version) -> Result<Vec<Commit>> {
+        let snapshot = self.snapshot().await?;
+        let since = snapshot.in_commit_timestamps_since();
+        let times = BTreeMap::from_iter(self.list().await?.commit_times());
+        if let Some(version) = first.through(last).find(|version| !times.contains_key(version)) {
+            let message = format!(
+                "The log of {} has no commit {version}. DESCRIBE HISTORY lists the ones it has.",
+                self.location()
+            );
+            return Err(Error::not_found("DELTA_VERSION_NOT_FOUND", message));
+        }
+        let at_hand = |version| snapshot.segment().commit(version);
+        let files = CommitFile::read_each(self.location(), first.through(last), at_hand);
+        let file_times = times.into_iter().skip_while(|(version, _)| *version < first);
+        let files = files.try_collect::<Vec<_>>().await?.into_iter().zip(file_times).collect();
+        let decode = move |(file, (version, file_time)): (Arc<CommitFile>, (Version, i64))| {
+            let is_inside = since.is_some_and(|since| version >= since);
+            Ok(Commit {
+                version,
+                timestamp: if is_inside { file.in_commit_timestamp()? } else { file_time },
+                operation: file.head.info.as_ref().and_then(|info| info.operation.clone()),
+                actions: file.actions()?,
+            })
+        };
+        parallel::map(files, decode).try_collect().await
+    }
+
+    /// The first version that was committed at `millis` or later.
+    pub async fn version_from(&self, millis: i64) -> Result<Option<Version>> {
+        let times = self.times().await?;
+        let earlier = times.count_until(millis.saturating_sub(1)).await?;
+        Ok(times.commits.get(earlier).map(|(version, _)| *version))
+    }
+
+    async fn times(&self) -> Result<Times<'_>> {
         let since = self.snapshot().await?.in_commit_timestamps_since();
         let listing = self.list().await?;
         let mut commits = listing.commit_times();
         commits.retain(|(version, _)| *version >= listing.earliest());
-        let times = Times { log: self, commits, since };
+        Ok(Times { log: self, commits, since })
+    }
 
+    /// The version that was the latest at `millis`. A time after the last commit is refused,
+    /// since its answer could still change.
+    pub async fn version_at(&self, millis: i64) -> Result<Version> {
+        let times = self.times().await?;
         let count = times.count_until(millis).await?;
         let (version, time) = times.get(count.saturating_sub(1)).await?;
         let (class, relation) = if time > millis {
@@ -83,7 +135,7 @@ impl Times<'_> {
         if self.since.is_none_or(|since| version < since) {
             return Ok((version, file_time));
         }
-        Ok((version, Commit::read(table, version).await?.in_commit_timestamp()?))
+        Ok((version, CommitFile::read(table, version).await?.in_commit_timestamp()?))
     }
 
     /// How many commits were made up to `millis`. Times rise before the switch to in-commit

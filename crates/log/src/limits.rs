@@ -38,3 +38,17 @@ pub const GATHERED_ROWS: usize = 8192;
 
 /// Characters of a string that statistics keep.
 pub const STRING_PREFIX: usize = 32;
+
+/// The size of one deletion vector, and of a file of them that we write. Half of this marks every
+/// other one of two billion rows.
+pub const DELETION_VECTOR_BYTES: usize = 512 << 20;
+
+/// The most columns that Delta clusters a table by.
+pub const CLUSTERING_COLUMNS: usize = 4;
+
+/// Checkpoints written before a reader feature is dropped, as in Delta.
+pub const BARRIER_CHECKPOINTS: usize = 3;
+
+/// A filtered read checks a table of up to this many files against its checksum. For a larger one
+/// that would undo the gain of never decoding the files that are skipped.
+pub const CHECKSUM_FILES: i64 = 20_000;

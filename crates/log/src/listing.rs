@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use futures::TryStreamExt;
 use object_store::ObjectMeta;
 use object_store::path::Path;
+use uuid::Uuid;
 
 use crate::{Location, Result, Version, is_staged_upload};
 
@@ -20,6 +21,19 @@ pub(crate) fn checkpoint_path(table: &Location, version: Version) -> Path {
     folder(table).join(format!("{:020}.checkpoint.parquet", version.0))
 }
 
+/// A new name for the manifest of a V2 checkpoint.
+pub(crate) fn manifest_path(table: &Location, version: Version) -> Path {
+    folder(table).join(format!("{:020}.checkpoint.{}.json", version.0, Uuid::new_v4()))
+}
+
+pub(crate) fn sidecar_folder(table: &Location) -> Location {
+    table.child("_delta_log/_sidecars")
+}
+
+pub(crate) fn checksum_path(table: &Location, version: Version) -> Path {
+    folder(table).join(format!("{:020}.crc", version.0))
+}
+
 pub(crate) fn hint_path(table: &Location) -> Path {
     folder(table).join("_last_checkpoint")
 }
@@ -28,7 +42,7 @@ pub(crate) fn hint_path(table: &Location) -> Path {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Layout {
     /// Named by a UUID, as only V2 checkpoints are.
-    Unique,
+    Unique(Uuid),
     Parts(usize),
     Single,
 }
@@ -45,8 +59,9 @@ enum Name {
     Commit,
     /// With the number of the part.
     Checkpoint(Layout, usize),
-    /// A checksum or a compaction. Both only repeat what the commits say, so we read neither.
-    Summary,
+    Checksum,
+    /// With the last version that it covers.
+    Compaction(Version),
 }
 
 fn parse_name(name: &str) -> Option<(Version, Name)> {
@@ -61,10 +76,11 @@ fn parse_name(name: &str) -> Option<(Version, Name)> {
             let (part, parts) = (part.parse().ok()?, parts.parse().ok()?);
             (1..=parts).contains(&part).then_some(Name::Checkpoint(Layout::Parts(parts), part))?
         }
-        ["checkpoint", id, "json" | "parquet"] if uuid::Uuid::try_parse(id).is_ok() => {
-            Name::Checkpoint(Layout::Unique, 1)
+        ["checkpoint", id, "json" | "parquet"] => {
+            Name::Checkpoint(Layout::Unique(Uuid::try_parse(id).ok()?), 1)
         }
-        ["crc"] | [_, "compacted", "json"] => Name::Summary,
+        ["crc"] => Name::Checksum,
+        [last, "compacted", "json"] => Name::Compaction(Version(last.parse().ok()?)),
         _ => return None,
     };
     Some((Version(version.parse().ok()?), name))
@@ -75,6 +91,9 @@ pub(crate) struct Listing {
     pub commits: BTreeMap<Version, ObjectMeta>,
     /// The complete ones, oldest first.
     pub checkpoints: Vec<CheckpointFiles>,
+    pub checksums: BTreeMap<Version, ObjectMeta>,
+    /// By the first and the last version that they cover.
+    pub compactions: BTreeMap<(Version, Version), ObjectMeta>,
     /// Every file that belongs to a version, oldest first.
     pub files: Vec<(Version, Path)>,
     pub staged_uploads: Vec<ObjectMeta>,
@@ -111,7 +130,8 @@ impl Listing {
                 Name::Checkpoint(layout, part) => {
                     checkpoints.entry((version, layout)).or_default().insert(part, file)
                 }
-                Name::Summary => None,
+                Name::Checksum => listing.checksums.insert(version, file),
+                Name::Compaction(last) => listing.compactions.insert((version, last), file),
             };
         }
         listing.files.sort_unstable();

@@ -99,6 +99,12 @@ impl Log {
         self.load(&listing, version).await
     }
 
+    /// A version that is likely to be the latest, which then takes no listing of the whole log.
+    pub(crate) async fn just_committed(&self, version: Version) -> Result<Arc<Snapshot>> {
+        let latest = self.snapshot().await?;
+        if latest.version() == version { Ok(latest) } else { self.snapshot_at(version).await }
+    }
+
     async fn load(&self, listing: &Listing, version: Version) -> Result<Arc<Snapshot>> {
         let (cached, nothing) = (self.cached(), Segment::default());
         let known = cached.as_ref().map_or(&nothing, |snapshot| snapshot.segment());

@@ -8,8 +8,8 @@ use itertools::Itertools;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::actions::{TextMap, null_as_default};
-use crate::properties::{self, Properties};
-use crate::{ColumnPath, Error, Result, schema};
+use crate::properties::{self, CONSTRAINT_PREFIX, Properties};
+use crate::{ColumnPath, Mapping, Result, row_tracking, schema};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -91,17 +91,49 @@ impl Metadata {
         self.partition_columns.iter().any(|column| column.eq_ignore_ascii_case(name))
     }
 
-    /// The leaves that get statistics: those that `delta.dataSkippingStatsColumns` names, or else
-    /// the first `delta.dataSkippingNumIndexedCols`.
+    pub fn mapping(&self) -> Mapping {
+        let mode = self.configuration.get("delta.columnMapping.mode");
+        let is_set =
+            |mapping: &Mapping| mode.is_some_and(|m| m.eq_ignore_ascii_case(mapping.name()));
+        [Mapping::Name, Mapping::Id].into_iter().find(is_set).unwrap_or_default()
+    }
+
+    /// The plain schema as data files have it, field for field. Mapped fields have their physical
+    /// names and their Parquet field ids.
+    pub fn physical_schema(&self) -> Result<SchemaRef> {
+        Ok(Arc::new(Schema::new(self.mapping().physical(self.schema()?.fields())?)))
+    }
+
+    /// What files call the column or struct field that users call `logical`.
+    pub fn physical_path(&self, logical: &[String]) -> Result<Option<ColumnPath>> {
+        Ok(self.mapping().physical_path(self.schema()?.fields(), logical))
+    }
+
+    pub fn logical_path(&self, physical: &[String]) -> Result<Option<ColumnPath>> {
+        Ok(self.mapping().logical_path(self.schema()?.fields(), physical))
+    }
+
+    /// The declared fields of `schema` under their physical names: those of the partition columns,
+    /// and the others.
+    pub(crate) fn physical_fields(&self, schema: &Schema) -> Result<(Fields, Fields)> {
+        let fields = schema.fields().iter().cloned();
+        let (partition, data): (Vec<_>, Vec<_>) =
+            fields.partition(|field| self.is_partition_column(field.name()));
+        Ok((self.mapping().renamed(&partition.into())?, self.mapping().renamed(&data.into())?))
+    }
+
+    /// The physical paths of the leaves that get statistics: those that
+    /// `delta.dataSkippingStatsColumns` names, or else the first `delta.dataSkippingNumIndexedCols`.
     pub fn indexed_columns(&self) -> Result<Vec<ColumnPath>> {
         let (schema, properties) = (self.schema()?, self.properties()?);
-        let is_data = |field: &&FieldRef| !self.is_partition_column(field.name());
-        let fields: Fields = schema.fields().iter().filter(is_data).cloned().collect();
+        let (_, fields) = self.physical_fields(&schema)?;
         let leaves =
             |(path, field): (ColumnPath, &FieldRef)| schema::leaves(path, field.data_type());
         Ok(match properties.stats_columns {
             Some(named) => {
-                let found = named.iter().filter_map(|path| schema::find(&fields, path));
+                let found = named.iter().filter_map(|path| {
+                    schema::find(&fields, &self.mapping().physical_path(schema.fields(), path)?)
+                });
                 found.flat_map(leaves).unique().collect()
             }
             None => {
@@ -111,42 +143,19 @@ impl Metadata {
         })
     }
 
-    /// Applies Delta's rules to whatever differs from `old`, and normalises names. What another
-    /// writer put there and we leave alone is not ours to refuse.
-    pub(crate) fn validated(mut self, old: Option<&Self>) -> Result<Self> {
-        let schema = self.schema()?;
-        let is_same_shape = old.is_some_and(|old| {
-            old.schema_string == self.schema_string
-                && old.partition_columns == self.partition_columns
-        });
-        if !is_same_shape {
-            self.partition_columns = schema::check_partitioning(&schema, &self.partition_columns)?;
-            schema::check_columns(&schema)?;
-        }
-        self.configuration =
-            properties::validated(self.configuration, old.map(|old| &old.configuration))?;
-        for path in self.properties()?.stats_columns.iter().flatten() {
-            self.check_stats_column(&schema, path)?;
-        }
-        Ok(self)
+    /// Each CHECK constraint's name and SQL.
+    pub fn constraints(&self) -> Vec<(String, String)> {
+        let constraint = |(key, sql): (&String, &String)| {
+            let (prefix, name) = key.split_at_checked(CONSTRAINT_PREFIX.len())?;
+            prefix.eq_ignore_ascii_case(CONSTRAINT_PREFIX).then(|| (name.to_owned(), sql.clone()))
+        };
+        self.configuration.iter().filter_map(constraint).collect()
     }
 
-    fn check_stats_column(&self, schema: &Schema, path: &ColumnPath) -> Result<()> {
-        use arrow::datatypes::DataType::{Binary, Boolean, List, Map, Null};
-        let (class, cause) = match schema::find(schema.fields(), path).map(|(_, f)| f.data_type()) {
-            None => ("DELTA_COLUMN_NOT_FOUND_IN_SCHEMA", "is not in the table"),
-            Some(_) if path.first().is_some_and(|name| self.is_partition_column(name)) => (
-                "DELTA_COLUMN_DATA_SKIPPING_NOT_SUPPORTED_PARTITIONED_COLUMN",
-                "is a partition column",
-            ),
-            Some(Binary | Boolean | List(_) | Map(..) | Null) => {
-                ("DELTA_COLUMN_DATA_SKIPPING_NOT_SUPPORTED_TYPE", "has a type without statistics")
-            }
-            Some(_) => return Ok(()),
-        };
-        let name = path.join(".");
-        let message =
-            format!("delta.dataSkippingStatsColumns names `{name}`, which {cause}. Leave it out.");
-        Err(Error::invalid(class, message))
+    /// The hidden columns for row ids and row commit versions, if row tracking is enabled.
+    pub fn row_id_columns(&self) -> Option<(String, String)> {
+        let name = |key| self.configuration.get(key).cloned();
+        let names = name(row_tracking::ID_COLUMN).zip(name(row_tracking::VERSION_COLUMN));
+        names.filter(|_| properties::is_on(&self.configuration, row_tracking::ENABLED))
     }
 }

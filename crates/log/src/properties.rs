@@ -6,11 +6,16 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use crate::literal::{self, Rounding};
-use crate::{ColumnPath, Error, Result, Version, limits};
+use crate::{ColumnPath, Error, Result, Version, limits, row_tracking};
 
 pub(crate) type Configuration = BTreeMap<String, String>;
 
 pub(crate) const FEATURE_PREFIX: &str = "delta.feature.";
+pub const CONSTRAINT_PREFIX: &str = "delta.constraints.";
+pub(crate) const PROTECTED_BEFORE: &str = "delta.requireCheckpointProtectionBeforeVersion";
+pub(crate) const SYMLINK_MANIFEST: &str = "delta.compatibility.symlinkFormatManifest.enabled";
+pub(crate) const TIMESTAMPS_SINCE_TIME: &str = "delta.inCommitTimestampEnablementTimestamp";
+pub(crate) const TIMESTAMPS_SINCE_VERSION: &str = "delta.inCommitTimestampEnablementVersion";
 const DAY: Duration = Duration::from_secs(86_400);
 
 /// What a property takes.
@@ -46,7 +51,7 @@ const KNOWN: &[(&str, Kind)] = &[
     ("delta.checkpointRetentionDuration", Interval),
     ("delta.columnMapping.maxColumnId", Internal),
     ("delta.columnMapping.mode", OneOf(&["none", "name", "id"])),
-    ("delta.compatibility.symlinkFormatManifest.enabled", Lacking(&["false"])),
+    (SYMLINK_MANIFEST, Flag),
     ("delta.coordinatedCommits.commitCoordinator-preview", Lacking(&[])),
     ("delta.coordinatedCommits.commitCoordinatorConf-preview", Lacking(&[])),
     ("delta.coordinatedCommits.tableConf-preview", Lacking(&[])),
@@ -70,19 +75,24 @@ const KNOWN: &[(&str, Kind)] = &[
     ("delta.enableVariantShredding", Flag),
     ("delta.ignoreIcebergBucketPartition", Flag),
     ("delta.ignoreProtocolDefaults", Flag),
-    ("delta.inCommitTimestampEnablementTimestamp", Integer(i64::MIN, i64::MAX)),
-    ("delta.inCommitTimestampEnablementVersion", Integer(i64::MIN, i64::MAX)),
+    (TIMESTAMPS_SINCE_TIME, Internal),
+    (TIMESTAMPS_SINCE_VERSION, Internal),
     ("delta.isolationLevel", OneOf(&["Serializable"])),
     ("delta.logRetentionDuration", Interval),
     ("delta.minReaderVersion", Integer(1, 3)),
     ("delta.minWriterVersion", Integer(1, 7)),
-    ("delta.parquet.compression.codec", Lacking(&["snappy"])),
+    (
+        "delta.parquet.compression.codec",
+        OneOf(&["uncompressed", "none", "snappy", "gzip", "lz4", "lz4_raw", "zstd"]),
+    ),
     ("delta.parquet.format.version", Lacking(&["1.0.0"])),
     ("delta.randomPrefixLength", Integer(1, INT)),
     ("delta.randomizeFilePrefixes", Flag),
     ("delta.redirectReaderWriter-preview", Lacking(&[])),
     ("delta.redirectWriterOnly-preview", Lacking(&[])),
-    ("delta.requireCheckpointProtectionBeforeVersion", Integer(0, i64::MAX)),
+    (PROTECTED_BEFORE, Internal),
+    (row_tracking::ID_COLUMN, Internal),
+    (row_tracking::VERSION_COLUMN, Internal),
     ("delta.rowTrackingSuspended", Flag),
     ("delta.sampleRetentionDuration", Interval),
     ("delta.setTransactionRetentionDuration", Interval),
@@ -102,7 +112,23 @@ pub struct Properties {
     pub app_version_retention: Option<Duration>,
     pub target_file_size: Option<u64>,
     pub indexed_columns: usize,
+    /// By the names that users see.
     pub stats_columns: Option<Vec<ColumnPath>>,
+    pub change_data_feed: bool,
+    /// Only the property: see [`crate::Transaction::writes_deletion_vectors`].
+    pub deletion_vectors: bool,
+    pub type_widening: bool,
+    pub row_tracking: bool,
+    /// `None` leaves it to the session, as does that of `auto_compact`.
+    pub optimize_write: Option<bool>,
+    pub auto_compact: Option<bool>,
+    pub symlink_manifest: bool,
+    /// In lower case.
+    pub codec: Option<String>,
+    pub v2_checkpoints: bool,
+    pub checkpoint_stats_as_json: bool,
+    pub checkpoint_stats_as_struct: bool,
+    pub truncated_history_retention: Duration,
 }
 
 impl Properties {
@@ -110,8 +136,12 @@ impl Properties {
         let positive = |text: &str| text.parse().ok().filter(|n| *n > 0);
         let count =
             |text: &str| text.parse::<i64>().ok().map(|n| n.try_into().unwrap_or(usize::MAX));
+        let on = |name| get(all, name, flag).map(|value| value.unwrap_or(false));
+        let lower = |name| all.get(name).map(|value| value.to_lowercase());
+        let as_json = get(all, "delta.checkpoint.writeStatsAsJson", flag)?.unwrap_or(true);
+        let auto_optimize = get(all, "delta.autoOptimize", flag)?;
         Ok(Self {
-            append_only: get(all, "delta.appendOnly", flag)?.unwrap_or(false),
+            append_only: on("delta.appendOnly")?,
             checkpoint_interval: get(all, "delta.checkpointInterval", positive)?.unwrap_or(10),
             deleted_file_retention: get(all, "delta.deletedFileRetentionDuration", interval)?
                 .unwrap_or(7 * DAY),
@@ -121,6 +151,28 @@ impl Properties {
             target_file_size: get(all, "delta.targetFileSize", size)?,
             indexed_columns: get(all, "delta.dataSkippingNumIndexedCols", count)?.unwrap_or(32),
             stats_columns: get(all, "delta.dataSkippingStatsColumns", columns)?,
+            change_data_feed: get(all, "delta.enableChangeDataFeed", flag)?
+                .unwrap_or(on("delta.enableChangeDataCapture")?),
+            deletion_vectors: on("delta.enableDeletionVectors")?,
+            type_widening: on("delta.enableTypeWidening")?,
+            row_tracking: on(row_tracking::ENABLED)?,
+            optimize_write: get(all, "delta.autoOptimize.optimizeWrite", flag)?.or(auto_optimize),
+            // Databricks also has 'auto' and 'legacy', which are ways of being on.
+            auto_compact: lower("delta.autoOptimize.autoCompact")
+                .map(|v| v != "false")
+                .or(auto_optimize),
+            symlink_manifest: on(SYMLINK_MANIFEST)?,
+            codec: lower("delta.parquet.compression.codec"),
+            v2_checkpoints: lower("delta.checkpointPolicy").is_some_and(|policy| policy == "v2"),
+            checkpoint_stats_as_json: as_json,
+            checkpoint_stats_as_struct: get(all, "delta.checkpoint.writeStatsAsStruct", flag)?
+                .unwrap_or(!as_json),
+            truncated_history_retention: get(
+                all,
+                "delta.dropFeatureTruncateHistory.retentionDuration",
+                interval,
+            )?
+            .unwrap_or(DAY),
         })
     }
 }
@@ -145,7 +197,7 @@ pub(crate) fn string_prefix(all: &Configuration) -> usize {
 
 /// The first version whose time is in its commit, and not the time of its file.
 pub(crate) fn in_commit_timestamps_since(all: &Configuration) -> Option<Version> {
-    let since = all.get("delta.inCommitTimestampEnablementVersion").and_then(|n| n.parse().ok());
+    let since = all.get(TIMESTAMPS_SINCE_VERSION).and_then(|n| n.parse().ok());
     is_on(all, "delta.enableInCommitTimestamps").then_some(Version(since.unwrap_or(0)))
 }
 
@@ -156,6 +208,11 @@ pub(crate) fn cutoff(now: i64, retention: Duration) -> i64 {
 
 fn known(name: &str) -> Option<(&'static str, Kind)> {
     KNOWN.iter().copied().find(|(known, _)| known.eq_ignore_ascii_case(name))
+}
+
+/// Whether Delta keeps this property itself, so that a copy of a table's definition leaves it out.
+pub fn is_internal(name: &str) -> bool {
+    matches!(known(name), Some((_, Internal)))
 }
 
 /// The name under which a property is stored. Delta's own ignore case; others do not.
@@ -193,7 +250,29 @@ pub(crate) fn validated(new: Configuration, old: Option<&Configuration>) -> Resu
             ),
         ));
     }
-    Ok(all)
+    check_exclusive(&all).map(|()| all)
+}
+
+fn check_exclusive(all: &Configuration) -> Result<()> {
+    let pairs = [
+        (
+            row_tracking::ENABLED,
+            row_tracking::SUSPENDED,
+            "DELTA_ROW_TRACKING_ILLEGAL_PROPERTY_COMBINATION",
+        ),
+        (
+            "delta.enableDeletionVectors",
+            SYMLINK_MANIFEST,
+            "DELTA_VIOLATE_TABLE_PROPERTY_VALIDATION_FAILED.PERSISTENT_DELETION_VECTORS_WITH_INCREMENTAL_MANIFEST_GENERATION",
+        ),
+    ];
+    match pairs.into_iter().find(|(one, other, _)| is_on(all, one) && is_on(all, other)) {
+        Some((one, other, class)) => Err(Error::invalid(
+            class,
+            format!("{one} and {other} cannot both be true. Turn one off."),
+        )),
+        None => Ok(()),
+    }
 }
 
 fn check(name: &str, value: &str) -> Result<()> {
@@ -213,7 +292,7 @@ fn check(name: &str, value: &str) -> Result<()> {
 
 fn check_unknown(name: &str) -> Result<()> {
     let lower = name.to_lowercase();
-    let families = [FEATURE_PREFIX, "delta.constraints.", "delta.universalformat.config."];
+    let families = [FEATURE_PREFIX, CONSTRAINT_PREFIX, "delta.universalformat.config."];
     if !lower.starts_with("delta.") || families.iter().any(|prefix| lower.starts_with(prefix)) {
         return Ok(());
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use arrow::datatypes::Schema;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +24,8 @@ pub struct Protocol {
 }
 
 impl Protocol {
-    fn legacy(reader: i32, writer: i32) -> Self {
+    /// A protocol of version numbers alone.
+    pub fn legacy(reader: i32, writer: i32) -> Self {
         Self {
             min_reader_version: reader,
             min_writer_version: writer,
@@ -46,14 +48,17 @@ impl Protocol {
             .collect()
     }
 
-    pub(crate) fn check_readable(&self, usage: Usage<'_>, table: &Location) -> Result<()> {
+    /// Whether the table has a feature, under its final name or that of its preview.
+    pub fn supports(&self, feature: &str) -> bool {
+        has(&self.features(), feature)
+    }
+
+    pub(crate) fn check_readable(&self, table: &Location) -> Result<()> {
         if self.min_reader_version > LISTING_READER {
             return Err(self.too_new(table));
         }
         let listed = self.reader_features.iter().flatten().map(String::as_str);
-        // Mapped columns would read as NULL, so go by the metadata even if the protocol is silent.
-        let implied = FEATURES.iter().filter(|f| f.reader < LISTING_READER).map(|f| f.name);
-        match lacking(listed.chain(implied), |feature| usage.can_read(feature)) {
+        match lacking(listed, Feature::is_readable) {
             None => Ok(()),
             Some(names) => Err(unreadable(table, &names)),
         }
@@ -86,21 +91,21 @@ impl Protocol {
         )
     }
 
-    /// The protocol that `metadata` needs, never less than `current`. The properties that ask for
+    /// The protocol that `metadata` needs, never less than this one. The properties that ask for
     /// versions and features become the protocol, and leave the metadata.
-    pub(crate) fn for_metadata(current: Option<&Self>, metadata: &mut Metadata) -> Result<Self> {
-        let versions = take_versions(&mut metadata.configuration, current);
+    pub(crate) fn for_metadata(&self, metadata: &mut Metadata, is_new: bool) -> Result<Self> {
+        let versions = take_versions(&mut metadata.configuration, (!is_new).then_some(self));
         let requested = take_features(&mut metadata.configuration)?;
+        if requested.contains("clustering") && !self.supports("clustering") {
+            return Err(clustering_by_property(is_new));
+        }
+        let asked = self.with_features(versions.features().into_iter().chain(requested));
         let schema = metadata.schema()?;
         let usage = Usage { configuration: &metadata.configuration, schema: &schema };
-        let enabled = || FEATURES.iter().filter(|feature| usage.enables(feature));
-
-        let before = current.map(Self::features).unwrap_or_default();
-        let asked: Names =
-            [&before, &versions.features(), &requested].into_iter().flatten().copied().collect();
-        let names: Names = asked.iter().copied().chain(enabled().map(|f| f.name)).collect();
-        let is_handled = |feature: &Feature| usage.can_read(feature) && usage.can_write(feature);
-        if let Some(names) = lacking(names.iter().copied(), is_handled) {
+        let present = asked.features();
+        let missing = FEATURES.iter().filter(|f| usage.enables(f) && !has(&present, f.name));
+        let missing: Names = missing.map(|feature| feature.name).collect();
+        if let Some(names) = lacking(&present | &missing, |feature| usage.can_write(feature)) {
             return Err(Error::unsupported(
                 "DELTA_UNSUPPORTED_FEATURES_FOR_WRITE",
                 format!(
@@ -109,29 +114,40 @@ impl Protocol {
                 ),
             ));
         }
-        let Some(current) = current else { return Ok(Self::least(&names, &Self::legacy(1, 1))) };
-        // A column's type alone must not lock the table's present readers out.
-        if let Some(feature) =
-            enabled().find(|f| f.reader == LISTING_READER && !asked.contains(f.name))
-        {
-            return Err(Error::invalid(
-                "DELTA_FEATURES_REQUIRE_MANUAL_ENABLEMENT",
-                format!(
-                    "The new schema needs the table feature {0}, which older readers lack. Turn \
-                     it on first: ALTER TABLE ... SET TBLPROPERTIES ('{FEATURE_PREFIX}{0}' = \
-                     'supported').",
-                    feature.name
-                ),
-            ));
+        check_automatic(&missing, is_new)?;
+        Ok(asked.with_features(missing))
+    }
+
+    /// The least protocol that covers both.
+    pub(crate) fn merged(&self, other: &Self, table: &Location) -> Result<Self> {
+        other.check_readable(table)?;
+        let usage = Usage { configuration: &Configuration::new(), schema: &Schema::empty() };
+        other.check_writable(usage, table)?;
+        Ok(self.with_features(other.features()))
+    }
+
+    /// This protocol with more features, and with those that they require.
+    pub(crate) fn with_features<'a>(&'a self, more: impl IntoIterator<Item = &'a str>) -> Self {
+        let (mut names, mut pending) = (self.features(), Vec::from_iter(more));
+        while let Some(name) = pending.pop() {
+            if names.insert(name) {
+                pending.extend(features::find(name).into_iter().flat_map(|f| f.requires));
+            }
         }
-        Ok(if names == before { current.clone() } else { Self::least(&names, current) })
+        if names == self.features() { self.clone() } else { Self::least(&names) }
+    }
+
+    pub(crate) fn without_feature(&self, name: &str) -> Self {
+        let mut names = self.features();
+        names.remove(name);
+        Self::least(&names)
     }
 
     /// Plain version numbers if some imply exactly these features, and otherwise lists.
-    fn least(names: &Names<'_>, floor: &Self) -> Self {
+    fn least(names: &Names<'_>) -> Self {
         let features = || names.iter().filter_map(|name| features::find(name));
-        let reader = features().map(|f| f.reader).fold(floor.min_reader_version, i32::max);
-        let writer = features().map(|f| f.writer).fold(floor.min_writer_version, i32::max);
+        let reader = features().map(|f| f.reader).fold(1, i32::max);
+        let writer = features().map(|f| f.writer).fold(1, i32::max);
         let legacy = Self::legacy(reader, writer);
         if writer < LISTING_WRITER && legacy.features() == *names {
             return legacy;
@@ -144,6 +160,34 @@ impl Protocol {
             writer_features: Some(features().map(|f| f.name.to_owned()).collect()),
         }
     }
+}
+
+fn has(names: &Names<'_>, feature: &str) -> bool {
+    names.iter().any(|name| *name == feature || name.strip_suffix("-preview") == Some(feature))
+}
+
+/// Most features come with the first metadata that uses them. Delta wants two to be asked for.
+fn check_automatic(missing: &Names<'_>, is_new: bool) -> Result<()> {
+    let (class, name) = if missing.contains("allowColumnDefaults") {
+        ("WRONG_COLUMN_DEFAULTS_FOR_DELTA_FEATURE_NOT_ENABLED", "allowColumnDefaults")
+    } else if missing.contains("timestampNtz") && !is_new {
+        ("DELTA_FEATURES_REQUIRE_MANUAL_ENABLEMENT", "timestampNtz")
+    } else {
+        return Ok(());
+    };
+    let message = format!(
+        "The new schema needs the table feature {name}, which older engines lack. Ask for it with \
+         TBLPROPERTIES ('{FEATURE_PREFIX}{name}' = 'supported')."
+    );
+    Err(Error::invalid(class, message))
+}
+
+fn clustering_by_property(is_new: bool) -> Error {
+    let verb = if is_new { "CREATE" } else { "ALTER" };
+    Error::invalid(
+        format!("DELTA_{verb}_TABLE_SET_CLUSTERING_TABLE_FEATURE_NOT_ALLOWED"),
+        format!("A property cannot turn clustering on. Use {verb} TABLE ... CLUSTER BY."),
+    )
 }
 
 /// The names that are unknown or fail `is_handled`, as a list for a message.

@@ -1,23 +1,26 @@
 //! Chooses the log files that make up a version: the newest usable checkpoint, and each commit
-//! after it.
+//! after it. A compaction file stands in for the run of commits that it covers.
 //!
 //! A listing only proposes checkpoints and says which version is the latest. Commits are then
 //! fetched by name, because a listing that races with writers can skip one. So a commit is missing
 //! only if the store says so, and any other failure is reported as what it is.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use futures::TryStreamExt;
+use itertools::Itertools;
+use object_store::ObjectMeta;
 
 use crate::checkpoint::{Checkpoint, INCOMPLETE};
-use crate::commit::{Commit, Head};
+use crate::commit::{CommitFile, Head};
 use crate::listing::{CheckpointFiles, Listing};
-use crate::{Error, ErrorKind, Location, Result, Version};
+use crate::{Error, ErrorKind, Location, Result, Version, files};
 
 #[derive(Clone, Default)]
 pub(crate) struct Segment {
     pub checkpoint: Option<Arc<Checkpoint>>,
-    pub commits: Vec<Arc<Commit>>,
+    pub commits: Vec<Arc<CommitFile>>,
 }
 
 impl Segment {
@@ -62,17 +65,56 @@ impl Segment {
         checkpoint: Option<Arc<Checkpoint>>,
         version: Version,
     ) -> Result<Self> {
-        let first = checkpoint.as_ref().map_or(Version(0), |c| c.files.version.next());
+        let mut next = checkpoint.as_ref().map_or(Version(0), |c| c.files.version.next());
         let unchanged = |version| {
             self.commit(version)
                 .filter(|commit| listing.commits.get(&version) == Some(&commit.file))
         };
-        let commits =
-            Commit::read_each(table, first.through(version), unchanged).try_collect().await?;
+        let mut commits = Vec::new();
+        for (&(start, end), file) in
+            listing.compactions.iter().sorted_by_key(|((s, e), _)| (s, Reverse(e)))
+        {
+            // One helps only in place of commits that would have to be fetched.
+            if start < next || end <= start || end > version || unchanged(start).is_some() {
+                continue;
+            }
+            let Some(compaction) = self.compaction(table, file, end).await else { continue };
+            let before = (next.0..start.0).map(Version);
+            commits.extend(
+                CommitFile::read_each(table, before, unchanged).try_collect::<Vec<_>>().await?,
+            );
+            commits.push(compaction);
+            next = end.next();
+        }
+        let rest = CommitFile::read_each(table, next.through(version), unchanged);
+        commits.extend(rest.try_collect::<Vec<_>>().await?);
         Ok(Self { checkpoint, commits })
     }
 
-    pub fn commit(&self, version: Version) -> Option<Arc<Commit>> {
+    /// A compaction only repeats its commits, so one that cannot be read is passed over. So is one
+    /// with two actions on one thing: some writers just string commits together, newest first.
+    async fn compaction(
+        &self,
+        table: &Location,
+        file: &ObjectMeta,
+        end: Version,
+    ) -> Option<Arc<CommitFile>> {
+        if let Some(known) = self.ending_at(end).filter(|known| known.file == *file) {
+            return Some(known);
+        }
+        let compaction = CommitFile::read_at(table, &file.location, end).await.ok()?;
+        let batches = compaction.file_actions().await.ok()?;
+        let is_reconciled =
+            compaction.head.is_reconciled() && files::are_distinct(&batches, table).ok()?;
+        is_reconciled.then(|| Arc::new(compaction))
+    }
+
+    /// The commit of exactly this version, if the segment has it.
+    pub fn commit(&self, version: Version) -> Option<Arc<CommitFile>> {
+        self.ending_at(version).filter(|commit| !commit.is_compaction())
+    }
+
+    fn ending_at(&self, version: Version) -> Option<Arc<CommitFile>> {
         let index = self.commits.binary_search_by_key(&version, |commit| commit.version).ok()?;
         self.commits.get(index).cloned()
     }

@@ -4,17 +4,19 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::SchemaRef;
 use tokio::sync::OnceCell;
 
-use crate::commit::Commit;
+use crate::checksum::{self, Checksum, Totals};
+use crate::commit::CommitFile;
 use crate::features::Usage;
 use crate::files::{FileSet, Pruner};
 use crate::listing::Listing;
 use crate::replay::Segment;
+use crate::schema::widening;
 use crate::{
-    Add, AppVersion, DomainMetadata, Error, FileFilter, Location, Metadata, Protocol, Remove,
-    Result, Version, checkpoint, properties, protocol,
+    Add, AppVersion, ColumnPath, DomainMetadata, Error, FileFilter, Location, Metadata, Protocol,
+    Remove, Result, Version, checkpoint, clustering, limits, properties, protocol,
 };
 
 pub struct Snapshot {
@@ -25,7 +27,9 @@ pub struct Snapshot {
     metadata: Arc<Metadata>,
     schema: SchemaRef,
     segment: Segment,
+    checksum: Option<Checksum>,
     files: OnceCell<Arc<FileSet>>,
+    totals: OnceCell<Totals>,
 }
 
 impl fmt::Debug for Snapshot {
@@ -55,8 +59,7 @@ impl Snapshot {
         let metadata = segment.heads().rev().find_map(|head| head.metadata.clone());
         let metadata = metadata.ok_or_else(|| lacks("metadata"))?;
         // The protocol goes first: a type that we lack is better refused by its feature's name.
-        let usage = Usage { configuration: &metadata.configuration, schema: &Schema::empty() };
-        protocol.check_readable(usage, table)?;
+        protocol.check_readable(table)?;
         if !metadata.format.provider.eq_ignore_ascii_case("parquet") {
             return Err(protocol::unreadable(
                 table,
@@ -71,9 +74,15 @@ impl Snapshot {
             schema: metadata.schema()?,
             metadata,
             segment,
+            checksum: None,
             files: OnceCell::new(),
+            totals: OnceCell::new(),
         };
+        if snapshot.metadata.schema_string.contains(widening::TYPE_CHANGES) {
+            widening::check_type_changes(snapshot.schema.fields())?;
+        }
         snapshot.timestamp = snapshot.read_timestamp(listing).await?;
+        snapshot.checksum = snapshot.read_checksum(listing).await?;
         Ok(snapshot)
     }
 
@@ -83,12 +92,30 @@ impl Snapshot {
                 self.segment.checkpoint.iter().flat_map(|checkpoint| &checkpoint.files.parts);
             return Ok(parts.map(|part| part.last_modified.timestamp_millis()).max().unwrap_or(0));
         };
-        match (self.in_commit_timestamps_since(), self.segment.commits.last()) {
-            (None, _) => Ok(file.last_modified.timestamp_millis()),
-            (Some(_), Some(commit)) => commit.in_commit_timestamp(),
-            (Some(_), None) => {
-                Commit::read(&self.location, self.version).await?.in_commit_timestamp()
+        match self.in_commit_timestamps_since() {
+            None => Ok(file.last_modified.timestamp_millis()),
+            Some(_) => self.commit(self.version).await?.in_commit_timestamp(),
+        }
+    }
+
+    async fn read_checksum(&self, listing: &Listing) -> Result<Option<Checksum>> {
+        if !listing.checksums.contains_key(&self.version) {
+            return Ok(None);
+        }
+        // A checkpoint of this very version makes its commit dispensable.
+        let Ok(commit) = self.commit(self.version).await else { return Ok(None) };
+        match Checksum::read(&self.location, &commit).await {
+            Some(found) if found.shows_lost_head(&commit, &self.protocol, &self.metadata) => {
+                Err(checksum::mismatch(&self.location, self.version))
             }
+            found => Ok(found),
+        }
+    }
+
+    pub(crate) async fn commit(&self, version: Version) -> Result<Arc<CommitFile>> {
+        match self.segment.commit(version) {
+            Some(commit) => Ok(commit),
+            None => CommitFile::read(&self.location, version).await.map(Arc::new),
         }
     }
 
@@ -123,6 +150,25 @@ impl Snapshot {
         self.protocol.features().into_iter().map(str::to_owned).collect()
     }
 
+    /// Whether the protocol has a feature, under its final name or that of its preview.
+    pub fn supports(&self, feature: &str) -> bool {
+        self.protocol.supports(feature)
+    }
+
+    /// The configuration of a domain.
+    pub fn domain(&self, name: &str) -> Option<&str> {
+        let mut logged = self.segment.heads().flat_map(|head| &head.domains);
+        let latest = logged.rfind(|domain| domain.domain == name)?;
+        (!latest.removed).then_some(&latest.configuration)
+    }
+
+    /// The clustering columns as users name them: none after `CLUSTER BY NONE`, and `None` if the
+    /// table was never clustered.
+    pub fn clustering_columns(&self) -> Result<Option<Vec<ColumnPath>>> {
+        let domain = self.domain(clustering::DOMAIN).filter(|_| self.supports("clustering"));
+        domain.map(|domain| clustering::columns(domain, &self.metadata)).transpose()
+    }
+
     /// The last version that an application recorded here.
     pub fn app_version(&self, app_id: &str) -> Option<i64> {
         self.app_versions().get(app_id).map(|app| app.version)
@@ -150,17 +196,42 @@ impl Snapshot {
 
     /// The live files that `filter` does not rule out, oldest first.
     pub async fn files(&self, filter: Option<&dyn FileFilter>) -> Result<Vec<Add>> {
-        let pruner = filter.map(|filter| Pruner::new(filter, self));
-        let pruner = pruner.as_ref();
-        let files = self.with_files(|files| async move { files.adds(pruner).await }).await?;
-        if files.iter().any(|file| file.deletion_vector.is_some()) {
-            return Err(protocol::unreadable(&self.location, "deletionVectors"));
+        if self
+            .checksum()
+            .is_some_and(|c| filter.is_none() || c.num_files <= limits::CHECKSUM_FILES)
+        {
+            self.totals().await?;
         }
-        Ok(files)
+        let pruner = filter.map(|filter| Pruner::new(filter, self)).transpose()?;
+        let pruner = pruner.as_ref();
+        self.with_files(|files| async move { files.adds(pruner).await }).await
     }
 
     pub async fn num_files(&self) -> Result<usize> {
-        self.with_files(|files| async move { files.count().await }).await
+        Ok(self.totals().await?.files.try_into().unwrap_or(0))
+    }
+
+    /// Counts the live files, and checks them against the version's checksum.
+    pub(crate) async fn totals(&self) -> Result<Totals> {
+        let count = || self.with_files(|files| async move { files.totals().await });
+        let totals = *self.totals.get_or_try_init(count).await?;
+        match self.checksum() {
+            Some(found) if found.totals() != totals => {
+                Err(checksum::mismatch(&self.location, self.version))
+            }
+            _ => Ok(totals),
+        }
+    }
+
+    pub(crate) fn checksum(&self) -> Option<&Checksum> {
+        self.checksum.as_ref()
+    }
+
+    /// The version before which log files may only be deleted all at once.
+    pub(crate) fn protected_before(&self) -> Version {
+        let version = self.metadata.configuration.get(properties::PROTECTED_BEFORE);
+        let version = version.filter(|_| self.supports("checkpointProtection"));
+        Version(version.map_or(0, |version| version.parse().unwrap_or(i64::MAX)))
     }
 
     /// The removed files that the log still remembers, expired or not.
@@ -198,7 +269,7 @@ impl Snapshot {
 
     pub(crate) fn in_commit_timestamps_since(&self) -> Option<Version> {
         let since = properties::in_commit_timestamps_since(&self.metadata.configuration);
-        since.filter(|_| self.protocol.features().contains("inCommitTimestamp"))
+        since.filter(|_| self.supports("inCommitTimestamp"))
     }
 
     pub(crate) fn app_versions(&self) -> BTreeMap<&str, &AppVersion> {
@@ -208,7 +279,8 @@ impl Snapshot {
         latest
     }
 
-    pub(crate) fn domains(&self) -> impl Iterator<Item = &DomainMetadata> {
+    /// The live domains, sorted by name.
+    pub fn domains(&self) -> impl Iterator<Item = &DomainMetadata> {
         let mut latest = BTreeMap::new();
         let logged = self.segment.heads().flat_map(|head| &head.domains);
         latest.extend(logged.map(|domain| (&domain.domain, domain)));

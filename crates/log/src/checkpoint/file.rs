@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Fields, Schema, TimeUnit};
 use bytes::{Buf, Bytes};
 use object_store::path::Path;
-use object_store::{GetResultPayload, ObjectMeta, ObjectStoreExt};
+use object_store::{GetResultPayload, ObjectStoreExt};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
@@ -28,8 +28,8 @@ pub(super) struct ParquetFile {
 
 impl ParquetFile {
     /// Either way the content outlives the file's name, so log clean-up cannot break a snapshot.
-    pub async fn open(table: &Location, file: &ObjectMeta) -> Result<Arc<Self>> {
-        let reply = table.store().get(&file.location).await?;
+    pub async fn open(table: &Location, path: Path) -> Result<Arc<Self>> {
+        let reply = table.store().get(&path).await?;
         let length = reply.meta.size;
         let content = match reply.payload {
             GetResultPayload::File(file, _) if length > limits::CHECKPOINT_IN_MEMORY_BYTES => {
@@ -37,7 +37,6 @@ impl ParquetFile {
             }
             _ => Content::Whole(reply.bytes().await?),
         };
-        let path = file.location.clone();
         let footer =
             read_footer(&content).map_err(|cause| super::damaged(&format!("/{path}"), cause))?;
         Ok(Arc::new(Self { path, content, footer }))

@@ -2,8 +2,12 @@
 //!
 //! Opening one finds its few table-wide rows and decodes only those. The rest is cut into
 //! slices, whose columns are decoded when first needed, each slice on its own core.
+//!
+//! A V2 checkpoint may be JSON, and may keep its file actions in Parquet sidecars that it names.
+//! Those are sliced like the parts of any other.
 
 mod file;
+mod rows;
 mod slice;
 mod write;
 
@@ -15,15 +19,16 @@ use arrow::error::ArrowError;
 use arrow::json::LineDelimitedWriter;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::ObjectStoreExt;
+use object_store::path::Path;
 use parquet::arrow::arrow_reader::{ArrowPredicateFn, RowFilter};
 use serde::{Deserialize, Serialize};
 
 use self::file::ParquetFile;
 pub(crate) use self::slice::{Part, Slice};
 pub(crate) use self::write::write;
-use crate::commit::Head;
-use crate::listing::{self, CheckpointFiles, Layout};
-use crate::{Error, Location, Result, Version, limits, parallel, protocol};
+use crate::commit::{CommitFile, Head, Piece};
+use crate::listing::{self, CheckpointFiles};
+use crate::{Error, ErrorKind, Location, Result, Version, limits, parallel};
 
 /// The class of the errors after which older log files may still serve, and of those after which
 /// they may not.
@@ -31,7 +36,8 @@ pub(crate) const DAMAGED: &str = "DELTA_CHECKPOINT_DAMAGED";
 pub(crate) const INCOMPLETE: &str = "DELTA_STATE_RECOVER_ERROR";
 
 /// Each table-wide action, with a field that it always has.
-const MARKERS: [[&str; 2]; 4] = [
+const MARKERS: [[&str; 2]; 5] = [
+    ["sidecar", "path"],
     ["protocol", "minReaderVersion"],
     ["metaData", "id"],
     ["txn", "version"],
@@ -42,30 +48,80 @@ pub(crate) struct Checkpoint {
     pub files: CheckpointFiles,
     pub head: Head,
     pub slices: Vec<Arc<Slice>>,
+    /// The file actions of a JSON manifest.
+    pub pieces: Vec<Arc<Piece>>,
 }
 
 impl Checkpoint {
     pub async fn open(table: &Location, files: &CheckpointFiles) -> Result<Self> {
-        if files.layout == Layout::Unique {
-            return Err(protocol::unreadable(table, "v2Checkpoint"));
+        let mut checkpoint = Self::without_sidecars(table, files).await?;
+        let sidecars = open_all(table, checkpoint.sidecars(table)?).await;
+        let sidecars = sidecars.map_err(|error| as_damage(&checkpoint.name(table), error))?;
+        checkpoint.slices.extend(sidecars.iter().flat_map(Slice::cut));
+        Ok(checkpoint)
+    }
+
+    pub async fn without_sidecars(table: &Location, files: &CheckpointFiles) -> Result<Self> {
+        let mut checkpoint = Self {
+            files: files.clone(),
+            head: Head::default(),
+            slices: Vec::new(),
+            pieces: Vec::new(),
+        };
+        let name = checkpoint.name(table);
+        let read = match files.parts.as_slice() {
+            [file] if file.location.extension() == Some("json") => {
+                checkpoint.read_json(table, &file.location).await
+            }
+            _ => checkpoint.read_parquet(table).await,
+        };
+        read.map_err(|error| as_damage(&name, error))?;
+        check_head(&checkpoint.head, &name).map(|()| checkpoint)
+    }
+
+    async fn read_json(&mut self, table: &Location, path: &Path) -> Result<()> {
+        let manifest = CommitFile::read_at(table, path, self.files.version).await?;
+        if manifest.head.sidecars.is_empty() {
+            // Damage must show now, while older files can still stand in.
+            manifest.file_actions().await?;
+            self.pieces = manifest.pieces;
         }
-        let opening: Vec<_> =
-            files.parts.iter().map(|part| ParquetFile::open(table, part)).collect();
-        let parts: Vec<_> =
-            stream::iter(opening).buffered(limits::CONCURRENT_REQUESTS).try_collect().await?;
-        // Such a checkpoint keeps its files elsewhere, even if the feature was dropped since.
-        if parts.iter().any(|part| !part.groups_with(&["sidecar", "path"]).is_empty()) {
-            return Err(protocol::unreadable(table, "v2Checkpoint"));
-        }
-        let slices = parts.iter().flat_map(Slice::cut).collect();
+        self.head = manifest.head;
+        Ok(())
+    }
+
+    async fn read_parquet(&mut self, table: &Location) -> Result<()> {
+        let paths = self.files.parts.iter().map(|part| part.location.clone());
+        let parts = open_all(table, paths.collect()).await?;
+        self.slices = parts.iter().flat_map(Slice::cut).collect();
         let read = |part: Arc<ParquetFile>| head_json(&part).map_err(|e| part.damaged(e));
         let json: Vec<u8> = parallel::map(parts, read).try_concat().await?;
+        Ok(self.head.absorb(&String::from_utf8_lossy(&json))?)
+    }
 
-        let name = format!("of {table} at version {}", files.version);
-        let mut head = Head::default();
-        head.absorb(&String::from_utf8_lossy(&json)).map_err(|cause| damaged(&name, cause))?;
-        check_head(&head, &name)?;
-        Ok(Self { files: files.clone(), head, slices })
+    /// Sidecars are always in the table's own folder for them, wherever it was when they were named.
+    pub fn sidecars(&self, table: &Location) -> Result<Vec<Path>> {
+        let folder = listing::sidecar_folder(table);
+        let resolve = |path: &String| folder.resolve(path.rsplit('/').next().unwrap_or(path));
+        self.head.sidecars.iter().map(resolve).collect()
+    }
+
+    fn name(&self, table: &Location) -> String {
+        format!("of {table} at version {}", self.files.version)
+    }
+}
+
+async fn open_all(table: &Location, paths: Vec<Path>) -> Result<Vec<Arc<ParquetFile>>> {
+    let opening: Vec<_> = paths.into_iter().map(|path| ParquetFile::open(table, path)).collect();
+    stream::iter(opening).buffered(limits::CONCURRENT_REQUESTS).try_collect().await
+}
+
+/// Only a failure of storage may pass with another try.
+fn as_damage(name: &str, error: Error) -> Error {
+    if error.kind == ErrorKind::Storage || error.class == DAMAGED {
+        error
+    } else {
+        damaged(name, error.message)
     }
 }
 

@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, StructArray, UInt64Array};
+use arrow::array::{Array, AsArray, Int64Array, StructArray, UInt64Array};
 use arrow::compute::take;
 
 use super::columns::{self, Keys};
 use crate::checkpoint::{Part, Slice};
+use crate::checksum::Totals;
 use crate::{Add, Location, Result};
 
 /// The files that the commits after a checkpoint add or remove.
@@ -71,6 +72,18 @@ impl Block {
     /// The live files among `rows`, or among all rows.
     pub fn adds(&self, rows: Option<Vec<usize>>) -> Result<Vec<Add>> {
         columns::adds(&self.whole_adds()?, &self.live_rows(rows)?)
+    }
+
+    pub fn totals(&self) -> Result<Totals> {
+        let (identity, rest) = (self.add_part(Part::Identity)?, self.add_part(Part::Rest)?);
+        let sizes: &Int64Array = columns::column(&rest, "size")?;
+        let vectors: &StructArray = columns::column(&identity, "deletionVector")?;
+        let deleted: &Int64Array = columns::column(vectors, "cardinality")?;
+        let file = |row| {
+            let deleted = vectors.is_valid(row).then(|| columns::value(deleted, row).unwrap_or(0));
+            Totals::of_file(columns::value(sizes, row).unwrap_or(0), deleted)
+        };
+        Ok(self.live_rows(None)?.into_iter().map(file).fold(Totals::default(), Totals::plus))
     }
 
     pub fn live_adds(&self) -> Result<StructArray> {

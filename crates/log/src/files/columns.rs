@@ -93,13 +93,18 @@ pub(crate) fn value<A: ArrayAccessor>(array: A, row: usize) -> Option<A::Item> {
 }
 
 /// The entries of one row of a [`text_map`] column.
-pub(crate) fn entries(maps: &MapArray, row: usize) -> impl Iterator<Item = (&str, Option<&str>)> {
+fn entries(maps: &MapArray, row: usize) -> impl Iterator<Item = (&str, Option<&str>)> {
     let range = match maps.value_offsets().get(row..row + 2) {
         Some(&[start, end]) if maps.is_valid(row) => start as usize..end as usize,
         _ => 0..0,
     };
     let (keys, values) = (maps.keys().as_string::<i32>(), maps.values().as_string::<i32>());
     range.map(move |entry| (keys.value(entry), value(values, entry)))
+}
+
+/// A partition value, whose name some writers log in another case.
+pub(crate) fn entry<'a>(maps: &'a MapArray, row: usize, name: &str) -> Option<&'a str> {
+    entries(maps, row).find(|(key, _)| key.eq_ignore_ascii_case(name))?.1
 }
 
 fn text_map_at(maps: &MapArray, row: usize) -> Option<TextMap> {

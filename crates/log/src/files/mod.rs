@@ -22,7 +22,8 @@ use block::Mentioned;
 use columns::Keys;
 pub(crate) use prune::Pruner;
 
-use crate::commit::{Commit, Piece};
+use crate::checksum::Totals;
+use crate::commit::{CommitFile, Piece};
 use crate::replay::Segment;
 use crate::{Add, Location, Remove, Result, limits, parallel};
 
@@ -33,7 +34,7 @@ pub(crate) struct FileSet {
 
 impl FileSet {
     pub async fn of(table: &Location, segment: &Segment) -> Result<Arc<Self>> {
-        let batches = decode(&segment.commits).await?;
+        let batches = decode(segment).await?;
         let (table, checkpoint) = (table.clone(), segment.checkpoint.clone());
         parallel::run(move || {
             let mut keys = HashSet::new();
@@ -50,7 +51,7 @@ impl FileSet {
     }
 
     /// The file actions of one commit.
-    pub async fn of_commit(table: &Location, commit: Arc<Commit>) -> Result<Arc<Self>> {
+    pub async fn of_commit(table: &Location, commit: Arc<CommitFile>) -> Result<Arc<Self>> {
         Self::of(table, &Segment { checkpoint: None, commits: vec![commit] }).await
     }
 
@@ -73,10 +74,9 @@ impl FileSet {
         parallel::map(kept, |(block, rows)| block.adds(Some(rows))).try_concat().await
     }
 
-    pub async fn count(&self) -> Result<usize> {
-        let counts: Vec<_> =
-            self.each(|block| Ok(block.live_rows(None)?.len())).try_collect().await?;
-        Ok(counts.into_iter().sum())
+    pub async fn totals(&self) -> Result<Totals> {
+        let blocks: Vec<_> = self.each(|block| block.totals()).try_collect().await?;
+        Ok(blocks.into_iter().fold(Totals::default(), Totals::plus))
     }
 
     pub async fn tombstones(&self) -> Result<Vec<Remove>> {
@@ -84,9 +84,22 @@ impl FileSet {
     }
 }
 
-async fn decode(commits: &[Arc<Commit>]) -> Result<Vec<RecordBatch>> {
-    let pieces: Vec<_> = commits.iter().flat_map(|commit| commit.pieces.clone()).collect();
+/// A checkpoint that keeps its files as JSON is replayed like the oldest commit.
+async fn decode(segment: &Segment) -> Result<Vec<RecordBatch>> {
+    let inline = segment.checkpoint.iter().flat_map(|checkpoint| &checkpoint.pieces);
+    let logged = segment.commits.iter().flat_map(|commit| &commit.pieces);
+    let pieces: Vec<_> = inline.chain(logged).cloned().collect();
     parallel::map(pieces, |piece: Arc<Piece>| piece.file_actions()).try_collect().await
+}
+
+/// Whether each action is on a file of its own.
+pub(crate) fn are_distinct(batches: &[RecordBatch], table: &Location) -> Result<bool> {
+    let (mut keys, mut actions) = (HashSet::new(), 0);
+    for batch in batches {
+        unmentioned(batch, table, &mut keys)?;
+        actions += batch.columns().iter().map(|kind| kind.len() - kind.null_count()).sum::<usize>();
+    }
+    Ok(keys.len() == actions)
 }
 
 /// The adds and removes of `batch` whose files no later action mentions. Notes them in `keys`.

@@ -7,9 +7,9 @@ use arrow::array::{MapArray, StringArray};
 use arrow::datatypes::DataType;
 
 use super::block::{Block, valid_rows};
-use super::columns::{column, entries, value};
+use super::columns::{column, entry, value};
 use crate::checkpoint::Part;
-use crate::stats::Reader;
+use crate::stats::{Leaf, Reader};
 use crate::{
     ColumnStatistics, Error, FileFilter, Result, Snapshot, Statistics, partition, properties,
     schema,
@@ -36,23 +36,21 @@ pub(super) struct Candidates {
 }
 
 impl<'a> Pruner<'a> {
-    pub fn new(filter: &'a dyn FileFilter, snapshot: &Snapshot) -> Self {
+    pub fn new(filter: &'a dyn FileFilter, snapshot: &Snapshot) -> Result<Self> {
         let metadata = snapshot.metadata();
+        let (partition_fields, data_fields) = metadata.physical_fields(snapshot.schema())?;
         let (mut bounded, mut partitions) = (Vec::new(), Vec::new());
         for (place, path) in filter.columns().into_iter().enumerate() {
-            let (path, data_type) = match schema::find(snapshot.schema().fields(), &path) {
-                Some((path, field)) => (path, schema::plain(field.data_type())),
-                None => (path, DataType::Null),
-            };
-            match path.as_slice() {
-                [name] if metadata.is_partition_column(name) => {
-                    partitions.push((place, name.clone(), data_type))
+            match schema::find(&partition_fields, &path) {
+                Some((_, field)) => {
+                    partitions.push((place, field.name().clone(), field.data_type().clone()))
                 }
-                _ => bounded.push((path, data_type)),
+                None => bounded.push(Leaf::find(&data_fields, path)),
             }
         }
-        let bounds = Reader::new(&bounded, properties::string_prefix(&metadata.configuration));
-        Self { filter, request: Arc::new(Request { bounds, partitions, zone: filter.time_zone() }) }
+        let bounds = Reader::new(bounded, properties::string_prefix(&metadata.configuration));
+        let request = Arc::new(Request { bounds, partitions, zone: filter.time_zone() });
+        Ok(Self { filter, request })
     }
 
     pub(super) fn statistics(
@@ -91,9 +89,7 @@ impl Request {
         for (place, name, data_type) in &self.partitions {
             let adds = block.add_part(Part::Partition)?;
             let maps: &MapArray = column(&adds, "partitionValues")?;
-            let lookup = |row: &usize| {
-                entries(maps, *row).find(|(key, _)| key.eq_ignore_ascii_case(name))?.1
-            };
+            let lookup = |row: &usize| entry(maps, *row, name);
             let values = partition::parse(
                 &rows.iter().map(lookup).collect::<Vec<_>>(),
                 data_type,

@@ -6,7 +6,9 @@ use arrow::datatypes::{DataType, Field, Fields, IntervalUnit, Schema, TimeUnit};
 use serde_json::{Map, Value, json};
 
 use super::rules::too_deep;
-use super::{METADATA_KEY, TIMESTAMP_NTZ, map, map_entry, timestamp, type_name};
+use super::{
+    METADATA_KEY, TIMESTAMP_NTZ, is_variant, map, map_entry, timestamp, type_name, variant,
+};
 use crate::{Error, Result};
 
 pub fn to_json(schema: &Schema) -> String {
@@ -38,7 +40,7 @@ fn type_to_json(data_type: &DataType) -> Value {
             "elementType": type_to_json(item.data_type()),
             "containsNull": item.is_nullable(),
         }),
-        (DataType::Struct(fields), _) => struct_to_json(fields),
+        (DataType::Struct(fields), _) if !is_variant(data_type) => struct_to_json(fields),
         (other, _) => json!(json_name(other)),
     }
 }
@@ -52,15 +54,25 @@ pub(super) fn json_name(data_type: &DataType) -> String {
         DataType::Int64 => "long".into(),
         DataType::List(_) => "array".into(),
         DataType::Map(..) => "map".into(),
-        DataType::Struct(_) => "struct".into(),
+        DataType::Struct(_) if !is_variant(data_type) => "struct".into(),
         other => type_name(other),
     }
 }
 
 /// The field's Spark metadata.
-pub(crate) fn field_metadata(field: &Field) -> Map<String, Value> {
+pub fn field_metadata(field: &Field) -> Map<String, Value> {
     let text = field.metadata().get(METADATA_KEY);
     text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+}
+
+/// The field with this Spark metadata in place of its own.
+pub fn with_field_metadata(field: &Field, metadata: Map<String, Value>) -> Field {
+    let mut entries = field.metadata().clone();
+    entries.remove(METADATA_KEY);
+    if !metadata.is_empty() {
+        entries.insert(METADATA_KEY.to_owned(), Value::from(metadata).to_string());
+    }
+    field.clone().with_metadata(entries)
 }
 
 /// The declared schema that `text` describes.
@@ -106,7 +118,7 @@ fn type_from_json(value: &Value) -> Result<DataType> {
     }
 }
 
-fn primitive(name: &str) -> Option<DataType> {
+pub(super) fn primitive(name: &str) -> Option<DataType> {
     Some(match name {
         "void" | "null" => DataType::Null,
         "boolean" => DataType::Boolean,
@@ -122,6 +134,7 @@ fn primitive(name: &str) -> Option<DataType> {
         "date" => DataType::Date32,
         "timestamp" => timestamp(),
         "timestamp_ntz" => TIMESTAMP_NTZ,
+        "variant" => variant(),
         "interval" => DataType::Interval(IntervalUnit::MonthDayNano),
         "interval year to month" => DataType::Interval(IntervalUnit::YearMonth),
         "interval day to second" => DataType::Duration(TimeUnit::Microsecond),

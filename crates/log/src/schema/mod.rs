@@ -4,18 +4,23 @@
 //! under [`METADATA_KEY`]. A *plain* one has neither, and is what rows have.
 
 mod json;
+pub(crate) mod mapping;
 mod rules;
 mod text;
+pub(crate) mod widening;
 
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, TimeUnit};
 
-pub(crate) use json::field_metadata;
-pub use json::{from_json, to_json};
+pub use json::{field_metadata, from_json, to_json, with_field_metadata};
+pub use mapping::Mapping;
 pub use rules::check_storable;
 pub(crate) use rules::{check_columns, check_partitioning};
 pub use text::{tree_string, type_name};
+pub use widening::{can_widen, can_widen_automatically, without_type_changes};
+
+use crate::Result;
 
 pub const METADATA_KEY: &str = "SPARK::metadata::json";
 
@@ -28,12 +33,34 @@ pub(crate) fn timestamp() -> DataType {
     DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
 }
 
+/// A variant as Spark Connect spells it. It is a leaf, although Arrow sees a struct.
+pub fn variant() -> DataType {
+    let part = |name| Field::new(name, DataType::Binary, false);
+    let mark = [("variant".to_owned(), "true".to_owned())];
+    DataType::Struct(vec![part("value"), part("metadata").with_metadata(mark.into())].into())
+}
+
+pub fn is_variant(data_type: &DataType) -> bool {
+    let is_mark = |field: &FieldRef| field.metadata().get("variant").is_some_and(|v| v == "true");
+    matches!(data_type, DataType::Struct(fields) if fields.iter().any(is_mark))
+}
+
+/// The fields, if this is a struct to the user.
+pub(crate) fn struct_fields(data_type: &DataType) -> Option<&Fields> {
+    match data_type {
+        DataType::Struct(fields) if !is_variant(data_type) => Some(fields),
+        _ => None,
+    }
+}
+
 /// The type with every nested field nullable, but for map keys, and without metadata.
 pub fn plain(data_type: &DataType) -> DataType {
     match (data_type, map_entry(data_type)) {
         (_, Some((key, value))) => map(plain(key.data_type()), plain(value.data_type()), true),
         (DataType::List(item), _) => DataType::new_list(plain(item.data_type()), true),
-        (DataType::Struct(fields), _) => DataType::Struct(plain_fields(fields)),
+        (DataType::Struct(fields), _) if !is_variant(data_type) => {
+            DataType::Struct(plain_fields(fields))
+        }
         (other, _) => other.clone(),
     }
 }
@@ -64,9 +91,29 @@ fn children(data_type: &DataType) -> Vec<&FieldRef> {
     match (data_type, map_entry(data_type)) {
         (_, Some((key, value))) => vec![key, value],
         (DataType::List(item), _) => vec![item],
-        (DataType::Struct(fields), _) => fields.iter().collect(),
-        _ => Vec::new(),
+        _ => struct_fields(data_type).into_iter().flatten().collect(),
     }
+}
+
+/// The type with the fields of its outermost structs, through arrays and maps, replaced. `change`
+/// also sees the fields at the same place in `other`.
+fn map_structs(
+    data_type: &DataType,
+    other: Option<&DataType>,
+    change: &mut dyn FnMut(&Fields, Option<&Fields>) -> Result<Fields>,
+) -> Result<DataType> {
+    if let Some(fields) = struct_fields(data_type) {
+        return change(fields, other.and_then(struct_fields)).map(DataType::Struct);
+    }
+    let mut others = other.map(children).unwrap_or_default().into_iter();
+    let mut inner = |field: &FieldRef| {
+        map_structs(field.data_type(), others.next().map(|other| other.data_type()), change)
+    };
+    Ok(match (data_type, map_entry(data_type)) {
+        (_, Some((key, value))) => map(inner(key)?, inner(value)?, value.is_nullable()),
+        (DataType::List(item), _) => DataType::new_list(inner(item)?, item.is_nullable()),
+        (leaf, _) => leaf.clone(),
+    })
 }
 
 /// Whether `test` holds for one of `fields`, or for a field at any depth inside one.
@@ -88,17 +135,16 @@ pub(crate) fn any_field<'a>(
 pub(crate) fn find<'a>(fields: &'a Fields, path: &[String]) -> Option<(ColumnPath, &'a FieldRef)> {
     let (name, rest) = path.split_first()?;
     let field = fields.iter().find(|field| field.name().to_lowercase() == name.to_lowercase())?;
-    let (below, found) = match field.data_type() {
-        _ if rest.is_empty() => (Vec::new(), field),
-        DataType::Struct(fields) => find(fields, rest)?,
-        _ => return None,
+    let (below, found) = match rest {
+        [] => (Vec::new(), field),
+        _ => find(struct_fields(field.data_type())?, rest)?,
     };
     Some(([field.name().clone()].into_iter().chain(below).collect(), found))
 }
 
 /// The paths at or below `path` that are not structs. An array or a map is one leaf.
 pub(crate) fn leaves(path: ColumnPath, data_type: &DataType) -> Vec<ColumnPath> {
-    let DataType::Struct(fields) = data_type else { return vec![path] };
+    let Some(fields) = struct_fields(data_type) else { return vec![path] };
     let below = |field: &FieldRef| [path.as_slice(), &[field.name().clone()]].concat();
     fields.iter().flat_map(|field| leaves(below(field), field.data_type())).collect()
 }

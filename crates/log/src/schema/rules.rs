@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use arrow::datatypes::{DataType, Field, Fields, Schema, TimeUnit};
 use itertools::Itertools;
 
-use super::{any_field, children, find, type_name};
+use super::{Mapping, any_field, children, find, is_variant, type_name};
 use crate::{Error, Result, limits};
 
 /// Old Parquet readers cannot take these in a name, so Delta asks for column mapping.
@@ -18,6 +18,7 @@ struct Place {
     name: String,
     depth: usize,
     in_collection: bool,
+    mapping: Mapping,
 }
 
 impl Place {
@@ -27,12 +28,13 @@ impl Place {
             name: format!("{}{dot}{}", self.name, field.name()),
             depth: self.depth + 1,
             in_collection: self.in_collection || is_element,
+            mapping: self.mapping,
         }
     }
 }
 
-pub(crate) fn check_columns(schema: &Schema) -> Result<()> {
-    check_fields(schema.fields(), &Place::default())
+pub(crate) fn check_columns(schema: &Schema, mapping: Mapping) -> Result<()> {
+    check_fields(schema.fields(), &Place { mapping, ..Place::default() })
 }
 
 fn check_fields(fields: &Fields, parent: &Place) -> Result<()> {
@@ -43,12 +45,13 @@ fn check_fields(fields: &Fields, parent: &Place) -> Result<()> {
         if !seen.insert(field.name().to_lowercase()) {
             return Err(duplicate(name));
         }
-        if field.name().contains(FORBIDDEN) {
+        if place.mapping == Mapping::None && field.name().contains(FORBIDDEN) {
             return Err(Error::invalid(
                 "DELTA_INVALID_CHARACTERS_IN_COLUMN_NAMES",
                 format!(
                     "The column name `{name}` has one of the characters {FORBIDDEN_TEXT}, which \
-                     need column mapping. Rename the column."
+                     need column mapping. Rename the column, or set the table property \
+                     delta.columnMapping.mode to 'name'."
                 ),
             ));
         }
@@ -72,6 +75,7 @@ fn check_type(data_type: &DataType, place: &Place) -> Result<()> {
         return Err(too_deep(&format!("`{}`", place.name)));
     }
     match data_type {
+        _ if is_variant(data_type) => Ok(()),
         Struct(fields) => check_fields(fields, place),
         List(_) | Map(..) => children(data_type)
             .into_iter()
@@ -108,9 +112,13 @@ pub(super) fn too_deep(subject: &str) -> Error {
 }
 
 /// Checks the partition columns, and returns them as the schema spells them.
-pub(crate) fn check_partitioning(schema: &Schema, columns: &[String]) -> Result<Vec<String>> {
+pub(crate) fn check_partitioning(
+    schema: &Schema,
+    columns: &[String],
+    mapping: Mapping,
+) -> Result<Vec<String>> {
     let names: Vec<_> =
-        columns.iter().map(|name| check_partition_column(schema, name)).try_collect()?;
+        columns.iter().map(|name| check_partition_column(schema, name, mapping)).try_collect()?;
     if let Some(name) = names.iter().duplicates().next() {
         return Err(duplicate(name));
     }
@@ -124,7 +132,7 @@ pub(crate) fn check_partitioning(schema: &Schema, columns: &[String]) -> Result<
     Ok(names)
 }
 
-fn check_partition_column(schema: &Schema, name: &String) -> Result<String> {
+fn check_partition_column(schema: &Schema, name: &String, mapping: Mapping) -> Result<String> {
     let Some((_, field)) = find(schema.fields(), std::slice::from_ref(name)) else {
         let known = schema.fields().iter().map(|field| field.name()).join(", ");
         return Err(Error::invalid(
@@ -142,7 +150,7 @@ fn check_partition_column(schema: &Schema, name: &String) -> Result<String> {
             ),
         ));
     }
-    if name.contains(FORBIDDEN) {
+    if mapping == Mapping::None && name.contains(FORBIDDEN) {
         return Err(Error::invalid(
             "DELTA_INVALID_PARTITION_COLUMN_NAME",
             format!(

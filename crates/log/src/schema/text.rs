@@ -4,7 +4,7 @@ use arrow::datatypes::{DataType, Fields, IntervalUnit, Schema, TimeUnit};
 use itertools::Itertools;
 
 use super::json::json_name;
-use super::map_entry;
+use super::{is_variant, map_entry};
 
 /// The type as DESCRIBE shows it: `bigint`, `array<decimal(10,2)>`.
 pub fn type_name(data_type: &DataType) -> String {
@@ -12,6 +12,7 @@ pub fn type_name(data_type: &DataType) -> String {
         return format!("map<{},{}>", type_name(key.data_type()), type_name(value.data_type()));
     }
     match data_type {
+        _ if is_variant(data_type) => "variant".into(),
         DataType::Null => "void".into(),
         DataType::Boolean => "boolean".into(),
         DataType::Int8 => "tinyint".into(),
@@ -66,7 +67,9 @@ fn branch(tree: &mut String, indent: &str, name: &str, data_type: &DataType, not
             let note = format!(" (containsNull = {})", item.is_nullable());
             branch(tree, &indent, "element", item.data_type(), &note);
         }
-        (DataType::Struct(fields), _) => field_branches(tree, &indent, fields),
+        (DataType::Struct(fields), _) if !is_variant(data_type) => {
+            field_branches(tree, &indent, fields)
+        }
         _ => {}
     }
 }

@@ -6,40 +6,72 @@ use arrow::array::{
     ArrayRef, BooleanArray, Int64Array, PrimitiveArray, StringArray, new_null_array,
 };
 use arrow::datatypes::{
-    ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type,
-    Int16Type, Int32Type, Int64Type, TimeUnit, TimestampMicrosecondType,
+    ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Fields, Float32Type, Float64Type,
+    Int8Type, Int16Type, Int32Type, Int64Type, TimeUnit, TimestampMicrosecondType,
 };
 
 use super::scan::{Wanted, unquote};
 use super::{ColumnStatistics, Statistics, above_prefix};
 use crate::ColumnPath;
 use crate::literal::{self, Rounding, Timestamp};
+use crate::schema::{self, widening};
 
 /// A double holds every whole number below this exactly, with room for a division's rounding.
 const EXACT_IN_DOUBLE: i128 = 1_000_000_000_000_000;
+
+/// The most that cutting a timestamp to milliseconds takes off it.
+const CUT_MICROS: i64 = 999;
 
 /// The last zone whose offset had seconds in it changed in January 1972.
 const WHOLE_MINUTE_OFFSETS_SINCE: i64 = 65_750_400_000_000;
 
 pub(crate) fn num_records(json: &str) -> Option<i64> {
-    static READER: LazyLock<Reader> = LazyLock::new(|| Reader::new(&[], 0));
+    static READER: LazyLock<Reader> = LazyLock::new(|| Reader::new(Vec::new(), 0));
     let mut slots = [None];
     READER.wanted.scan(json, &mut slots);
     let [raw] = slots;
     count(raw?)
 }
 
+/// A column that may have statistics.
+#[derive(Clone, Debug)]
+pub(crate) struct Leaf {
+    pub path: ColumnPath,
+    pub data_type: DataType,
+    was_float: bool,
+}
+
+impl Leaf {
+    /// A path that is not among the declared `fields` has the type void, and so no bounds.
+    pub fn find(fields: &Fields, path: ColumnPath) -> Self {
+        match schema::find(fields, &path) {
+            Some((path, field)) => {
+                let data_type = schema::plain(field.data_type());
+                Self { path, data_type, was_float: widening::was_float(field) }
+            }
+            None => Self { path, data_type: DataType::Null, was_float: false },
+        }
+    }
+
+    /// In a file from before the column was widened, `0.7` is the float nearest to it, and that is
+    /// not the nearest double. Nothing says which kind of file this is, so `outer` picks for both.
+    fn double(&self, raw: &str, outer: fn(f64, f64) -> f64) -> Option<f64> {
+        let double = float(raw)?;
+        Some(if self.was_float { outer(double, float::<f32>(raw)?.into()) } else { double })
+    }
+}
+
 /// Reads the row count, and the bounds of some columns, from the statistics of many files.
 #[derive(Debug)]
 pub(crate) struct Reader {
     wanted: Wanted,
-    /// Each column's type and the slots of its minimum, maximum and null count.
-    columns: Vec<(DataType, [usize; 3])>,
+    /// Each column, with the slots of its minimum, maximum and null count.
+    columns: Vec<(Leaf, [usize; 3])>,
     string_prefix: usize,
 }
 
 impl Reader {
-    pub fn new(columns: &[(ColumnPath, DataType)], string_prefix: usize) -> Self {
+    pub fn new(columns: Vec<Leaf>, string_prefix: usize) -> Self {
         let (mut wanted, mut slot) = (Wanted::default(), 0);
         wanted.insert(&["numRecords"], slot);
         let mut ask = |section: &str, path: &ColumnPath| {
@@ -49,34 +81,69 @@ impl Reader {
             wanted.insert(&path, slot)
         };
         let sections = ["minValues", "maxValues", "nullCount"];
-        let columns =
-            columns.iter().map(|(path, t)| (t.clone(), sections.map(|s| ask(s, path)))).collect();
+        let slots: Vec<_> =
+            columns.iter().map(|leaf| sections.map(|s| ask(s, &leaf.path))).collect();
+        let columns = columns.into_iter().zip(slots).collect();
         Self { wanted, columns, string_prefix }
     }
 
     pub fn read<'a>(&self, files: impl ExactSizeIterator<Item = Option<&'a str>>) -> Statistics {
+        self.read_with(files, Self::bounds)
+    }
+
+    /// The values as their writer meant them, for readers that do their own widening.
+    pub fn read_as_logged<'a>(
+        &self,
+        files: impl ExactSizeIterator<Item = Option<&'a str>>,
+    ) -> Statistics {
+        self.read_with(files, Self::logged)
+    }
+
+    fn read_with<'a>(
+        &self,
+        files: impl ExactSizeIterator<Item = Option<&'a str>>,
+        convert: fn(&Self, Raw<'_>, &Leaf, Rounding) -> ArrayRef,
+    ) -> Statistics {
         let width = 1 + 3 * self.columns.len();
         let mut slots = vec![None; files.len() * width];
         for (json, slots) in files.zip(slots.chunks_exact_mut(width)) {
             self.wanted.scan(json.unwrap_or_default(), slots);
         }
         let raw = |slot| Raw { slots: &slots, width, slot };
-        let columns = self.columns.iter().map(|(data_type, [min, max, nulls])| {
+        let columns = self.columns.iter().map(|(leaf, [min, max, nulls])| {
             ColumnStatistics::Bounds {
-                min: self.bounds(raw(*min), data_type, Rounding::Floor),
-                max: self.bounds(raw(*max), data_type, Rounding::Ceiling),
+                min: convert(self, raw(*min), leaf, Rounding::Floor),
+                max: convert(self, raw(*max), leaf, Rounding::Ceiling),
                 // Writers disagree on whether an array's nulls are its own or its elements'.
                 null_count: raw(*nulls)
-                    .convert(|raw| count(raw).filter(|_| !data_type.is_nested())),
+                    .convert(|raw| count(raw).filter(|_| !leaf.data_type.is_nested())),
             }
         });
         let num_records: Int64Array = raw(0).convert(count);
         Statistics { num_records, columns: columns.collect() }
     }
 
+    fn logged(&self, raw: Raw<'_>, leaf: &Leaf, side: Rounding) -> ArrayRef {
+        let (data_type, is_upper) = (&leaf.data_type, side == Rounding::Ceiling);
+        match data_type {
+            DataType::Utf8 => {
+                Arc::new(raw.convert::<_, StringArray>(|raw| unquote(raw).map(String::from)))
+            }
+            DataType::Float32 if is_upper => raw.primitive::<Float32Type>(data_type, float),
+            DataType::Float64 if is_upper => {
+                raw.primitive::<Float64Type>(data_type, |raw| leaf.double(raw, f64::max))
+            }
+            DataType::Timestamp(_, zone) if is_upper => raw
+                .primitive::<TimestampMicrosecondType>(data_type, |raw| {
+                    Some(timestamp(raw, zone.is_some(), false)? - CUT_MICROS)
+                }),
+            _ => self.bounds(raw, leaf, side),
+        }
+    }
+
     /// Lower bounds when rounding to the floor, and upper ones when rounding to the ceiling.
-    fn bounds(&self, raw: Raw<'_>, data_type: &DataType, side: Rounding) -> ArrayRef {
-        let is_lower = side == Rounding::Floor;
+    fn bounds(&self, raw: Raw<'_>, leaf: &Leaf, side: Rounding) -> ArrayRef {
+        let (data_type, is_lower) = (&leaf.data_type, side == Rounding::Floor);
         match data_type {
             DataType::Boolean => {
                 Arc::new(raw.convert::<bool, BooleanArray>(|raw| raw.parse().ok()))
@@ -85,8 +152,13 @@ impl Reader {
             DataType::Int16 => raw.primitive::<Int16Type>(data_type, |raw| integer(raw, side)),
             DataType::Int32 => raw.primitive::<Int32Type>(data_type, |raw| integer(raw, side)),
             DataType::Int64 => raw.primitive::<Int64Type>(data_type, |raw| integer(raw, side)),
-            DataType::Float32 if is_lower => raw.primitive::<Float32Type>(data_type, lowest_float),
-            DataType::Float64 if is_lower => raw.primitive::<Float64Type>(data_type, lowest_float),
+            // Writers take 0.0 and -0.0 for equal, so a minimum of zero stands for both.
+            DataType::Float32 if is_lower => raw.primitive::<Float32Type>(data_type, |raw| {
+                float(raw).map(|min| if min == 0.0 { -0.0 } else { min })
+            }),
+            DataType::Float64 if is_lower => raw.primitive::<Float64Type>(data_type, |raw| {
+                leaf.double(raw, f64::min).map(|min| if min == 0.0 { -0.0 } else { min })
+            }),
             DataType::Decimal128(precision, scale) => {
                 raw.primitive::<Decimal128Type>(data_type, |raw| {
                     let largest = literal::largest_decimal(*precision);
@@ -165,14 +237,8 @@ fn decimal(raw: &str, scale: i8, side: Rounding) -> Option<i128> {
     if side == Rounding::Floor { units.checked_sub(error) } else { units.checked_add(error) }
 }
 
-/// Writers take 0.0 and -0.0 for equal, so a minimum of zero stands for both.
-fn lowest_float<F: std::str::FromStr + Copy + Into<f64>>(raw: &str) -> Option<F> {
-    let value: F = raw.trim_matches('"').parse().ok()?;
-    if value.into() == 0.0 {
-        "-0".parse().ok()
-    } else {
-        Some(value).filter(|v| !(*v).into().is_nan())
-    }
+fn float<F: std::str::FromStr + Copy + Into<f64>>(raw: &str) -> Option<F> {
+    raw.trim_matches('"').parse().ok().filter(|value: &F| !(*value).into().is_nan())
 }
 
 /// Timestamps are cut to milliseconds, and Spark also cuts the seconds from a zone's offset.
@@ -181,7 +247,7 @@ fn timestamp(raw: &str, is_instant: bool, is_lower: bool) -> Option<i64> {
     let offset = if is_instant { timestamp.offset? } else { 0 };
     let micros = timestamp.micros(offset);
     let doubt = if offset != 0 && micros < WHOLE_MINUTE_OFFSETS_SINCE { 60_000_000 } else { 0 };
-    Some(if is_lower { micros - doubt } else { micros + doubt + 999 })
+    Some(if is_lower { micros - doubt } else { micros + doubt + CUT_MICROS })
 }
 
 /// A cut through a character leaves U+FFFD, which may sort above the character that was there.

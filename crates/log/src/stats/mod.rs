@@ -6,6 +6,7 @@
 //! NaN. A [`FileFilter`] sees none of that: it gets true bounds, or null for unknown.
 
 mod bounds;
+mod parsed;
 mod scan;
 mod write;
 
@@ -14,15 +15,16 @@ use std::fmt::Debug;
 use arrow::array::timezone::Tz;
 use arrow::array::{ArrayRef, BooleanArray, Int64Array};
 
-pub(crate) use bounds::{Reader, num_records};
-pub(crate) use write::struct_to_json;
+pub(crate) use bounds::{Leaf, Reader, num_records};
+pub(crate) use parsed::{Parser, has_bounds, structure};
 pub use write::{LeafStats, to_json};
+pub(crate) use write::{loosened, struct_to_json};
 
 use crate::{ColumnPath, Result};
 
 /// A predicate over files, for pruning and for conflict checks alike.
 pub trait FileFilter: Debug + Send + Sync {
-    /// The columns whose statistics it needs. No others are parsed.
+    /// The physical paths of the columns whose statistics it needs. No others are parsed.
     fn columns(&self) -> Vec<ColumnPath>;
 
     /// The zone of timestamp partition values that were logged without one.

@@ -8,6 +8,7 @@ use arrow::util::display::array_value_to_string;
 use chrono::{DateTime, Datelike};
 use indexmap::IndexMap;
 use itertools::Itertools;
+use serde_json::value::RawValue;
 use serde_json::{Number, Value};
 
 use super::above_prefix;
@@ -35,6 +36,16 @@ pub fn to_json(num_records: i64, leaves: &[LeafStats]) -> String {
         section(&|leaf| bound(leaf.max.as_deref()?, true)),
         section(&|leaf| leaf.null_count.map(|count| count.to_string())),
     )
+}
+
+/// Logged statistics with a true row count, and marked as not tight. The bounds keep their text.
+pub(crate) fn loosened(stats: Option<&str>, num_records: i64) -> String {
+    let logged: IndexMap<String, &RawValue> =
+        stats.and_then(|stats| serde_json::from_str(stats).ok()).unwrap_or_default();
+    let mut members: IndexMap<_, _> =
+        logged.iter().map(|(name, value)| (name.as_str(), value.get().to_owned())).collect();
+    members.extend([("numRecords", num_records.to_string()), ("tightBounds", "false".into())]);
+    object(members.into_iter())
 }
 
 /// JSON values by path, as nested objects.

@@ -103,8 +103,13 @@ impl Location {
     pub fn logged_path(&self, path: &Path) -> String {
         match self.relative(path) {
             Some(relative) => utf8_percent_encode(relative, ESCAPED).to_string(),
-            None => format!("{}/{}", self.origin, utf8_percent_encode(path.as_ref(), ESCAPED)),
+            None => self.uri(path),
         }
+    }
+
+    /// What any table's log may call an object of this store.
+    pub fn uri(&self, path: &Path) -> String {
+        format!("{}/{}", self.origin, utf8_percent_encode(path.as_ref(), ESCAPED))
     }
 
     /// One text for all the ways in which logs spell one file.

@@ -5,15 +5,16 @@ use std::sync::Arc;
 
 use futures::TryStreamExt;
 
-use crate::commit::{self, Commit, Head};
+use crate::commit::{self, CommitFile, Head};
 use crate::files::{FileSet, Pruner};
-use crate::{Action, Error, FileFilter, Location, Result, Snapshot};
+use crate::{Action, DeletionVector, Error, FileFilter, Location, Result, Snapshot};
 
 #[derive(Debug, Default)]
 pub(super) struct Reads {
     /// `None` read the whole table.
     pub filters: Vec<Option<Arc<dyn FileFilter>>>,
-    pub paths: Vec<String>,
+    /// By path and deletion vector.
+    pub files: Vec<(String, Option<Box<DeletionVector>>)>,
 }
 
 /// What a transaction read, and what it writes.
@@ -40,10 +41,7 @@ impl Footprint<'_> {
     }
 
     fn removed_paths(&self) -> impl Iterator<Item = &String> {
-        self.actions.iter().filter_map(|action| match action {
-            Action::Remove(file) => Some(&file.path),
-            _ => None,
-        })
+        self.actions.iter().filter_map(Action::as_remove).map(|file| &file.path)
     }
 
     /// Checks each commit after `checked`, up to `latest`.
@@ -54,7 +52,7 @@ impl Footprint<'_> {
         }
         let versions = checked.version().next().through(latest.version());
         let mut winners =
-            Commit::read_each(table, versions, |version| latest.segment().commit(version));
+            CommitFile::read_each(table, versions, |version| latest.segment().commit(version));
         while let Some(winner) = winners.try_next().await.map_err(|error| outrun(table, error))? {
             let clash = match self.head_clash(&winner.head) {
                 None if !self.is_blind_append() => self.file_clash(checked, winner.clone()).await?,
@@ -96,12 +94,17 @@ impl Footprint<'_> {
         })
     }
 
-    async fn file_clash(&self, snapshot: &Snapshot, winner: Arc<Commit>) -> Result<Option<Clash>> {
+    async fn file_clash(
+        &self,
+        snapshot: &Snapshot,
+        winner: Arc<CommitFile>,
+    ) -> Result<Option<Clash>> {
         let table = snapshot.location();
         let files = FileSet::of_commit(table, winner).await?;
         let filters = if self.only_rearranges() { &[] } else { self.reads.filters.as_slice() };
         for filter in filters {
-            let pruner = filter.as_deref().map(|filter| Pruner::new(filter, snapshot));
+            let pruner =
+                filter.as_deref().map(|filter| Pruner::new(filter, snapshot)).transpose()?;
             if let Some(file) = files.adds(pruner.as_ref()).await?.first() {
                 let deed = format!("added {}, which this statement would have read", file.path);
                 return Ok(Some(("DELTA_CONCURRENT_APPEND", deed)));
@@ -112,7 +115,7 @@ impl Footprint<'_> {
         let removed: HashSet<_> =
             tombstones.iter().map(|file| table.identity(&file.path)).collect();
         let is_removed = |path: &&String| removed.contains(&table.identity(path));
-        if let Some(path) = self.reads.paths.iter().find(is_removed) {
+        if let Some(path) = self.reads.files.iter().map(|(path, _)| path).find(is_removed) {
             return Ok(Some((
                 "DELTA_CONCURRENT_DELETE_READ",
                 format!("removed {path}, which this statement read"),

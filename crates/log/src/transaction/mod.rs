@@ -10,28 +10,39 @@
 //! t2:    read v3 ── put v4
 //! ```
 
+mod actions;
 mod conflict;
+mod definition;
+mod draft;
 mod publish;
+mod upkeep;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use self::conflict::{Footprint, Reads};
+use self::draft::{Attempt, Draft};
 use self::publish::{Outcome, publish};
 use crate::commit_info::Provenance;
 use crate::{
     Action, Add, AppVersion, Error, ErrorKind, FileFilter, Log, Metadata, Operation, Protocol,
-    Result, Snapshot, Version, checkpoint, cleanup, limits, properties, schema,
+    Result, Snapshot, Version, limits, properties,
 };
+
+/// The tag by which a commit says that the rows it copied kept their ids.
+pub const ROW_IDS_PRESERVED: &str = "delta.rowTracking.preserved";
 
 #[derive(Debug)]
 pub struct Transaction {
     log: Log,
     snapshot: Option<Arc<Snapshot>>,
     reads: Reads,
-    /// The new protocol and metadata, if they change.
-    protocol: Option<Protocol>,
+    protocol: Protocol,
+    /// The new metadata, if it changes.
     metadata: Option<Metadata>,
+    /// The domains that change. `None` removes one.
+    domains: BTreeMap<String, Option<String>>,
     app_versions: Vec<AppVersion>,
 }
 
@@ -41,9 +52,10 @@ impl Transaction {
         snapshot.as_deref().map(Snapshot::check_writable).transpose()?;
         Ok(Self {
             log: log.clone(),
+            protocol: snapshot.as_ref().map_or(Protocol::legacy(1, 1), |s| s.protocol().clone()),
             snapshot,
             reads: Reads::default(),
-            protocol: None,
+            domains: BTreeMap::new(),
             metadata: None,
             app_versions: Vec::new(),
         })
@@ -51,11 +63,6 @@ impl Transaction {
 
     pub fn snapshot(&self) -> Option<&Arc<Snapshot>> {
         self.snapshot.as_ref()
-    }
-
-    /// The metadata that the table will have, with its names normalised.
-    pub fn metadata(&self) -> Option<&Metadata> {
-        self.metadata.as_ref().or(self.snapshot.as_deref().map(Snapshot::metadata))
     }
 
     /// The files that `filter` keeps. The commit will fail if another writer removes one of them,
@@ -67,19 +74,9 @@ impl Transaction {
         let Some(snapshot) = &self.snapshot else { return Ok(Vec::new()) };
         let files = snapshot.files(filter.as_deref()).await?;
         self.reads.filters.push(filter);
-        self.reads.paths.extend(files.iter().map(|file| file.path.clone()));
+        let identity = |file: &Add| (file.path.clone(), file.deletion_vector.clone());
+        self.reads.files.extend(files.iter().map(identity));
         Ok(files)
-    }
-
-    /// Replaces the metadata, and raises the protocol to what it needs.
-    pub fn update_metadata(&mut self, metadata: Metadata) -> Result<()> {
-        let old = self.snapshot.as_deref();
-        let mut metadata = metadata.validated(old.map(Snapshot::metadata))?;
-        let committed = old.map(Snapshot::protocol);
-        let protocol = Protocol::for_metadata(self.protocol.as_ref().or(committed), &mut metadata)?;
-        self.protocol = Some(protocol).filter(|protocol| Some(protocol) != committed);
-        self.metadata = Some(metadata);
-        Ok(())
     }
 
     /// Records an application's progress. Of two writers that do so for one id, the later fails.
@@ -91,12 +88,22 @@ impl Transaction {
 
     /// Commits `actions`, durably. After any error but [`ErrorKind::UnknownOutcome`] the table is
     /// as it was.
-    pub async fn commit(mut self, operation: Operation, actions: Vec<Action>) -> Result<Version> {
-        let actions = self.complete(actions)?;
-        let properties = self.check(&actions)?.properties()?;
+    pub async fn commit(
+        mut self,
+        mut operation: Operation,
+        actions: Vec<Action>,
+    ) -> Result<Version> {
+        let actions = self.complete(actions).await?;
+        let metadata = self.check(&actions)?;
+        let properties = metadata.properties()?;
+        if properties.row_tracking && operation.tags.iter().all(|(key, _)| key != ROW_IDS_PRESERVED)
+        {
+            let copies_no_row = actions.iter().all(|action| action.as_remove().is_none());
+            operation.tags.push((ROW_IDS_PRESERVED.into(), copies_no_row.to_string()));
+        }
         let footprint = Footprint { reads: &self.reads, actions: &actions };
         let provenance = Provenance {
-            timestamp: self.log.now(),
+            txn_id: uuid::Uuid::new_v4().to_string(),
             read_version: self.snapshot.as_deref().map(Snapshot::version),
             isolation_level: if footprint.only_rearranges() {
                 "SnapshotIsolation"
@@ -105,68 +112,28 @@ impl Transaction {
             },
             is_blind_append: footprint.is_blind_append(),
         };
-        let mut lines = serde_json::to_vec(&operation.to_json(&provenance))?;
-        for action in &actions {
-            lines.push(b'\n');
-            serde_json::to_writer(&mut lines, action)?;
-        }
-        lines.push(b'\n');
-        let version = self.claim_version(&footprint, lines.into()).await?;
-
-        // The rows are committed, so the user must hear nothing that suggests trying again.
-        if version.0 > 0
-            && version.0 % properties.checkpoint_interval == 0
-            && let Err(error) = self.tidy(version, &properties).await
-        {
-            tracing::warn!(
-                "Version {version} is committed, but its checkpoint or log clean-up failed: {error}"
-            );
-        }
+        let (operation, protocol) = (&operation, &self.protocol);
+        let draft = Draft { operation, provenance, actions: &actions, metadata, protocol };
+        let (attempt, previous) = self.claim_version(&footprint, &draft).await?;
+        let version = attempt.version;
+        self.upkeep(&draft, attempt, previous.as_deref(), &properties).await;
         Ok(version)
     }
 
-    /// All of the commit's actions, table-wide ones first.
-    fn complete(&mut self, given: Vec<Action>) -> Result<Vec<Action>> {
-        let mut rest = Vec::with_capacity(given.len());
-        for action in given {
-            match action {
-                Action::Metadata(metadata) => self.update_metadata(metadata)?,
-                Action::Protocol(_) => {
-                    return Err(misuse("sets the protocol other than through properties"));
-                }
-                other => rest.push(other),
-            }
-        }
-        let metadata = self.metadata.clone().map(Action::Metadata);
-        let protocol = self.protocol.clone().map(Action::Protocol);
-        let app_versions = self.app_versions.drain(..).map(Action::AppVersion);
-        Ok(metadata.into_iter().chain(protocol).chain(app_versions).chain(rest).collect())
-    }
-
-    /// Checks the file actions, and returns the metadata that they are written under.
-    fn check(&self, actions: &[Action]) -> Result<&Metadata> {
-        let metadata = self.metadata().ok_or_else(|| misuse("creates a table without metadata"))?;
-        if actions.iter().any(|action| matches!(action, Action::Add(_))) {
-            schema::check_storable(metadata.schema()?.as_ref())?;
-        }
-        if actions.iter().any(|action| matches!(action, Action::Remove(file) if file.data_change)) {
-            self.snapshot.as_deref().map(Snapshot::check_removable).transpose()?;
-        }
-        Ok(metadata)
-    }
-
+    /// Returns the attempt that landed, and the version before it.
     async fn claim_version(
         &self,
         footprint: &Footprint<'_>,
-        lines: bytes::Bytes,
-    ) -> Result<Version> {
+        draft: &Draft<'_>,
+    ) -> Result<(Attempt, Option<Arc<Snapshot>>)> {
         let (started, mut pause) = (self.log.now(), Duration::from_millis(1));
         let mut checked = self.snapshot.clone();
         loop {
             checked = self.catch_up(checked, footprint).await?;
-            let version = checked.as_ref().map_or(Version(0), |snapshot| snapshot.version().next());
-            if publish(self.log.location(), version, &lines).await? == Outcome::Committed {
-                return Ok(version);
+            let attempt = draft.attempt(checked.as_deref(), self.log.now())?;
+            let outcome = publish(self.log.location(), attempt.version, &attempt.lines).await?;
+            if outcome == Outcome::Committed {
+                return Ok((attempt, checked));
             }
             if started < properties::cutoff(self.log.now(), limits::COMMIT_DEADLINE) {
                 return Err(Error::storage(
@@ -203,15 +170,6 @@ impl Transaction {
         })?;
         footprint.check(&checked, &latest).await?;
         Ok(Some(latest))
-    }
-
-    async fn tidy(&self, version: Version, properties: &properties::Properties) -> Result<()> {
-        let mut snapshot = self.log.snapshot().await?;
-        if snapshot.version() != version {
-            snapshot = self.log.snapshot_at(version).await?;
-        }
-        checkpoint::write(&snapshot, self.log.now()).await?;
-        cleanup::remove_expired(&self.log, properties).await
     }
 }
 

@@ -28,7 +28,12 @@ async fn a_checkpoint_is_written_every_tenth_version() {
 
 #[tokio::test]
 async fn a_checkpoint_keeps_the_whole_state() {
-    let table = Table::create(&[("delta.checkpointInterval", "1"), ("owner", "me")]).await;
+    let table = Table::create(&[
+        ("delta.checkpointInterval", "1"),
+        ("owner", "me"),
+        ("delta.feature.domainMetadata", "supported"),
+    ])
+    .await;
     let full = Add {
         partition_values: [("p".into(), None)].into(),
         modification_time: 5,

@@ -208,5 +208,5 @@ async fn a_cached_snapshot_advances_by_the_new_commits_only() {
     table.append("e").await;
     store.gets.lock().unwrap().clear();
     assert_eq!(paths(&table.log.snapshot().await.unwrap(), None).await.len(), 5);
-    assert_eq!(*store.gets.lock().unwrap(), ["5.json"]);
+    assert_eq!(*store.gets.lock().unwrap(), ["5.json", "5.crc"]);
 }

@@ -33,84 +33,105 @@ async fn protocol(table: &Table) -> Value {
 #[tokio::test]
 async fn a_reader_feature_that_we_lack_is_refused_by_name() {
     for name in [
-        "deletionVectors",
-        "v2Checkpoint",
-        "typeWidening",
-        "variantType",
+        "variantShredding",
+        "variantShredding-preview",
         "catalogManaged",
+        "catalogOwned-preview",
         "fromTheFuture",
     ] {
         assert_refused(Table::by_hand(listing(&[name], &[]), &metadata(&[])).reopen().await, name);
-    }
-    for protocol in [legacy(1, 2), legacy(2, 5), listing(&["columnMapping"], &[])] {
-        let mapped = metadata(&[("delta.columnMapping.mode", "name")]);
-        assert_refused(Table::by_hand(protocol, &mapped).reopen().await, "columnMapping");
     }
     assert_refused(Table::by_hand(legacy(4, 7), &metadata(&[])).reopen().await, "reader version 4");
 }
 
 #[tokio::test]
-async fn a_v2_checkpoint_is_refused_by_name_when_nothing_else_will_do() {
-    let table = Table::with_versions(1).await;
-    std::fs::write(table.file(1, "checkpoint.80a083e8-7026-4e79-81be-64bd76c43a11.json"), "")
-        .unwrap();
-    assert_eq!(table.live().await, ["f1"]);
-    table.delete_commits([0]);
-    assert_refused(table.reopen().await, "v2Checkpoint");
-}
-
-#[tokio::test]
-async fn a_feature_that_is_only_supported_blocks_nothing() {
-    let idle = [
-        "invariants",
-        "checkConstraints",
-        "changeDataFeed",
-        "generatedColumns",
-        "identityColumns",
-        "domainMetadata",
-    ];
-    let listed = listing(&["timestampNtz", "vacuumProtocolCheck", "columnMapping"], &idle);
-    let off =
-        metadata(&[("delta.enableChangeDataFeed", "false"), ("delta.columnMapping.mode", "none")]);
-    for protocol in (1..=6).map(|writer| legacy(2, writer)).chain([listed]) {
-        write_to(protocol, &off).await.unwrap();
-    }
-}
-
-#[tokio::test]
-async fn an_active_writer_feature_that_we_lack_blocks_only_writes() {
-    let active = [
-        ("invariants", with_field_key("delta.invariants")),
-        ("checkConstraints", metadata(&[("delta.constraints.positive", "id > 0")])),
-        ("changeDataFeed", metadata(&[("delta.enableChangeDataFeed", "true")])),
-        ("generatedColumns", with_field_key("delta.generationExpression")),
-        ("identityColumns", with_field_key("delta.identity.start")),
-    ];
-    for (name, metadata) in active {
-        assert_refused(write_to(legacy(1, 6), &metadata).await, name);
-        assert_refused(write_to(listing(&[], &[name]), &metadata).await, name);
-        assert_refused(Table::absent().create_with(metadata).await, name);
-    }
-    for name in ["rowTracking", "clustering", "fromTheFuture"] {
+async fn a_writer_feature_that_we_lack_blocks_only_writes() {
+    for name in ["collations", "materializePartitionColumns", "fromTheFuture"] {
         assert_refused(write_to(listing(&[], &[name]), &metadata(&[])).await, name);
     }
     assert_refused(write_to(legacy(1, 8), &metadata(&[])).await, "writer version 8");
+    let iceberg = || listing(&["columnMapping"], &["icebergCompatV2"]);
+    write_to(iceberg(), &metadata(&[])).await.unwrap();
+    let enabled = metadata(&[("delta.enableIcebergCompatV2", "true")]);
+    assert_refused(write_to(iceberg(), &enabled).await, "icebergCompatV2");
 }
 
 #[tokio::test]
-async fn a_property_that_turns_on_what_we_lack_is_refused() {
+async fn metadata_that_turns_on_what_we_lack_is_refused() {
     let cases = [
-        ("delta.enableDeletionVectors", "true", "deletionVectors"),
-        ("delta.columnMapping.mode", "id", "columnMapping"),
-        ("delta.checkpointPolicy", "v2", "v2Checkpoint"),
-        ("delta.enableInCommitTimestamps", "true", "inCommitTimestamp"),
-        ("delta.feature.rowTracking", "supported", "rowTracking"),
+        ("delta.enableIcebergCompatV1", "true", "icebergCompatV1"),
+        ("delta.enableVariantShredding", "true", "variantShredding"),
+        ("delta.feature.catalogManaged", "supported", "catalogManaged"),
         ("delta.feature.nonsense", "supported", "nonsense"),
         ("delta.universalFormat.enabledFormats", "iceberg", "enabledFormats"),
     ];
     for (name, value, named) in cases {
         assert_refused(Table::absent().create_with(metadata(&[(name, value)])).await, named);
     }
+    assert_refused(Table::absent().create_with(with_field_key("__COLLATIONS")).await, "collations");
+}
+
+#[tokio::test]
+async fn metadata_brings_its_features_to_new_and_old_tables_alike() {
+    let set = |name, value| metadata(&[(name, value)]);
+    let cases: [(_, _, &[_]); 9] = [
+        (set("delta.constraints.positive", "id > 0"), (1, 3), &["checkConstraints"]),
+        (set("delta.enableChangeDataFeed", "true"), (1, 7), &["changeDataFeed"]),
+        (set("delta.columnMapping.mode", "name"), (2, 7), &["columnMapping"]),
+        (set("delta.enableDeletionVectors", "true"), (3, 7), &["deletionVectors"]),
+        (set("delta.checkpointPolicy", "v2"), (3, 7), &["v2Checkpoint"]),
+        (set("delta.enableRowTracking", "true"), (1, 7), &["domainMetadata", "rowTracking"]),
+        (set("delta.enableTypeWidening", "true"), (3, 7), &["typeWidening"]),
+        (with_field_key("delta.generationExpression"), (1, 7), &["generatedColumns"]),
+        (with_field_key("delta.identity.start"), (1, 7), &["identityColumns"]),
+    ];
+    for (metadata, (reader, writer), features) in cases {
+        let (new, old) = (Table::absent(), Table::create(&[]).await);
+        new.create_with(metadata.clone()).await.unwrap();
+        old.alter(|old| Metadata { id: old.id, ..metadata }).await.unwrap();
+        let mut expected = [features, &["appendOnly", "invariants"]].concat();
+        expected.sort();
+        for snapshot in [new.reopen().await.unwrap(), old.reopen().await.unwrap()] {
+            let found = snapshot.protocol();
+            assert_eq!(snapshot.features(), expected);
+            assert_eq!((found.min_reader_version, found.min_writer_version), (reader, writer));
+            assert_eq!(
+                (found.reader_features.is_some(), found.writer_features.is_some()),
+                (reader == 3, writer == 7)
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn column_defaults_must_be_asked_for_and_the_feeds_columns_are_reserved() {
+    let defaults = with_field_key("CURRENT_DEFAULT");
+    let refusal = class(Table::absent().create_with(defaults.clone()).await);
+    assert_eq!(refusal, "WRONG_COLUMN_DEFAULTS_FOR_DELTA_FEATURE_NOT_ENABLED");
+    let asked = with_properties(defaults, &[("delta.feature.allowColumnDefaults", "supported")]);
+    Table::absent().create_with(asked).await.unwrap();
+
+    let table = Table::absent();
+    table.create_with(unpartitioned(&schema(&[("_Change_Type", DataType::Utf8)]))).await.unwrap();
+    let refusal = class(table.set(&[("delta.enableChangeDataFeed", "true")]).await);
+    assert_eq!(refusal, "DELTA_TABLE_ALREADY_CONTAINS_CDC_COLUMNS");
+}
+
+#[tokio::test]
+async fn restoring_an_old_definition_never_lowers_the_protocol() {
+    let table = Table::create(&[]).await;
+    let old = table.reopen().await.unwrap();
+    table.set(&[("delta.enableDeletionVectors", "true")]).await.unwrap();
+    let raised = protocol(&table).await;
+    let mut txn = table.begin().await;
+    txn.require_protocol(old.protocol()).unwrap();
+    txn.adopt_metadata(old.metadata().clone()).unwrap();
+    assert_refused(
+        txn.require_protocol(&serde_json::from_value(listing(&[], &["future"])).unwrap()),
+        "future",
+    );
+    txn.commit(operation("RESTORE"), Vec::new()).await.unwrap();
+    assert_eq!((protocol(&table).await, &table.metadata().await), (raised, old.metadata()));
 }
 
 #[tokio::test]

@@ -12,8 +12,8 @@ use arrow::compute::kernels::cmp::{eq, gt_eq, lt_eq};
 use arrow::compute::{and_kleene, cast, concat_batches};
 use arrow::datatypes::{DataType, Field, Schema};
 use bayou_log::{
-    Action, Add, ColumnPath, ColumnStatistics, FileFilter, Location, Log, Metadata, Operation,
-    Result, Snapshot, Statistics, Transaction, Version,
+    Action, Add, ColumnPath, ColumnStatistics, DeletionVector, FileFilter, Location, Log, Metadata,
+    Operation, Result, Snapshot, Statistics, Transaction, Version,
 };
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
@@ -80,6 +80,51 @@ impl Table {
         txn.commit(operation("ALTER"), Vec::new()).await
     }
 
+    pub async fn append_rows(&self, path: &str, rows: i64) -> Version {
+        self.commit(vec![Action::Add(counted(path, rows))]).await
+    }
+
+    pub async fn set(&self, properties: &[(&str, &str)]) -> Result<Version> {
+        self.alter(|metadata| with_properties(metadata, properties)).await
+    }
+
+    pub async fn replace(&self, metadata: Metadata) -> Result<Version> {
+        let mut txn = self.begin().await;
+        txn.replace_metadata(Metadata { id: self.metadata().await.id, ..metadata })?;
+        let files = txn.files_matching(None).await?;
+        let removes = files.iter().map(|file| Action::Remove(file.remove(self.log.now(), true)));
+        txn.commit(operation("REPLACE TABLE"), removes.collect()).await
+    }
+
+    pub fn store_vector(&self, rows: &[u64]) -> DeletionVector {
+        let (name, bytes, mut vectors) = DeletionVector::encode(&[rows.iter().collect()]).unwrap();
+        fs::write(self.folder.path().join(name), bytes).unwrap();
+        vectors.remove(0)
+    }
+
+    /// Makes `rows` the deleted ones of a file.
+    pub async fn mark(&self, mut txn: Transaction, path: &str, rows: &[u64]) -> Result<Version> {
+        let old = txn.files_matching(None).await?.into_iter().find(|f| f.path == path).unwrap();
+        let new = old.with_deletion_vector(self.store_vector(rows), old.num_records().unwrap());
+        let actions = vec![Action::Remove(old.remove(self.log.now(), true)), Action::Add(new)];
+        txn.commit(operation("DELETE"), actions).await
+    }
+
+    /// Stops the table's clock this much later.
+    pub fn wait(&mut self, millis: i64) {
+        let then = self.log.now() + millis;
+        self.log = self.log.clone().with_clock(move || then);
+    }
+
+    pub async fn metadata(&self) -> Metadata {
+        self.reopen().await.unwrap().metadata().clone()
+    }
+
+    /// A commit's actions of one kind.
+    pub fn actions(&self, version: i64, kind: &str) -> Vec<Value> {
+        self.read(version).iter().filter_map(|line| line.get(kind).cloned()).collect()
+    }
+
     /// The latest version, as a new process would see it.
     pub async fn reopen(&self) -> Result<Arc<Snapshot>> {
         Log::new(self.log.location().clone()).snapshot().await
@@ -143,8 +188,16 @@ pub fn schema(columns: &[(&str, DataType)]) -> Schema {
 
 pub fn metadata(properties: &[(&str, &str)]) -> Metadata {
     let schema = schema(&[("id", DataType::Int64), ("p", DataType::Utf8)]);
-    let properties = properties.iter().map(|(k, v)| (k.to_string(), v.to_string())).collect();
-    Metadata::new(&schema, vec!["p".into()], properties, 0)
+    with_properties(Metadata::new(&schema, vec!["p".into()], Default::default(), 0), properties)
+}
+
+pub fn with_properties(mut metadata: Metadata, properties: &[(&str, &str)]) -> Metadata {
+    metadata.configuration.extend(properties.iter().map(|(k, v)| (k.to_string(), v.to_string())));
+    metadata
+}
+
+pub fn names(names: &[&str]) -> Vec<String> {
+    names.iter().map(|name| name.to_string()).collect()
 }
 
 pub fn unpartitioned(schema: &Schema) -> Metadata {
@@ -169,6 +222,10 @@ pub fn file(path: &str, partition: &str) -> Add {
     Add { path: path.into(), partition_values, size: 1, data_change: true, ..Add::default() }
 }
 
+pub fn counted(path: &str, rows: i64) -> Add {
+    Add { stats: Some(json!({ "numRecords": rows }).to_string()), ..file(path, "a") }
+}
+
 pub fn add(path: &str) -> Value {
     json!({ "add": file(path, "a") })
 }
@@ -188,13 +245,13 @@ pub fn class<T: Debug>(result: Result<T>) -> String {
 /// `column = value`. It remembers the last statistics that it was shown.
 #[derive(Debug)]
 pub struct Equals {
-    column: &'static str,
+    column: String,
     value: &'static str,
     pub seen: Mutex<Option<Statistics>>,
 }
 
-pub fn equals(column: &'static str, value: &'static str) -> Equals {
-    Equals { column, value, seen: Mutex::default() }
+pub fn equals(column: &str, value: &'static str) -> Equals {
+    Equals { column: column.into(), value, seen: Mutex::default() }
 }
 
 impl FileFilter for Equals {

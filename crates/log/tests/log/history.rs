@@ -1,4 +1,4 @@
-use bayou_log::{Action, Operation, Version};
+use bayou_log::{Action, Cdc, Operation, Version};
 use serde_json::json;
 
 use crate::fixture::*;
@@ -18,6 +18,7 @@ async fn a_commit_describes_itself_as_sparks_do() {
     let mut table = Table::create(&[]).await;
     table.log = table.log.with_clock(|| 1234);
     let write = Operation {
+        tags: Vec::new(),
         name: "WRITE".into(),
         parameters: vec![("mode".into(), "Append".into()), ("partitionBy".into(), "[]".into())],
         metrics: vec![("numFiles".into(), 1)],
@@ -111,5 +112,73 @@ async fn each_version_has_its_own_files() {
     }
     for version in [-1, 6] {
         assert_eq!(class(table.log.snapshot_at(Version(version)).await), "DELTA_VERSION_NOT_FOUND");
+    }
+}
+
+const IN_COMMIT: (&str, &str) = ("delta.enableInCommitTimestamps", "true");
+
+#[tokio::test]
+async fn our_in_commit_timestamps_come_first_and_rise_even_if_the_clock_falls() {
+    let mut table = Table::create(&[IN_COMMIT]).await;
+    let first = table.read(0)[0]["commitInfo"]["inCommitTimestamp"].as_i64().unwrap();
+    table.wait(-DAY);
+    table.append("a").await;
+    table.set(&[("note", "x")]).await.unwrap();
+    for version in 1..=2 {
+        assert_eq!(table.read(version)[0]["commitInfo"]["inCommitTimestamp"], first + version);
+    }
+    assert!(table.metadata().await.configuration.keys().all(|key| !key.contains("Enablement")));
+}
+
+#[tokio::test]
+async fn enabling_in_commit_timestamps_records_the_version_that_was_won() {
+    let table = Table::create(&[]).await;
+    let mut loser = table.begin().await;
+    loser.update_metadata(with_properties(table.metadata().await, &[IN_COMMIT])).unwrap();
+    table.append("a").await;
+    let late = table.log.now() + DAY;
+    table.set_time(1, late);
+    loser.commit(operation("ALTER"), Vec::new()).await.unwrap();
+    let expected = json!({
+        IN_COMMIT.0: "true",
+        "delta.inCommitTimestampEnablementVersion": "2",
+        "delta.inCommitTimestampEnablementTimestamp": (late + 1).to_string(),
+    });
+    table.replace(metadata(&[IN_COMMIT])).await.unwrap();
+    assert_eq!(json!(table.metadata().await.configuration), expected);
+    table.set(&[(IN_COMMIT.0, "false")]).await.unwrap();
+    assert_eq!(table.metadata().await.configuration.len(), 1);
+    assert!(table.read(4)[0]["commitInfo"].get("inCommitTimestamp").is_none());
+}
+
+#[tokio::test]
+async fn changes_give_each_commits_actions_and_time() {
+    let table = Table::with_versions(1).await;
+    let partition_values = [("p".to_owned(), None)].into();
+    let cdc = Action::Cdc(Cdc { path: "_change_data/c".into(), partition_values, size: 5 });
+    let actions = vec![Action::Remove(file("f1", "a").remove(1, true)), cdc];
+    table.commit(actions.clone()).await;
+    let logged = json!({ "path": "_change_data/c", "partitionValues": { "p": null }, "size": 5, "dataChange": false });
+    assert_eq!(table.actions(2, "cdc"), [logged]);
+    assert!(table.live().await.is_empty());
+
+    [1000, 2000, 1500]
+        .into_iter()
+        .zip(0..)
+        .for_each(|(time, version)| table.set_time(version, time));
+    let changes = table.log.changes(Version(1), Version(2)).await.unwrap();
+    assert_eq!(
+        changes.iter().map(|c| (c.version.0, c.timestamp)).collect::<Vec<_>>(),
+        [(1, 2000), (2, 2001)]
+    );
+    assert_eq!((changes[1].operation.as_deref(), &changes[1].actions), (Some("WRITE"), &actions));
+    assert_eq!(
+        class(table.log.changes(Version(1), Version(i64::MAX)).await),
+        "DELTA_VERSION_NOT_FOUND"
+    );
+    for (time, version) in
+        [(0, Some(0)), (1001, Some(1)), (2000, Some(1)), (2001, Some(2)), (2002, None)]
+    {
+        assert_eq!(table.log.version_from(time).await.unwrap(), version.map(Version));
     }
 }

@@ -48,7 +48,7 @@ fn schemas_round_trip_through_json() {
     for json in [structure(&names.map(|name| field(name, json!(name)))), nested_schema()] {
         assert_eq!(to_json(&from_json(&json.to_string()).unwrap()), json.to_string());
     }
-    for unknown in ["variant", "decimal(39,0)", "decimal(2,3)"] {
+    for unknown in ["geometry", "decimal(39,0)", "decimal(2,3)"] {
         let text = structure(&[field("x", json!(unknown))]).to_string();
         assert!(from_json(&text).unwrap_err().message.contains(unknown));
     }

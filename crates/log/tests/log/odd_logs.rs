@@ -1,8 +1,9 @@
 use std::fs;
 use std::sync::Arc;
 
+use arrow::array::StringArray;
 use arrow::datatypes::DataType;
-use bayou_log::{ErrorKind, Version};
+use bayou_log::{Action, Add, ErrorKind, Version, partition};
 use serde_json::json;
 
 use crate::fixture::*;
@@ -212,8 +213,6 @@ async fn files_are_keyed_by_path_and_deletion_vector() {
     added["add"]["deletionVector"] = vector.clone();
     removed["remove"]["deletionVector"] = vector;
     table.write(1, &[added]);
-    let unlisted_vector = table.reopen().await.unwrap().files(None).await;
-    assert_eq!(class(unlisted_vector), "DELTA_UNSUPPORTED_FEATURES_FOR_READ");
 
     table.write(2, &[add("a"), removed]);
     assert_eq!(table.live().await, ["a"]);
@@ -265,4 +264,44 @@ async fn a_folder_without_commits_is_not_a_table() {
     assert_eq!(class(table.log.snapshot().await), "PATH_NOT_FOUND");
     table.write(0, &[json!({ "metaData": metadata(&[]) })]);
     assert_eq!(class(table.log.snapshot().await), "DELTA_STATE_RECOVER_ERROR");
+}
+
+#[tokio::test]
+async fn the_log_and_not_the_folder_says_which_partition_a_file_is_in() {
+    let table = plain();
+    let empty = Add { path: "p=x/empty".into(), ..counted("", 0) };
+    table.write(1, &[json!({ "add": file("p=a/f", "b") }), json!({ "add": empty })]);
+    let snapshot = table.reopen().await.unwrap();
+    assert_eq!(paths(&snapshot, Some(&equals("p", "b"))).await, ["p=a/f"]);
+    // A file without rows is listed with its partition, so deleting the partition removes it.
+    assert_eq!(paths(&snapshot, Some(&equals("p", "a"))).await, ["p=x/empty"]);
+}
+
+#[tokio::test]
+async fn a_null_partition_is_logged_as_null_and_its_path_is_encoded_once() {
+    let table = Table::create(&[("delta.checkpointInterval", "1")]).await;
+    let (location, nulls) = (table.log.location(), StringArray::from(vec![None::<&str>]));
+    let value = partition::format(&nulls, 0).unwrap();
+    let stored = location.child(&partition::folder("p", value.as_deref())).child("a %.parquet");
+    let path = location.logged_path(stored.root());
+    assert_eq!(path, "p=__HIVE_DEFAULT_PARTITION__/a%20%25.parquet");
+    let added = Add {
+        partition_values: [("p".into(), value)].into(),
+        data_change: false,
+        ..file(&path, "")
+    };
+    table.commit(vec![Action::Add(added.clone())]).await;
+    assert_eq!(table.actions(1, "add")[0]["partitionValues"], json!({ "p": null }));
+    table.delete_commits(0..=1);
+    assert_eq!(table.reopen().await.unwrap().files(None).await.unwrap(), [added]);
+}
+
+#[tokio::test]
+async fn statistics_that_are_not_tight_still_skip_files() {
+    let table = plain();
+    let stats = r#"{"numRecords":9,"minValues":{"id":1},"maxValues":{"id":5},"tightBounds":false}"#;
+    table.write(1, &[json!({ "add": Add { stats: Some(stats.into()), ..file("a", "a") } })]);
+    let snapshot = table.reopen().await.unwrap();
+    assert_eq!(paths(&snapshot, Some(&equals("id", "5"))).await, ["a"]);
+    assert!(paths(&snapshot, Some(&equals("id", "6"))).await.is_empty());
 }
