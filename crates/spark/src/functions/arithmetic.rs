@@ -32,7 +32,10 @@ pub const FUNCTIONS: &[Function] = &[
     ("shiftrightunsigned >>>", 2, 2, |c| {
         shift(c, |value, by, bits| ((value as u64 & (u64::MAX >> (64 - bits))) >> by) as i64)
     }),
-    ("bit_count", 1, 1, |c| c.takes(&[Int64])?.map(Int32, |r| r.at(0).int().count_ones().into())),
+    ("bit_count", 1, 1, |c| {
+        let c = if c.kind(0) == Boolean { c.cast_at(0, &Int64)? } else { c.takes(&[Int64])? };
+        c.map(Int32, |r| r.at(0).int().count_ones().into())
+    }),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,8 +80,7 @@ fn binary(call: Call, op: Op) -> Result<Typed> {
         Some(common) if common.is_numeric() && !(op == Op::Quotient && common.is_floating()) => {
             common
         }
-        Some(_) => return Err(call.differing("BINARY_OP_WRONG_TYPE")),
-        None => return Err(call.differing("BINARY_OP_DIFF_TYPES")),
+        _ => return Err(call.wrong_operands()),
     };
     match (common, op) {
         (common @ Decimal128(..), _) => decimals(call, op, &common),
@@ -212,24 +214,22 @@ fn signable(call: Call) -> Result<Call> {
 /// Negates the values for which `flip`, told whether they are negative, says so.
 fn signed(call: Call, flip: fn(bool) -> bool) -> Result<Typed> {
     let call = signable(call)?;
-    let (name, kind, units) = (call.name, call.kind(0), call.arg(0).units);
-    let result = call.try_map(kind.clone(), move |r| match r.at(0) {
+    let (name, kind) = (call.name, call.kind(0));
+    call.try_map(kind.clone(), move |r| match r.at(0) {
         Value::Float(x) if flip(x.is_sign_negative()) => Ok(Value::Float(-x)),
         Value::Decimal(x) if flip(*x < 0) => Ok(Value::Decimal(x.wrapping_neg())),
         Value::Int(x) if flip(*x < 0) => narrow(-i128::from(*x), &kind)
             .map(Value::Int)
             .ok_or_else(|| overflow(&format!("{name}({x})"), &kind)),
         unchanged => Ok(unchanged.into()),
-    })?;
-    Ok(Typed { units, ..result })
+    })
 }
 
 fn bitwise(call: Call, op: fn(i64, i64) -> i64) -> Result<Typed> {
     let kind = match types::common_type(&call.kinds()) {
         Some(Null) => Int32,
         Some(kind) if kind.is_integer() => kind,
-        Some(_) => return Err(call.differing("BINARY_OP_WRONG_TYPE")),
-        None => return Err(call.differing("BINARY_OP_DIFF_TYPES")),
+        _ => return Err(call.wrong_operands()),
     };
     call.takes(std::slice::from_ref(&kind))?
         .map(kind, move |r| op(r.at(0).int(), r.at(1).int()).into())

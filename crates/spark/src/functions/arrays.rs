@@ -8,13 +8,13 @@ use arrow::datatypes::DataType;
 use arrow::datatypes::DataType::*;
 use itertools::Itertools;
 
-use super::call::{Call, Function, MANY, generated_length, invalid_parameter};
+use super::call::{Call, Function, MANY, invalid_parameter};
 use super::maps;
 use super::temporal::{Span, clock_of};
 use crate::error::{Error, Result};
 use crate::types::calendar::{self, DAY};
 use crate::types::kernel::{Batch, Kernel, Row};
-use crate::types::value::Value;
+use crate::types::value::{Value, generated_length};
 use crate::types::{self, Typed, Zone, array};
 
 pub const FUNCTIONS: &[Function] = &[

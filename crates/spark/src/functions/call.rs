@@ -8,7 +8,6 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, ScalarUDF};
 
 use crate::error::{Error, Result};
-use crate::limits::MAX_GENERATED_LENGTH;
 use crate::settings::Settings;
 use crate::types::kernel::{Kernel, Row};
 use crate::types::value::Value;
@@ -225,6 +224,11 @@ impl<'s> Call<'s> {
         self.mismatch("UNEXPECTED_INPUT_TYPE", problem)
     }
 
+    pub fn wrong_operands(&self) -> Error {
+        let alike = self.kind(0) == self.kind(1);
+        self.differing(if alike { "BINARY_OP_WRONG_TYPE" } else { "BINARY_OP_DIFF_TYPES" })
+    }
+
     pub fn differing(&self, subclass: &str) -> Error {
         let kinds: Vec<_> = self.args.iter().map(|arg| sql_name(&arg.data_type)).collect();
         self.mismatch(subclass, format!("cannot take {}. Add a CAST", kinds.join(" with ")))
@@ -233,17 +237,6 @@ impl<'s> Call<'s> {
     pub fn mismatch(&self, subclass: &str, problem: impl Display) -> Error {
         Error::new(format!("DATATYPE_MISMATCH.{subclass}"), format!("`{}` {problem}.", self.name))
     }
-}
-
-/// Refuses to make a string or an array of absurd length. A negative length is zero.
-pub fn generated_length(length: i64) -> Result<usize> {
-    let length = usize::try_from(length).unwrap_or(0);
-    if length > MAX_GENERATED_LENGTH {
-        let message =
-            format!("A value of length {length} is past the limit, {MAX_GENERATED_LENGTH}.");
-        return Err(Error::new("EXCEED_LIMIT_LENGTH", message));
-    }
-    Ok(length)
 }
 
 pub fn invalid_parameter(subclass: &str, message: String) -> Error {

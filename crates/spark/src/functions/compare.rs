@@ -2,7 +2,7 @@
 
 use arrow::datatypes::DataType;
 use arrow::datatypes::DataType::*;
-use datafusion::logical_expr::{Expr, Operator, binary_expr};
+use datafusion::logical_expr::{BinaryExpr, Expr, Operator, binary_expr};
 
 use super::arithmetic::shrink_literal;
 use super::call::{Call, Function, MANY};
@@ -30,10 +30,36 @@ pub fn boolean(expr: Expr) -> Typed {
 }
 
 fn logic(call: Call, op: Operator) -> Result<Typed> {
-    match types::common_type(&call.kinds()) {
-        Some(Boolean | Null) => Ok(boolean(balanced(call.takes(&[Boolean])?.exprs(), op))),
-        Some(_) => Err(call.differing("BINARY_OP_WRONG_TYPE")),
-        None => Err(call.differing("BINARY_OP_DIFF_TYPES")),
+    if !matches!(types::common_type(&call.kinds()), Some(Boolean | Null)) {
+        return Err(call.wrong_operands());
+    }
+    // DataFusion takes `x IN (1, 2) AND x IN (3, 4)` for false even where it is NULL, so a second
+    // list for the same value is hidden from it.
+    let (mut listed, mut operands, settings) = (Vec::new(), Vec::new(), call.settings);
+    for operand in call.takes(&[Boolean])?.args {
+        let value = listed_value(&operand.expr, op == Operator::And).cloned();
+        let is_repeat = value.as_ref().is_some_and(|value| listed.contains(value));
+        listed.extend(value);
+        operands.push(
+            if is_repeat { super::scalar("coalesce", vec![operand], settings)? } else { operand }
+                .expr,
+        );
+    }
+    Ok(boolean(balanced(operands, op)))
+}
+
+/// The value that a condition looks for in a list, or negated does not find there.
+fn listed_value(condition: &Expr, also_positive: bool) -> Option<&Expr> {
+    match condition {
+        Expr::Not(inner) => listed_value(inner, true),
+        Expr::InList(test) if also_positive => Some(&test.expr),
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Or, .. }) if also_positive => {
+            match &**left {
+                Expr::BinaryExpr(BinaryExpr { left: value, op: Operator::Eq, .. }) => Some(value),
+                other => listed_value(other, true),
+            }
+        }
+        _ => None,
     }
 }
 
@@ -71,15 +97,20 @@ fn compare(call: Call, op: Operator) -> Result<Typed> {
     Ok(boolean(loose.into_iter().fold(exact, |exact, loose| loose.and(exact))))
 }
 
+/// DataFusion merges the lists of neighbouring tests as sets, which is wrong for a NULL item and
+/// for one that is not a constant. So those are tested apart.
 fn in_list(call: Call) -> Result<Typed> {
     let call = comparable(call, "DATA_DIFF_TYPES")?;
     let is_nested = call.kind(0).is_nested();
     let mut operands = call.args.into_iter().map(|arg| normalize(arg).expr);
     let value = operands.next().unwrap_or_default();
-    Ok(boolean(match is_nested {
-        true => balanced(operands.map(|item| value.clone().eq(item)).collect(), Operator::Or),
-        false => value.in_list(operands.collect(), false),
-    }))
+    let is_listable = |item: &Expr| item.as_literal().is_some_and(|item| !item.is_null());
+    let must_be_once = value.is_volatile();
+    let (listed, apart): (Vec<_>, Vec<_>) =
+        operands.partition(|item| !is_nested && (must_be_once || is_listable(item)));
+    let listed = (!listed.is_empty()).then(|| value.clone().in_list(listed, false));
+    let apart = apart.into_iter().map(|item| value.clone().eq(item));
+    Ok(boolean(balanced(listed.into_iter().chain(apart).collect(), Operator::Or)))
 }
 
 /// Casts all the arguments to one type. If only one is not a constant, and its type holds the
@@ -125,5 +156,35 @@ fn named_like(kind: &DataType, model: &DataType) -> DataType {
             )
         }
         _ => kind.clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use datafusion::common::ScalarValue;
+    use datafusion::logical_expr::{col, lit};
+
+    use super::*;
+    use crate::functions::scalar;
+    use crate::settings::Settings;
+
+    fn test(name: &str, column: DataType, constant: impl Into<ScalarValue>) -> Expr {
+        let args = vec![Typed::new(col("x"), column), Typed::of(constant)];
+        scalar(name, args, &Settings::default()).unwrap().expr
+    }
+
+    #[test]
+    fn a_constant_takes_the_type_of_its_column_so_that_statistics_apply() {
+        assert_eq!(test("=", Int16, 5_i64), col("x").eq(lit(5_i16)));
+        assert_eq!(test("in", Int32, "5"), col("x").in_list(vec![lit(5)], false));
+        assert_eq!(test("<", Date32, "1970-01-02"), col("x").lt(lit(ScalarValue::Date32(Some(1)))));
+        let cents = ScalarValue::Decimal128(Some(500), 10, 2);
+        assert_eq!(test(">", Decimal128(10, 2), 5), col("x").gt(lit(cents)));
+    }
+
+    #[test]
+    fn a_constant_that_its_column_cannot_hold_widens_the_column() {
+        let widened = datafusion::logical_expr::cast(col("x"), Int32);
+        assert_eq!(test("<", Int8, 300), widened.lt(lit(300)));
     }
 }

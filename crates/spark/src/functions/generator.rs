@@ -1,12 +1,12 @@
-//! Functions that turn one row into several. Each gives a list of structs, for the caller to unnest.
+//! Functions that turn one row into several. Each gives a list of structs, to be unnested.
 
 use arrow::datatypes::DataType;
 use arrow::datatypes::DataType::*;
 
-use super::call::{Call, Function, MANY, generated_length};
+use super::call::{Call, Function, MANY};
 use super::json;
 use crate::error::Result;
-use crate::types::value::Value;
+use crate::types::value::{Value, generated_length};
 use crate::types::{self, Typed, array, structure};
 
 pub const FUNCTIONS: &[Function] = &[

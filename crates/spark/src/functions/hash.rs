@@ -8,59 +8,56 @@ use datafusion_spark::function::hash as spark;
 use super::call::{Call, Function, MANY};
 use crate::error::Result;
 use crate::types::value::{Value, canonical};
-use crate::types::{self, Typed, normalize};
+use crate::types::{self, Typed};
 
 pub const FUNCTIONS: &[Function] = &[
     ("md5", 1, 1, |c| c.takes(&[Binary])?.native(crypto::md5(), Utf8)),
     ("sha1 sha", 1, 1, |c| c.takes(&[Binary])?.native(spark::sha1(), Utf8)),
     ("sha2", 2, 2, |c| c.takes(&[Binary, Int32])?.native(spark::sha2(), Utf8)),
     ("crc32", 1, 1, |c| c.takes(&[Binary])?.native(spark::crc32(), Int64)),
-    ("xxhash64", 1, MANY, xxhash64),
-    ("hash", 1, MANY, |c| {
-        let row = types::structure(hashable(&c)?.into_iter().map(|kind| ("", kind)));
-        c.map_nulls(Int32, move |r| Ok((murmur(r, &row, SEED) as i32).into()))
-    }),
+    ("hash", 1, MANY, |c| hash(c, Int32, |bytes, seed| murmur3(bytes, seed as u32).into())),
+    ("xxhash64", 1, MANY, |c| hash(c, Int64, xxh64)),
 ];
 
-const SEED: u32 = 42;
+const SEED: u64 = 42;
 
-fn hashable(call: &Call) -> Result<Vec<DataType>> {
-    match call.kinds() {
-        kinds if kinds.iter().all(types::is_orderable) => Ok(kinds),
-        _ => Err(call.mismatch("HASH_MAP_TYPE", "cannot take a map, whose entries have no order")),
+type Hash = fn(&[u8], u64) -> u64;
+
+fn hash(call: Call, returns: DataType, hash: Hash) -> Result<Typed> {
+    let row = types::structure(call.kinds().into_iter().map(|kind| ("", kind)));
+    if !types::is_orderable(&row) {
+        return Err(
+            call.mismatch("HASH_MAP_TYPE", "cannot take a map, whose entries have no order")
+        );
     }
-}
-
-fn xxhash64(call: Call) -> Result<Typed> {
-    hashable(&call)?;
-    call.with(call.args.iter().cloned().map(normalize).collect()).native(spark::xxhash64(), Int64)
+    call.map_nulls(returns, move |r| Ok(chain(r, &row, SEED, hash).cast_signed().into()))
 }
 
 /// Each value's hash seeds the next one's, and a NULL changes nothing.
-fn murmur(value: &Value, kind: &DataType, seed: u32) -> u32 {
+fn chain(value: &Value, kind: &DataType, seed: u64, hash: Hash) -> u64 {
     match (value, kind) {
         (Value::Null, _) => seed,
         (Value::List(items), List(item)) => {
-            items.iter().fold(seed, |seed, value| murmur(value, item.data_type(), seed))
+            items.iter().fold(seed, |seed, value| chain(value, item.data_type(), seed, hash))
         }
-        (Value::List(values), Struct(fields)) => values
-            .iter()
-            .zip(fields)
-            .fold(seed, |seed, (value, f)| murmur(value, f.data_type(), seed)),
-        (Value::Bool(flag), _) => murmur3(&i32::from(*flag).to_le_bytes(), seed),
-        (Value::Float(x), Float32) => murmur3(&(canonical(*x) as f32).to_le_bytes(), seed),
-        (Value::Float(x), _) => murmur3(&canonical(*x).to_le_bytes(), seed),
+        (Value::List(values), Struct(fields)) => {
+            let fields = values.iter().zip(fields);
+            fields.fold(seed, |seed, (value, field)| chain(value, field.data_type(), seed, hash))
+        }
+        (Value::Bool(flag), _) => hash(&i32::from(*flag).to_le_bytes(), seed),
+        (Value::Float(x), Float32) => hash(&(canonical(*x) as f32).to_le_bytes(), seed),
+        (Value::Float(x), _) => hash(&canonical(*x).to_le_bytes(), seed),
         (Value::Decimal(digits), Decimal128(19.., _)) => {
             let bits = 128 - (digits ^ (digits >> 127)).leading_zeros() as usize;
-            murmur3(digits.to_be_bytes().get(15 - bits / 8..).unwrap_or_default(), seed)
+            hash(digits.to_be_bytes().get(15 - bits / 8..).unwrap_or_default(), seed)
         }
         (Value::Int(x), _) if kind.primitive_width() < Some(8) => {
-            murmur3(&(*x as i32).to_le_bytes(), seed)
+            hash(&(*x as i32).to_le_bytes(), seed)
         }
         (Value::Int(_) | Value::Decimal(_), _) => {
-            murmur3(&(value.digits() as i64).to_le_bytes(), seed)
+            hash(&(value.digits() as i64).to_le_bytes(), seed)
         }
-        _ => murmur3(value.bytes(), seed),
+        _ => hash(value.bytes(), seed),
     }
 }
 
@@ -76,4 +73,45 @@ fn murmur3(bytes: &[u8], seed: u32) -> u32 {
     let hash = (hash ^ (hash >> 16)).wrapping_mul(0x85eb_ca6b);
     let hash = (hash ^ (hash >> 13)).wrapping_mul(0xc2b2_ae35);
     hash ^ (hash >> 16)
+}
+
+/// XXH64. `datafusion-spark` has it too, but feeds it other bytes than Spark for wide decimals.
+fn xxh64(bytes: &[u8], seed: u64) -> u64 {
+    const P1: u64 = 0x9e37_79b1_85eb_ca87;
+    const P2: u64 = 0xc2b2_ae3d_27d4_eb4f;
+    const P3: u64 = 0x1656_67b1_9e37_79f9;
+    const P4: u64 = 0x85eb_ca77_c2b2_ae63;
+    const P5: u64 = 0x27d4_eb2f_1656_67c5;
+    let round = |lane: u64, word: u64| {
+        lane.wrapping_add(word.wrapping_mul(P2)).rotate_left(31).wrapping_mul(P1)
+    };
+    let mix = |hash: u64, bits: u32, times: u64, plus: u64| {
+        hash.rotate_left(bits).wrapping_mul(times).wrapping_add(plus)
+    };
+
+    let (stripes, rest) = bytes.as_chunks::<32>();
+    let mut lanes =
+        [P1.wrapping_add(P2), P2, 0, P1.wrapping_neg()].map(|lane| lane.wrapping_add(seed));
+    for stripe in stripes {
+        for (lane, word) in lanes.iter_mut().zip(stripe.as_chunks::<8>().0) {
+            *lane = round(*lane, u64::from_le_bytes(*word));
+        }
+    }
+    let joined =
+        lanes.iter().zip([1, 7, 12, 18]).fold(0, |sum, (lane, bits)| mix(*lane, bits, 1, sum));
+    let merged = lanes.iter().fold(joined, |hash, lane| mix(hash ^ round(0, *lane), 0, P1, P4));
+    let hash = if stripes.is_empty() { seed.wrapping_add(P5) } else { merged };
+
+    let (longs, rest) = rest.as_chunks::<8>();
+    let (ints, rest) = rest.as_chunks::<4>();
+    let hash = hash.wrapping_add(bytes.len() as u64);
+    let hash =
+        longs.iter().fold(hash, |h, word| mix(h ^ round(0, u64::from_le_bytes(*word)), 27, P1, P4));
+    let ints = ints.iter().map(|word| u64::from(u32::from_le_bytes(*word)));
+    let hash = ints.fold(hash, |h, word| mix(h ^ word.wrapping_mul(P1), 23, P2, P3));
+    let hash =
+        rest.iter().fold(hash, |h, byte| mix(h ^ u64::from(*byte).wrapping_mul(P5), 11, P1, 0));
+    let hash = (hash ^ (hash >> 33)).wrapping_mul(P2);
+    let hash = (hash ^ (hash >> 29)).wrapping_mul(P3);
+    hash ^ (hash >> 32)
 }

@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 use super::call::{Call, Function};
 use super::encoding::{base64, unbase64};
 use crate::error::{Error, Result};
+use crate::limits::MAX_NESTING;
 use crate::types::text::text;
 use crate::types::value::Value;
 use crate::types::{self, Pattern, Typed, Zone, cast_value, map_parts};
@@ -17,7 +18,10 @@ pub const FUNCTIONS: &[Function] = &[
     ("to_json", 1, 2, to_json),
     ("from_json", 2, 3, from_json),
     ("get_json_object", 2, 2, |c| {
-        c.takes(&[Utf8])?.map(Utf8, |r| get_json_object(r.at(0).str(), r.at(1).str()).into())
+        c.takes(&[Utf8])?.map(Utf8, |r| {
+            let start = document(r.at(0).str()).zip(r.at(1).str().strip_prefix('$'));
+            start.and_then(|(json, path)| follow(&json, path, 0)).into()
+        })
     }),
     ("json_array_length", 1, 1, |c| {
         c.takes(&[Utf8])?.map(Int32, |r| {
@@ -33,24 +37,38 @@ pub const FUNCTIONS: &[Function] = &[
     }),
 ];
 
-/// The first JSON value in a text. As in Spark, its strings may be in single quotes.
+/// The first JSON value in a text. As in Spark, its strings may be in single quotes and hold
+/// control characters, and NaN and Infinity need no quotes.
 pub fn document(text: &str) -> Option<Box<RawValue>> {
     let (mut strict, mut rest, mut open) = (String::new(), text.chars(), None);
-    while let Some(next) = rest.next() {
-        match (next, open) {
-            ('\\', Some(_)) => match rest.next()? {
+    loop {
+        let bare = ["NaN", "Infinity", "-Infinity"].iter().filter(|_| open.is_none());
+        if let Some((word, tail)) =
+            bare.filter_map(|word| Some((word, rest.as_str().strip_prefix(word)?))).next()
+        {
+            strict += &quoted(word);
+            rest = tail.chars();
+        }
+        match (rest.next(), open) {
+            (None, _) => {
+                return serde_json::Deserializer::from_str(&strict).into_iter().next()?.ok();
+            }
+            (Some('\\'), Some(_)) => match rest.next()? {
                 '\'' => strict.push('\''),
                 escaped => strict.extend(['\\', escaped]),
             },
-            ('"', Some('\'')) => strict += "\\\"",
-            ('"' | '\'', _) if open.is_none_or(|open| open == next) => {
-                open = open.xor(Some(next));
+            (Some(quote @ ('"' | '\'')), _) if open.is_none_or(|open| open == quote) => {
+                open = open.xor(Some(quote));
                 strict.push('"');
             }
-            _ => strict.push(next),
+            (Some(raw @ ('"' | ..' ')), Some(_)) => strict += &format!("\\u{:04x}", u32::from(raw)),
+            (Some(other), _) => strict.push(other),
         }
     }
-    serde_json::Deserializer::from_str(&strict).into_iter().next()?.ok()
+}
+
+fn quoted(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
 }
 
 pub fn members(json: &RawValue) -> Option<IndexMap<String, &RawValue>> {
@@ -70,38 +88,54 @@ pub fn unquoted(json: &RawValue) -> Option<String> {
     string(json).or_else(|| compact(json)).filter(|_| json.get() != "null")
 }
 
+/// Rewrites a value without spaces, and with its fractions as Java writes doubles.
 fn compact(json: &RawValue) -> Option<String> {
-    match json.get().parse::<f64>() {
-        Ok(number) if json.get().contains(['.', 'e', 'E']) => Some(types::text::float(number)),
-        Ok(_) => Some(json.get().to_owned()),
-        Err(_) => Some(serde_json::from_str::<serde_json::Value>(json.get()).ok()?.to_string()),
+    let (mut out, mut rest) = (String::new(), json.get());
+    while let Some(start) = rest.find(|c: char| c == '"' || c == '-' || c.is_ascii_digit()) {
+        let (between, tail) = rest.split_at(start);
+        let token =
+            serde_json::Deserializer::from_str(tail).into_iter::<&RawValue>().next()?.ok()?;
+        out.extend(between.split_whitespace());
+        out += &match (string(token), token.get()) {
+            (Some(text), _) => quoted(&text),
+            (None, number) if number.contains(['.', 'e', 'E']) => {
+                types::text::float(number.parse::<f64>().ok()?)
+            }
+            (None, integer) => integer.to_owned(),
+        };
+        rest = tail.get(token.get().len()..)?;
     }
+    out.extend(rest.split_whitespace());
+    Some(out)
 }
 
-/// Follows a path such as `$.a['b'][0]`. A `[*]` collects what the rest finds in each element.
-fn get_json_object(text: &str, path: &str) -> Option<String> {
-    let json = document(text)?;
-    let (mut found, mut rest) = (vec![json.as_ref()], path.strip_prefix('$')?);
-    while !rest.is_empty() {
-        let (step, tail) = match rest.strip_prefix('.') {
+/// Follows a path such as `$.a['b'][0]`. At each `[*]` it follows the rest in every element, and
+/// gives what it finds as an array; but the outermost gives a single find as it is.
+fn follow(mut json: &RawValue, mut path: &str, depth: usize) -> Option<String> {
+    while !path.is_empty() {
+        let (step, rest) = match path.strip_prefix('.') {
             Some(name) => name.split_at(name.find(['.', '[']).unwrap_or(name.len())),
-            None => rest.strip_prefix('[')?.split_once(']')?,
+            None => path.strip_prefix('[')?.split_once(']')?,
         };
-        let is_name = rest.starts_with('.') || rest.starts_with("['");
-        let follow = |json| match (is_name, step) {
-            (true, _) => Some(vec![*members(json)?.get(step.trim_matches('\''))?]),
-            (false, "*") => elements(json),
-            (false, _) => Some(vec![*elements(json)?.get(step.parse::<usize>().ok()?)?]),
+        json = if path.starts_with('.') || path.starts_with("['") {
+            members(json)?
+                .get(step.trim_matches('\''))
+                .copied()
+                .filter(|json| json.get() != "null")?
+        } else if step == "*" && depth < MAX_NESTING {
+            let found =
+                elements(json)?.into_iter().filter_map(|item| follow(item, rest, depth + 1));
+            return match found.collect_vec().as_slice() {
+                [] => None,
+                [only] if depth == 0 => Some(only.clone()),
+                all => Some(format!("[{}]", all.join(","))),
+            };
+        } else {
+            elements(json)?.get(step.parse::<usize>().ok()?)?
         };
-        found = found.into_iter().filter_map(follow).flatten().collect();
-        rest = tail;
+        path = rest;
     }
-    match found.as_slice() {
-        [] => None,
-        [only] if path.contains("[*]") => compact(only),
-        [only] => unquoted(only),
-        several => Some(format!("[{}]", several.iter().filter_map(|json| compact(json)).join(","))),
-    }
+    string(json).filter(|_| depth == 0).or_else(|| compact(json))
 }
 
 fn refuse_options(call: &Call, index: usize) -> Result<()> {
@@ -143,7 +177,7 @@ fn read(json: &RawValue, kind: &DataType, zone: Zone) -> Option<Value<'static>> 
     let cast = |text: &str| Some(cast_value(&text.into(), &Utf8, kind, zone).ok()?.into_owned());
     match (kind, string(json)) {
         _ if json.get() == "null" => Some(Value::Null),
-        (Utf8, text) => Some(text.unwrap_or_else(|| json.get().to_owned()).into()),
+        (Utf8, text) => text.or_else(|| compact(json)).map(Value::from),
         (Struct(fields), _) => {
             let members = members(json)?;
             Some(fields.iter().map(|f| read(members.get(f.name())?, f.data_type(), zone)).collect())
@@ -192,7 +226,6 @@ struct Writer {
 
 impl Writer {
     fn write(&self, value: &Value, kind: &DataType) -> Result<String> {
-        let quoted = |text: &str| serde_json::Value::from(text).to_string();
         let member =
             |name: &str, value, kind| Ok(format!("{}:{}", quoted(name), self.write(value, kind)?));
         let joined = |parts: Result<Vec<String>>| parts.map(|parts| parts.join(","));
@@ -222,6 +255,9 @@ impl Writer {
                 quoted(&self.zoned.format(*micros, self.zone)?)
             }
             (Value::Bytes(bytes), ..) => quoted(&base64(bytes)),
+            (Value::Decimal(digits), Decimal128(_, scale), _) => {
+                types::text::java_decimal(*digits, (*scale).into())
+            }
             (Value::Null | Value::Bool(_), ..) => text(value, kind, self.zone)?,
             _ if kind.is_numeric() && value.float().is_finite() => text(value, kind, self.zone)?,
             _ => quoted(&text(value, kind, self.zone)?),

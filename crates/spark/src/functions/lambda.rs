@@ -13,21 +13,23 @@ use datafusion::logical_expr::expr::LambdaVariable;
 use itertools::Itertools;
 
 use super::arrays::{distinct, zipped};
-use super::call::{Call, Function, generated_length};
+use super::call::{Call, Function};
 use super::{Lambda, lambda_udf, maps};
 use crate::error::{Error, Result};
 use crate::settings::Settings;
 use crate::types::kernel::Row;
-use crate::types::value::Value;
+use crate::types::value::{Value, generated_length};
 use crate::types::{self, Typed, array, map};
 
 /// What a call without a lambda resolves to.
-pub const FUNCTIONS: &[Function] = &[(
-    "transform filter exists forall aggregate reduce zip_with map_filter transform_keys transform_values map_zip_with",
-    2,
-    4,
-    |c| Err(c.wrong_type(c.args.len() - 1, "a lambda such as `x -> x + 1`")),
-)];
+pub const FUNCTIONS: &[Function] = &[
+    ("transform filter exists forall aggregate reduce zip_with", 2, 4, lacks_lambda),
+    ("map_filter transform_keys transform_values map_zip_with", 2, 3, lacks_lambda),
+];
+
+fn lacks_lambda(call: Call) -> Result<Typed> {
+    Err(call.wrong_type(call.args.len() - 1, "a lambda such as `x -> x + 1`"))
+}
 
 pub fn lambda_variable(id: &str, data_type: DataType) -> Typed {
     let field = Arc::new(Field::new(id, data_type.clone(), true));

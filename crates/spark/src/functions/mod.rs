@@ -27,6 +27,7 @@ mod lambda;
 mod lambda_udf;
 mod maps;
 mod math;
+mod printf;
 mod regexp;
 mod round;
 mod statistics;
@@ -41,7 +42,7 @@ use itertools::Itertools;
 
 use crate::error::{Error, Result};
 use crate::settings::Settings;
-use crate::types::Typed;
+use crate::types::{Typed, Units};
 use call::{Call, Function};
 pub use guard::{GuardRule, guard};
 pub use lambda::{higher_order, lambda_parameters, lambda_variable};
@@ -147,7 +148,18 @@ pub fn names() -> Vec<&'static str> {
 
 pub fn scalar(name: &str, args: Vec<Typed>, settings: &Settings) -> Result<Typed> {
     let (call, build) = Call::find(scalars(), name, args, settings)?;
-    build(call)
+    Ok(keeping_units(&call)(build(call)?))
+}
+
+/// An interval made from intervals has their fields, unless its function chose others.
+fn keeping_units(call: &Call) -> impl FnOnce(Typed) -> Typed + use<> {
+    let intervals = call.args.iter().filter(|arg| Units::of(&arg.data_type).is_some());
+    let given = intervals.map(|arg| (arg.data_type.clone(), arg.units)).collect_vec();
+    move |result| {
+        let alike = given.into_iter().filter(|(kind, _)| *kind == result.data_type);
+        let merged = alike.map(|(_, units)| units).reduce(|a, b| Some(a?.union(b?))).flatten();
+        Typed { units: result.units.or(merged), ..result }
+    }
 }
 
 /// Builds an aggregate or window function. The result may wrap it in scalar expressions.
@@ -160,7 +172,7 @@ pub fn aggregate(
     let rows = window::FUNCTIONS.iter().chain(aggregates());
     let (call, build) = Call::find(rows, name, args, settings)?;
     aggregate::check(&call, &modifiers)?;
-    build(call, modifiers)
+    Ok(keeping_units(&call)(build(call, modifiers)?))
 }
 
 pub fn generator(name: &str, args: Vec<Typed>, settings: &Settings) -> Result<Generated> {

@@ -68,12 +68,14 @@ pub const FUNCTIONS: &[Function] = &[
     ("str_to_map", 1, 3, str_to_map),
 ];
 
+type Translate = dyn Fn(&str) -> Result<String> + Send + Sync;
+
 /// The regular expressions of one argument: compiled once if it is a constant, and otherwise
 /// whenever it differs from the last row's.
 struct Compiler {
     constant: Option<Arc<Regex>>,
     last: Mutex<Option<(String, Arc<Regex>)>>,
-    translate: Box<dyn Fn(&str) -> Result<String> + Send + Sync>,
+    translate: Box<Translate>,
 }
 
 impl Compiler {
@@ -124,6 +126,7 @@ fn from_java(pattern: &str) -> Result<String> {
         match next {
             '\\' => out += &escape_from_java(&mut rest),
             '.' if depth == 0 && !dot_is_all => out += r"[^\n\r\u{85}\u{2028}\u{2029}]",
+            '-' if depth > 0 && out.ends_with('-') => out += r"\x2d",
             '~' => out += r"\x7e",
             _ => out.push(next),
         }
@@ -144,6 +147,7 @@ fn escape_from_java(rest: &mut std::str::Chars) -> String {
     let braced = rest.as_str().strip_prefix('{').and_then(|tail| tail.split_once('}'));
     match (escaped, braced) {
         ('d' | 'D', _) => class("digit"),
+        ('h', _) => r"[\t\p{Zs}]".to_owned(),
         ('w' | 'W', _) => class("word"),
         ('s' | 'S', _) => class("space"),
         ('p' | 'P', Some((name, tail))) if POSIX.contains(&name) => {

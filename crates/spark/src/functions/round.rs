@@ -3,11 +3,11 @@
 use arrow::datatypes::DataType::*;
 
 use super::arithmetic::overflow;
-use super::call::{Call, Function, generated_length};
+use super::call::{Call, Function};
 use crate::error::Result;
 use crate::types::coerce::narrow;
 use crate::types::decimal::{self, Decimal, Rounding, rescale, wide};
-use crate::types::value::Value;
+use crate::types::value::{Value, generated_length};
 use crate::types::{Typed, text};
 
 pub const FUNCTIONS: &[Function] = &[
@@ -103,7 +103,7 @@ fn format_number(call: Call) -> Result<Typed> {
                 format!("{sign}{}", text::decimal(digits.unwrap_or_default(), kept))
             }
         };
-        Ok(grouped(&plain, places).into())
+        Ok(grouped(&plain, places, ",").into())
     })
 }
 
@@ -114,14 +114,19 @@ fn double_places(value: f64, places: usize) -> String {
     if fits { shortest } else { format!("{value:.places$}") }
 }
 
-fn grouped(plain: &str, places: usize) -> String {
+/// Separates the thousands of a number, and pads its fraction with zeros.
+pub fn grouped(plain: &str, places: usize, separator: &str) -> String {
     let (whole, fraction) = plain.split_once('.').unwrap_or((plain, ""));
     let mut out = String::new();
     for (index, digit) in whole.char_indices() {
         if (whole.len() - index).is_multiple_of(3) && out.ends_with(|c: char| c.is_ascii_digit()) {
-            out.push(',');
+            out += separator;
         }
         out.push(digit);
     }
-    if places == 0 { out } else { format!("{out}.{fraction:0<places$}") }
+    if places == 0 {
+        out
+    } else {
+        format!("{out}.{fraction}{}", "0".repeat(places.saturating_sub(fraction.len())))
+    }
 }

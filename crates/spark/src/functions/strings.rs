@@ -9,10 +9,10 @@ use datafusion_spark::function::string as spark;
 use itertools::Itertools;
 
 use super::arrays;
-use super::call::{Call, Function, MANY, generated_length};
+use super::call::{Call, Function, MANY};
 use crate::error::{Error, Result};
 use crate::types::kernel::{Kernel, Row};
-use crate::types::value::Value;
+use crate::types::value::{Value, generated_length};
 use crate::types::{self, Typed};
 
 pub const FUNCTIONS: &[Function] = &[
@@ -93,9 +93,7 @@ pub const FUNCTIONS: &[Function] = &[
         c.takes(&[Utf8])?.map(Int32, |r| strsim::levenshtein(r.at(0).str(), r.at(1).str()).into())
     }),
     ("soundex", 1, 1, |c| c.takes(&[Utf8])?.native(spark::soundex(), Utf8)),
-    ("format_string printf", 1, MANY, |c| {
-        c.takes_at(0, &Utf8)?.native(spark::format_string(), Utf8)
-    }),
+    ("format_string printf", 1, MANY, super::printf::format_string),
 ];
 
 fn text(call: Call, row: for<'a> fn(Row<'a>) -> Value<'a>) -> Result<Typed> {
@@ -154,8 +152,10 @@ fn concat_ws(call: Call) -> Result<Typed> {
 
 fn capitalized(word: &str) -> String {
     let mut letters = word.chars();
-    let first = letters.next().into_iter().flat_map(char::to_uppercase);
-    first.chain(letters.as_str().to_lowercase().chars()).collect()
+    let mut upper = letters.next().into_iter().flat_map(char::to_uppercase);
+    let first = upper.next();
+    let rest = upper.chain(letters).collect::<String>().to_lowercase();
+    first.into_iter().chain(rest.chars()).collect()
 }
 
 /// Takes the part of a string or binary value at the position and length that `span` gives.

@@ -1,6 +1,7 @@
 //! Arithmetic on dates, timestamps and intervals.
 //!
-//! Months and days move the wall clock, so a day may last 23 hours; anything shorter is elapsed time.
+//! Months and days move the wall clock, so a day may last 23 hours. Anything shorter is elapsed
+//! time.
 
 use arrow::datatypes::DataType::*;
 use arrow::datatypes::{DataType, IntervalMonthDayNano};
@@ -32,14 +33,9 @@ pub const FUNCTIONS: &[Function] =
         }),
         ("timestampadd", 3, 3, timestamp_add),
         ("timestampdiff", 3, 3, timestamp_diff),
-        ("make_ym_interval", 0, 2, |c| {
-            c.or(0, 0)
-                .takes(&[Int32])?
-                .try_map(YEAR_MONTH, |r| fit(weighted(r.list(), &[12, 1]), &YEAR_MONTH))
-        }),
+        ("make_ym_interval", 0, 2, |c| make(c, &[Int32], &[12, 1], YEAR_MONTH)),
         ("make_dt_interval", 0, 4, |c| {
-            let c = c.or(0, 0).takes(&[Int32, Int32, Int32, Decimal128(18, 6)])?;
-            c.try_map(DAY_TIME, |r| fit(weighted(r.list(), &[DAY, HOUR, MINUTE, 1]), &DAY_TIME))
+            make(c, &[Int32, Int32, Int32, Decimal128(18, 6)], &[DAY, HOUR, MINUTE, 1], DAY_TIME)
         }),
         ("make_interval", 0, 7, make_interval),
     ];
@@ -119,8 +115,7 @@ pub fn operator(mut call: Call, op: Op) -> Result<Typed> {
         (if op == Op::Subtract { -1 } else { 1 }, matches!(op, Op::Add | Op::Subtract));
     match (call.kind(0), call.kind(1)) {
         (Date32 | Timestamp(..) | Utf8, Interval(_) | Duration(_)) if additive => shift(call, sign),
-        (Timestamp(..), Null) if op == Op::Add => shift(call.cast_at(1, &DAY_TIME)?, sign),
-        (Date32, Null) if op == Op::Add => add_days(call, sign),
+        (Date32 | Timestamp(..), Null) if op == Op::Add => shift(call.cast_at(1, &DAY_TIME)?, sign),
         (Date32 | Timestamp(..) | Utf8 | Null, Date32 | Timestamp(..) | Utf8 | Null)
             if sign < 0 =>
         {
@@ -137,8 +132,7 @@ pub fn operator(mut call: Call, op: Op) -> Result<Typed> {
                 fit(r.at(0).digits() / r.at(1).digits(), &Int64)
             })
         }
-        (a, b) if a == b => Err(call.differing("BINARY_OP_WRONG_TYPE")),
-        _ => Err(call.differing("BINARY_OP_DIFF_TYPES")),
+        _ => Err(call.wrong_operands()),
     }
 }
 
@@ -202,18 +196,16 @@ fn difference(call: Call) -> Result<Typed> {
 }
 
 fn sum(call: Call, sign: i64) -> Result<Typed> {
-    let units = call.arg(0).units.zip(call.arg(1).units).map(|(a, b)| a.union(b));
     let kind =
-        types::common_type(&call.kinds()).ok_or_else(|| call.differing("BINARY_OP_DIFF_TYPES"))?;
-    let total = call.takes(std::slice::from_ref(&kind))?.try_map(kind.clone(), move |r| {
+        types::common_type(&call.kinds()).ok_or_else(|| call.differing("UNEXPECTED_INPUT_TYPE"))?;
+    call.takes(std::slice::from_ref(&kind))?.try_map(kind.clone(), move |r| {
         if kind != CALENDAR {
             return fit(weighted(r.list(), &[1, sign]), &kind);
         }
         let (a, b) = (Span::of(r.at(0), &kind), Span::of(r.at(1), &kind).times(sign)?);
         Span { months: a.months + b.months, days: a.days + b.days, micros: a.micros + b.micros }
             .value()
-    })?;
-    Ok(Typed { units, ..total })
+    })
 }
 
 /// An interval times, or over, a number, rounded half up.
@@ -239,6 +231,12 @@ fn scale(call: Call, op: Op) -> Result<Typed> {
         fit(exact.and_then(|exact| exact.to_i128()).unwrap_or(i128::MAX), &kind)
     })?;
     Ok(Typed { units, ..scaled })
+}
+
+fn make(call: Call, fields: &[DataType], lengths: &'static [i64], kind: DataType) -> Result<Typed> {
+    let (call, units) = (call.or(0, 0).takes(fields)?, Units::of(&kind));
+    let made = call.try_map(kind.clone(), move |r| fit(weighted(r.list(), lengths), &kind))?;
+    Ok(Typed { units, ..made })
 }
 
 fn make_interval(call: Call) -> Result<Typed> {

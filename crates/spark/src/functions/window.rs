@@ -19,13 +19,13 @@ pub const FUNCTIONS: &[Aggregate] = &[
     ("rank", 0, 0, |c, m| numbering(rank::rank_udwf(), c, m)),
     ("dense_rank", 0, 0, |c, m| numbering(rank::dense_rank_udwf(), c, m)),
     ("ntile", 0, 1, |c, m| numbering(ntile::ntile_udwf(), positive(c.or(0, 1), 0)?, m)),
-    ("percent_rank", 0, 0, |c, m| ordered(rank::percent_rank_udwf(), c, m, Float64)),
-    ("cume_dist", 0, 0, |c, m| ordered(cume_dist::cume_dist_udwf(), c, m, Float64)),
+    ("percent_rank", 0, 0, |c, m| apply(rank::percent_rank_udwf(), c, m, Float64)),
+    ("cume_dist", 0, 0, |c, m| apply(cume_dist::cume_dist_udwf(), c, m, Float64)),
     ("lag", 1, 3, |c, m| offset(lead_lag::lag_udwf(), c, m)),
     ("lead", 1, 3, |c, m| offset(lead_lag::lead_udwf(), c, m)),
     ("nth_value", 2, 2, |c, m| {
         let kind = c.kind(0);
-        ordered(nth_value::nth_value_udwf(), positive(c, 1)?, m, kind)
+        apply(nth_value::nth_value_udwf(), positive(c, 1)?, m, kind)
     }),
 ];
 
@@ -46,22 +46,18 @@ pub fn over(
     Ok(Typed::new(call.into(), returns))
 }
 
-fn ordered(
+fn apply(
     function: Arc<WindowUDF>,
     call: Call,
     modifiers: Modifiers,
     returns: DataType,
 ) -> Result<Typed> {
-    if modifiers.over.as_ref().is_some_and(|over| over.order_by.is_empty()) {
-        let message = format!("`{}` needs an ORDER BY in its window.", call.name);
-        return Err(Error::new("WINDOW_FUNCTION_FRAME_NOT_ORDERED", message));
-    }
     over(function.into(), call.exprs(), modifiers, returns)
 }
 
 /// DataFusion counts in unsigned 64 bits, and Spark in INT.
 fn numbering(function: Arc<WindowUDF>, call: Call, modifiers: Modifiers) -> Result<Typed> {
-    Ok(Typed::new(cast(ordered(function, call, modifiers, UInt64)?.expr, Int32), Int32))
+    Ok(Typed::new(cast(apply(function, call, modifiers, UInt64)?.expr, Int32), Int32))
 }
 
 fn positive(call: Call, index: usize) -> Result<Call> {
@@ -77,7 +73,7 @@ fn offset(function: Arc<WindowUDF>, call: Call, modifiers: Modifiers) -> Result<
     let call = call.or(1, 1).takes_at(1, &Int32)?.takes_at(2, &kind)?;
     let distance = Typed::of(call.constant(1)?.int());
     let of = |value: Typed| {
-        ordered(
+        apply(
             Arc::clone(&function),
             call.with(vec![value, distance.clone()]),
             modifiers.clone(),

@@ -48,74 +48,54 @@ pub fn store(value: Typed, column: &Field, how: Assignment, settings: &Settings)
     Ok(kernel.rewording(name, reword).call(vec![value]))
 }
 
-/// Enforces the lengths of CHAR and VARCHAR in a column, and pads CHAR.
+/// Enforces the lengths of CHAR and VARCHAR in a column. As in Delta, trailing spaces count, and
+/// a CHAR is stored without padding.
 pub fn check_length(value: Typed, column: &Field, _: &Settings) -> Result<Typed> {
-    let Some(declared) = declared_type(column) else { return check_fields(value, column) };
-    let mut leaves = string_limits(&declared).into_iter();
-    checked(value, column, Limit::of(column.data_type(), &mut |_| leaves.next().flatten()))
-}
-
-/// A nested field may carry its own declaration instead of its column.
-fn check_fields(value: Typed, column: &Field) -> Result<Typed> {
-    let own_limit = &mut |field: Option<&Field>| *string_limits(&declared_type(field?)?).first()?;
-    checked(value, column, Limit::of(column.data_type(), own_limit))
-}
-
-fn checked(value: Typed, column: &Field, limit: Limit) -> Result<Typed> {
+    let limit = Limit::of(column, &mut Vec::new().into_iter());
     if limit.is_free() {
         return Ok(value);
     }
     let name = column.name().clone();
     let kernel = Kernel::rows(format!("check_length_{name}"), value.data_type.clone(), move |r| {
-        limit.apply(r.at(0), &name)
+        limit.check(r.at(0), &name).map(|()| r.at(0).into())
     });
     Ok(kernel.call(vec![value]))
 }
 
-fn declared_type(field: &Field) -> Option<String> {
+/// The limit of each string in a field's declared type, such as `map<string,char(2)>`, in order.
+fn declared_lengths(field: &Field) -> Option<Vec<Option<usize>>> {
     let metadata: serde_json::Value =
         serde_json::from_str(field.metadata().get(METADATA_KEY)?).ok()?;
-    Some(metadata.get(DECLARED_TYPE_KEY)?.as_str()?.to_lowercase())
-}
-
-#[derive(Clone, Copy)]
-struct Length {
-    characters: usize,
-    padded: bool,
-}
-
-/// The limit of each string in a type's text, such as `map<string,char(2)>`, in order.
-fn string_limits(declared: &str) -> Vec<Option<Length>> {
-    let type_of = |part: &str| part.rsplit(':').next().unwrap_or(part).trim().to_owned();
-    let limit = |leaf: String| match leaf.trim_end_matches(')').split_once('(') {
-        Some((kind @ ("char" | "varchar"), size)) => {
-            Some(size.parse().ok().map(|characters| Length { characters, padded: kind == "char" }))
-        }
+    let declared = metadata.get(DECLARED_TYPE_KEY)?.as_str()?.to_lowercase();
+    let leaves = declared.split(['<', '>', ',']).filter_map(|part| part.rsplit(':').next());
+    let length = |leaf: &str| match leaf.trim_end_matches(')').split_once('(') {
+        Some(("char" | "varchar", length)) => Some(length.parse().ok()),
         _ => (leaf == "string").then_some(None),
     };
-    declared.split(['<', '>', ',']).map(type_of).filter_map(limit).collect()
+    Some(leaves.map(str::trim).filter_map(length).collect())
 }
 
 /// The limits in a type, in the shape of its values.
 enum Limit {
     Free,
-    String(Length),
+    Characters(usize),
     Items(Box<Limit>),
     Fields(Vec<Limit>),
 }
 
-type NextLength<'a> = dyn FnMut(Option<&Field>) -> Option<Length> + 'a;
-
 impl Limit {
-    fn of(data_type: &DataType, next: &mut NextLength) -> Self {
-        let mut inner = |field: &Field| match field.data_type() {
-            DataType::Utf8 => next(Some(field)).map_or(Self::Free, Self::String),
-            other => Self::of(other, next),
-        };
-        match data_type {
-            DataType::List(item) | DataType::Map(item, _) => Self::Items(Box::new(inner(item))),
-            DataType::Struct(fields) => Self::Fields(fields.iter().map(|f| inner(f)).collect()),
-            DataType::Utf8 => next(None).map_or(Self::Free, Self::String),
+    /// `inherited` is what an enclosing field declared for the strings from here on.
+    fn of(field: &Field, inherited: &mut std::vec::IntoIter<Option<usize>>) -> Self {
+        let mut own = declared_lengths(field).filter(|_| inherited.len() == 0).map(Vec::into_iter);
+        let lengths = own.as_mut().unwrap_or(inherited);
+        match field.data_type() {
+            DataType::List(item) | DataType::Map(item, _) => {
+                Self::Items(Box::new(Self::of(item, lengths)))
+            }
+            DataType::Struct(fields) => {
+                Self::Fields(fields.iter().map(|f| Self::of(f, lengths)).collect())
+            }
+            DataType::Utf8 => lengths.next().flatten().map_or(Self::Free, Self::Characters),
             _ => Self::Free,
         }
     }
@@ -123,38 +103,29 @@ impl Limit {
     fn is_free(&self) -> bool {
         match self {
             Self::Free => true,
-            Self::String(_) => false,
+            Self::Characters(_) => false,
             Self::Items(item) => item.is_free(),
             Self::Fields(fields) => fields.iter().all(Self::is_free),
         }
     }
 
-    fn apply<'a>(&self, value: &'a Value<'a>, column: &str) -> Result<Value<'a>> {
-        match (self, value) {
-            (Self::String(length), Value::Str(text)) => length.apply(text, column),
-            (Self::Items(limit), Value::List(items)) => {
-                items.iter().map(|item| limit.apply(item, column)).collect()
+    fn check(&self, value: &Value, column: &str) -> Result<()> {
+        match self {
+            Self::Characters(most) if value.str().chars().count() > *most => {
+                let message = format!(
+                    "'{}' is longer than the {most} characters of `{column}`.",
+                    value.str()
+                );
+                Err(Error::new("DELTA_EXCEED_CHAR_VARCHAR_LIMIT", message))
             }
-            (Self::Fields(limits), Value::List(fields)) => {
-                limits.iter().zip(fields).map(|(limit, field)| limit.apply(field, column)).collect()
+            Self::Items(limit) => {
+                value.list().iter().try_for_each(|item| limit.check(item, column))
             }
-            _ => Ok(value.into()),
+            Self::Fields(limits) => limits
+                .iter()
+                .zip(value.list())
+                .try_for_each(|(limit, field)| limit.check(field, column)),
+            _ => Ok(()),
         }
-    }
-}
-
-impl Length {
-    /// Spaces past the limit are dropped; anything else there is an error.
-    fn apply<'a>(self, text: &'a str, column: &str) -> Result<Value<'a>> {
-        let Self { characters, padded } = self;
-        let end = text.char_indices().nth(characters).map_or(text.len(), |(end, _)| end);
-        let (kept, excess) = text.split_at(end);
-        if excess.bytes().any(|byte| byte != b' ') {
-            let message =
-                format!("'{text}' is longer than the {characters} characters of `{column}`.");
-            return Err(Error::new("DELTA_EXCEED_CHAR_VARCHAR_LIMIT", message));
-        }
-        let padding = if padded { characters - kept.chars().count() } else { 0 };
-        Ok(if padding == 0 { kept.into() } else { (kept.to_owned() + &" ".repeat(padding)).into() })
     }
 }

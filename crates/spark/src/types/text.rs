@@ -70,12 +70,21 @@ pub fn decimal(digits: impl Display, scale: i32) -> String {
     let (sign, digits) = text.strip_prefix('-').map_or(("", text.as_str()), |rest| ("-", rest));
     match usize::try_from(scale) {
         Ok(0) => text,
-        Ok(scale @ ..=100) => {
+        Ok(scale @ ..=400) => {
             let padded = format!("{digits:0>width$}", width = scale + 1);
             let (whole, fraction) = padded.split_at(padded.len() - scale);
             format!("{sign}{whole}.{fraction}")
         }
         _ => format!("{text}E{:+}", scale.saturating_neg()),
+    }
+}
+
+/// Outside casts, Spark writes a decimal below a millionth with an exponent.
+pub fn java_decimal(digits: i128, scale: i32) -> String {
+    let places = digits.unsigned_abs().checked_ilog10().unwrap_or(0).cast_signed();
+    match places - scale {
+        exponent @ ..-6 => format!("{}E{exponent}", decimal(digits, places)),
+        _ => decimal(digits, scale),
     }
 }
 

@@ -7,6 +7,7 @@ use arrow::array::{Array, AsArray};
 use arrow::datatypes::*;
 
 use crate::error::{Error, Result};
+use crate::limits::MAX_GENERATED_LENGTH;
 
 /// The type is known to whoever holds the value, so types of one shape share a variant.
 #[derive(Clone, Debug)]
@@ -141,6 +142,17 @@ impl<'a> Value<'a> {
     pub fn at(&self, index: usize) -> &Self {
         self.list().get(index).unwrap_or(&Value::Null)
     }
+}
+
+/// Refuses to make a string or an array of absurd length. A negative length is zero.
+pub fn generated_length(length: i64) -> Result<usize> {
+    let length = usize::try_from(length).unwrap_or(0);
+    if length > MAX_GENERATED_LENGTH {
+        let message =
+            format!("A value of length {length} is past the limit, {MAX_GENERATED_LENGTH}.");
+        return Err(Error::new("EXCEED_LIMIT_LENGTH", message));
+    }
+    Ok(length)
 }
 
 /// The one bit pattern of a float's class: all NaNs are equal, and so are both zeros.

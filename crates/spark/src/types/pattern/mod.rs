@@ -84,7 +84,7 @@ fn field(pattern: &str, letter: char, count: usize) -> Result<Item> {
         'Y' | 'W' | 'w' | 'u' | 'e' | 'c' => {
             let message =
                 format!("Spark 3 dropped the week-based letter '{letter}' of '{pattern}'.");
-            let class = "INCONSISTENT_BEHAVIOR_CROSS_VERSION.DATETIME_WEEK_BASED_PATTERN";
+            let class = "INCONSISTENT_BEHAVIOR_CROSS_VERSION.DATETIME_PATTERN_RECOGNITION";
             return Err(Error::new(class, message + " Use 'y' for the year, or `extract`."));
         }
         _ => return Err(invalid(pattern, letter)),
@@ -99,7 +99,10 @@ fn field(pattern: &str, letter: char, count: usize) -> Result<Item> {
 }
 
 fn invalid(pattern: &str, at: char) -> Error {
-    Error::new("INVALID_DATETIME_PATTERN", format!("The pattern '{pattern}' misuses `{at}`."))
+    Error::new(
+        "INVALID_DATETIME_PATTERN.WITH_SUGGESTION",
+        format!("The pattern '{pattern}' misuses `{at}`."),
+    )
 }
 
 /// A month or weekday in full for four letters, and otherwise cut to three.
