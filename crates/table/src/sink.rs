@@ -181,10 +181,7 @@ pub async fn run(
     };
     let outcome =
         stream::iter(runs).buffer_unordered(at_once).try_fold(Outcome::default(), absorb).await;
-    if outcome.is_err() {
-        staged.discard().await;
-    }
-    outcome
+    staged.or_discard(outcome).await
 }
 
 async fn run_one(sink: Arc<dyn ExecutionPlan>, context: Arc<TaskContext>) -> Result<Outcome> {

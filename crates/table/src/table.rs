@@ -19,6 +19,9 @@ pub struct Table {
 }
 
 impl Table {
+    pub(crate) async fn latest(&self) -> Result<Self> {
+        Ok(Self { snapshot: self.log.snapshot().await?, ..self.clone() })
+    }
     /// The rows of `snapshot`, for queries. Timestamp partition values without an offset are
     /// taken to be in `time_zone`.
     pub fn provider(snapshot: Arc<Snapshot>, time_zone: Tz) -> Result<Arc<dyn TableProvider>> {

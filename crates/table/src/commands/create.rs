@@ -19,6 +19,7 @@ pub struct Create {
     /// Declared fields. Empty takes those of `source`, or of a table already at the location.
     pub columns: Vec<Field>,
     pub partitioned_by: Vec<String>,
+    pub clustered_by: Vec<bayou_log::ColumnPath>,
     pub comment: Option<String>,
     pub properties: BTreeMap<String, String>,
     /// The session's properties for new tables, which `properties` overrides.
@@ -58,6 +59,10 @@ pub async fn create(log: &Log, create: Create, engine: Engine<'_>) -> Result<()>
     let parameters = parameters(&create, &metadata);
     let replaces = existing.is_some();
     let mut job = Job::redefine(log, existing, metadata, engine)?;
+    if !create.clustered_by.is_empty() {
+        job.transaction.set_clustering(&create.clustered_by)?;
+    }
+    job.rules().await?.check_definition(&job.shape)?;
     let removed = if replaces { job.files(None).await? } else { Vec::new() };
 
     let mut operation = create.mode.operation().to_owned();
@@ -142,6 +147,17 @@ fn adopt(snapshot: &Snapshot, create: &Create) -> Result<()> {
         let class = "DELTA_CREATE_TABLE_WITH_DIFFERENT_PARTITIONING";
         return differs(class, "partition columns", given.join(", "), found.join(", "));
     }
+    let (given, found) = (&create.clustered_by, snapshot.clustering_columns()?.unwrap_or_default());
+    let names = |paths: &[Vec<String>]| paths.iter().map(|path| path.join(".")).collect::<Vec<_>>();
+    if !given.is_empty() && !same_names(&names(given), &names(&found)) {
+        let class = "DELTA_CREATE_TABLE_WITH_DIFFERENT_CLUSTERING";
+        return differs(
+            class,
+            "clustering columns",
+            names(given).join(", "),
+            names(&found).join(", "),
+        );
+    }
     let (given, found) = (&create.properties, &metadata.configuration);
     let is_set = |(key, value): (&String, &String)| {
         found.iter().any(|found| found.0.eq_ignore_ascii_case(key) && found.1 == value)
@@ -185,7 +201,12 @@ pub(super) fn partition_columns(names: &[String], fields: &Fields) -> Result<Vec
 fn parameters(create: &Create, metadata: &Metadata) -> Parameters {
     vec![
         ("partitionBy", json!(metadata.partition_columns).to_string().into()),
-        ("clusterBy", "[]".into()),
+        (
+            "clusterBy",
+            json!(create.clustered_by.iter().map(|path| path.join(".")).collect::<Vec<_>>())
+                .to_string()
+                .into(),
+        ),
         ("description", metadata.description.clone().into()),
         ("isManaged", create.managed.to_string().into()),
         ("properties", json!(metadata.configuration).to_string().into()),

@@ -56,7 +56,7 @@ pub async fn detail(table: &Table, name: Option<String>) -> Result<RecordBatch> 
         "createdAt": micros(metadata.created_time),
         "lastModified": micros(Some(snapshot.timestamp())),
         "partitionColumns": metadata.partition_columns,
-        "clusteringColumns": [],
+        "clusteringColumns": snapshot.clustering_columns()?.iter().flatten().map(|path| path.join(".")).collect::<Vec<_>>(),
         "numFiles": files.len(),
         "sizeInBytes": crate::job::total_size(&files),
         "properties": metadata.configuration,

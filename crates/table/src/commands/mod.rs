@@ -1,26 +1,37 @@
 //! One file for each command, named as the user names it.
 
 mod alter;
+mod clone;
 mod convert;
 mod create;
 mod delete;
 mod describe;
+mod generate;
 mod insert;
 mod merge;
 mod optimize;
 mod report;
+mod restore;
 mod save;
 mod update;
 mod vacuum;
 
-pub use alter::{NewColumn, Position, add_columns, set_comment, set_properties, unset_properties};
+pub use alter::{
+    ColumnChange, NewColumn, Position, add_columns, add_constraint, change_columns, cluster_by,
+    drop_columns, drop_constraint, drop_feature, rename_column, set_comment, set_properties,
+    unset_properties,
+};
+pub use clone::{Cloning, clone_table};
 pub use convert::{Convert, convert};
 pub use create::{Create, CreateMode, create};
 pub use delete::{delete, truncate};
 pub use describe::{detail, history};
+pub(crate) use generate::check_listable;
+pub use generate::generate_manifests;
 pub use insert::{Insert, InsertMode, insert};
 pub use merge::{Merge, MergeAction, MergeClause, merge};
 pub use optimize::{Optimize, optimize, purge};
+pub use restore::restore;
 pub use save::{Save, SaveMode, save};
 pub use update::update;
 pub use vacuum::{Vacuum, vacuum};

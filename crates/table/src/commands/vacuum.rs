@@ -202,6 +202,7 @@ async fn record(
     metrics: Metrics,
     engine: Engine<'_>,
 ) -> Result<()> {
-    let latest = Table { snapshot: table.log.snapshot().await?, ..table.clone() };
-    Job::begin(&latest, engine)?.record(operation, parameters, metrics, Vec::new()).await
+    Job::begin(&table.latest().await?, engine)?
+        .record(operation, parameters, metrics, Vec::new())
+        .await
 }

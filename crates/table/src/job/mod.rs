@@ -13,6 +13,7 @@ use bayou_log::{Action, Add, ErrorKind, Log, Metadata, Operation, Snapshot, Tran
 use serde_json::{Value, json};
 
 pub use self::read::Candidates;
+use crate::commands::{check_listable, generate_manifests};
 use crate::schema::Shape;
 use crate::write::{HIGH_WATER_MARK, Rules, Staged};
 use crate::{Clause, Engine, Error, Result, Table};
@@ -30,7 +31,7 @@ pub struct Job<'a> {
     /// Resolved when first needed.
     rules: Option<Arc<Rules>>,
     changes_metadata: bool,
-    staged: Arc<Staged>,
+    pub staged: Arc<Staged>,
     started: Instant,
 }
 
@@ -171,6 +172,15 @@ impl<'a> Job<'a> {
         metrics: Metrics,
         actions: Vec<Action>,
     ) -> Result<()> {
+        let keeps_manifests = self.metadata.properties()?.symlink_manifest;
+        if keeps_manifests {
+            self.staged
+                .or_discard(check_listable(
+                    &self.metadata,
+                    self.transaction.writes_deletion_vectors(),
+                ))
+                .await?;
+        }
         let preserved = self
             .metadata
             .row_id_columns()
@@ -185,7 +195,15 @@ impl<'a> Job<'a> {
             user_metadata: self.engine.options.user_metadata.clone(),
             tags: preserved.into_iter().collect(),
         };
-        let Err(error) = self.transaction.commit(operation, actions).await else { return Ok(()) };
+        let Err(error) = self.transaction.commit(operation, actions).await else {
+            let update = async { generate_manifests(self.log.snapshot().await?.as_ref()).await };
+            if keeps_manifests && let Err(error) = update.await {
+                tracing::warn!(
+                    "The change is committed, but the manifests are out of date: {error}"
+                );
+            }
+            return Ok(());
+        };
         // If the commit may have landed, the table may need the files.
         if error.kind != ErrorKind::UnknownOutcome {
             self.staged.discard().await;

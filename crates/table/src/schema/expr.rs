@@ -9,11 +9,19 @@ use arrow::error::ArrowError;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf, lit};
 
-use super::{adapt, find};
+use super::{Shape, adapt, column, find};
 use crate::{Result, Typed};
 
 pub fn null(data_type: &DataType) -> Result<Typed> {
     Ok(Typed { expr: lit(ScalarValue::try_new_null(data_type)?), data_type: data_type.clone() })
+}
+
+/// The table's column, or struct field, at `path`.
+pub fn at(shape: &Shape, path: &[String]) -> Option<Typed> {
+    let (first, rest) = path.split_first()?;
+    let (index, field) = find(shape.plain.fields(), first)?;
+    let whole = Typed { expr: column(index), data_type: field.data_type().clone() };
+    rest.iter().try_fold(whole, |parent, name| child(&parent, name))
 }
 
 /// A field of a struct, which is null wherever the struct is.

@@ -64,6 +64,20 @@ impl Identity {
             .call(Vec::new())
     }
 
+    pub fn ascends(&self) -> bool {
+        self.step > 0
+    }
+
+    /// The first value of the sequence at or beyond `value`, unless the mark is there already.
+    pub fn mark_covering(&self, value: i64) -> Option<i64> {
+        let (step, beyond) = (
+            i128::from(self.step),
+            (i128::from(value) - self.first) * i128::from(self.step.signum()),
+        );
+        let steps = (beyond + step.abs() - 1).div_euclid(step.abs());
+        self.value(u64::try_from(steps).ok()?)
+    }
+
     /// The last value drawn, if any was.
     pub fn high_water_mark(&self) -> Option<i64> {
         self.value(self.drawn.load(Ordering::Relaxed).checked_sub(1)?)

@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use super::Check;
 use super::identity::Identity;
+use crate::scan::is_static;
 use crate::schema::{Shape, column, column_index, column_name};
 use crate::{Binding, Engine, Error, Result, StoreRules};
 
@@ -64,6 +65,50 @@ impl Rules {
             rules.constraints.push((condition, check));
         }
         Ok(rules)
+    }
+
+    /// What a new table's rules must satisfy. Those of an existing one are taken as they are.
+    pub fn check_definition(&self, shape: &Shape) -> Result<()> {
+        let refuse = |class, column: usize, cause: &str| {
+            Err(Error::invalid(class, format!("`{}` {cause}.", shape.plain.field(column).name())))
+        };
+        let is_derived = |column: &usize| {
+            self.generated.iter().any(|g| g.column == *column)
+                || self.identities.iter().any(|id| id.column == *column)
+        };
+        for Generated { column, value, .. } in &self.generated {
+            if !is_static(value) {
+                return refuse(
+                    "DELTA_NON_DETERMINISTIC_EXPRESSION_IN_GENERATED_COLUMN",
+                    *column,
+                    "must be generated from its own row alone",
+                );
+            }
+            if inputs(value).iter().any(is_derived) {
+                return refuse(
+                    "DELTA_INVALID_GENERATED_COLUMN_REFERENCES",
+                    *column,
+                    "cannot be generated from another generated column",
+                );
+            }
+        }
+        for column in self.identities.iter().map(|identity| identity.column) {
+            if *shape.plain.field(column).data_type() != DataType::Int64 {
+                return refuse(
+                    "DELTA_IDENTITY_COLUMNS_UNSUPPORTED_DATA_TYPE",
+                    column,
+                    "must be a BIGINT to be an identity column",
+                );
+            }
+            if shape.partition.contains(&column) {
+                return refuse(
+                    "DELTA_IDENTITY_COLUMNS_PARTITION_NOT_SUPPORTED",
+                    column,
+                    "cannot be both an identity and a partition column",
+                );
+            }
+        }
+        Ok(())
     }
 
     pub fn default_of(&self, column: usize) -> Option<&Expr> {

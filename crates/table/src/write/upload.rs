@@ -64,6 +64,28 @@ impl Staged {
         self.publish(path, writer).await
     }
 
+    pub async fn copy(
+        self: &Arc<Self>,
+        store: &Arc<dyn ObjectStore>,
+        from: &Path,
+        to: Path,
+    ) -> Result<()> {
+        let (mut pieces, mut writer) =
+            (store.get(from).await?.into_stream(), BufWriter::new(self.store.clone(), to.clone()));
+        while let Some(bytes) = futures::TryStreamExt::try_next(&mut pieces).await? {
+            writer.put(bytes).await?;
+        }
+        self.publish(to, writer).await
+    }
+
+    /// Passes `outcome` on, after deleting every file if it is a failure.
+    pub async fn or_discard<T>(&self, outcome: Result<T>) -> Result<T> {
+        if outcome.is_err() {
+            self.discard().await;
+        }
+        outcome
+    }
+
     /// Runs as a task of its own: cancelled halfway, it could leave a file that nobody knows of.
     async fn publish(self: &Arc<Self>, path: Path, writer: BufWriter) -> Result<()> {
         tokio::spawn(self.clone().complete(path, writer)).await?

@@ -13,7 +13,7 @@ use futures::TryStreamExt;
 
 use crate::job::Job;
 use crate::scan::{DataFile, Scan};
-use crate::schema::{Shape, column, expr, find, quoted};
+use crate::schema::{Shape, column, expr, quoted};
 use crate::{Error, Result, Typed, limits};
 
 /// The value of each column that ZORDER BY names.
@@ -31,16 +31,12 @@ fn value(path: &[String], shape: &Shape) -> Result<Typed> {
         let message = format!("ZORDER BY `{name}` is not among {}.", quoted(shape.plain.fields()));
         Error::invalid("DELTA_ZORDERING_COLUMN_DOES_NOT_EXIST", message)
     };
-    let (first, rest) = path.split_first().ok_or_else(missing)?;
-    let (index, field) = find(shape.plain.fields(), first).ok_or_else(missing)?;
-    if shape.partition.contains(&index) {
+    let value = expr::at(shape, path).ok_or_else(missing)?;
+    if shape.partition.iter().any(|&index| value.expr == column(index)) {
         let message = format!("`{name}` is a partition column. ZORDER BY takes data columns.");
         return Err(Error::invalid("DELTA_ZORDERING_ON_PARTITION_COLUMN", message));
     }
-    let mut value = Typed { expr: column(index), data_type: field.data_type().clone() };
-    for name in rest {
-        value = expr::child(&value, name).ok_or_else(missing)?;
-    }
+
     if matches!(value.data_type, DataType::List(_) | DataType::Map(..)) {
         let message = format!("`{name}` is an array or a map, which has no statistics to skip by.");
         return Err(Error::invalid("DELTA_ZORDERING_ON_COLUMN_WITHOUT_STATS", message));
