@@ -18,6 +18,7 @@ use crate::{
 };
 
 const PROTECTION: &str = "checkpointProtection";
+const STILL_USED: &str = "DELTA_FEATURE_DROP_CONFLICT_REVALIDATION_FAIL";
 
 /// The features that can be dropped, each with the properties that go with it.
 const DROPPABLE: &[(&str, &[&str])] = &[
@@ -287,8 +288,6 @@ impl Dropping<'_> {
         transaction.commit(operation("DROP FEATURE", parameters), unnumbered.collect()).await
     }
 }
-
-const STILL_USED: &str = "DELTA_FEATURE_DROP_CONFLICT_REVALIDATION_FAIL";
 
 fn operation<const N: usize>(name: &str, parameters: [(&str, String); N]) -> Operation {
     let parameters = parameters.map(|(key, value)| (key.to_owned(), value.into())).into();

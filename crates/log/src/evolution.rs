@@ -96,8 +96,13 @@ fn highest_id(metadata: &Metadata) -> i64 {
     metadata.configuration.get(HIGHEST_ID).and_then(|id| id.parse().ok()).unwrap_or(0)
 }
 
-/// An id that a later version gave out may be in files, so going back does not free it.
-pub(crate) fn keep_highest_id(old: Option<&Metadata>, new: &mut Metadata) {
+/// Some properties are about this table's past, whichever table or version `new` comes from. An id
+/// that was given out may be in files, and protected checkpoints stay protected.
+pub(crate) fn keep_history(old: Option<&Metadata>, new: &mut Metadata) {
+    new.configuration.remove(properties::PROTECTED_BEFORE);
+    let protected =
+        old.and_then(|old| old.configuration.get_key_value(properties::PROTECTED_BEFORE));
+    new.configuration.extend(protected.map(|(key, version)| (key.clone(), version.clone())));
     if let Some(id) = old.map(highest_id).filter(|id| *id > highest_id(new)) {
         new.configuration.insert(HIGHEST_ID.into(), id.to_string());
     }

@@ -13,6 +13,9 @@
 //! are first asked for, into Arrow columns that later snapshots share. A [`Transaction`] commits
 //! by creating the next commit file if it is absent, so writers need no lock: the loser of a race
 //! checks the winner's actions against what it read, and tries the version after.
+//!
+//! Table features are rows of one table in `features`. Whatever concerns files goes by physical
+//! names: statistics, partition values and filters. Only [`Metadata`] knows the names users see.
 
 mod actions;
 mod checkpoint;

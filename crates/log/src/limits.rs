@@ -52,3 +52,6 @@ pub const BARRIER_CHECKPOINTS: usize = 3;
 /// A filtered read checks a table of up to this many files against its checksum. For a larger one
 /// that would undo the gain of never decoding the files that are skipped.
 pub const CHECKSUM_FILES: i64 = 20_000;
+
+/// The largest commit that is fetched only to see whether its checksum belongs to it.
+pub const CHECKSUM_COMMIT_BYTES: u64 = 1 << 20;

@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
+use object_store::ObjectMeta;
 use tokio::sync::OnceCell;
 
 use crate::checksum::{self, Checksum, Totals};
@@ -99,10 +100,14 @@ impl Snapshot {
     }
 
     async fn read_checksum(&self, listing: &Listing) -> Result<Option<Checksum>> {
-        if !listing.checksums.contains_key(&self.version) {
+        // A checkpoint of this very version makes its commit dispensable, so only a small one is
+        // worth fetching for the sake of its checksum.
+        let is_small = |file: &ObjectMeta| file.size <= limits::CHECKSUM_COMMIT_BYTES;
+        let is_at_hand = self.segment.commit(self.version).is_some()
+            || listing.commits.get(&self.version).is_some_and(is_small);
+        if !is_at_hand || !listing.checksums.contains_key(&self.version) {
             return Ok(None);
         }
-        // A checkpoint of this very version makes its commit dispensable.
         let Ok(commit) = self.commit(self.version).await else { return Ok(None) };
         match Checksum::read(&self.location, &commit).await {
             Some(found) if found.shows_lost_head(&commit, &self.protocol, &self.metadata) => {

@@ -53,10 +53,11 @@ impl Transaction {
 
     /// Takes metadata that already describes some files, as in RESTORE and CLONE. Its ids,
     /// physical names and internal properties stay as they are, but no id is ever given out twice.
+    /// Call [`Self::require_protocol`] first, for the features that must be asked for.
     pub fn adopt_metadata(&mut self, mut metadata: Metadata) -> Result<()> {
         let old = self.metadata();
         let protocol = self.protocol.for_metadata(&mut metadata, old.is_none())?;
-        evolution::keep_highest_id(old, &mut metadata);
+        evolution::keep_history(old, &mut metadata);
         if protocol.supports(row_tracking::FEATURE) {
             row_tracking::name_columns(&mut metadata.configuration, old.map(|m| &m.configuration));
         }

@@ -1,4 +1,4 @@
-use bayou_log::{Action, Version};
+use bayou_log::{Action, Metadata, Version};
 use serde_json::json;
 
 use crate::fixture::*;
@@ -81,7 +81,11 @@ async fn a_reader_feature_goes_behind_checkpoints_that_clean_up_respects() {
 
     (0..=7).for_each(|version| table.set_time(version, version));
     table.append("c").await;
-    table.append("d").await;
+    let mut restore = table.begin().await;
+    restore
+        .adopt_metadata(Metadata { id: snapshot.metadata().id.clone(), ..metadata(&[]) })
+        .unwrap();
+    restore.commit(operation("RESTORE"), vec![Action::Add(file("d", "a"))]).await.unwrap();
     assert!(table.file(10, "checkpoint.parquet").exists() && table.file(0, "json").exists());
     assert!(
         class(table.log.drop_feature("checkpointProtection", true).await)

@@ -206,3 +206,21 @@ fn statistics_cover_the_first_leaves_or_the_named_ones() {
     assert_eq!(indexed("delta.dataSkippingStatsColumns", "ID, s.`y.z`"), ["id", "s/y.z"]);
     assert_eq!(indexed("delta.dataSkippingStatsColumns", "s"), ["s/x", "s/y.z"]);
 }
+
+#[tokio::test]
+async fn the_properties_that_steer_writes_are_read_in_any_spelling() {
+    let set = [
+        ("delta.parquet.compression.codec", "ZSTD"),
+        ("delta.autoOptimize", "true"),
+        ("delta.autoOptimize.optimizeWrite", "false"),
+        ("delta.enableChangeDataCapture", "TRUE"),
+        ("Delta.Constraints.positive", "id > 0"),
+    ];
+    let stored = Table::create(&set).await.metadata().await;
+    let found = stored.properties().unwrap();
+    assert_eq!((found.optimize_write, found.auto_compact), (Some(false), Some(true)));
+    assert_eq!((found.codec.as_deref(), found.change_data_feed), (Some("zstd"), true));
+    assert_eq!(stored.constraints(), [("positive".into(), "id > 0".into())]);
+    let unknown = Table::absent().create_with(metadata(&[(set[0].0, "zip")])).await;
+    assert_eq!(class(unknown), "INVALID_TABLE_PROPERTY");
+}
