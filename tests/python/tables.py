@@ -11,7 +11,7 @@ def values(records):
 
 def cross_read(path):
     """A Delta table's rows, as delta-rs reads them."""
-    return values(deltalake.DeltaTable(path).to_pyarrow_table().to_pylist())
+    return values(deltalake.DeltaTable(path).to_pyarrow_table(engine="datafusion").to_pylist())
 
 
 def commits(path):

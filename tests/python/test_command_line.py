@@ -171,10 +171,22 @@ def test_the_session_zone_is_the_machines(bayou):
 def test_a_sort_larger_than_the_memory_limit_spills(bayou):
     rows = "SELECT id, repeat('x', 400) || id AS pad FROM range(200000)"
     query = f"EXPLAIN ANALYZE {rows} ORDER BY pad DESC"
-    plan = bayou("--memory-limit", "64MB", "--format", "csv", "-e", query).stdout
-    (sort,) = [line for line in plan.split("\n") if " SortExec" in f" {line.strip()}"]
+    plan = bayou("--memory-limit", "64MB", "-e", query).stdout
+    (sort,) = [line for line in plan.split("\n") if line.strip().startswith("SortExec")]
     assert "spill_count=" in sort
     assert "spill_count=0" not in sort
+
+
+def test_a_join_larger_than_the_memory_limit_fails_cleanly(bayou):
+    rows = "(SELECT repeat('x', 300) || id AS a FROM range(100000))"
+    query = f"SELECT count(*) FROM {rows} AS l JOIN {rows} AS r USING (a)"
+    done = bayou("--memory-limit", "8MB", "-e", query, code=1)
+    assert done.stderr.startswith("[UNABLE_TO_ACQUIRE_MEMORY]")
+
+
+def test_deep_queries_fit_the_stack(sql):
+    assert sql("SELECT * FROM (" * 100 + "SELECT 1 AS a" + ")" * 100) == [{"a": 1}]
+    assert sql("SELECT 0" + " + 1" * 400 + " AS a") == [{"a": 400}]
 
 
 def test_the_quickstart_can_be_run_twice(bayou):

@@ -84,6 +84,17 @@ def test_a_header_may_differ_in_case_or_names_but_not_in_order(read):
     read("a,c\n1,2\n", "header true, enforceSchema false", columns, error=HEADER)
 
 
+def test_columns_that_the_header_adds_at_the_end_are_left_out(read):
+    assert read(CLEAN.replace("\n", ",more,\n"), "header true", COLUMNS) == ROWS
+
+
+def test_a_row_of_separators_is_kept_with_a_warning(bayou, tmp_path):
+    (tmp_path / "f.csv").write_text("a,b\n,\n")
+    done = bayou("--format", "csv", "-e", "TABLE csv.`f.csv`")
+    assert done.stdout == "_c0,_c1\na,b\n,\n"
+    assert "f.csv, line 2" in done.stderr
+
+
 def test_every_file_of_a_folder_must_have_its_columns_in_one_order(sql, tmp_path):
     (tmp_path / "1.csv").write_text("a,b\n1,2\n")
     (tmp_path / "2.csv").write_text("b,a\n2,1\n")

@@ -48,12 +48,11 @@ fn run(command: Command) -> Result<()> {
         .thread_stack_size(STACK_BYTES)
         .enable_all()
         .build()?;
-    let outcome = match command {
+    // Dropping the runtime joins its threads. Detaching them instead would leave spill files
+    // behind, and glibc can crash when a thread with so large a stack exits as it is detached.
+    match command {
         Command::Sql(arguments) => runtime.block_on(sql::run(arguments)),
-    };
-    // What was committed is already durable. Only abandoned reads can still be running.
-    runtime.shutdown_background();
-    outcome
+    }
 }
 
 fn report(error: &Error) {

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use arrow::array::AsArray;
 use arrow::ipc::writer::StreamWriter;
 use bayou_session::render::{self, Table};
 use bayou_session::{Result, Rows};
@@ -24,6 +25,15 @@ pub async fn print(rows: Rows, format: Format) -> Result<()> {
         }
         Format::Json => print_lines(rows, render::json_lines, out).await,
     }
+}
+
+/// Prints what EXPLAIN says as it is: in a table's cell, its lines would run together.
+pub async fn print_plan(rows: Rows) -> Result<()> {
+    let lines: render::Lines = |batch, _| {
+        let columns = batch.columns().iter().filter_map(|column| column.as_string_opt::<i32>());
+        Ok(columns.flatten().flatten().flat_map(|plan| [plan, "\n"]).collect())
+    };
+    print_lines(rows, lines, &mut Stdout { closed: false }).await
 }
 
 async fn print_tables(mut rows: Rows, out: &mut Stdout) -> Result<()> {

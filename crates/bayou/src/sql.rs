@@ -2,6 +2,7 @@
 
 use std::io::{self, IsTerminal};
 
+use bayou_session::plan::{Command, Statement};
 use bayou_session::{Error, ErrorKind, Result, Session, parse_script};
 
 use crate::arguments::{Format, SqlArguments};
@@ -26,14 +27,21 @@ pub async fn run(arguments: SqlArguments) -> Result<()> {
 pub async fn run_script(session: &Session, script: &str, format: Format) -> Result<()> {
     let mut statements = parse_script(script).peekable();
     while let Some(statement) = statements.next() {
-        let rows = session.execute(&statement?).await?;
-        if format == Format::Table || statements.peek().is_none() {
+        let statement = statement?;
+        let rows = session.execute(&statement).await?;
+        if format == Format::Table && is_explain(&statement) {
+            output::print_plan(rows).await?;
+        } else if format == Format::Table || statements.peek().is_none() {
             output::print(rows, format).await?;
         } else {
             rows.discard().await?;
         }
     }
     Ok(())
+}
+
+fn is_explain(statement: &Statement) -> bool {
+    matches!(statement, Statement::Command(command) if matches!(**command, Command::Explain { .. }))
 }
 
 fn unreadable(source: &str, cause: &io::Error) -> Error {

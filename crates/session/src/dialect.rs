@@ -26,6 +26,10 @@ impl Scope<'_> {
 
 #[async_trait]
 impl Dialect for Scope<'_> {
+    fn parse(&self, text: &str) -> bayou_table::Result<Clause> {
+        let expr = bayou_spark::parse_expr(text).map_err(Error::from)?;
+        Ok(Clause { text: text.to_owned(), syntax: Arc::new(expr) })
+    }
     async fn resolve(&self, clause: &Clause, scope: &[Binding]) -> bayou_table::Result<Typed> {
         let expr = clause.syntax.downcast_ref::<plan::Expr>().ok_or_else(|| {
             Error::invalid("INTERNAL_ERROR", format!("{} is not Spark SQL.", clause.text))

@@ -32,6 +32,7 @@ mod error;
 mod formats;
 pub mod limits;
 mod lookup;
+mod memory;
 pub mod render;
 mod rows;
 mod scope;

@@ -11,6 +11,9 @@ pub const MAX_CATALOG_ATTEMPTS: usize = 1000;
 /// How many tables keep their newest snapshot in memory.
 pub const MAX_CACHED_LOGS: usize = 128;
 
+/// How many spilled runs a sort merges at once. Left alone it takes all the memory there is.
+pub const MAX_MERGED_RUNS: usize = 4;
+
 /// The largest single record of a CSV or JSON file.
 pub const MAX_RECORD_BYTES: usize = 128 << 20;
 

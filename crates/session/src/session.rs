@@ -8,14 +8,13 @@ use bayou_spark::plan::{Command, Query, Statement};
 use bayou_spark::{engine_state, parse_script};
 use datafusion::execution::SessionState;
 use datafusion::physical_plan::execute_stream;
-use datafusion::prelude::SessionConfig;
 
 use crate::catalog::DEFAULT_DATABASE;
 use crate::limits::{ATTEMPT_PAUSE, MAX_STATEMENT_ATTEMPTS};
 use crate::lookup::Object;
 use crate::scope::{Scope, result_schema};
 use crate::settings::Settings;
-use crate::{Result, Rows, Warehouse, commands, rows};
+use crate::{Result, Rows, Warehouse, commands, memory, rows};
 
 /// Sessions on one [`Warehouse`] share its tables and nothing else. A session may run several
 /// statements at once; each sees the settings and temporary views that there were at its start.
@@ -40,7 +39,8 @@ impl Session {
             database: DEFAULT_DATABASE.to_owned(),
             temporary_views: BTreeMap::new(),
         };
-        let engine = engine_state(SessionConfig::new(), Arc::clone(&warehouse.runtime)).build();
+        let config = memory::config_within(warehouse.runtime.memory_pool.memory_limit());
+        let engine = engine_state(config, Arc::clone(&warehouse.runtime)).build();
         Self { warehouse: warehouse.clone(), engine, state: Mutex::new(Arc::new(state)) }
     }
 

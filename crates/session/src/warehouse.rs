@@ -3,14 +3,14 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bayou_log::{Location, Log};
-use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use futures::{StreamExt, TryStreamExt, stream};
 use indexmap::IndexMap;
 
 use crate::Result;
 use crate::catalog::Store;
-use crate::limits::MAX_CACHED_LOGS;
+use crate::limits::{MAX_CACHED_LOGS, MAX_MERGED_RUNS};
+use crate::memory::Pool;
 
 /// A folder with a catalog and managed tables, and the memory to work on them. Clones share both.
 #[derive(Clone)]
@@ -29,7 +29,8 @@ impl Warehouse {
         let location = Location::parse(folder)?;
         let mut runtime = RuntimeEnvBuilder::new();
         if let Some(bytes) = memory_limit {
-            runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(bytes)));
+            runtime = runtime.with_memory_pool(Arc::new(Pool::new(bytes)));
+            runtime = runtime.with_max_spill_merge_fan_in(MAX_MERGED_RUNS);
         }
         let catalog = Arc::new(Store::new(&location));
         Ok(Self { location, catalog, runtime: runtime.build_arc()?, logs: Arc::default() })
@@ -62,7 +63,9 @@ impl Warehouse {
 /// Removes the folder, and those in it, as far as they hold no file.
 pub(crate) async fn prune(location: &Location) -> Result<()> {
     location.remove_empty_folders().await?;
-    if let Some(folder) = location.local_path() {
+    for folder in
+        [&location.child("_delta_log"), location].into_iter().flat_map(Location::local_path)
+    {
         // This fails for a folder that is absent or has files, and both are as they should be.
         let _ = tokio::fs::remove_dir(folder).await;
     }

@@ -9,7 +9,7 @@ use bayou_table::{Position, Table};
 
 use super::refused;
 use crate::catalog::{Contents, Entry, Files, Storage, TableEntry};
-use crate::formats::FileFormat;
+use crate::formats::{FileFormat, FileKind};
 use crate::lookup::Object;
 use crate::scope::Scope;
 use crate::source::check_distinct;
@@ -99,6 +99,12 @@ fn alter_entry(scope: &Scope, entry: &mut Entry, change: &Alteration) -> Result<
 
 /// New columns go after those that the files hold, and before the partition columns.
 fn add_columns(scope: &Scope, files: &mut Files, columns: &[NewColumn]) -> Result<()> {
+    if files.format == FileKind::Csv {
+        return Err(refused(
+            "ADD COLUMNS on a csv table",
+            "Copy it to a new table with the column",
+        ));
+    }
     let format = FileFormat::new(files.format, &files.options, scope)?;
     let mut fields =
         schema::from_json(files.schema.as_deref().unwrap_or_default())?.fields.to_vec();

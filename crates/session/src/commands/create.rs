@@ -5,10 +5,11 @@
 //! then empty the folder on failure without harming a rival.
 
 use arrow::datatypes::Field;
-use bayou_log::{Location, schema};
+use bayou_log::{Location, is_staged_upload, schema};
 use bayou_spark::plan::{CreateMode, CreateTable, Properties};
 use bayou_table::folder::{Folder, FolderTable};
 use bayou_table::{Create, Insert, InsertMode, Matching, Rows};
+use object_store::path::Path;
 use object_store::{ObjectStoreExt, PutMode, PutPayload};
 
 use crate::catalog::{Contents, Entry, Files, Key, Notes, Storage, TableEntry, checked_name};
@@ -40,9 +41,7 @@ pub async fn table(scope: &Scope<'_>, create: &CreateTable) -> Result<()> {
     request.check()?;
     match format_and_path(&create.name) {
         Some((format, path))
-            if format.eq_ignore_ascii_case("delta")
-                && request.storage == Storage::Delta
-                && checked_name(path).is_err() =>
+            if format.eq_ignore_ascii_case("delta") && checked_name(path).is_err() =>
         {
             request.at_path(Location::parse(path)?).await
         }
@@ -103,6 +102,10 @@ impl Request<'_> {
     }
 
     async fn at_path(&self, location: Location) -> Result<()> {
+        if self.storage != Storage::Delta {
+            let message = "Only a Delta table can be named by its path. Add USING delta.";
+            return Err(Error::invalid("INVALID_SCHEMA_OR_RELATION_NAME", message));
+        }
         self.check_location(&location)?;
         let exists = self.scope.warehouse.log(&location).exists().await?;
         if exists && !self.replaces() {
@@ -233,6 +236,7 @@ impl Request<'_> {
             },
             columns: self.create.columns.clone(),
             partitioned_by: self.create.partitioned_by.clone(),
+            clustered_by: Vec::new(),
             comment: self.create.comment.clone(),
             properties: self.options.iter().chain(&self.create.properties).cloned().collect(),
             default_properties: self.scope.state.settings.default_properties().collect(),
@@ -303,7 +307,9 @@ async fn claim(folder: &Location) -> Result<()> {
         }
         outcome => outcome?,
     };
-    if folder.list().await?.iter().all(|file| file.location == *marker.root()) {
+    // A rival's losing attempt at the marker shows for a moment as an upload.
+    let is_claim = |path: &Path| path == marker.root() || is_staged_upload(path);
+    if folder.list().await?.iter().map(|file| &file.location).all(is_claim) {
         return Ok(());
     }
     release(folder).await?;

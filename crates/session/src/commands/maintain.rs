@@ -37,8 +37,9 @@ pub async fn optimize(
     zorder_by: &[Name],
 ) -> Result<RecordBatch> {
     let (table, condition) = (delta(scope, name, "OPTIMIZE").await?, condition.map(clause));
-    let columns: Vec<_> = zorder_by.iter().map(|column| column.0.clone()).collect();
-    Ok(bayou_table::optimize(&table, condition.as_ref(), &columns, scope.engine()).await?)
+    let zorder_by = zorder_by.iter().map(|column| column.0.clone()).collect();
+    let optimize = bayou_table::Optimize { condition, zorder_by, full: false };
+    Ok(bayou_table::optimize(&table, &optimize, scope.engine()).await?)
 }
 
 pub async fn vacuum(
@@ -48,7 +49,12 @@ pub async fn vacuum(
     dry_run: bool,
 ) -> Result<RecordBatch> {
     let table = delta(scope, name, "VACUUM").await?;
-    Ok(bayou_table::vacuum(&table, retain_hours, dry_run, scope.engine()).await?)
+    Ok(bayou_table::vacuum(
+        &table,
+        bayou_table::Vacuum { retain_hours, dry_run, lite: false },
+        scope.engine(),
+    )
+    .await?)
 }
 
 pub async fn convert(

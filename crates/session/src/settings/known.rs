@@ -16,6 +16,11 @@ pub const RETENTION_CHECK: &str = "spark.databricks.delta.retentionDurationCheck
 pub const USER_METADATA: &str = "spark.databricks.delta.commitInfo.userMetadata";
 pub const OPTIMIZE_MAX_FILE_SIZE: &str = "spark.databricks.delta.optimize.maxFileSize";
 pub const OPTIMIZE_MIN_FILE_SIZE: &str = "spark.databricks.delta.optimize.minFileSize";
+pub const APP_ID: &str = "spark.databricks.delta.write.txnAppId";
+pub const APP_VERSION: &str = "spark.databricks.delta.write.txnVersion";
+pub const OPTIMIZE_WRITE: &str = "spark.databricks.delta.optimizeWrite.enabled";
+pub const AUTO_COMPACT: &str = "spark.databricks.delta.autoCompact.enabled";
+pub const AUTO_COMPACT_FILES: &str = "spark.databricks.delta.autoCompact.minNumFiles";
 pub const CODEC: &str = "spark.sql.parquet.compression.codec";
 pub const MAX_FILE_ROWS: &str = "spark.sql.files.maxRecordsPerFile";
 pub const ROW_GROUP_ROWS: &str = "bayou.parquet.rowGroupRows";
@@ -33,6 +38,10 @@ enum Takes {
     Only(&'static str),
     /// No value at all, for the same reason.
     Nothing,
+    /// True or false, or unset.
+    Flag,
+    /// A whole number, or unset.
+    Number,
     /// A positive number of bytes.
     Size,
     /// A number of rows, where zero leaves it to us.
@@ -43,7 +52,7 @@ enum Takes {
     Static,
 }
 
-use Takes::{Codec, Count, Nothing, OneOf, Only, Size, Static, TimeZone};
+use Takes::{Codec, Count, Flag, Nothing, Number, OneOf, Only, Size, Static, TimeZone};
 
 const KNOWN: &[(&str, Takes)] = &[
     (WAREHOUSE, Static),
@@ -99,8 +108,11 @@ const KNOWN: &[(&str, Takes)] = &[
     ("spark.databricks.delta.replaceWhere.constraintCheck.enabled", Only("true")),
     ("spark.databricks.delta.replaceWhere.dataColumns.enabled", Only("true")),
     ("spark.databricks.delta.resolveMergeUpdateStructsByName.enabled", Only("true")),
-    ("spark.databricks.delta.write.txnAppId", Nothing),
-    ("spark.databricks.delta.write.txnVersion", Nothing),
+    ("spark.databricks.delta.write.txnVersion.autoReset.enabled", Only("false")),
+    (APP_VERSION, Number),
+    (OPTIMIZE_WRITE, Flag),
+    (AUTO_COMPACT, Flag),
+    (AUTO_COMPACT_FILES, Number),
 ];
 
 fn takes(key: &str) -> Option<Takes> {
@@ -115,7 +127,7 @@ pub(super) fn default_of(key: &str) -> Option<String> {
         TimeZone => Some(MACHINE_ZONE.clone()),
         Codec => Some("snappy".to_owned()),
         Count => Some("0".to_owned()),
-        Nothing | Size | Static => None,
+        Nothing | Flag | Number | Size | Static => None,
     }
 }
 
@@ -135,7 +147,10 @@ pub(super) fn check(key: &str, value: &str) -> Result<()> {
         Some(Size) if parse_size(value).is_none_or(|bytes| bytes == 0) => {
             invalid("INVALID_CONF_VALUE.TYPE_MISMATCH", "a size such as 134217728 or 128MB")
         }
-        Some(Count) if value.trim().parse::<usize>().is_err() => {
+        Some(Flag) if !["true", "false"].iter().any(is) => {
+            invalid("INVALID_CONF_VALUE.TYPE_MISMATCH", "true or false")
+        }
+        Some(Count | Number) if value.trim().parse::<usize>().is_err() => {
             invalid("INVALID_CONF_VALUE.TYPE_MISMATCH", "a whole number")
         }
         Some(Codec) => Ok(bayou_table::Codec::parse(value).map(drop)?),

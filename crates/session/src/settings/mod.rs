@@ -68,6 +68,10 @@ impl Settings {
             optimize_max_file_size: parse_size(&text(OPTIMIZE_MAX_FILE_SIZE)),
             row_group_rows: count(ROW_GROUP_ROWS).unwrap_or(defaults.row_group_rows),
             copy_chunks: text(COPY_CHUNKS) == "true",
+            app_version: self.get(APP_ID).zip(text(APP_VERSION).parse().ok()),
+            optimize_write: text(OPTIMIZE_WRITE).parse().ok(),
+            auto_compact: text(AUTO_COMPACT).parse().ok(),
+            auto_compact_files: count(AUTO_COMPACT_FILES).unwrap_or(defaults.auto_compact_files),
             ..defaults
         })
     }

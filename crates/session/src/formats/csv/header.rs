@@ -11,6 +11,10 @@ use crate::formats::faults::excerpt;
 use crate::formats::lines::Lines;
 use crate::{Error, ErrorKind, Result};
 
+fn is(found: &str, name: &str) -> bool {
+    same_name(found.trim(), name.trim())
+}
+
 impl Csv {
     /// Passes over `skipRows` lines, and reads the first record of a file.
     pub(super) fn first_record(&self, lines: &mut Lines) -> Result<Option<Record>> {
@@ -39,6 +43,13 @@ impl Csv {
         Err(Error::new(ErrorKind::Corrupt, "MALFORMED_CSV_HEADER", message))
     }
 
+    /// How many fields each row must have. A header that starts with all of `names` shows that
+    /// the columns after them are only ones that the schema leaves out.
+    pub(super) fn width_under(&self, header: &Record, names: &[&str]) -> usize {
+        let agrees = self.names(header).iter().zip(names).all(|(found, name)| is(found, name));
+        if agrees { header.width().max(names.len()) } else { names.len() }
+    }
+
     fn hint_at_layout(&self, header: &Record) -> Option<String> {
         let is_blank = |at| header.field(at).is_none_or(|name| name.trim().is_empty());
         let is_title = header.width() > 1 && (1..header.width()).all(is_blank);
@@ -65,7 +76,6 @@ impl Csv {
 
     fn disagreement(&self, header: &Record, names: &[&str]) -> Option<String> {
         let found = self.names(header);
-        let is = |found: &str, name: &str| same_name(found.trim(), name.trim());
         let mut pairs = found.iter().zip(names).filter(|(found, name)| !is(found, name));
         let (found, name) = match self.enforce_schema {
             Some(true) => None,

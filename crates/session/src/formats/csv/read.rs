@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray, StringBuilder};
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use bayou_spark::plan::same_name;
 
 use super::Csv;
 use super::records::Record;
@@ -19,16 +20,20 @@ pub(super) struct Cells {
     /// Whether `record` has been read and not yet used.
     pending: bool,
     width: usize,
+    /// The first line that holds only separators.
+    empty_row: Option<u64>,
 }
 
 impl Cells {
     /// Starts at a file's `first` record, and checks it against `names` if it is a header.
     pub fn new(csv: Csv, lines: Lines, first: Option<Record>, names: &[&str]) -> Result<Self> {
+        let mut width = names.len();
         if let Some(header) = first.as_ref().filter(|_| csv.header) {
             csv.check_header(header, names, &lines.file)?;
+            width = csv.width_under(header, names);
         }
         let pending = first.is_some() && !csv.header;
-        Ok(Self { csv, lines, record: first.unwrap_or_default(), pending, width: names.len() })
+        Ok(Self { csv, lines, record: first.unwrap_or_default(), pending, width, empty_row: None })
     }
 
     /// Reads the fields at `positions` of a batch of records. The batch is empty at the end.
@@ -41,6 +46,9 @@ impl Cells {
         {
             if self.record.unclosed || self.record.width() != self.width {
                 records.fault(records.len(), || self.misshapen());
+            }
+            if self.empty_row.is_none() && self.record.is_empty() {
+                self.empty_row = Some(self.record.line);
             }
             for (column, position) in columns.iter_mut().zip(positions) {
                 column.append_option(self.csv.cell(&self.record, *position));
@@ -89,6 +97,14 @@ impl Reader {
     pub fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
         let (mut records, texts) = self.cells.next(&self.positions)?;
         if records.len() == 0 {
+            // Spreadsheets write an empty row so, but Spark writes a row of nulls the same way.
+            if let Some(line) = self.cells.empty_row {
+                let file = &self.cells.lines.file;
+                tracing::warn!(
+                    "{file}, line {line}: a row of only separators is read as NULLs. Filter it \
+                     out with WHERE if it is not data."
+                );
+            }
             return Ok(None);
         }
         let csv = &self.cells.csv;
@@ -129,12 +145,14 @@ impl Csv {
     }
 
     fn explain(&self, field: &Field, text: &str) -> String {
-        let problem = mismatch(field.name(), text, field.data_type());
-        if bayou_spark::plan::same_name(text.trim(), field.name()) {
+        if same_name(text.trim(), field.name()) {
             return format!(
-                "{problem}. If this line is the header, set the option header to 'true' (and skipRows, if lines stand above it)"
+                "{} is its column's name. Set the option header to 'true', and skipRows to the \
+                 number of lines above the header",
+                excerpt(text)
             );
         }
+        let problem = mismatch(field.name(), text, field.data_type());
         format!("{problem}, or name it in the option nullValue if it stands for no value")
     }
 }

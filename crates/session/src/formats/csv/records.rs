@@ -38,6 +38,11 @@ impl Record {
         self.fields.len()
     }
 
+    /// Whether the record is separators and nothing else.
+    pub fn is_empty(&self) -> bool {
+        self.values.is_empty() && self.fields.iter().all(|(_, quoted)| !quoted)
+    }
+
     /// A field's text. An empty field without quotes has none.
     pub fn field(&self, position: usize) -> Option<&str> {
         let (span, quoted) = self.fields.get(position)?;

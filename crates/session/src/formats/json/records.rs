@@ -121,6 +121,10 @@ impl Splitter {
             }
             return false;
         }
+        if self.in_array && self.depth == 0 && !self.in_string && matches!(character, ',' | ']') {
+            self.in_array = character == ',';
+            return true;
+        }
         self.take_within(character)
     }
 

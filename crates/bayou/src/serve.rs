@@ -1,0 +1,52 @@
+//! `bayou serve`: a Spark Connect server, until a signal stops it.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use bayou_connect::{Access, Security, Server, Token};
+use bayou_session::{Error, ErrorKind, Result};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::arguments::ServeArguments;
+
+/// The variable that PySpark's client also takes its token from.
+pub const TOKEN_VARIABLE: &str = "SPARK_CONNECT_AUTHENTICATE_TOKEN";
+
+pub async fn run(arguments: ServeArguments) -> Result<()> {
+    let security = match arguments.tls_cert.zip(arguments.tls_key) {
+        Some((certificate, key)) => {
+            Security::Tls { certificate: read(&certificate)?, key: read(&key)? }
+        }
+        None if arguments.insecure => Security::Insecure,
+        None => Security::Loopback,
+    };
+    let token = match std::env::var_os(TOKEN_VARIABLE) {
+        Some(text) => Token::new(text.to_string_lossy().into_owned())?,
+        None => Token::random(),
+    };
+    let access = Access { host: arguments.host, port: arguments.port, token, security };
+    let server = Server::bind(access, arguments.engine.warehouse()?, arguments.engine.settings())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    writeln!(io::stdout(), "Spark Connect is listening at {}", server.url())?;
+    let stop = async {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+            () = input_ends(), if arguments.until_input_ends => {}
+        }
+    };
+    server.run(stop).await
+}
+
+/// A pipe ends when its writer does, however that process dies.
+async fn input_ends() {
+    let _ = tokio::task::spawn_blocking(|| io::copy(&mut io::stdin(), &mut io::sink())).await;
+}
+
+fn read(file: &Path) -> Result<Vec<u8>> {
+    std::fs::read(file).map_err(|cause| {
+        let message = format!("Cannot read {}: {cause}.", file.display());
+        Error::new(ErrorKind::Storage, "FAILED_READ_FILE", message)
+    })
+}
