@@ -135,7 +135,8 @@ def test_merge_reads_only_files_that_hold_a_source_key(sql, path):
 
 def test_a_failed_command_leaves_no_file(sql, path):
     rows = "SELECT id, id AS n, id % 8 AS p FROM range(50000)"
-    sql(f"CREATE TABLE t (id BIGINT, n BIGINT NOT NULL, p BIGINT) USING delta PARTITIONED BY (p) LOCATION '{path}'")
+    columns = "id BIGINT, n BIGINT NOT NULL, p BIGINT"
+    sql(f"CREATE TABLE t ({columns}) USING delta PARTITIONED BY (p) LOCATION '{path}'")
     sql(f"INSERT INTO t {rows}")
     before = set(Path(path).rglob("*.*"))
     sql("UPDATE t SET n = nullif(n + 1, 50000)", error="DELTA_NOT_NULL_CONSTRAINT_VIOLATED")

@@ -45,6 +45,10 @@ impl Dialect for Scope<'_> {
         Ok(Typed { expr: typed.expr, data_type: typed.data_type })
     }
 
+    fn standalone(&self, expr: Expr) -> bayou_table::Result<Expr> {
+        Ok(bayou_spark::functions::guard(expr)?)
+    }
+
     fn store(&self, value: Typed, column: &Field, rules: StoreRules) -> bayou_table::Result<Expr> {
         let how = match rules {
             StoreRules::Insert => types::Assignment::Insert,

@@ -76,6 +76,9 @@ pub trait Dialect: Send + Sync {
     fn parse(&self, text: &str) -> Result<Clause>;
     async fn resolve(&self, clause: &Clause, scope: &[Binding]) -> Result<Typed>;
 
+    /// Prepares an expression to be evaluated outside a plan, where no optimizer rule sees it.
+    fn standalone(&self, expr: Expr) -> Result<Expr>;
+
     /// Casts `value` to the plain type of the declared `column`, matching struct fields by
     /// position, and holds it to the column's CHAR and VARCHAR lengths.
     fn store(&self, value: Typed, column: &Field, rules: StoreRules) -> Result<Expr>;

@@ -8,9 +8,7 @@ use proptest::option::weighted;
 use proptest::prelude::*;
 use proptest::sample::select;
 
-pub const COLUMNS: &str = "id INT, n BIGINT, x DOUBLE, s STRING, p STRING, \
-                           info STRUCT<a: INT, b: STRING>, tags ARRAY<INT>";
-pub const NAMES: &str = "id, n, x, s, p, info, tags";
+const NAMES: &str = "id, n, x, s, p, info, tags";
 /// A whole row as one string, which [`Row::shown`] predicts.
 pub const SHOWN: &str = "CAST(struct(id, n, x, s, p, info, tags) AS STRING)";
 
@@ -119,7 +117,7 @@ impl Row {
 
 pub fn values(rows: &[Row]) -> String {
     let rows: Vec<_> = rows.iter().map(Row::sql).collect();
-    format!("SELECT * FROM VALUES {} AS s({NAMES})", rows.join(", "))
+    format!("SELECT *, id * 2 AS twice FROM VALUES {} AS s({NAMES})", rows.join(", "))
 }
 
 #[derive(Clone, Debug)]

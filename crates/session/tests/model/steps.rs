@@ -2,17 +2,32 @@
 
 use proptest::prelude::*;
 
+use super::features::{Features, Layout};
 use super::rows::{self, Predicate, Row, Text, float_sql, predicate, text_sql, values};
+
+/// The versions that can still be read, and their rows.
+pub type Versions = Vec<(i64, Vec<Row>)>;
 
 #[derive(Clone, Debug)]
 pub enum Step {
+    /// To this many steps back, or as far as there are.
+    Restore(usize),
+    Purge,
+    /// There and back, if columns are mapped.
+    Rename,
+    Widen,
     Insert(Vec<Row>),
-    Overwrite { rows: Vec<Row>, dynamic: bool },
+    Overwrite {
+        rows: Vec<Row>,
+        dynamic: bool,
+    },
     ReplaceWhere(Predicate, Vec<Row>),
     Update(Change, Predicate),
     Delete(Predicate),
     Merge(Merge),
-    Optimize { zorder: bool },
+    Optimize {
+        zorder: bool,
+    },
     Vacuum,
 }
 
@@ -58,6 +73,8 @@ pub fn step() -> impl Strategy<Value = Step> {
         6 => merge().prop_map(Step::Merge),
         1 => any::<bool>().prop_map(|zorder| Step::Optimize { zorder }),
         1 => Just(Step::Vacuum),
+        2 => (1..4usize).prop_map(Step::Restore),
+        2 => prop::sample::select(vec![Step::Purge, Step::Rename, Step::Widen]),
     ]
 }
 
@@ -95,8 +112,23 @@ fn merge() -> impl Strategy<Value = Merge> {
 }
 
 impl Step {
-    pub fn sql(&self, partitioned: bool) -> String {
+    pub fn sql(&self, features: &Features, versions: &Versions) -> String {
+        let partitioned = features.layout == Layout::Partitioned;
         match self {
+            Self::Restore(back) => {
+                format!("RESTORE t VERSION AS OF {}", earlier(versions, *back).0)
+            }
+            Self::Purge => "REORG TABLE t APPLY (PURGE)".into(),
+            Self::Rename if features.mapping != "none" => {
+                "ALTER TABLE t RENAME COLUMN p TO `q r`; ALTER TABLE t RENAME COLUMN info.b TO c; \
+     ALTER TABLE t RENAME COLUMN `q r` TO p; ALTER TABLE t RENAME COLUMN info.c TO b"
+                    .into()
+            }
+            Self::Widen if features.widens() => "ALTER TABLE t ALTER COLUMN n TYPE BIGINT".into(),
+            Self::Rename | Self::Widen => "COMMENT ON TABLE t IS 'a change of metadata'".into(),
+            Self::Optimize { zorder: true } if features.layout == Layout::Clustered => {
+                "OPTIMIZE t FULL".into()
+            }
             Self::Insert(rows) => format!("INSERT INTO t {}", values(rows)),
             Self::Overwrite { rows, dynamic } => format!(
                 "SET spark.sql.sources.partitionOverwriteMode={}; INSERT OVERWRITE t {}; \
@@ -124,8 +156,13 @@ impl Step {
     }
 
     /// The rows after the step, or the class of the error that it must give.
-    pub fn apply(&self, table: &[Row], partitioned: bool) -> Result<Vec<Row>, &'static str> {
-        let old = table.iter().cloned();
+    pub fn apply(
+        &self,
+        table: &[Row],
+        features: &Features,
+        versions: &Versions,
+    ) -> Result<Vec<Row>, &'static str> {
+        let (old, partitioned) = (table.iter().cloned(), features.layout == Layout::Partitioned);
         Ok(match self {
             Self::Insert(rows) => [table, rows].concat(),
             Self::Overwrite { rows, dynamic } => {
@@ -142,9 +179,16 @@ impl Step {
                 .collect(),
             Self::Delete(predicate) => old.filter(|row| !predicate.is_true(row)).collect(),
             Self::Merge(merge) => merge.apply(table)?,
-            Self::Optimize { .. } | Self::Vacuum => table.to_vec(),
+            Self::Restore(back) => earlier(versions, *back).1.clone(),
+            Self::Optimize { .. } | Self::Vacuum | Self::Purge | Self::Rename | Self::Widen => {
+                table.to_vec()
+            }
         })
     }
+}
+
+fn earlier(versions: &Versions, back: usize) -> &(i64, Vec<Row>) {
+    &versions[versions.len().saturating_sub(back + 1)]
 }
 
 impl Change {

@@ -63,11 +63,8 @@ pub(super) fn removal_metrics(outcome: &Outcome) -> Metrics {
 /// Removes the rows that match `condition`. When it needs only partition values, no data is read.
 pub(super) async fn delete_rows(job: &mut Job<'_>, condition: Expr) -> Result<Outcome> {
     let candidates = job.candidates(&condition, Vec::new()).await?;
-    // A condition that fails here may be guarded by its other terms, which only a plan honours.
-    if job.is_on_partitions(&condition)
-        && let Ok(matching) = job.partitions_matching(&candidates.adds, &condition)
-    {
-        return Ok(Outcome::of_removing(matching));
+    if job.is_on_partitions(&condition) {
+        return Ok(Outcome::of_removing(job.partitions_matching(&candidates.adds, &condition)?));
     }
     let rows = job.scan(&candidates)?.filter(condition)?;
     Rewrite::new(candidates).when(lit(true), Effect::Delete).run(rows, job).await

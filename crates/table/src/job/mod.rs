@@ -184,7 +184,7 @@ impl<'a> Job<'a> {
         let preserved = self
             .metadata
             .row_id_columns()
-            .map(|_| ("delta.rowTracking.preserved".into(), "true".into()));
+            .map(|_| (bayou_log::ROW_IDS_PRESERVED.into(), "true".into()));
         let operation = Operation {
             name: name.to_owned(),
             parameters: parameters

@@ -62,10 +62,9 @@ impl Job<'_> {
         let values = partition_arrays(adds, &self.shape, self.engine.options.time_zone)?;
         let options = RecordBatchOptions::new().with_row_count(Some(adds.len()));
         let batch = RecordBatch::try_new_with_options(schema.clone(), values, &options)?;
-        let condition = self
-            .engine
-            .state
-            .create_physical_expr(condition.clone(), &DFSchema::try_from(schema)?)?;
+        let condition = self.engine.dialect.standalone(condition.clone())?;
+        let condition =
+            self.engine.state.create_physical_expr(condition, &DFSchema::try_from(schema)?)?;
         let truth = condition.evaluate(&batch)?.into_array(adds.len())?;
         let truth =
             truth.as_boolean_opt().ok_or_else(|| Error::internal("a condition is not boolean"))?;
