@@ -19,8 +19,8 @@ pub(crate) fn clause(expr: &plan::Expr) -> Clause {
 impl Scope<'_> {
     /// The rows of `query`, as a command takes them in.
     pub async fn rows(&self, query: &Query) -> Result<Rows> {
-        let resolved = self.resolve(query).await?;
-        Ok(Rows { plan: resolved.plan, names: resolved.names, qualifiers: resolved.qualifiers })
+        let bayou_spark::Resolved { plan, names, qualifiers, .. } = self.resolve(query).await?;
+        Ok(Rows { plan, names, qualifiers, defaults: Vec::new() })
     }
 }
 

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
+use arrow::datatypes::Field;
 use bayou_log::{Log, Snapshot};
 use datafusion::catalog::TableProvider;
 
 use crate::Result;
 use crate::scan::Scan;
+use crate::write::target_path;
 
 #[derive(Clone, Debug)]
 pub struct Table {
@@ -22,6 +24,16 @@ impl Table {
     pub(crate) async fn latest(&self) -> Result<Self> {
         Ok(Self { snapshot: self.log.snapshot().await?, ..self.clone() })
     }
+
+    /// The column that the left side of an assignment names, unless it names a nested field.
+    pub fn assigned_column(&self, name: &[String]) -> Option<&Field> {
+        let schema = self.snapshot.schema();
+        match target_path(name, &self.qualifier, schema.fields()).ok()?.as_slice() {
+            [column] => schema.field_with_name(column).ok(),
+            _ => None,
+        }
+    }
+
     /// The rows of `snapshot`, for queries. Timestamp partition values without an offset are
     /// taken to be in `time_zone`.
     pub fn provider(snapshot: Arc<Snapshot>, time_zone: Tz) -> Result<Arc<dyn TableProvider>> {

@@ -2,17 +2,17 @@
 //! other's to the catalog.
 
 use arrow::datatypes::Schema;
-use bayou_log::schema;
+use bayou_log::{ColumnPath, schema};
 use bayou_spark::Name;
-use bayou_spark::plan::{Alteration, ColumnPosition, NewColumn};
-use bayou_table::{Position, Table};
+use bayou_spark::plan::{Alteration, ColumnChange, ColumnPosition, Constraint, NewColumn};
+use bayou_table::{Dialect, Position, Table};
 
-use super::refused;
+use super::{delta_only, refused};
 use crate::catalog::{Contents, Entry, Files, Storage, TableEntry};
 use crate::formats::{FileFormat, FileKind};
 use crate::lookup::Object;
 use crate::scope::Scope;
-use crate::source::check_distinct;
+use crate::source::{check_distinct, check_unfilled};
 use crate::{Error, Result};
 
 pub async fn comment(scope: &Scope<'_>, name: &Name, comment: Option<&String>) -> Result<()> {
@@ -62,16 +62,61 @@ async fn alter_delta(scope: &Scope<'_>, table: &Table, change: &Alteration) -> R
             bayou_table::unset_properties(table, keys, engine).await
         }
         Alteration::Rename(_) => return Err(no_rename()),
+        Alteration::RenameColumn { column, name } => {
+            bayou_table::rename_column(table, &column.0, name, engine).await
+        }
+        Alteration::DropColumns { columns, if_exists } => {
+            bayou_table::drop_columns(table, &paths(columns), *if_exists, engine).await
+        }
+        Alteration::ChangeColumns(changes) => {
+            let changes: Vec<_> = changes.iter().map(column_change).collect();
+            bayou_table::change_columns(table, &changes, engine).await
+        }
+        Alteration::AddConstraint(Constraint { name, condition }) => {
+            bayou_table::add_constraint(table, name, &scope.parse(condition)?, engine).await
+        }
+        Alteration::DropConstraint { name, if_exists } => {
+            bayou_table::drop_constraint(table, name, *if_exists, engine).await
+        }
+        Alteration::ClusterBy(columns) => {
+            bayou_table::cluster_by(table, &paths(columns), engine).await
+        }
+        Alteration::DropFeature { name, truncate_history } => {
+            bayou_table::drop_feature(table, name, *truncate_history, engine).await
+        }
     }?)
 }
 
-fn new_column(column: &NewColumn) -> bayou_table::NewColumn {
-    let position = match &column.position {
+pub fn paths(names: &[Name]) -> Vec<ColumnPath> {
+    names.iter().map(|name| name.0.clone()).collect()
+}
+
+fn position(position: &ColumnPosition) -> Position {
+    match position {
         ColumnPosition::First => Position::First,
         ColumnPosition::After(name) => Position::After(name.clone()),
         ColumnPosition::Last => Position::Last,
+    }
+}
+
+fn new_column(column: &NewColumn) -> bayou_table::NewColumn {
+    let (parent, field) = (column.parent.clone(), column.field.clone());
+    bayou_table::NewColumn { parent, field, position: position(&column.position) }
+}
+
+fn column_change(
+    (column, change): &(Name, ColumnChange),
+) -> (ColumnPath, bayou_table::ColumnChange) {
+    use bayou_table::ColumnChange as Change;
+    let change = match change.clone() {
+        ColumnChange::Type(field) => Change::Type(field),
+        ColumnChange::Comment(comment) => Change::Comment(comment),
+        ColumnChange::Nullable(nullable) => Change::Nullable(nullable),
+        ColumnChange::Position(to) => Change::Position(position(&to)),
+        ColumnChange::Default(text) => Change::Default(text),
+        ColumnChange::SyncIdentity => Change::SyncIdentity,
     };
-    bayou_table::NewColumn { parent: column.parent.clone(), field: column.field.clone(), position }
+    (column.0.clone(), change)
 }
 
 fn alter_entry(scope: &Scope, entry: &mut Entry, change: &Alteration) -> Result<()> {
@@ -93,6 +138,7 @@ fn alter_entry(scope: &Scope, entry: &mut Entry, change: &Alteration) -> Result<
         Alteration::UnsetProperties { keys, .. } => notes.unset(keys),
         Alteration::AddColumns(_) => return Err(refused("ADD COLUMNS on a view", "Replace it")),
         Alteration::Rename(_) => return Err(no_rename()),
+        _ => return Err(delta_only("This kind of ALTER TABLE")),
     }
     Ok(())
 }
@@ -118,6 +164,7 @@ fn add_columns(scope: &Scope, files: &mut Files, columns: &[NewColumn]) -> Resul
             return Err(refused(&what, "Add a plain column at the end"));
         }
         format.check_holds(field)?;
+        check_unfilled(field)?;
         fields.push(field.clone().into());
     }
     fields.extend(partitions);

@@ -4,14 +4,20 @@
 //! managed table claims its folder beforehand, by a marker that only one process can put. It can
 //! then empty the folder on failure without harming a rival.
 
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+
+use arrow::array::RecordBatch;
 use arrow::datatypes::Field;
 use bayou_log::{Location, is_staged_upload, schema};
-use bayou_spark::plan::{CreateMode, CreateTable, Properties};
+use bayou_spark::plan::{Constraint, CreateMode, CreateTable, Properties, Template};
 use bayou_table::folder::{Folder, FolderTable};
-use bayou_table::{Create, Insert, InsertMode, Matching, Rows};
+use bayou_table::{Cloning, Create, Insert, InsertMode, Matching, Rows};
 use object_store::path::Path;
 use object_store::{ObjectStoreExt, PutMode, PutPayload};
 
+use super::write_options::WriteOptions;
+use super::{alter, delta_only, template};
 use crate::catalog::{Contents, Entry, Files, Key, Notes, Storage, TableEntry, checked_name};
 use crate::formats::FileFormat;
 use crate::lookup::{Object, format_and_path};
@@ -31,13 +37,16 @@ struct Request<'a> {
     storage: Storage,
     location: Option<Location>,
     options: Properties,
+    /// What a CLONE has to say of itself.
+    report: OnceLock<RecordBatch>,
 }
 
-pub async fn table(scope: &Scope<'_>, create: &CreateTable) -> Result<()> {
+pub async fn table(scope: &Scope<'_>, create: &CreateTable) -> Result<RecordBatch> {
+    let create = &template::filled_in(scope, create).await?;
     let format = create.format.clone().or_else(|| scope.state.settings.get(DEFAULT_FORMAT));
     let storage = Storage::of_format(&format.unwrap_or_default())?;
     let (location, options) = split_location(create.location.as_ref(), &create.options)?;
-    let request = Request { scope, create, storage, location, options };
+    let request = Request { scope, create, storage, location, options, report: OnceLock::new() };
     request.check()?;
     match format_and_path(&create.name) {
         Some((format, path))
@@ -46,7 +55,8 @@ pub async fn table(scope: &Scope<'_>, create: &CreateTable) -> Result<()> {
             request.at_path(Location::parse(path)?).await
         }
         _ => request.in_catalog(scope.key(&create.name)?).await,
-    }
+    }?;
+    Ok(request.report.into_inner().unwrap_or_else(crate::rows::nothing))
 }
 
 /// Whether a CREATE that met a rival should look again, and so find the rival's table.
@@ -72,6 +82,16 @@ pub fn split_location(
     }
 }
 
+pub fn check_location(given: Option<&Location>, actual: &Location) -> Result<()> {
+    match given {
+        Some(given) if given.to_string() != actual.to_string() => {
+            let message = format!("The table is at {actual}, not {given}. Leave the location out.");
+            Err(Error::invalid("DELTA_TABLE_LOCATION_MISMATCH", message))
+        }
+        _ => Ok(()),
+    }
+}
+
 pub fn already_exists(name: impl std::fmt::Display) -> Error {
     let message = format!("{name} exists. Drop it, replace it, or add IF NOT EXISTS.");
     Error::invalid("TABLE_OR_VIEW_ALREADY_EXISTS", message)
@@ -88,6 +108,10 @@ impl Request<'_> {
             let message =
                 format!("A {format} table cannot be replaced. Add USING delta, or drop it first.");
             return Err(Error::unsupported("UNSUPPORTED_FEATURE.TABLE_OPERATION", message));
+        }
+        let is_plain = self.create.clustered_by.is_empty() && self.create.constraints.is_empty();
+        if !is_plain && self.storage != Storage::Delta {
+            return Err(delta_only("CLUSTER BY or a constraint"));
         }
         if self.create.external && self.location.is_none() {
             let message = "An EXTERNAL table needs a LOCATION.";
@@ -106,7 +130,7 @@ impl Request<'_> {
             let message = "Only a Delta table can be named by its path. Add USING delta.";
             return Err(Error::invalid("INVALID_SCHEMA_OR_RELATION_NAME", message));
         }
-        self.check_location(&location)?;
+        check_location(self.location.as_ref(), &location)?;
         let exists = self.scope.warehouse.log(&location).exists().await?;
         if exists && !self.replaces() {
             return self.taken(&location);
@@ -141,7 +165,7 @@ impl Request<'_> {
     async fn replace(&self, key: Key, entry: &Entry) -> Result<()> {
         match self.scope.listed(key.clone(), entry).await? {
             Object::Table(Source { origin, location, storage: Storage::Delta, .. }) => {
-                self.check_location(&location)?;
+                check_location(self.location.as_ref(), &location)?;
                 self.store(origin, location, self.rows().await?).await.map(drop)
             }
             _ => {
@@ -149,16 +173,6 @@ impl Request<'_> {
                     format!("{key} is not a Delta table. Drop it to use its name for one.");
                 Err(Error::invalid("DELTA_NOT_A_DELTA_TABLE", message))
             }
-        }
-    }
-
-    fn check_location(&self, actual: &Location) -> Result<()> {
-        match &self.location {
-            Some(given) if given.to_string() != actual.to_string() => {
-                let message = format!("The table is at {actual}, not {given}. Leave out LOCATION.");
-                Err(Error::invalid("DELTA_TABLE_LOCATION_MISMATCH", message))
-            }
-            _ => Ok(()),
         }
     }
 
@@ -228,6 +242,29 @@ impl Request<'_> {
     }
 
     async fn store_delta(&self, source: &Source, rows: Option<Rows>) -> Result<()> {
+        let log = self.scope.warehouse.log(&source.location);
+        let options = WriteOptions::new(&source.storage, &self.options, self.scope)?;
+        if (options.replace_where.is_some() || options.is_dynamic) && log.exists().await? {
+            let what = "Replacing a table with replaceWhere or partitionOverwriteMode";
+            return Err(super::refused(what, "Overwrite its rows instead"));
+        }
+        let mut properties: BTreeMap<_, _> =
+            options.rest.iter().chain(&self.create.properties).cloned().collect();
+        if let Some(Template::Clone { source, as_of, deep }) = &self.create.template {
+            let cloning = Cloning { deep: *deep, replace: self.replaces(), properties };
+            let source = template::snapshot(self.scope, source, as_of.as_ref()).await?;
+            let report =
+                bayou_table::clone_table(&log, &source, cloning, self.scope.engine()).await?;
+            self.report.get_or_init(|| report);
+            return Ok(());
+        }
+        for Constraint { name, condition } in &self.create.constraints {
+            let key = format!("delta.constraints.{}", name.to_lowercase());
+            if properties.insert(key, condition.clone()).is_some() {
+                let message = format!("There are two constraints named `{name}`. Rename one.");
+                return Err(Error::invalid("DUPLICATE_CONSTRAINT_NAME", message));
+            }
+        }
         let create = Create {
             mode: match self.create.mode {
                 CreateMode::Create | CreateMode::IfNotExists => bayou_table::CreateMode::Create,
@@ -236,15 +273,15 @@ impl Request<'_> {
             },
             columns: self.create.columns.clone(),
             partitioned_by: self.create.partitioned_by.clone(),
-            clustered_by: Vec::new(),
+            clustered_by: alter::paths(&self.create.clustered_by),
             comment: self.create.comment.clone(),
-            properties: self.options.iter().chain(&self.create.properties).cloned().collect(),
+            properties,
             default_properties: self.scope.state.settings.default_properties().collect(),
             managed: matches!(source.origin, Origin::Managed(_)),
             source: rows,
+            replace_where: options.replace_where.clone(),
         };
-        let log = self.scope.warehouse.log(&source.location);
-        Ok(bayou_table::create(&log, create, self.scope.engine()).await?)
+        Ok(bayou_table::create(&log, create, options.engine(self.scope)).await?)
     }
 
     async fn store_files(
@@ -254,7 +291,8 @@ impl Request<'_> {
         rows: Option<Rows>,
     ) -> Result<Files> {
         let (scope, create) = (self.scope, self.create);
-        let format = FileFormat::new(files.format, &self.options, scope)?;
+        let options = WriteOptions::new(&source.storage, &self.options, scope)?;
+        let format = FileFormat::new(files.format, &options.rest, scope)?;
         let folder = Folder::list(&source.location).await?;
         if rows.is_some() && (folder.has_delta_log || !folder.files.is_empty()) {
             let message =
@@ -269,7 +307,7 @@ impl Request<'_> {
             layout(&folder, &format, &columns, &create.partitioned_by, scope).await?;
         let files = Files {
             format: files.format,
-            options: self.options.clone(),
+            options: options.rest.clone(),
             schema: Some(schema::to_json(&schema)),
             partition_columns: partition_columns.clone(),
             notes: Notes::new(create.comment.as_ref(), &create.properties),
@@ -279,13 +317,13 @@ impl Request<'_> {
             let insert = Insert { mode, matching, partition: Vec::new(), source };
             let table =
                 FolderTable { folder, schema, partition_columns, format: format.into_format() };
-            table.insert(&create.name.to_string(), insert, scope.engine()).await?;
+            table.insert(&create.name.to_string(), insert, options.engine(scope)).await?;
         }
         Ok(files)
     }
 }
 
-fn columns_of(rows: &Rows) -> Vec<Field> {
+pub fn columns_of(rows: &Rows) -> Vec<Field> {
     let columns = rows.names.iter().zip(rows.plan.schema().fields());
     columns.map(|(name, field)| Field::new(name, field.data_type().clone(), true)).collect()
 }

@@ -18,26 +18,28 @@ use crate::{Error, Result};
 const COLUMNS: [&str; 3] = ["col_name", "data_type", "comment"];
 
 #[derive(Clone)]
-struct Column {
-    name: String,
-    data_type: String,
+pub struct Column {
+    pub name: String,
+    pub data_type: String,
+    pub nullable: bool,
     /// With the lengths of CHAR and VARCHAR.
     declared_type: String,
-    comment: Option<String>,
+    pub comment: Option<String>,
+    default: Option<String>,
 }
 
 /// What there is to say of a table or a view, wherever that is kept.
 pub struct Description {
     name: Name,
-    columns: Vec<Column>,
+    pub columns: Vec<Column>,
     pub partition_columns: Vec<String>,
-    notes: Notes,
+    pub notes: Notes,
     /// The rows under "Detailed Table Information". A temporary view has none.
     details: Vec<(&'static str, String)>,
 }
 
 impl Description {
-    async fn of(scope: &Scope<'_>, name: &Name) -> Result<Self> {
+    pub async fn of(scope: &Scope<'_>, name: &Name) -> Result<Self> {
         match scope.object(name).await? {
             Object::Table(source) => Self::of_table(scope, &source).await,
             Object::View(view) => Ok(Self::of_view(view)),
@@ -79,6 +81,8 @@ impl Description {
             declared_type: column.data_type.clone(),
             data_type: column.data_type,
             comment: column.comment,
+            default: None,
+            nullable: true,
         });
         let (columns, notes) = (columns.collect(), entry.notes);
         Self { name, columns, partition_columns: Vec::new(), notes, details }
@@ -94,6 +98,9 @@ async fn of_delta(scope: &Scope<'_>, source: &Source) -> Result<(Vec<Column>, Ve
     for feature in protocol.writer_features.iter().flatten() {
         properties.insert(format!("delta.feature.{feature}"), "supported".into());
     }
+    if let Some(columns) = snapshot.clustering_columns()? {
+        properties.insert("clusteringColumns".into(), serde_json::json!(columns).to_string());
+    }
     let notes = Notes { comment: metadata.description.clone(), properties };
     Ok((columns_of(snapshot.schema()), metadata.partition_columns.clone(), notes))
 }
@@ -105,7 +112,9 @@ fn columns_of(schema: &Schema) -> Vec<Column> {
         let note = |key| Some(json.get(key)?.as_str()?.to_owned());
         let data_type = types::name(field.data_type());
         let declared_type = note("__CHAR_VARCHAR_TYPE_STRING").unwrap_or_else(|| data_type.clone());
-        Column { name: field.name().clone(), data_type, declared_type, comment: note("comment") }
+        let (comment, default) = (note("comment"), note("CURRENT_DEFAULT"));
+        let (name, nullable) = (field.name().clone(), field.is_nullable());
+        Column { name, data_type, declared_type, nullable, comment, default }
     };
     schema.fields().iter().map(|field| column(field)).collect()
 }
@@ -160,6 +169,12 @@ pub async fn table(scope: &Scope<'_>, name: &Name, extended: bool) -> Result<Rec
     if extended && !details.is_empty() {
         rows.extend([texts(["", "", ""]), texts(["# Detailed Table Information", "", ""])]);
         rows.extend(details.iter().map(|(name, value)| texts([name, value, ""])));
+        let default = |c: &Column| Some(texts([&c.name, &c.data_type, c.default.as_ref()?]));
+        let defaults = columns.iter().filter_map(default).collect_vec();
+        if !defaults.is_empty() {
+            rows.extend([texts(["", "", ""]), texts(["# Column Default Values", "", ""])]);
+            rows.extend(defaults);
+        }
     }
     text_rows(COLUMNS, rows)
 }

@@ -1,16 +1,18 @@
-//! Delta's own statements: DESCRIBE HISTORY and DETAIL, OPTIMIZE, VACUUM and CONVERT TO DELTA.
+//! Delta's own statements: DESCRIBE HISTORY and DETAIL, OPTIMIZE, REORG, VACUUM, RESTORE, GENERATE
+//! and CONVERT TO DELTA.
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Field;
 use bayou_log::schema;
 use bayou_spark::Name;
-use bayou_spark::plan::{Expr, same_name};
-use bayou_table::{Convert, Table};
+use bayou_spark::plan::{AsOf, Expr, same_name};
+use bayou_table::{Convert, Table, Vacuum};
 
 use crate::catalog::{Contents, Entry, Files, Storage};
 use crate::dialect::clause;
 use crate::formats::FileKind;
 use crate::scope::Scope;
+use crate::source::version;
 use crate::{Error, Result};
 
 const DELTA_ONLY: &str = "DELTA_ONLY_OPERATION";
@@ -35,26 +37,43 @@ pub async fn optimize(
     name: &Name,
     condition: Option<&Expr>,
     zorder_by: &[Name],
+    full: bool,
 ) -> Result<RecordBatch> {
     let (table, condition) = (delta(scope, name, "OPTIMIZE").await?, condition.map(clause));
     let zorder_by = zorder_by.iter().map(|column| column.0.clone()).collect();
-    let optimize = bayou_table::Optimize { condition, zorder_by, full: false };
+    let optimize = bayou_table::Optimize { condition, zorder_by, full };
     Ok(bayou_table::optimize(&table, &optimize, scope.engine()).await?)
 }
 
-pub async fn vacuum(
+pub async fn purge(
     scope: &Scope<'_>,
     name: &Name,
-    retain_hours: Option<f64>,
-    dry_run: bool,
+    condition: Option<&Expr>,
 ) -> Result<RecordBatch> {
-    let table = delta(scope, name, "VACUUM").await?;
-    Ok(bayou_table::vacuum(
-        &table,
-        bayou_table::Vacuum { retain_hours, dry_run, lite: false },
-        scope.engine(),
-    )
-    .await?)
+    let (table, condition) = (delta(scope, name, "REORG").await?, condition.map(clause));
+    Ok(bayou_table::purge(&table, condition.as_ref(), scope.engine()).await?)
+}
+
+pub async fn vacuum(scope: &Scope<'_>, name: &Name, vacuum: Vacuum) -> Result<RecordBatch> {
+    Ok(bayou_table::vacuum(&delta(scope, name, "VACUUM").await?, vacuum, scope.engine()).await?)
+}
+
+pub async fn restore(scope: &Scope<'_>, name: &Name, as_of: &AsOf) -> Result<RecordBatch> {
+    let table = delta(scope, name, "RESTORE").await?;
+    let version = version(&table.log, scope.resolver().travel(as_of)?).await?;
+    let timestamp = match as_of {
+        AsOf::Version(_) => None,
+        AsOf::Timestamp(moment) => Some(moment.to_string().trim_matches('\'').to_owned()),
+    };
+    Ok(bayou_table::restore(&table, version, timestamp, scope.engine()).await?)
+}
+
+pub async fn generate(scope: &Scope<'_>, name: &Name, mode: &str) -> Result<()> {
+    if !same_name(mode, "symlink_format_manifest") {
+        let message = format!("GENERATE makes only a symlink_format_manifest, not `{mode}`.");
+        return Err(Error::unsupported("DELTA_MODE_NOT_SUPPORTED", message));
+    }
+    Ok(bayou_table::generate_manifests(&delta(scope, name, "GENERATE").await?.snapshot).await?)
 }
 
 pub async fn convert(

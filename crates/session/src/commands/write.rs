@@ -7,43 +7,55 @@ use bayou_spark::Name;
 use bayou_spark::plan::{self, InsertColumns, PartitionSpec, Target, same_name};
 use bayou_table::folder::FolderTable;
 use bayou_table::{
-    Assignment, Clause, Engine, Insert, InsertMode, Matching, Merge, MergeAction, MergeClause,
-    Rows, Table,
+    Clause, Engine, Insert, InsertMode, Matching, Merge, MergeAction, MergeClause, Rows, Table,
 };
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{EmptyRelation, LogicalPlan};
 
+use super::defaults;
+use super::write_options::WriteOptions;
 use crate::catalog::{Files, Storage};
 use crate::dialect::clause;
-use crate::formats::Options;
 use crate::scope::Scope;
 use crate::source::{Origin, Source};
 use crate::{Error, Result};
 
 pub async fn insert(scope: &Scope<'_>, syntax: &plan::Insert) -> Result<()> {
     let target = scope.table(&syntax.table, "INSERT").await?;
+    let options = WriteOptions::new(&target.storage, &syntax.options, scope)?;
     let insert = Insert {
-        mode: match &syntax.mode {
-            plan::InsertMode::Append => InsertMode::Append,
-            plan::InsertMode::Overwrite => InsertMode::Overwrite,
-            plan::InsertMode::ReplaceWhere(condition) => {
-                InsertMode::ReplaceWhere(clause(condition))
-            }
-        },
+        mode: insert_mode(&syntax.mode, &options)?,
         matching: match &syntax.columns {
             InsertColumns::ByPosition => Matching::ByPosition,
             InsertColumns::ByName => Matching::ByName,
+            InsertColumns::ByNameThroughout => Matching::ByNameThroughout,
             InsertColumns::Listed(names) => Matching::Listed(names.clone()),
         },
         partition: partition(&syntax.partition),
-        source: scope.rows(&syntax.source).await?,
+        source: defaults::rows(scope, &syntax.source).await?,
     };
     if let Storage::Files(files) = &target.storage {
-        let table = writable(scope, &target, files, &syntax.options).await?;
-        return Ok(table.insert(&target.name.to_string(), insert, scope.engine()).await?);
+        let own = files.format.without_foreign(&options.rest);
+        let table = writable(scope, &target, files, &own).await?;
+        return Ok(table.insert(&target.name.to_string(), insert, options.engine(scope)).await?);
     }
-    Options::new("delta", &syntax.options).refuse_the_rest()?;
-    Ok(bayou_table::insert(&target.delta(scope).await?, insert, scope.engine()).await?)
+    Ok(bayou_table::insert(&target.delta(scope).await?, insert, options.engine(scope)).await?)
+}
+
+fn insert_mode(mode: &plan::InsertMode, options: &WriteOptions) -> Result<InsertMode> {
+    if options.overwrite_schema && matches!(mode, plan::InsertMode::Overwrite) {
+        return Err(super::refused("overwriteSchema on an insert", "Use saveAsTable or REPLACE"));
+    }
+    Ok(match (mode, &options.replace_where) {
+        (plan::InsertMode::Append, _) => InsertMode::Append,
+        (plan::InsertMode::Overwrite, None) => InsertMode::Overwrite,
+        (plan::InsertMode::Overwrite, Some(given)) => InsertMode::ReplaceWhere(given.clone()),
+        (plan::InsertMode::ReplaceWhere(given), None) => InsertMode::ReplaceWhere(clause(given)),
+        (plan::InsertMode::ReplaceWhere(_), Some(_)) => {
+            let message = "The overwrite has a condition of its own. Leave replaceWhere out.";
+            return Err(Error::invalid("DELTA_REPLACE_WHERE_IN_OVERWRITE", message));
+        }
+    })
 }
 
 async fn writable(
@@ -95,13 +107,13 @@ fn no_rows(table: &FolderTable, spec: &PartitionSpec) -> Result<Rows> {
     let schema = Arc::new(DFSchema::from_unqualified_fields(fields.collect(), Default::default())?);
     let names = schema.fields().iter().map(|field| field.name().clone()).collect();
     let plan = LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: false, schema });
-    Ok(Rows { plan, names, qualifiers: Vec::new() })
+    Ok(Rows { plan, names, qualifiers: Vec::new(), defaults: Vec::new() })
 }
 
 pub async fn update(scope: &Scope<'_>, update: &plan::Update) -> Result<RecordBatch> {
     let table = delta_target(scope, &update.target, "UPDATE").await?;
-    let (values, condition) =
-        (assignments(&update.assignments), update.condition.as_ref().map(clause));
+    let values = defaults::assignments(scope, &table, &update.assignments, &names(&table), false)?;
+    let condition = update.condition.as_ref().map(clause);
     Ok(bayou_table::update(&table, &values, condition.as_ref(), scope.engine()).await?)
 }
 
@@ -113,13 +125,16 @@ pub async fn delete(scope: &Scope<'_>, delete: &plan::Delete) -> Result<RecordBa
 
 pub async fn merge(scope: &Scope<'_>, syntax: &plan::Merge) -> Result<RecordBatch> {
     let table = delta_target(scope, &syntax.target, "MERGE").await?;
-    let clauses = |clauses: &[plan::MergeClause]| clauses.iter().map(merge_clause).collect();
+    let (source, target) = (scope.rows(&syntax.source).await?, names(&table));
+    let clauses = |clauses: &[plan::MergeClause], visible: &[String]| {
+        clauses.iter().map(|each| merge_clause(scope, &table, each, visible)).collect::<Result<_>>()
+    };
     let merge = Merge {
-        source: scope.rows(&syntax.source).await?,
         condition: clause(&syntax.condition),
-        matched: clauses(&syntax.matched),
-        not_matched: clauses(&syntax.not_matched),
-        not_matched_by_source: clauses(&syntax.not_matched_by_source),
+        matched: clauses(&syntax.matched, &[source.names.as_slice(), &target].concat())?,
+        not_matched: clauses(&syntax.not_matched, &source.names)?,
+        not_matched_by_source: clauses(&syntax.not_matched_by_source, &target)?,
+        source,
         schema_evolution: syntax.schema_evolution,
     };
     Ok(bayou_table::merge(&table, merge, scope.engine()).await?)
@@ -139,21 +154,24 @@ fn partition(spec: &PartitionSpec) -> Vec<(String, Option<Clause>)> {
     spec.iter().map(|(name, value)| (name.clone(), value.as_ref().map(clause))).collect()
 }
 
-fn assignments(syntax: &[plan::Assignment]) -> Vec<Assignment> {
-    let one = |each: &plan::Assignment| Assignment {
-        column: each.column.0.clone(),
-        value: clause(&each.value),
-    };
-    syntax.iter().map(one).collect()
+fn names(table: &Table) -> Vec<String> {
+    table.snapshot.schema().fields().iter().map(|field| field.name().clone()).collect()
 }
 
-fn merge_clause(syntax: &plan::MergeClause) -> MergeClause {
+fn merge_clause(
+    scope: &Scope<'_>,
+    table: &Table,
+    syntax: &plan::MergeClause,
+    visible: &[String],
+) -> Result<MergeClause> {
+    let assignments =
+        |values, is_insert| defaults::assignments(scope, table, values, visible, is_insert);
     let action = match &syntax.action {
         plan::MergeAction::Delete => MergeAction::Delete,
         plan::MergeAction::UpdateAll => MergeAction::UpdateAll,
-        plan::MergeAction::Update(values) => MergeAction::Update(assignments(values)),
+        plan::MergeAction::Update(values) => MergeAction::Update(assignments(values, false)?),
         plan::MergeAction::InsertAll => MergeAction::InsertAll,
-        plan::MergeAction::Insert(values) => MergeAction::Insert(assignments(values)),
+        plan::MergeAction::Insert(values) => MergeAction::Insert(assignments(values, true)?),
     };
-    MergeClause { condition: syntax.condition.as_ref().map(clause), action }
+    Ok(MergeClause { condition: syntax.condition.as_ref().map(clause), action })
 }

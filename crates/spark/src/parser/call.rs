@@ -179,7 +179,7 @@ impl Parser<'_> {
         if self.ahead(1).is_identifier() && self.ahead(2).is(")") {
             return self.bracketed(Self::identifier).map(Window::Named);
         }
-        self.bracketed(Self::window_spec).map(Window::Spec)
+        self.bracketed(Self::window_spec).map(|spec| Window::Spec(Box::new(spec)))
     }
 
     fn window_spec(&mut self) -> Result<WindowSpec> {

@@ -1,12 +1,10 @@
 //! `CREATE` and `REPLACE`, of databases, tables and views.
 
-use arrow::datatypes::Field;
-
 use super::cursor::Parser;
 use super::statement::DATABASE;
 use crate::Result;
 use crate::plan::{
-    Command, CreateDatabase, CreateMode, CreateTable, CreateView, CreateViewUsing, Name,
+    Command, CreateDatabase, CreateMode, CreateTable, CreateView, CreateViewUsing, Name, Template,
 };
 
 const UNSUPPORTED_OBJECTS: &[&str] = &[
@@ -23,19 +21,8 @@ const UNSUPPORTED_OBJECTS: &[&str] = &[
     "ROLE",
 ];
 
-const UNSUPPORTED_TABLE_CLAUSES: &[&str] = &[
-    "CLUSTER BY",
-    "CLUSTERED BY",
-    "SKEWED BY",
-    "ROW FORMAT",
-    "STORED AS",
-    "STORED BY",
-    "DEFAULT COLLATION",
-    "LIKE",
-    "CLONE",
-    "SHALLOW CLONE",
-    "DEEP CLONE",
-];
+const UNSUPPORTED_TABLE_CLAUSES: &[&str] =
+    &["CLUSTERED BY", "SKEWED BY", "ROW FORMAT", "STORED AS", "STORED BY", "DEFAULT COLLATION"];
 
 impl Parser<'_> {
     pub fn create(&mut self) -> Result<Command> {
@@ -67,7 +54,7 @@ impl Parser<'_> {
     }
 
     /// Consumes the first words of the next of `clauses`, which come in any order, each once.
-    fn next_clause(
+    pub fn next_clause(
         &mut self,
         clauses: &[&'static str],
         seen: &mut Vec<&'static str>,
@@ -103,12 +90,24 @@ impl Parser<'_> {
         let mode = self.if_not_exists(mode)?;
         let mut table = CreateTable { name: self.name()?, mode, external, ..Default::default() };
         let start = self.peek();
-        table.columns = self.table_columns()?;
-        table.format = self.after("USING", Self::format)?;
-        let clauses = ["OPTIONS", "PARTITIONED BY", "LOCATION", "COMMENT", "TBLPROPERTIES"];
+        table.template = self.template()?;
+        let clauses: &[_] = match table.template {
+            Some(Template::Clone { .. }) => &["LOCATION", "TBLPROPERTIES"],
+            Some(Template::Like(_)) => &["USING", "LOCATION", "TBLPROPERTIES"],
+            None => {
+                self.table_elements(&mut table)?;
+                table.format = self.after("USING", Self::format)?;
+                &["OPTIONS", "PARTITIONED BY", "CLUSTER BY", "LOCATION", "COMMENT", "TBLPROPERTIES"]
+            }
+        };
         let mut seen = Vec::new();
-        while let Some(clause) = self.next_clause(&clauses, &mut seen)? {
+        while let Some(clause) = self.next_clause(clauses, &mut seen)? {
             match clause {
+                "USING" => table.format = Some(self.format()?),
+                "CLUSTER BY" => {
+                    self.refuse("CLUSTER BY", &["AUTO"])?;
+                    table.clustered_by = self.bracketed_list(Self::name)?;
+                }
                 "OPTIONS" => table.options = self.properties()?,
                 "PARTITIONED BY" => self.partitioning(&mut table)?,
                 "LOCATION" => table.location = Some(self.string()?),
@@ -117,7 +116,11 @@ impl Parser<'_> {
             }
         }
         self.refuse("CREATE TABLE with", UNSUPPORTED_TABLE_CLAUSES)?;
-        if self.eat("AS") || self.at_query() {
+        if !table.clustered_by.is_empty() && !table.partitioned_by.is_empty() {
+            let class = "SPECIFY_CLUSTER_BY_WITH_PARTITIONED_BY_IS_NOT_ALLOWED";
+            return Err(self.error_at(start, class, "A table is either clustered or partitioned"));
+        }
+        if table.template.is_none() && (self.eat("AS") || self.at_query()) {
             if !table.columns.is_empty() {
                 let message = "A table made from a query takes its columns and types from it";
                 return Err(self.error_at(start, "OPERATION_NOT_ALLOWED", message));
@@ -131,17 +134,31 @@ impl Parser<'_> {
         Ok(self.name()?.0.join(".").to_lowercase())
     }
 
-    fn table_columns(&mut self) -> Result<Vec<Field>> {
+    fn template(&mut self) -> Result<Option<Template>> {
+        let kinds = [("SHALLOW CLONE", false), ("DEEP CLONE", true), ("CLONE", true)];
+        let Some(deep) = self.choose(&kinds) else {
+            return Ok(self.after("LIKE", Self::name)?.map(Template::Like));
+        };
+        Ok(Some(Template::Clone { source: self.name()?, as_of: self.as_of()?, deep }))
+    }
+
+    /// The columns and constraints in brackets, if there are any.
+    fn table_elements(&mut self, table: &mut CreateTable) -> Result<()> {
         // A first column may be called `from` or `values`, so only these words start a query here.
         let is_query = self.ahead(1).is_any(&["SELECT", "WITH", "("]);
         if !self.at("(") || is_query {
-            return Ok(Vec::new());
+            return Ok(());
         }
         self.bracketed_list(|parser| {
-            let constraints = ["PRIMARY KEY", "FOREIGN KEY", "CHECK (", "UNIQUE (", "CONSTRAINT"];
-            parser.refuse("A table with", &constraints)?;
-            parser.column_definition()
-        })
+            if !parser.at_constraint() {
+                table.columns.push(parser.column_definition()?);
+            }
+            while parser.at_constraint() {
+                table.constraints.push(parser.constraint()?);
+            }
+            Ok(())
+        })?;
+        Ok(())
     }
 
     fn partitioning(&mut self, table: &mut CreateTable) -> Result<()> {
@@ -184,7 +201,8 @@ impl Parser<'_> {
     }
 
     fn create_view_using(&mut self, name: Name, replace: bool) -> Result<Command> {
-        let columns = self.table_columns()?;
+        let columns = self.at("(").then(|| self.bracketed_list(Self::column_definition));
+        let columns = columns.transpose()?.unwrap_or_default();
         self.expect("USING")?;
         let format = self.format()?;
         let options = self.after("OPTIONS", Self::properties)?.unwrap_or_default();

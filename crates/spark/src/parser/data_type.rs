@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
 use itertools::Itertools;
-use serde_json::Map;
+use serde_json::{Map, Value};
 
 use super::cursor::Parser;
 use crate::plan::quote_if_needed;
@@ -35,16 +35,13 @@ struct Member {
     name: String,
     declared: Declared,
     nullable: bool,
-    comment: Option<String>,
+    metadata: Map<String, Value>,
 }
 
 impl Member {
     /// Only a table's column records CHAR and VARCHAR lengths, those of its nested fields too.
     fn into_field(self, is_column: bool) -> Field {
-        let mut metadata = Map::new();
-        if let Some(comment) = self.comment {
-            metadata.insert("comment".into(), comment.into());
-        }
+        let mut metadata = self.metadata;
         if let Some(text) = self.declared.text_with_lengths.filter(|_| is_column) {
             metadata.insert("__CHAR_VARCHAR_TYPE_STRING".into(), text.into());
         }
@@ -52,7 +49,7 @@ impl Member {
         if metadata.is_empty() {
             return field;
         }
-        let json = serde_json::Value::Object(metadata).to_string();
+        let json = Value::Object(metadata).to_string();
         field.with_metadata(HashMap::from([(METADATA_KEY.to_owned(), json)]))
     }
 }
@@ -77,26 +74,32 @@ impl Parser<'_> {
 
     /// A column's type and options.
     pub fn column_named(&mut self, name: String) -> Result<Field> {
-        Ok(self.member_named(name)?.into_field(true))
+        Ok(self.member_named(name, true)?.into_field(true))
     }
 
-    fn member_named(&mut self, name: String) -> Result<Member> {
-        let mut member = Member { name, declared: self.declared()?, nullable: true, comment: None };
+    /// A field that has only a type.
+    pub fn column_type(&mut self) -> Result<Field> {
+        let (name, declared) = (String::new(), self.declared()?);
+        Ok(Member { name, declared, nullable: true, metadata: Map::new() }.into_field(true))
+    }
+
+    fn member_named(&mut self, name: String, is_column: bool) -> Result<Member> {
+        let (declared, metadata) = (self.declared()?, Map::new());
+        let (mut member, mut is_filled) =
+            (Member { name, declared, nullable: true, metadata }, false);
         loop {
-            let unsupported = [
-                "DEFAULT",
-                "GENERATED",
-                "CONSTRAINT",
-                "CHECK",
-                "PRIMARY KEY",
-                "UNIQUE",
-                "REFERENCES",
-            ];
-            self.refuse("A column with", &unsupported)?;
+            self.refuse("A column with", &["PRIMARY KEY", "UNIQUE", "REFERENCES"])?;
             if member.nullable && self.eat("NOT NULL") {
                 member.nullable = false;
-            } else if member.comment.is_none() && self.eat("COMMENT") {
-                member.comment = Some(self.string()?);
+            } else if !member.metadata.contains_key("comment") && self.eat("COMMENT") {
+                member.metadata.insert("comment".into(), self.string()?.into());
+            } else if is_column && self.peek().is_any(&["DEFAULT", "GENERATED"]) {
+                if std::mem::replace(&mut is_filled, true) {
+                    let message = "A column has at most one of DEFAULT and GENERATED";
+                    let class = "CREATE_TABLE_COLUMN_DESCRIPTOR_DUPLICATE";
+                    return Err(self.error_at(self.peek(), class, message));
+                }
+                member.metadata.extend(self.column_filler()?);
             } else {
                 return Ok(member);
             }
@@ -111,7 +114,7 @@ impl Parser<'_> {
         let members = self.list(|parser| {
             let name = parser.identifier()?;
             parser.eat(":");
-            parser.member_named(name)
+            parser.member_named(name, false)
         })?;
         self.expect(">")?;
         Ok(members)

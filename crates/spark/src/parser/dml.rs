@@ -1,11 +1,13 @@
 //! The statements that change rows: `INSERT`, `TRUNCATE`, `UPDATE`, `DELETE` and `MERGE`.
 
+use std::sync::Arc;
+
 use super::cursor::Parser;
 use super::lexer::Token;
 use crate::Result;
 use crate::plan::{
     Assignment, Command, Delete, Expr, Insert, InsertColumns, InsertMode, Merge, MergeAction,
-    MergeClause, Target, Update,
+    MergeClause, Node, Query, Target, Update, same_name,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,7 +57,8 @@ impl<'a> Parser<'a> {
         if matches!(mode, InsertMode::Append) && partition.is_empty() && self.eat("REPLACE WHERE") {
             mode = InsertMode::ReplaceWhere(self.expr()?);
         }
-        let source = self.query()?;
+        let mut source = self.query()?;
+        mark_defaults(&mut source);
         Ok(Command::Insert(Insert { table, options, mode, partition, columns, source }))
     }
 
@@ -94,8 +97,9 @@ impl<'a> Parser<'a> {
     }
 
     fn stored_value(&mut self) -> Result<Expr> {
-        let is_whole_value = self.ahead(1).is_any(&[",", ")", "", "WHERE", "WHEN"]);
-        if is_whole_value && self.eat("DEFAULT") { Ok(Expr::Default) } else { self.expr() }
+        let mut value = self.expr()?;
+        mark_default(&mut value);
+        Ok(value)
     }
 
     pub fn merge(&mut self) -> Result<Command> {
@@ -186,5 +190,25 @@ impl<'a> Parser<'a> {
         }
         let by_target = when == When::NotMatched && self.eat("WHEN NOT MATCHED BY TARGET");
         (by_target || self.eat(&format!("WHEN {}", when.words()))).then_some(start)
+    }
+}
+
+/// `DEFAULT` is a keyword only as a whole value of the rows that an `INSERT` writes.
+fn mark_defaults(source: &mut Query) {
+    match &mut source.node {
+        Node::Values(rows) => rows.iter_mut().flatten().for_each(mark_default),
+        Node::Project { items, .. } => items.iter_mut().for_each(mark_default),
+        Node::With { input, .. } | Node::Alias { input, .. } => mark_defaults(Arc::make_mut(input)),
+        _ => {}
+    }
+}
+
+fn mark_default(value: &mut Expr) {
+    match value {
+        Expr::Alias { expr, .. } => mark_default(expr),
+        Expr::Column { name, .. } if name.0.len() == 1 && same_name(name.last(), "default") => {
+            *value = Expr::Default;
+        }
+        _ => {}
     }
 }

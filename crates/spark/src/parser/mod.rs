@@ -6,6 +6,8 @@
 
 mod alter;
 mod call;
+mod changes;
+mod column;
 mod create;
 mod cursor;
 mod data_type;
@@ -16,6 +18,7 @@ mod inspect;
 mod interval;
 mod lexer;
 mod literal;
+mod maintain;
 mod query;
 mod relation;
 mod statement;
@@ -45,6 +48,11 @@ pub fn parse_query(text: &str) -> Result<Query> {
 /// Parses an expression, which may have an alias.
 pub fn parse_expr(text: &str) -> Result<Expr> {
     parse(text, Parser::named_expr)
+}
+
+/// Parses a dotted name, whose parts may be in backticks.
+pub fn parse_name(text: &str) -> Result<crate::Name> {
+    parse(text, Parser::name)
 }
 
 /// Parses a declared type.

@@ -229,7 +229,7 @@ impl Parser<'_> {
                 Window::Spec(_) => name,
             };
             if let [Window::Spec(spec)] = named(target).as_slice() {
-                return Ok((name.clone(), spec.clone()));
+                return Ok((name.clone(), WindowSpec::clone(spec)));
             }
             let message = format!("The window `{target}` must be defined exactly once");
             Err(self.error_at(start, "INVALID_SQL_SYNTAX.UNRESOLVED_WINDOW_REFERENCE", &message))

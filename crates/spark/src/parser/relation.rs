@@ -112,6 +112,8 @@ impl Parser<'_> {
             Node::Alias { input, name, columns: Vec::new() }.into()
         } else if self.at("(") {
             self.bracketed(|parser| parser.nested(Self::joined_tables))?
+        } else if let Some(read) = self.table_changes()? {
+            Node::Read(read).into()
         } else if self.ahead(1).is("(") && !self.at("IDENTIFIER") {
             let name = self.identifier()?.to_lowercase();
             Node::TableFunction { name, args: self.arguments(Self::argument)? }.into()
@@ -136,7 +138,7 @@ impl Parser<'_> {
         self.properties()
     }
 
-    fn as_of(&mut self) -> Result<Option<AsOf>> {
+    pub fn as_of(&mut self) -> Result<Option<AsOf>> {
         if self.ahead(2).is("AS") && self.ahead(3).is("OF") {
             self.eat("FOR");
         }

@@ -10,9 +10,6 @@ use crate::plan::{Command, ExplainMode, Expr, Name, PartitionSpec, Properties, S
 
 /// Statements of Spark and Delta that we do not run.
 const UNSUPPORTED: &[&str] = &[
-    "RESTORE",
-    "REORG",
-    "GENERATE",
     "FSCK",
     "ANALYZE",
     "CACHE",
@@ -75,7 +72,7 @@ impl<'a> Parser<'a> {
     }
 
     fn other_command(&mut self) -> Option<Production<'a>> {
-        let commands: [(&str, Production<'a>); 18] = [
+        let commands: [(&str, Production<'a>); 21] = [
             ("CREATE", Self::create),
             ("REPLACE", Self::replace_table),
             ("DROP", Self::drop),
@@ -94,6 +91,9 @@ impl<'a> Parser<'a> {
             ("OPTIMIZE", Self::optimize),
             ("VACUUM", Self::vacuum),
             ("CONVERT", Self::convert),
+            ("RESTORE", Self::restore),
+            ("REORG", Self::reorg),
+            ("GENERATE", Self::generate),
         ];
         self.choose(&commands)
     }
@@ -196,54 +196,9 @@ impl<'a> Parser<'a> {
         self.name()
     }
 
-    fn optimize(&mut self) -> Result<Command> {
-        let table = self.delta_table()?;
-        self.refuse("OPTIMIZE", &["FULL"])?;
-        let condition = self.after("WHERE", Self::expr)?;
-        let zorder_by = self.after("ZORDER BY", |parser| parser.loose_list(Self::name))?;
-        Ok(Command::Optimize { table, condition, zorder_by: zorder_by.unwrap_or_default() })
-    }
-
     /// A list whose brackets are optional.
     pub fn loose_list<T>(&mut self, item: fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         if self.at("(") { self.bracketed_list(item) } else { self.list(item) }
-    }
-
-    fn vacuum(&mut self) -> Result<Command> {
-        let table = self.delta_table()?;
-        let (mut retain_hours, mut dry_run) = (None, false);
-        loop {
-            self.refuse("VACUUM", &["LITE", "USING INVENTORY"])?;
-            if retain_hours.is_none() && self.eat("RETAIN") {
-                retain_hours = Some(self.retention_hours()?);
-            } else if self.eat("DRY RUN") {
-                dry_run = true;
-            } else if !self.eat("FULL") {
-                return Ok(Command::Vacuum { table, retain_hours, dry_run });
-            }
-        }
-    }
-
-    fn retention_hours(&mut self) -> Result<f64> {
-        let sign = if self.eat("-") { -1.0 } else { 1.0 };
-        let count: f64 = self.unsigned()?;
-        let units =
-            [("HOURS", 1), ("HOUR", 1), ("DAYS", 24), ("DAY", 24), ("WEEKS", 168), ("WEEK", 168)];
-        let hours = self.choose(&units).ok_or_else(|| self.expected("HOURS or DAYS"))?;
-        Ok(sign * count * f64::from(hours))
-    }
-
-    fn convert(&mut self) -> Result<Command> {
-        self.expect("TO DELTA")?;
-        let table = self.name()?;
-        let statistics = !self.eat("NO STATISTICS");
-        let columns =
-            self.after("PARTITIONED BY", |parser| parser.bracketed_list(Self::column_definition))?;
-        Ok(Command::ConvertToDelta {
-            table,
-            statistics,
-            partitioned_by: columns.unwrap_or_default(),
-        })
     }
 
     /// `(key = value, ..)`, where the `=` is optional.

@@ -2,7 +2,7 @@
 
 use arrow::datatypes::Field;
 
-use super::{Expr, Name, Query, Statement};
+use super::{AsOf, Expr, Name, Query, Statement};
 
 /// Keys and values in the order written. A key never repeats.
 pub type Properties = Vec<(String, String)>;
@@ -120,6 +120,7 @@ pub enum Command {
     },
 
     Insert(Insert),
+    Save(Save),
     Truncate {
         table: Name,
         partition: PartitionSpec,
@@ -133,12 +134,27 @@ pub enum Command {
         table: Name,
         condition: Option<Expr>,
         zorder_by: Vec<Name>,
+        full: bool,
     },
     /// `RETAIN n DAYS` and `WEEKS` are given in hours.
     Vacuum {
         table: Name,
         retain_hours: Option<f64>,
         dry_run: bool,
+        lite: bool,
+    },
+    Restore {
+        table: Name,
+        as_of: AsOf,
+    },
+    /// `REORG TABLE .. APPLY (PURGE)`
+    Purge {
+        table: Name,
+        condition: Option<Expr>,
+    },
+    Generate {
+        table: Name,
+        mode: String,
     },
     ConvertToDelta {
         table: Name,
@@ -172,6 +188,7 @@ pub struct CreateTable {
     pub mode: CreateMode,
     pub external: bool,
     /// Declared fields; empty if none were given. Typed partition columns are appended here.
+    /// Defaults, identities and generation expressions are in their metadata, under Delta's keys.
     pub columns: Vec<Field>,
     /// `USING`, in lower case.
     pub format: Option<String>,
@@ -181,6 +198,29 @@ pub struct CreateTable {
     pub comment: Option<String>,
     pub properties: Properties,
     pub query: Option<Query>,
+    pub clustered_by: Vec<Name>,
+    pub constraints: Vec<Constraint>,
+    pub template: Option<Template>,
+}
+
+/// The table that a new one is modelled on.
+#[derive(Clone, Debug)]
+pub enum Template {
+    /// Its definition, without its rows.
+    Like(Name),
+    Clone {
+        source: Name,
+        as_of: Option<AsOf>,
+        deep: bool,
+    },
+}
+
+/// `CONSTRAINT name CHECK (condition)`
+#[derive(Clone, Debug)]
+pub struct Constraint {
+    pub name: String,
+    /// As written, since the table keeps it as text.
+    pub condition: String,
 }
 
 #[derive(Clone, Debug)]
@@ -211,8 +251,43 @@ pub struct CreateViewUsing {
 pub enum Alteration {
     AddColumns(Vec<NewColumn>),
     SetProperties(Properties),
-    UnsetProperties { keys: Vec<String>, if_exists: bool },
+    UnsetProperties {
+        keys: Vec<String>,
+        if_exists: bool,
+    },
     Rename(Name),
+    RenameColumn {
+        column: Name,
+        name: String,
+    },
+    DropColumns {
+        columns: Vec<Name>,
+        if_exists: bool,
+    },
+    ChangeColumns(Vec<(Name, ColumnChange)>),
+    AddConstraint(Constraint),
+    DropConstraint {
+        name: String,
+        if_exists: bool,
+    },
+    /// Empty for `CLUSTER BY NONE`.
+    ClusterBy(Vec<Name>),
+    DropFeature {
+        name: String,
+        truncate_history: bool,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub enum ColumnChange {
+    /// A field of the declared type. Its name means nothing.
+    Type(Field),
+    Comment(String),
+    Nullable(bool),
+    Position(ColumnPosition),
+    /// The expression as written, or `None` for `DROP DEFAULT`.
+    Default(Option<String>),
+    SyncIdentity,
 }
 
 #[derive(Clone, Debug)]
@@ -260,7 +335,30 @@ pub enum InsertMode {
 pub enum InsertColumns {
     ByPosition,
     ByName,
+    /// As a DataFrame is appended: struct fields go by name too, and may be missing.
+    ByNameThroughout,
     Listed(Vec<String>),
+}
+
+/// `DataFrameWriter.save` or `saveAsTable`, for which SQL has no words.
+#[derive(Clone, Debug)]
+pub struct Save {
+    pub source: Query,
+    /// Without one, the rows go to the option `path` and the catalog is left alone.
+    pub table: Option<Name>,
+    pub mode: SaveMode,
+    pub format: Option<String>,
+    pub options: Properties,
+    pub partitioned_by: Vec<String>,
+    pub clustered_by: Vec<Name>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SaveMode {
+    ErrorIfExists,
+    Ignore,
+    Append,
+    Overwrite,
 }
 
 /// The table that a statement changes.

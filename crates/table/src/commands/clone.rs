@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, Field};
+use bayou_log::schema::{field_metadata, is_variant, with_field_metadata};
 use bayou_log::{Add, DeletionVector, Location, Log, Metadata, Snapshot, Transaction};
 use futures::{StreamExt, TryStreamExt, stream};
 use uuid::Uuid;
@@ -11,6 +13,7 @@ use super::create::check_vacant;
 use super::report;
 use super::restore::replacing;
 use crate::job::{Job, total_size};
+use crate::write::HIGH_WATER_MARK;
 use crate::{Engine, Error, Result, limits};
 
 #[derive(Clone, Debug, Default)]
@@ -27,6 +30,44 @@ const NOT_CLONED: [&str; 3] = [
     "delta.rowTracking.materialized",
     "delta.requireCheckpointProtection",
 ];
+
+/// What an empty table needs to be like another: all that does not describe the other's files.
+pub struct Definition {
+    pub columns: Vec<Field>,
+    pub properties: BTreeMap<String, String>,
+}
+
+impl Definition {
+    pub fn of(source: &Snapshot) -> Result<Self> {
+        let mut properties = source.metadata().configuration.clone();
+        properties.retain(|key, _| is_cloned(key) && key != "delta.columnMapping.maxColumnId");
+        let features = source.protocol().writer_features.iter().flatten();
+        properties
+            .extend(features.map(|name| (format!("delta.feature.{name}"), "supported".into())));
+        let columns = source.schema().fields().iter().map(|field| without_past(field)).collect();
+        Ok(Self { columns, properties })
+    }
+}
+
+fn without_past(field: &Field) -> Field {
+    let mut keys = field_metadata(field);
+    let past = ["delta.columnMapping.", "delta.typeChanges", HIGH_WATER_MARK];
+    keys.retain(|key, _| !past.iter().any(|prefix| key.starts_with(prefix)));
+    let data_type = match field.data_type() {
+        variant if is_variant(variant) => variant.clone(),
+        DataType::Struct(fields) => {
+            DataType::Struct(fields.iter().map(|f| without_past(f)).collect())
+        }
+        DataType::List(item) => DataType::List(without_past(item).into()),
+        DataType::Map(entries, sorted) => DataType::Map(without_past(entries).into(), *sorted),
+        leaf => leaf.clone(),
+    };
+    with_field_metadata(field, keys).with_data_type(data_type)
+}
+
+fn is_cloned(property: &str) -> bool {
+    !NOT_CLONED.iter().any(|prefix| property.starts_with(prefix))
+}
 
 pub async fn clone_table(
     log: &Log,
@@ -51,9 +92,7 @@ pub async fn clone_table(
         .map_or_else(|| Uuid::new_v4().to_string(), |old| old.metadata().id.clone());
     let mut metadata =
         Metadata { id, name: None, created_time: Some(log.now()), ..source.metadata().clone() };
-    metadata
-        .configuration
-        .retain(|key, _| !NOT_CLONED.iter().any(|prefix| key.starts_with(prefix)));
+    metadata.configuration.retain(|key, _| is_cloned(key));
 
     let mut transaction = Transaction::new(log, existing)?;
     transaction.require_protocol(source.protocol())?;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::rules::choose;
 use super::{Check, Rules};
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
@@ -125,8 +126,10 @@ pub fn conform(
     engine: Engine<'_>,
 ) -> Result<Conformed> {
     let mut values = vec![None; table.fields().len()];
-    for Incoming { name, mut value, by_name } in
-        incoming(rows, table.fields(), matching, constants)?
+    // For each column, the condition for the rows that leave it to the table.
+    let mut omitted = vec![lit(true); table.fields().len()];
+    for (position, Incoming { name, mut value, by_name }) in
+        incoming(rows, table.fields(), matching, constants)?.into_iter().enumerate()
     {
         let (index, field) =
             find(table.fields(), &name).ok_or_else(|| Error::internal("a column has no place"))?;
@@ -145,23 +148,29 @@ pub fn conform(
             value = expr::rearrange(value, &arranged);
         }
         values[index] = Some(engine.dialect.store(value, field, StoreRules::Insert)?);
+        let says_default = rows.defaults.iter().find(|(column, _)| *column == position);
+        omitted[index] = says_default.map_or(lit(false), |(_, condition)| condition.clone());
     }
     for Constant { column, value } in constants {
-        values[*column] = Some(lit(value.clone()));
+        (values[*column], omitted[*column]) = (Some(lit(value.clone())), lit(false));
     }
-    let given = values.iter().positions(Option::is_some).collect_vec();
-    rules.check_inserted(&given)?;
+    rules.check_inserted(&omitted.iter().positions(|rows| *rows != lit(true)).collect_vec())?;
     let mut columns = Vec::new();
     for (index, (value, field)) in values.into_iter().zip(table.fields()).enumerate() {
-        let value = match value.or_else(|| rules.default_of(index).cloned()) {
-            Some(value) => value,
-            None => expr::null(&plain(field.data_type()))?.expr,
-        };
+        let null = expr::null(&plain(field.data_type()))?.expr;
+        let default = rules.default_of(index).unwrap_or(&null).clone();
+        let value = choose(omitted[index].clone(), default, value.unwrap_or(null))?;
         columns.push(value.alias(column_name(index)));
     }
+    let conditions = omitted.iter().flat_map(Expr::column_refs).cloned().collect_vec();
+    columns.extend(conditions.iter().cloned().map(Expr::Column));
     let plan = LogicalPlanBuilder::from(rows.plan.clone()).project(columns)?;
-    let (plan, checks) = rules.apply(plan, |column| lit(!given.contains(&column)), &lit(true))?;
-    Ok(Conformed { plan, checks })
+    let (plan, checks) = rules.apply(plan, |column| omitted[column].clone(), &lit(true))?;
+    if conditions.is_empty() {
+        return Ok(Conformed { plan, checks });
+    }
+    let kept = plan.schema().columns().into_iter().filter(|column| !conditions.contains(column));
+    Ok(Conformed { plan: plan.project(kept.map(Expr::Column))?, checks })
 }
 
 fn incoming(

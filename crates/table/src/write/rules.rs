@@ -156,11 +156,6 @@ impl Rules {
         computes: impl Fn(usize) -> Expr,
         is_new: &Expr,
     ) -> Result<(LogicalPlanBuilder, Vec<Check>)> {
-        let choose = |condition: Expr, then: Expr, otherwise: Expr| match condition {
-            _ if condition == lit(true) => Ok(then),
-            _ if condition == lit(false) => Ok(otherwise),
-            _ => when(condition, then).otherwise(otherwise),
-        };
         if !self.generated.is_empty() {
             let value =
                 |name: datafusion::common::Column| match self
@@ -195,6 +190,14 @@ impl Rules {
         }
         Ok((rows, checks))
     }
+}
+
+pub(super) fn choose(condition: Expr, then: Expr, otherwise: Expr) -> Result<Expr> {
+    Ok(match condition {
+        _ if condition == lit(true) => then,
+        _ if condition == lit(false) => otherwise,
+        _ => when(condition, then).otherwise(otherwise)?,
+    })
 }
 
 async fn stored(text: &str, field: &Field, scope: &[Binding], engine: Engine<'_>) -> Result<Expr> {

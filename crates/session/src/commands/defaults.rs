@@ -1,0 +1,115 @@
+//! The keyword DEFAULT. It resolves to NULL, or to a column of that name if there is one, so the
+//! commands note where it stands before they resolve anything.
+
+use std::sync::Arc;
+
+use bayou_log::schema::field_metadata;
+use bayou_spark::plan::{self, Expr, Node, Query, same_name};
+use bayou_table::{Assignment, Dialect, Rows, Table};
+use datafusion::logical_expr::{ident, lit};
+use itertools::Itertools;
+
+use super::refused;
+use crate::Result;
+use crate::dialect::clause;
+use crate::scope::Scope;
+
+fn is_default(value: &Expr) -> bool {
+    match value {
+        Expr::Alias { expr, .. } => is_default(expr),
+        other => *other == Expr::Default,
+    }
+}
+
+/// The rows of an INSERT.
+pub async fn rows(scope: &Scope<'_>, source: &Query) -> Result<Rows> {
+    let mut source = source.clone();
+    let flagged = add_flags(&mut source);
+    let mut rows = scope.rows(&source).await?;
+    let width = rows.names.len().saturating_sub(flagged.len());
+    rows.names.truncate(width);
+    let fields = rows.plan.schema().fields();
+    let flags = fields.iter().skip(width).map(|flag| ident(flag.name()));
+    rows.defaults = flagged.into_iter().zip(flags).collect();
+    let is_void = |column: &usize| fields.get(*column).is_some_and(|f| f.data_type().is_null());
+    let whole = whole_columns(&source, width)?.into_iter().filter(is_void);
+    rows.defaults.extend(whole.map(|column| (column, lit(true))));
+    Ok(rows)
+}
+
+/// Finds the columns of VALUES that say DEFAULT in only some rows, and adds a column for each that
+/// tells which.
+fn add_flags(source: &mut Query) -> Vec<usize> {
+    match &mut source.node {
+        Node::Values(rows) if rows.iter().map(Vec::len).all_equal() => {
+            let says = |row: &Vec<Expr>, column: usize| row.get(column).is_some_and(is_default);
+            let is_mixed = |column: &usize| !rows.iter().map(|row| says(row, *column)).all_equal();
+            let mixed = (0..rows.first().map_or(0, Vec::len)).filter(is_mixed).collect_vec();
+            for row in rows {
+                let flags = mixed.iter().map(|column| Expr::Literal(says(row, *column).into()));
+                row.extend(flags.collect_vec());
+            }
+            mixed
+        }
+        Node::With { input, .. } => add_flags(Arc::make_mut(input)),
+        Node::Alias { input, columns, .. } => {
+            let mixed = add_flags(Arc::make_mut(input));
+            if !columns.is_empty() {
+                columns.extend(mixed.iter().map(|_| String::new()));
+            }
+            mixed
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// The columns that say DEFAULT in every row.
+fn whole_columns(source: &Query, width: usize) -> Result<Vec<usize>> {
+    match &source.node {
+        Node::Values(rows) => {
+            let all = |at: &usize| rows.iter().all(|row| row.get(*at).is_some_and(is_default));
+            Ok((0..width).filter(all).collect())
+        }
+        Node::Project { items, .. } => {
+            let is_one = |item: &Expr| match item {
+                Expr::Alias { names, .. } => names.len() == 1,
+                other => !matches!(other, Expr::Star { .. }),
+            };
+            let column = |at: usize| match items.split_at(at) {
+                (before, _) if before.iter().all(is_one) => Ok(at),
+                (_, rest) if rest.iter().all(is_one) => Ok(width.saturating_sub(rest.len())),
+                _ => Err(refused("DEFAULT between two stars", "List the columns")),
+            };
+            items.iter().positions(is_default).map(column).collect()
+        }
+        Node::With { input, .. } | Node::Alias { input, .. } => whole_columns(input, width),
+        _ => Ok(Vec::new()),
+    }
+}
+
+/// The assignments of an UPDATE or of one clause of a MERGE, whose values may use the columns
+/// called `visible`.
+pub fn assignments(
+    scope: &Scope<'_>,
+    table: &Table,
+    syntax: &[plan::Assignment],
+    visible: &[String],
+    is_insert: bool,
+) -> Result<Vec<Assignment>> {
+    let is_keyword = !visible.iter().any(|name| same_name(name, "default"));
+    let mut assignments = Vec::new();
+    for plan::Assignment { column, value } in syntax {
+        let field = table.assigned_column(&column.0).filter(|_| is_keyword && is_default(value));
+        let keys = field.map(field_metadata).unwrap_or_default();
+        let is_identity = keys.contains_key("delta.identity.start");
+        if keys.contains_key("delta.generationExpression") || (is_identity && is_insert) {
+            continue;
+        }
+        let value = match keys.get("CURRENT_DEFAULT").and_then(|text| text.as_str()) {
+            Some(text) => scope.parse(text)?,
+            None => clause(value),
+        };
+        assignments.push(Assignment { column: column.0.clone(), value });
+    }
+    Ok(assignments)
+}
