@@ -1,5 +1,5 @@
 -- Load a CSV file into a Delta table, merge changes into it, and look back in time.
--- Run it from the project's root: scripts/quickstart
+-- Run it from the project's root: bayou sql -f examples/quickstart.sql
 
 CREATE DATABASE IF NOT EXISTS quickstart;
 USE quickstart;

@@ -1,13 +1,22 @@
-"""Fixtures that run the binary named by BAYOU, a new process for each call."""
+"""Fixtures that run the binary named by BAYOU: `bayou sql` for each call, and one server."""
 
 import json
 import os
+import signal
 import subprocess
+import time
+import uuid
 from pathlib import Path
 
 import pytest
+from servers import connected, serving
 
 ROOT = Path(__file__).parents[2]
+DEADLINE = 300
+
+# The client shows timestamps in its own zone, and the server starts sessions in its own.
+os.environ["TZ"] = "UTC"
+time.tzset()
 
 
 @pytest.fixture(scope="session")
@@ -60,3 +69,35 @@ def sql(bayou):
         return [json.loads(line) for line in done.stdout.splitlines()]
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def deadline():
+    """Fails a test that hangs, and then its teardown if that hangs too."""
+    signal.signal(signal.SIGALRM, lambda *_: pytest.fail(f"still running after {DEADLINE} s"))
+    signal.setitimer(signal.ITIMER_REAL, DEADLINE, DEADLINE)
+    yield
+    signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+@pytest.fixture(scope="session")
+def server(binary, tmp_path_factory):
+    """The URL of the one `bayou serve` that the PySpark tests share."""
+    with serving(binary, tmp_path_factory.mktemp("warehouse")) as url:
+        yield url
+
+
+@pytest.fixture
+def spark(server):
+    """A new SparkSession for each test, so that settings and temporary views do not leak."""
+    with connected(server) as spark:
+        yield spark
+
+
+@pytest.fixture
+def db(spark):
+    """The name of an empty database that only this test uses."""
+    name = f"db_{uuid.uuid4().hex[:9]}"
+    spark.sql(f"CREATE DATABASE {name}")
+    yield name
+    spark.sql(f"DROP DATABASE IF EXISTS {name} CASCADE")

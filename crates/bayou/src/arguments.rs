@@ -1,5 +1,6 @@
 //! The command line's grammar.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use bayou_session::{Result, Session, Warehouse};
@@ -20,6 +21,44 @@ pub struct Arguments {
 pub enum Command {
     /// Run Spark SQL from -e, a file, standard input, or an interactive prompt
     Sql(SqlArguments),
+    /// Run a PySpark script on a private server
+    Run(RunArguments),
+    /// Serve Spark Connect, and print the URL for clients
+    Serve(ServeArguments),
+}
+
+#[derive(Args)]
+pub struct RunArguments {
+    /// A Python script, and then its own arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    pub script: Vec<OsString>,
+    #[command(flatten)]
+    pub engine: EngineArguments,
+}
+
+#[derive(Args)]
+#[command(args_override_self = true)]
+pub struct ServeArguments {
+    /// The address to listen on; any but loopback needs TLS or --insecure
+    #[arg(long, default_value = "127.0.0.1")]
+    pub host: String,
+    /// The port to listen on; 0 picks a free one
+    #[arg(long, default_value_t = 15002)]
+    pub port: u16,
+    /// A certificate chain in PEM form
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    pub tls_cert: Option<PathBuf>,
+    /// The certificate's private key in PEM form
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
+    /// Let other machines connect without TLS; the token and all data travel in the clear
+    #[arg(long, conflicts_with = "tls_cert")]
+    pub insecure: bool,
+    /// Stop when standard input ends, as it does when the process that feeds it dies
+    #[arg(long)]
+    pub until_input_ends: bool,
+    #[command(flatten)]
+    pub engine: EngineArguments,
 }
 
 #[derive(Args)]
@@ -64,11 +103,25 @@ pub struct EngineArguments {
 
 impl EngineArguments {
     pub fn session(&self) -> Result<Session> {
-        let (folders, settings): (Vec<_>, Vec<_>) =
-            self.conf.iter().partition(|(key, _)| key == WAREHOUSE_SETTING);
-        let folder = self.warehouse.as_ref().or(folders.last().map(|(_, folder)| folder));
-        let folder = folder.map_or(DEFAULT_WAREHOUSE, String::as_str);
-        Session::new(&Warehouse::open(folder, self.memory_limit)?).configured(settings)
+        Session::new(&self.warehouse()?).configured(&self.settings())
+    }
+
+    pub fn warehouse(&self) -> Result<Warehouse> {
+        let set = self.conf.iter().rfind(|(key, _)| key == WAREHOUSE_SETTING);
+        let folder = self.warehouse.as_ref().or(set.map(|(_, folder)| folder));
+        Warehouse::open(folder.map_or(DEFAULT_WAREHOUSE, String::as_str), self.memory_limit)
+    }
+
+    pub fn settings(&self) -> Vec<(String, String)> {
+        self.conf.iter().filter(|(key, _)| key != WAREHOUSE_SETTING).cloned().collect()
+    }
+
+    /// These arguments as another process would be given them.
+    pub fn spelled(&self) -> impl Iterator<Item = String> {
+        let warehouse = self.warehouse.iter().map(|folder| format!("--warehouse={folder}"));
+        let settings = self.conf.iter().map(|(key, value)| format!("--conf={key}={value}"));
+        let limit = self.memory_limit.map(|bytes| format!("--memory-limit={bytes}"));
+        warehouse.chain(settings).chain(limit)
     }
 }
 

@@ -1,10 +1,12 @@
 //! The `bayou` command line: arguments in, results on stdout, errors on stderr.
 //!
 //! Exit code 0 means that everything is committed and durable, 1 that a statement failed, and 2
-//! that the arguments were wrong. All behaviour lives in `bayou-session`.
+//! that the arguments were wrong. All behaviour lives in `bayou-session` and `bayou-connect`.
 
 mod arguments;
 mod output;
+mod run;
+mod serve;
 mod shell;
 mod sql;
 
@@ -52,6 +54,8 @@ fn run(command: Command) -> Result<()> {
     // behind, and glibc can crash when a thread with so large a stack exits as it is detached.
     match command {
         Command::Sql(arguments) => runtime.block_on(sql::run(arguments)),
+        Command::Serve(arguments) => runtime.block_on(serve::run(arguments)),
+        Command::Run(arguments) => run::run(arguments),
     }
 }
 

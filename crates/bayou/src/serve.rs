@@ -2,7 +2,9 @@
 
 use std::io::{self, Write};
 use std::path::Path;
+use std::{process, thread};
 
+use bayou_connect::limits::STOP_TIMEOUT;
 use bayou_connect::{Access, Security, Server, Token};
 use bayou_session::{Error, ErrorKind, Result};
 use tokio::signal::unix::{SignalKind, signal};
@@ -35,13 +37,21 @@ pub async fn run(arguments: ServeArguments) -> Result<()> {
             _ = terminate.recv() => {}
             () = input_ends(), if arguments.until_input_ends => {}
         }
+        // Work that cannot be interrupted, such as planning, must not keep a stopped server alive.
+        thread::spawn(|| {
+            thread::sleep(STOP_TIMEOUT);
+            process::exit(0);
+        });
     };
     server.run(stop).await
 }
 
 /// A pipe ends when its writer does, however that process dies.
 async fn input_ends() {
-    let _ = tokio::task::spawn_blocking(|| io::copy(&mut io::stdin(), &mut io::sink())).await;
+    let (sender, ended) = tokio::sync::oneshot::channel();
+    // The runtime would wait for one of its own threads to finish this read.
+    thread::spawn(|| sender.send(io::copy(&mut io::stdin(), &mut io::sink())));
+    let _ = ended.await;
 }
 
 fn read(file: &Path) -> Result<Vec<u8>> {

@@ -1,0 +1,30 @@
+//! A Spark Connect server: PySpark's stock client talks to it as it does to Spark.
+//!
+//! ```text
+//! transport    sockets, the token, bounded decoding, errors as gRPC statuses
+//!   calls      one file for each kind of request
+//!   client     what is kept between requests: a session, its operations and its uploads
+//!   translate  relations, expressions and commands become the plan that SQL parses to
+//! ```
+//!
+//! Nothing here gives a plan its meaning. That is `bayou-session`'s work, for SQL and DataFrames
+//! alike. The server needs a multi-threaded Tokio runtime whose threads have stacks of
+//! [`bayou_session::limits::STACK_BYTES`].
+
+mod artifacts;
+mod batches;
+mod calls;
+mod client;
+mod command;
+mod error;
+mod expression;
+pub mod limits;
+mod operation;
+mod relation;
+mod translate;
+mod transport;
+mod types;
+
+use bayou_session::{Error, Result};
+use spark_connect_proto as proto;
+pub use transport::{Access, Security, Server, Token};

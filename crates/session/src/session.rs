@@ -63,6 +63,21 @@ impl Session {
         self.state().settings.get(key)
     }
 
+    /// The settings that were given a value.
+    pub fn settings(&self) -> BTreeMap<String, String> {
+        self.state().settings.given().clone()
+    }
+
+    /// Returns a setting to the value that the session started with.
+    pub fn reset(&self, key: &str) {
+        self.update(|state| state.settings.reset(Some(key)));
+    }
+
+    /// Whether `key` is a setting that we know, and that a running session can set.
+    pub fn is_modifiable(key: &str) -> bool {
+        crate::settings::is_modifiable(key)
+    }
+
     /// Runs a script up to its first failure, and returns the rows of its last statement.
     pub async fn sql(&self, script: &str) -> Result<Rows> {
         let mut last = Rows::of(rows::nothing(), self.state().settings.time_zone()?);
@@ -83,7 +98,7 @@ impl Session {
     pub async fn query(&self, query: &Query) -> Result<Rows> {
         let scope = Scope::new(self)?;
         let resolved = scope.resolve(query).await?;
-        let plan = self.engine.create_physical_plan(&resolved.plan).await?;
+        let plan = bayou_table::physical_plan(&self.engine, &resolved.plan).await?;
         let batches = execute_stream(plan, self.engine.task_ctx())?;
         Ok(Rows::renaming(batches, result_schema(&resolved), scope.language.time_zone))
     }
@@ -91,6 +106,13 @@ impl Session {
     /// The columns that a query would return. Nothing is run and nothing changes.
     pub async fn schema(&self, query: &Query) -> Result<SchemaRef> {
         Ok(result_schema(&Scope::new(self)?.resolve(query).await?))
+    }
+
+    /// The URLs of the data files that a query would read.
+    pub async fn input_files(&self, query: &Query) -> Result<Vec<String>> {
+        let resolved = Scope::new(self)?.resolve(query).await?;
+        let plan = bayou_table::physical_plan(&self.engine, &resolved.plan).await?;
+        Ok(bayou_table::input_files(plan.as_ref()))
     }
 
     /// Runs a command to its end. One that loses to a concurrent writer has changed nothing, and

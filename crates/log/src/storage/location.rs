@@ -112,6 +112,12 @@ impl Location {
         format!("{}/{}", self.origin, utf8_percent_encode(path.as_ref(), ESCAPED))
     }
 
+    /// An object's whole URL, as Spark lists it.
+    pub fn url_of(&self, path: &Path) -> String {
+        let origin = if self.origin == LOCAL { "file://" } else { &self.origin };
+        format!("{origin}/{}", utf8_percent_encode(path.as_ref(), ESCAPED))
+    }
+
     /// One text for all the ways in which logs spell one file.
     pub(crate) fn identity<'a>(&self, logged: &'a str) -> Cow<'a, str> {
         let is_plain = !logged.bytes().any(|byte| matches!(byte, b'%' | b':'))

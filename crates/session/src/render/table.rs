@@ -1,4 +1,4 @@
-//! The table that Spark's `show(truncate=False)` draws.
+//! The table that Spark's `show()` draws.
 
 use std::fmt;
 
@@ -11,9 +11,19 @@ use crate::Result;
 
 const MIN_WIDTH: usize = 3;
 
+/// The default is that of `show(truncate=False)`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Layout {
+    /// Unless it is zero, longer values are cut to this length, and all are aligned to the right.
+    pub truncate: usize,
+    /// A block for each row, with a line for each column.
+    pub vertical: bool,
+}
+
 /// Collects rows, and draws them when displayed.
 pub struct Table {
     leaves: Leaves,
+    layout: Layout,
     header: Vec<String>,
     rows: Vec<Vec<String>>,
 }
@@ -21,13 +31,18 @@ pub struct Table {
 impl Table {
     pub fn new(schema: &Schema, zone: Zone) -> Self {
         let header = schema.fields().iter().map(|field| escaped(field.name())).collect();
-        Self { leaves: Leaves::shown(zone), header, rows: Vec::new() }
+        Self { leaves: Leaves::shown(zone), layout: Layout::default(), header, rows: Vec::new() }
+    }
+
+    pub fn with_layout(self, layout: Layout) -> Self {
+        Self { layout, ..self }
     }
 
     pub fn push(&mut self, batch: &RecordBatch) -> Result<()> {
         let texts = Texts::of_rows(batch, &self.leaves)?;
         self.rows.extend((0..texts.len).map(|row| {
-            texts.fields().iter().map(|(_, column)| escaped(&column.shown(row))).collect()
+            let cells = texts.fields().iter().map(|(_, column)| escaped(&column.shown(row)));
+            cells.map(|cell| truncated(cell, self.layout.truncate)).collect()
         }));
         Ok(())
     }
@@ -43,23 +58,56 @@ impl Table {
         }
         widths
     }
-}
 
-impl fmt::Display for Table {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn draw_blocks(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names = self.header.iter().map(|name| width(name)).fold(MIN_WIDTH, usize::max);
+        let values = self.rows.iter().flatten().map(|cell| width(cell)).fold(MIN_WIDTH, usize::max);
+        for (number, row) in self.rows.iter().enumerate() {
+            let title = format!("-RECORD {number}");
+            writeln!(f, "{title}{}", "-".repeat((names + values + 5).saturating_sub(title.len())))?;
+            for (name, cell) in self.header.iter().zip(row) {
+                writeln!(f, " {name}{} | {cell}{} ", padding(name, names), padding(cell, values))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn draw_grid(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let widths = self.widths();
         let dashes: Vec<_> = widths.iter().map(|width| "-".repeat(*width)).collect();
         let rule = format!("+{}+", dashes.join("+"));
         let line = |cells: &[String]| {
-            let padded = cells.iter().zip(&widths).map(|(cell, column)| {
-                format!("{cell}{}", " ".repeat(column.saturating_sub(width(cell))))
-            });
+            let padded =
+                cells.iter().zip(&widths).map(|(cell, column)| match self.layout.truncate {
+                    0 => format!("{cell}{}", padding(cell, *column)),
+                    _ => format!("{}{cell}", padding(cell, *column)),
+                });
             format!("|{}|", padded.collect::<Vec<_>>().join("|"))
         };
         writeln!(f, "{rule}\n{}\n{rule}", line(&self.header))?;
         self.rows.iter().try_for_each(|row| writeln!(f, "{}", line(row)))?;
         writeln!(f, "{rule}")
     }
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.layout.vertical { self.draw_blocks(f) } else { self.draw_grid(f) }
+    }
+}
+
+fn padding(text: &str, column: usize) -> String {
+    " ".repeat(column.saturating_sub(width(text)))
+}
+
+/// Spark cuts at a UTF-16 unit, and prints half a character as `?`.
+fn truncated(text: String, most: usize) -> String {
+    if most == 0 || text.encode_utf16().nth(most).is_none() {
+        return text;
+    }
+    let dots = if most > 3 { "..." } else { "" };
+    let kept = char::decode_utf16(text.encode_utf16().take(most - dots.len()));
+    kept.map(|character| character.unwrap_or('?')).chain(dots.chars()).collect()
 }
 
 /// Spells out the control characters that would break a row across lines.

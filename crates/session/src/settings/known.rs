@@ -120,6 +120,10 @@ fn takes(key: &str) -> Option<Takes> {
     listed.or(key.starts_with(LEGACY).then_some(Only("false")))
 }
 
+pub fn is_modifiable(key: &str) -> bool {
+    takes(key).is_some_and(|takes| !matches!(takes, Static | Nothing))
+}
+
 pub(super) fn default_of(key: &str) -> Option<String> {
     match takes(key)? {
         OneOf(words) => words.first().map(|word| (*word).to_owned()),

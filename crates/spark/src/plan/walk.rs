@@ -83,7 +83,8 @@ impl Query {
 impl Node {
     fn inputs(&self) -> Vec<&Query> {
         match self {
-            Self::Read(_) | Self::OneRow | Self::Values(_) | Self::TableFunction { .. } => vec![],
+            Self::Read(_) | Self::OneRow | Self::Values(_) | Self::Local(_) => vec![],
+            Self::TableFunction { .. } => vec![],
             Self::Project { input, .. }
             | Self::Filter { input, .. }
             | Self::Distinct(input)
@@ -122,6 +123,7 @@ impl Node {
             Self::Sort { keys, .. } => keys.iter().map(|key| &key.expr).collect(),
             Self::WithWindows { windows, .. } => windows.iter().flat_map(|w| w.1.exprs()).collect(),
             Self::Read(_)
+            | Self::Local(_)
             | Self::OneRow
             | Self::Unpivot(_)
             | Self::Distinct(_)

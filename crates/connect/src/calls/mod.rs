@@ -1,0 +1,6 @@
+//! The answer to each kind of request, given the client that sent it.
+
+pub mod analyze;
+pub mod config;
+pub mod execute;
+pub mod upload;

@@ -1,0 +1,221 @@
+//! What the server keeps between requests: for each client, a session and what hangs on it.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use bayou_session::{Session, Warehouse};
+use indexmap::IndexMap;
+use uuid::Uuid;
+
+use crate::artifacts::Artifacts;
+use crate::error::invalid;
+use crate::limits::{self, DETACHED_TIMEOUT, MAX_OPERATIONS, MAX_SESSIONS};
+use crate::operation::Operation;
+use crate::{Error, Result, proto};
+
+const TIMEOUT_SETTING: &str = "spark.connect.session.manager.defaultSessionTimeout";
+
+/// No critical section here can leave its data half changed.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Adds an entry, and forgets the oldest if there are then more than `most`.
+pub fn remember<K: Hash + Eq, V>(map: &mut IndexMap<K, V>, key: K, value: V, most: usize) {
+    map.insert(key, value);
+    if map.len() > most {
+        map.shift_remove_index(0);
+    }
+}
+
+/// How a request names its session.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Key {
+    pub user: String,
+    pub session: String,
+}
+
+pub struct Client {
+    pub session: Session,
+    pub session_id: String,
+    /// Lets a client notice that the server has restarted and forgotten its session.
+    pub server_id: String,
+    pub artifacts: Artifacts,
+    /// The DataFrames that were marked with `persist`, by their fingerprints.
+    pub persisted: Mutex<HashMap<u64, proto::StorageLevel>>,
+    /// Errors too long for a status, by the ids under which they can be fetched.
+    pub errors: Mutex<IndexMap<String, Error>>,
+    operations: Mutex<Operations>,
+    last_used: Mutex<Instant>,
+}
+
+#[derive(Default)]
+struct Operations {
+    live: HashMap<String, Arc<Operation>>,
+    /// A client that is told "not found" sends the request again, so these must not be.
+    released: IndexMap<String, ()>,
+}
+
+impl Client {
+    fn new(session: Session, session_id: String) -> Self {
+        Self {
+            session,
+            session_id,
+            server_id: Uuid::new_v4().to_string(),
+            artifacts: Artifacts::default(),
+            persisted: Mutex::default(),
+            errors: Mutex::default(),
+            operations: Mutex::default(),
+            last_used: Mutex::new(Instant::now()),
+        }
+    }
+
+    pub fn register(&self, id: &str, operation: &Arc<Operation>) -> Result<()> {
+        self.release(|_, operation| operation.is_spent());
+        let mut operations = lock(&self.operations);
+        if operations.live.contains_key(id) || operations.released.contains_key(id) {
+            let message = format!("The operation {id} has been started before.");
+            return Err(invalid("INVALID_HANDLE.OPERATION_ALREADY_EXISTS", message));
+        }
+        if operations.live.len() >= MAX_OPERATIONS {
+            let message = format!("A session may have {MAX_OPERATIONS} unfinished operations.");
+            return Err(invalid("CONNECT.TOO_MANY_OPERATIONS", message));
+        }
+        operations.live.insert(id.to_owned(), Arc::clone(operation));
+        Ok(())
+    }
+
+    pub fn operation(&self, id: &str) -> Result<Arc<Operation>> {
+        let operations = lock(&self.operations);
+        operations.live.get(id).cloned().ok_or_else(|| match operations.released.get(id) {
+            Some(()) => invalid(
+                "INVALID_HANDLE.OPERATION_ABANDONED",
+                format!("The operation {id} was released, or its client was away for too long."),
+            ),
+            None => invalid(
+                "INVALID_HANDLE.OPERATION_NOT_FOUND",
+                format!("This session has no operation {id}."),
+            ),
+        })
+    }
+
+    /// Stops the chosen operations, and gives the ids of those that were still running.
+    pub fn interrupt(&self, choose: impl Fn(&str, &Operation) -> bool) -> Vec<String> {
+        let operations = lock(&self.operations);
+        let stopped = operations.live.iter().filter(|(id, op)| choose(id, op) && op.interrupt());
+        stopped.map(|(id, _)| id.clone()).collect()
+    }
+
+    /// Stops the chosen operations and drops their results.
+    pub fn release(&self, choose: impl Fn(&str, &Operation) -> bool) {
+        let Operations { live, released } = &mut *lock(&self.operations);
+        for (id, operation) in live.extract_if(|id, operation| choose(id, operation)) {
+            operation.interrupt();
+            remember(released, id, (), limits::REMEMBERED_OPERATIONS);
+        }
+    }
+
+    /// Drops abandoned operations, and tells how long the client has shown no sign of life.
+    fn idle_for(&self) -> Duration {
+        self.release(|_, op| op.detached_for().is_some_and(|time| time > DETACHED_TIMEOUT));
+        let is_reading = lock(&self.operations).live.values().any(|op| op.detached_for().is_none());
+        let mut last_used = lock(&self.last_used);
+        if is_reading {
+            *last_used = Instant::now();
+        }
+        last_used.elapsed()
+    }
+}
+
+/// Every client of one server. They share a warehouse and nothing else.
+pub struct Clients {
+    warehouse: Warehouse,
+    settings: Vec<(String, String)>,
+    pub timeout: Duration,
+    known: Mutex<Known>,
+}
+
+#[derive(Default)]
+struct Known {
+    live: HashMap<Key, Arc<Client>>,
+    ended: IndexMap<Key, ()>,
+}
+
+impl Clients {
+    pub fn new(warehouse: Warehouse, settings: Vec<(String, String)>) -> Result<Self> {
+        let timeout = Session::new(&warehouse).configured(&settings)?.setting(TIMEOUT_SETTING);
+        let timeout = timeout.as_deref().map_or(Ok(limits::SESSION_TIMEOUT), parse_timeout)?;
+        Ok(Self { warehouse, settings, timeout, known: Mutex::default() })
+    }
+
+    /// The client's session, begun now if it is new. `seen` is the server's id as it last saw it.
+    pub fn get(&self, key: Key, seen: Option<&str>) -> Result<Arc<Client>> {
+        let mut known = lock(&self.known);
+        let id = &key.session;
+        if known.ended.contains_key(&key) {
+            let message = format!("The session {id} was stopped or has expired. Start a new one.");
+            return Err(invalid("INVALID_HANDLE.SESSION_CLOSED", message));
+        }
+        let found = known.live.get(&key);
+        if seen.is_some_and(|seen| found.is_none_or(|client| client.server_id != seen)) {
+            let message = format!("The server has lost the session {id}. Start a new one.");
+            return Err(invalid("INVALID_HANDLE.SESSION_CHANGED", message));
+        }
+        if let Some(client) = found {
+            *lock(&client.last_used) = Instant::now();
+            return Ok(Arc::clone(client));
+        }
+        if Uuid::try_parse(id).is_err() {
+            return Err(invalid("INVALID_HANDLE.FORMAT", "A session's id must be a UUID."));
+        }
+        if known.live.len() >= MAX_SESSIONS {
+            let message = format!("The server has {MAX_SESSIONS} sessions. Stop some first.");
+            return Err(invalid("CONNECT.TOO_MANY_SESSIONS", message));
+        }
+        let session = Session::new(&self.warehouse).configured(&self.settings)?;
+        let client = Arc::new(Client::new(session, id.clone()));
+        known.live.insert(key, Arc::clone(&client));
+        Ok(client)
+    }
+
+    /// Ends a session, if it is live. With `reusable`, its id may begin a new one.
+    pub fn end(&self, key: Key, reusable: bool) -> Option<Arc<Client>> {
+        let mut known = lock(&self.known);
+        let client = known.live.remove(&key)?;
+        client.release(|_, _| true);
+        if !reusable {
+            remember(&mut known.ended, key, (), limits::REMEMBERED_SESSIONS);
+        }
+        Some(client)
+    }
+
+    pub fn end_idle(&self) {
+        let live = lock(&self.known).live.clone();
+        for (key, _) in live.into_iter().filter(|(_, client)| client.idle_for() > self.timeout) {
+            self.end(key, false);
+        }
+    }
+}
+
+/// Spark's form for a span of time. A negative one never ends.
+fn parse_timeout(text: &str) -> Result<Duration> {
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let unit = match text.strip_prefix(number) {
+        Some("" | "ms") => Some(Duration::from_millis(1)),
+        Some("s") => Some(Duration::from_secs(1)),
+        Some("m" | "min") => Some(Duration::from_secs(60)),
+        Some("h") => Some(Duration::from_secs(60 * 60)),
+        Some("d") => Some(Duration::from_secs(24 * 60 * 60)),
+        _ => None,
+    };
+    match (number.parse::<i32>(), unit) {
+        (Ok(..=-1), Some(_)) => Ok(Duration::MAX),
+        (Ok(count @ 1..), Some(unit)) => Ok(unit.saturating_mul(count.unsigned_abs())),
+        _ => Err(invalid(
+            "INVALID_CONF_VALUE.TYPE_MISMATCH",
+            format!("{TIMEOUT_SETTING} cannot be '{text}'. It takes a time such as 30s or 2h."),
+        )),
+    }
+}

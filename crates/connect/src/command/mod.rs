@@ -1,0 +1,23 @@
+//! Commands: the requests that are sent for their effect.
+
+use crate::error::{required, unsupported_case};
+use crate::proto::command::CommandType;
+use crate::proto::relation::RelType;
+use crate::translate::{Action, Translator};
+use crate::{Result, proto};
+
+impl Translator<'_> {
+    pub fn command(&mut self, command: &proto::Command) -> Result<Action> {
+        match required(&command.command_type, "command")? {
+            CommandType::SqlCommand(sql) => self.sql_command(required(&sql.input, "input")?),
+            other => Err(unsupported_case("command", other)),
+        }
+    }
+
+    fn sql_command(&mut self, input: &proto::Relation) -> Result<Action> {
+        // SQL over DataFrames may nest deeper than a client can decode, so it keeps its own copy.
+        let is_flat = matches!(input.rel_type, Some(RelType::Sql(_)));
+        let relation = is_flat.then(|| Box::new(input.clone()));
+        Ok(Action::Sql { statement: self.statement(input)?, relation })
+    }
+}

@@ -1,0 +1,84 @@
+//! An error as the gRPC status from which a client rebuilds Spark's exception.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use prost::Message;
+use tonic::{Code, Status};
+use uuid::Uuid;
+
+use super::exceptions::hierarchy;
+use crate::client::{Client, lock, remember};
+use crate::limits::{REMEMBERED_ERRORS, STATUS_MESSAGE_BYTES};
+use crate::proto::fetch_error_details_response::{self as details, SparkThrowable};
+use crate::{Error, Result, proto};
+
+/// `google.rpc.Status`
+#[derive(Message)]
+struct RichStatus {
+    #[prost(int32, tag = "1")]
+    code: i32,
+    #[prost(string, tag = "2")]
+    message: String,
+    #[prost(message, repeated, tag = "3")]
+    details: Vec<prost_types::Any>,
+}
+
+/// `google.rpc.ErrorInfo`
+#[derive(Message)]
+struct ErrorInfo {
+    #[prost(string, tag = "1")]
+    reason: String,
+    #[prost(string, tag = "2")]
+    domain: String,
+    #[prost(map = "string, string", tag = "3")]
+    metadata: HashMap<String, String>,
+}
+
+/// A long message is cut short, and kept whole for `client` to fetch.
+pub fn status(error: &Error, client: Option<&Client>) -> Status {
+    let classes = hierarchy(error);
+    let mut metadata = HashMap::from([
+        ("classes".to_owned(), serde_json::Value::from(classes.as_slice()).to_string()),
+        ("errorClass".to_owned(), error.class.to_string()),
+    ]);
+    let mut message = error.to_string();
+    if message.len() > STATUS_MESSAGE_BYTES {
+        message.truncate(message.floor_char_boundary(STATUS_MESSAGE_BYTES));
+        message.push_str("...");
+        if let Some(client) = client {
+            let id = Uuid::new_v4().to_string();
+            remember(&mut lock(&client.errors), id.clone(), error.clone(), REMEMBERED_ERRORS);
+            metadata.insert("errorId".to_owned(), id);
+        }
+    }
+    let reason = classes.into_iter().next().unwrap_or_default();
+    let info = prost_types::Any {
+        type_url: "type.googleapis.com/google.rpc.ErrorInfo".to_owned(),
+        value: ErrorInfo { reason, domain: "org.apache.spark".to_owned(), metadata }
+            .encode_to_vec(),
+    };
+    let rich = RichStatus { code: Code::Internal.into(), message, details: vec![info] };
+    Status::with_details(Code::Internal, &rich.message, rich.encode_to_vec().into())
+}
+
+pub async fn error_details(
+    client: Arc<Client>,
+    request: proto::FetchErrorDetailsRequest,
+) -> Result<proto::FetchErrorDetailsResponse> {
+    let error = lock(&client.errors).shift_remove(&request.error_id).map(|error| details::Error {
+        error_type_hierarchy: hierarchy(&error),
+        message: error.to_string(),
+        spark_throwable: Some(SparkThrowable {
+            error_class: Some(error.class.into_owned()),
+            ..SparkThrowable::default()
+        }),
+        ..details::Error::default()
+    });
+    Ok(proto::FetchErrorDetailsResponse {
+        session_id: client.session_id.clone(),
+        server_side_session_id: client.server_id.clone(),
+        root_error_idx: error.as_ref().map(|_| 0),
+        errors: Vec::from_iter(error),
+    })
+}
