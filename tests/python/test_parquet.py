@@ -1,6 +1,8 @@
 """Parquet files as other writers, old and new, make them."""
 
+import random
 from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 from pathlib import Path
 
 import pyarrow as pa
@@ -77,3 +79,50 @@ def test_a_damaged_file_is_an_error(sql, path, damage):
     file = Path(path, "0.parquet")
     file.write_bytes(damage(file.read_bytes()))
     assert "0.parquet" in sql(f"SELECT sum(id) FROM parquet.`{path}`", error="FAILED_READ_FILE")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_pyarrow_reads_back_every_flat_encoding(sql, path, seed):
+    """Runs, nulls, dictionaries that overflow, and bounds, over several pages."""
+    chance, rows = random.Random(seed), 45_000
+
+    def column(values, kind):
+        found, null_rate = [], chance.choice([0, 0, 0.3, 0.999])
+        while len(found) < rows:
+            value = None if chance.random() < null_rate else values()
+            found += [value] * chance.choice([1] * 200 + [7, 8, 17, 100])
+        return pa.array(found[:rows], kind)
+
+    def text(size):
+        return lambda: (
+            "é" * chance.choice([0, 3, 4, 40])
+            + "a\0"[seed % 2] * chance.randrange(3)
+            + str(chance.randrange(size))
+        )
+
+    columns = {
+        "tiny": column(lambda: chance.randrange(-128, 128), pa.int8()),
+        "one": column(lambda: 0, pa.int32()),
+        "wide": column(lambda: chance.randrange(-(2**63), 2**63), pa.int64()),
+        "cents": column(lambda: Decimal(chance.randrange(-999, 999)) / 100, pa.decimal128(9, 2)),
+        "price": column(lambda: Decimal(chance.randrange(10**17)), pa.decimal128(18, 0)),
+        "real": column(lambda: chance.choice([-0.0, 0.0, 1.5, float("-inf")]), pa.float32()),
+        "day": column(lambda: date(1, 1, 1) + timedelta(chance.randrange(10**6)), pa.date32()),
+        "few": column(text(3), pa.string()),
+        "many": pa.concat_arrays(
+            [column(text(9), pa.string())[:9000], column(text(10**9), pa.string())[9000:]]
+        ),
+        "raw": column(
+            lambda: b"\xff" * chance.choice([0, 7, 8, 70]) + chance.randbytes(1), pa.binary()
+        ),
+    }
+    write(f"{path}-source", columns)
+    sql(f"CREATE TABLE delta.`{path}` USING delta AS SELECT * FROM parquet.`{path}-source`")
+    (file,) = Path(path).glob("*.parquet")
+    assert pq.read_table(file).equals(pa.table(columns))
+    group = pq.read_metadata(file).row_group(0)
+    for index, values in enumerate(columns.values()):
+        stored, present = group.column(index).statistics, values.drop_null().to_pylist()
+        assert stored.null_count == values.null_count
+        assert stored.has_min_max == bool(present)
+        assert not present or stored.min <= min(present) <= max(present) <= stored.max

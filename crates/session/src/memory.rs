@@ -11,6 +11,17 @@ use datafusion::execution::memory_pool::{
 };
 use datafusion::prelude::SessionConfig;
 
+/// Three fifths of the machine's memory, or of the container's if that is less. Only Linux says.
+pub(crate) fn default_limit() -> Option<usize> {
+    let first_number = |path: &str| {
+        let text = std::fs::read_to_string(path).ok()?;
+        text.lines().next()?.split_whitespace().find_map(|word| word.parse::<usize>().ok())
+    };
+    let machine = first_number("/proc/meminfo").map(|kilobytes| kilobytes.saturating_mul(1024));
+    let container = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
+    container.into_iter().filter_map(first_number).chain(machine).min().map(|bytes| bytes / 5 * 3)
+}
+
 /// Merging spilled runs takes a batch from each, and a reserve for each core. Both are scaled so
 /// that they stay a small part of a small limit.
 pub(crate) fn config_within(limit: MemoryLimit) -> SessionConfig {

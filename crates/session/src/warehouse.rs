@@ -24,11 +24,11 @@ pub struct Warehouse {
 
 impl Warehouse {
     /// Touches no file: the folder is made when something is first stored in it. Sorts, joins and
-    /// aggregates share `memory_limit` bytes, and past it spill to disk or fail.
+    /// aggregates share `memory_limit` bytes, by default a share of the machine's, and past it spill.
     pub fn open(folder: &str, memory_limit: Option<usize>) -> Result<Self> {
         let location = Location::parse(folder)?;
         let mut runtime = RuntimeEnvBuilder::new();
-        if let Some(bytes) = memory_limit {
+        if let Some(bytes) = memory_limit.or_else(crate::memory::default_limit) {
             runtime = runtime.with_memory_pool(Arc::new(Pool::new(bytes)));
             runtime = runtime.with_max_spill_merge_fan_in(MAX_MERGED_RUNS);
         }

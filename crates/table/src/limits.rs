@@ -6,6 +6,10 @@ const MB: usize = 1 << 20;
 pub const BATCH_ROWS: usize = 8192;
 /// A scan gives a core no less than this to read.
 pub const MIN_SCAN_SHARE_BYTES: u64 = 4 * MB as u64;
+/// Files that a stream opens ahead of the one that it is reading. Those smaller than
+/// [`SMALL_FILE_BYTES`] are decoded ahead too.
+pub const FILES_AHEAD: usize = 3;
+pub const SMALL_FILE_BYTES: u64 = MB as u64;
 /// The end of a file that is fetched in the hope that it holds the whole footer.
 pub const FOOTER_GUESS_BYTES: usize = 64 << 10;
 /// Footers read, or files deleted, at once.
@@ -16,6 +20,11 @@ pub const FILE_BYTES: u64 = 128 * MB as u64;
 /// A row group is closed at this many rows, or at [`ROW_GROUP_BYTES`].
 pub const ROW_GROUP_ROWS: usize = 1 << 19;
 pub const ROW_GROUP_BYTES: usize = 64 * MB;
+/// A page is closed at this many rows or bytes, and a dictionary stops growing at this many bytes.
+pub const PAGE_ROWS: usize = 20_000;
+pub const PAGE_BYTES: usize = MB;
+/// Strings in a footer's or a page index's bounds are cut to this length.
+pub const BOUND_BYTES: usize = 64;
 /// Rows are handed to the column encoders in slabs of this many, or of [`SLAB_BYTES`].
 pub const SLAB_ROWS: usize = 1 << 16;
 pub const SLAB_BYTES: usize = 16 * MB;

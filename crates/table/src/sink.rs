@@ -156,7 +156,7 @@ pub async fn input(
     one_stream: bool,
     engine: Engine<'_>,
 ) -> Result<Arc<dyn ExecutionPlan>> {
-    let plan = planner(engine).create_physical_plan(plan).await?;
+    let plan = crate::physical_plan(&planner(engine), plan).await?;
     if plan.output_partitioning().partition_count() == 1 {
         return Ok(plan);
     }

@@ -15,6 +15,8 @@ use crate::{Finished, Result};
 
 pub enum Chunk {
     Encoded(ArrowColumnChunk),
+    /// From our own encoder for flat columns.
+    Flat(Chunks, ColumnCloseResult),
     Copied(Chunks, ColumnCloseResult),
 }
 
@@ -49,6 +51,7 @@ impl Assembler {
         for (chunk, all_encoded) in chunks.into_iter().zip(&mut self.all_encoded) {
             match chunk {
                 Chunk::Encoded(chunk) => chunk.append_to_row_group(&mut group)?,
+                Chunk::Flat(bytes, close) => group.append_column(&bytes, close)?,
                 Chunk::Copied(bytes, close) => {
                     *all_encoded = false;
                     group.append_column(&bytes, close)?;
@@ -76,7 +79,7 @@ impl Chunk {
     fn close(&mut self) -> &mut ColumnCloseResult {
         match self {
             Self::Encoded(chunk) => chunk.close_mut(),
-            Self::Copied(_, close) => close,
+            Self::Flat(_, close) | Self::Copied(_, close) => close,
         }
     }
 }

@@ -15,20 +15,15 @@ use parquet::file::statistics::Statistics;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::Type;
 
+use super::flat::FlatEncoder;
 use super::statistics::has_nan;
 use super::{Chunk, Layout};
 use crate::Result;
 use crate::schema::adapt;
 
-pub struct ColumnEncoder {
-    field: FieldRef,
-    /// One for each leaf of the column; `None` for a leaf that is not to be encoded.
-    leaves: Vec<Option<LeafEncoder>>,
-}
-
-struct LeafEncoder {
-    writer: ArrowColumnWriter,
-    has_nan: bool,
+pub enum ColumnEncoder {
+    Flat(Box<FlatEncoder>),
+    General(GeneralEncoder),
 }
 
 impl ColumnEncoder {
@@ -39,9 +34,65 @@ impl ColumnEncoder {
         wanted: impl Fn(usize) -> bool,
         sample: &ArrayRef,
     ) -> Result<Self> {
+        let with_dictionary = suits_dictionary(sample)?;
+        if layout.is_snappy() && FlatEncoder::handles(layout.schema.field(column).data_type()) {
+            let descriptor = layout.descriptor.column(layout.leaves_of(column).start);
+            return Ok(Self::Flat(Box::new(FlatEncoder::new(descriptor, with_dictionary))));
+        }
+        GeneralEncoder::new(layout, column, wanted, with_dictionary).map(Self::General)
+    }
+
+    pub fn write(&mut self, values: &ArrayRef) -> Result<()> {
+        match self {
+            Self::Flat(encoder) => encoder.write(values),
+            Self::General(encoder) => encoder.write(values),
+        }
+    }
+
+    pub fn estimated_bytes(&self) -> usize {
+        match self {
+            Self::Flat(encoder) => encoder.estimated_bytes(),
+            Self::General(encoder) => encoder
+                .leaves
+                .iter()
+                .flatten()
+                .map(|leaf| leaf.writer.get_estimated_total_bytes())
+                .sum(),
+        }
+    }
+
+    /// A chunk for each leaf that was wanted.
+    pub fn finish(self) -> Result<Vec<Chunk>> {
+        match self {
+            Self::Flat(encoder) => Ok(vec![encoder.finish()?]),
+            Self::General(encoder) => {
+                encoder.leaves.into_iter().flatten().map(LeafEncoder::finish).collect()
+            }
+        }
+    }
+}
+
+/// The `parquet` crate's encoder, which takes any type and any codec.
+pub struct GeneralEncoder {
+    field: FieldRef,
+    /// One for each leaf of the column; `None` for a leaf that is not to be encoded.
+    leaves: Vec<Option<LeafEncoder>>,
+}
+
+struct LeafEncoder {
+    writer: ArrowColumnWriter,
+    has_nan: bool,
+}
+
+impl GeneralEncoder {
+    fn new(
+        layout: &Layout,
+        column: usize,
+        wanted: impl Fn(usize) -> bool,
+        with_dictionary: bool,
+    ) -> Result<Self> {
         let field = layout.schema.fields()[column].clone();
-        let properties =
-            layout.properties().set_dictionary_enabled(suits_dictionary(sample)?).build();
+        let properties = layout.properties().set_dictionary_enabled(with_dictionary).build();
         // Column writers take their settings from a file writer, so each column gets its own.
         let root = layout.descriptor.root_schema();
         let alone = Type::group_type_builder(root.name())
@@ -57,7 +108,7 @@ impl ColumnEncoder {
         Ok(Self { field, leaves })
     }
 
-    pub fn write(&mut self, values: &ArrayRef) -> Result<()> {
+    fn write(&mut self, values: &ArrayRef) -> Result<()> {
         let values = adapt(values, self.field.data_type())?;
         let mut nans = Vec::new();
         find_nans(&values.to_data(), &mut nans);
@@ -70,15 +121,6 @@ impl ColumnEncoder {
             }
         }
         Ok(())
-    }
-
-    pub fn estimated_bytes(&self) -> usize {
-        self.leaves.iter().flatten().map(|leaf| leaf.writer.get_estimated_total_bytes()).sum()
-    }
-
-    /// A chunk for each leaf that was wanted.
-    pub fn finish(self) -> Result<Vec<Option<Chunk>>> {
-        self.leaves.into_iter().map(|leaf| leaf.map(LeafEncoder::finish).transpose()).collect()
     }
 }
 

@@ -301,6 +301,9 @@ impl MetadataFetch for Object<'_> {
 }
 
 impl Chunks {
+    pub fn whole(bytes: Bytes) -> Self {
+        Self(Arc::new([(0, bytes)]))
+    }
     /// The rest of the chunk that holds offset `start`.
     fn from(&self, start: u64) -> parquet::errors::Result<Bytes> {
         let chunk = self

@@ -68,6 +68,10 @@ impl Layout {
         leaves_of(&self.leaves, column)
     }
 
+    pub fn is_snappy(&self) -> bool {
+        self.codec == Codec::default()
+    }
+
     pub fn properties(&self) -> WriterPropertiesBuilder {
         WriterProperties::builder().set_compression(self.codec.compression).set_coerce_types(true)
     }

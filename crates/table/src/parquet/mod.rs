@@ -4,6 +4,7 @@ mod assemble;
 mod calendar;
 mod encode;
 mod file;
+mod flat;
 mod footer;
 mod layout;
 mod statistics;

@@ -71,7 +71,7 @@ impl ParquetEncoder {
         }
         let mut chunks = Vec::new();
         for column in self.idle_columns().await? {
-            chunks.extend(column.finish()?.into_iter().flatten());
+            chunks.extend(column.finish()?);
         }
         if std::mem::take(&mut self.group_rows) > 0 {
             self.ready.push(self.assembler.append(chunks)?);

@@ -8,13 +8,13 @@ use itertools::Itertools;
 
 use super::file::FileRewrite;
 use super::group::GroupRewrite;
-use super::patch::{Patch, changed_leaves, selection};
+use super::patch::{Patch, changed_leaves};
 use crate::parquet::{Chunk, ColumnEncoder};
 use crate::schema::adapt;
 use crate::{Error, Result, limits};
 
 /// Rows compared at a time. Few, because a column that changed usually shows it at once.
-const COMPARED_ROWS: usize = 256;
+const COMPARED_ROWS: usize = 1024;
 
 impl GroupRewrite {
     /// The chunks of one stored column.
@@ -35,7 +35,7 @@ impl GroupRewrite {
             true => Vec::new(),
             false => self.encode(column, shape.data[origin], schema, &copies)?,
         };
-        let mut encoded = encoded.into_iter().flatten();
+        let mut encoded = encoded.into_iter();
         let chunk = |(leaf, copy): (usize, Option<usize>)| match copy {
             Some(old) => {
                 let close =
@@ -61,7 +61,7 @@ impl GroupRewrite {
             return Ok(());
         }
         let stored = self.file.layout.schema.field(column).data_type();
-        let selection = Some(selection(&patch.rows, self.rows));
+        let selection = Some(patch.selection.clone());
         let mut batches = self.file.source.decode(
             &self.bytes,
             self.index,
@@ -91,7 +91,7 @@ impl GroupRewrite {
         column: usize,
         schema: SchemaRef,
         copies: &[Option<usize>],
-    ) -> Result<Vec<Option<Chunk>>> {
+    ) -> Result<Vec<Chunk>> {
         let (mut encoder, mut start) = (None, 0);
         for old in
             self.file.source.decode(&self.bytes, self.index, schema, None, limits::BATCH_ROWS)?
@@ -104,7 +104,7 @@ impl GroupRewrite {
             }
             let mut values = self.old_values(column, old.column(0), rows.clone());
             if let Some(patch) = self.patches.get(&column) {
-                values = patch.apply(&values, rows.clone())?;
+                values = patch.apply(&values, rows.clone(), |row| Some(row - rows.start))?;
             }
             let encoder = match &mut encoder {
                 Some(encoder) => encoder,

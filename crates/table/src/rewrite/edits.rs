@@ -2,30 +2,45 @@
 
 use std::sync::Arc;
 
-use arrow::array::{
-    ArrayRef, AsArray, BooleanArray, Int32Array, RecordBatch, UInt32Array, UInt64Array,
-    new_null_array,
-};
-use arrow::compute::filter_record_batch;
+use arrow::array::{ArrayRef, AsArray, BooleanArray, Int32Array, RecordBatch, new_null_array};
+use arrow::compute::{filter, filter_record_batch};
+use arrow::datatypes::UInt64Type;
 use datafusion::physical_plan::SendableRecordBatchStream;
 use futures::TryStreamExt;
 
 use super::RewriteSink;
+use super::plan::{INSERTED, ROW_BITS, Values};
 use crate::{Error, Result};
 
-/// The place of the first new value in a batch of edits.
-pub const VALUES: usize = 3;
-
-pub fn files(edits: &RecordBatch) -> &UInt32Array {
-    edits.column(0).as_primitive()
+/// Each edit's file and position in one number, by which the edits are sorted.
+fn places(edits: &RecordBatch) -> &[u64] {
+    edits.column(0).as_primitive::<UInt64Type>().values()
 }
 
-pub fn positions(edits: &RecordBatch) -> &UInt64Array {
-    edits.column(1).as_primitive()
+pub fn positions(edits: &RecordBatch) -> impl Iterator<Item = u64> {
+    places(edits).iter().map(|place| place % (1 << ROW_BITS))
 }
 
 pub fn clauses(edits: &RecordBatch) -> &Int32Array {
-    edits.column(2).as_primitive()
+    edits.column(1).as_primitive()
+}
+
+impl RewriteSink {
+    /// The new values of the edits that `mask` picks.
+    pub(super) fn values(
+        &self,
+        values: Values,
+        edits: &RecordBatch,
+        mask: &BooleanArray,
+    ) -> Result<ArrayRef> {
+        match (values, &self.source) {
+            (Values::Carried(index), _) => Ok(filter(edits.column(index), mask)?),
+            (Values::InSource { column, rows }, Some(source)) => {
+                source.take(column, filter(edits.column(rows), mask)?.as_primitive())
+            }
+            (Values::InSource { .. }, None) => Err(Error::internal("edits point into no source")),
+        }
+    }
 }
 
 pub struct Edits {
@@ -34,7 +49,7 @@ pub struct Edits {
     stream: Option<SendableRecordBatchStream>,
     /// Edits that are decided and not yet handed out.
     head: RecordBatch,
-    last: Option<(u32, u64)>,
+    last: Option<u64>,
     rows_by_clause: Vec<i64>,
 }
 
@@ -48,20 +63,20 @@ impl Edits {
     /// The file of the next edit; `None` when only inserts are left.
     pub async fn next_file(&mut self) -> Result<Option<u32>> {
         self.fill().await?;
-        Ok(files(&self.head).iter().next().flatten())
+        Ok(places(&self.head)
+            .first()
+            .filter(|&&place| place < INSERTED)
+            .map(|place| (place >> ROW_BITS) as u32))
     }
 
     /// The edits of `file` at positions before `end`.
     pub async fn take(&mut self, file: u32, end: u64) -> Result<Vec<RecordBatch>> {
-        let mut taken = Vec::new();
+        let (mut taken, end) = (Vec::new(), (u64::from(file) << ROW_BITS) + end);
         while self.next_file().await? == Some(file) {
-            let edits = files(&self.head).iter().zip(positions(&self.head).values());
-            let count =
-                edits.take_while(|&(id, &position)| id == Some(file) && position < end).count();
-            if count == 0 {
-                break;
+            match places(&self.head).partition_point(|&place| place < end) {
+                0 => break,
+                count => taken.push(self.advance(count)),
             }
-            taken.push(self.advance(count));
         }
         Ok(taken)
     }
@@ -72,14 +87,13 @@ impl Edits {
             return Ok(None);
         }
         let inserts = self.advance(self.head.num_rows());
-        let fields =
-            self.sink.destination.shape.plain.fields().iter().enumerate().take(self.sink.width);
-        let columns =
-            fields.map(|(column, field)| match self.sink.columns.binary_search(&column) {
-                Ok(slot) => inserts.column(VALUES + slot).clone(),
-                Err(_) => new_null_array(field.data_type(), inserts.num_rows()),
-            });
-        Ok(Some(columns.collect()))
+        let (sink, all) = (&self.sink, BooleanArray::from(vec![true; inserts.num_rows()]));
+        let fields = sink.destination.shape.plain.fields().iter().enumerate().take(sink.width);
+        let columns = fields.map(|(column, field)| match sink.columns.get(&column) {
+            Some(&values) => sink.values(values, &inserts, &all),
+            None => Ok(new_null_array(field.data_type(), inserts.num_rows())),
+        });
+        columns.collect::<Result<_>>().map(Some)
     }
 
     /// How many rows each clause applied to.
@@ -109,21 +123,16 @@ impl Edits {
 
     fn decide(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
         let (sink, columns) = (&self.sink, batch.columns());
-        for (check, passes) in
-            sink.checks.iter().zip(columns.iter().skip(VALUES + sink.columns.len()))
-        {
-            check.enforce(passes, |column| {
-                columns.get(VALUES + sink.columns.binary_search(&column).ok()?)
-            })?;
+        let carried = |column| match sink.columns.get(&column)? {
+            Values::Carried(index) => columns.get(*index),
+            Values::InSource { .. } => None,
+        };
+        for (check, passes) in sink.checks.iter().rev().zip(columns.iter().rev()).rev() {
+            check.enforce(passes, carried)?;
         }
         let mut keep = Vec::with_capacity(batch.num_rows());
-        for ((file, &position), clause) in
-            files(batch).iter().zip(positions(batch).values()).zip(clauses(batch))
-        {
-            let is_repeat = match file {
-                Some(file) => self.is_repeat((file, position))?,
-                None => false,
-            };
+        for (&place, clause) in places(batch).iter().zip(clauses(batch)) {
+            let is_repeat = self.is_repeat(place)?;
             let count = clause
                 .filter(|_| !is_repeat)
                 .and_then(|clause| self.rows_by_clause.get_mut(clause as usize));
@@ -132,15 +141,15 @@ impl Edits {
         Ok(filter_record_batch(batch, &BooleanArray::from(keep))?)
     }
 
-    fn is_repeat(&mut self, row: (u32, u64)) -> Result<bool> {
-        match self.last.replace(row) {
-            Some(last) if last > row => Err(Error::internal("edits are out of order")),
-            Some(last) if last == row && self.sink.refuses_repeats => Err(Error::invalid(
+    fn is_repeat(&mut self, place: u64) -> Result<bool> {
+        match self.last.replace(place) {
+            Some(last) if last > place => Err(Error::internal("edits are out of order")),
+            Some(last) if last == place && self.sink.refuses_repeats => Err(Error::invalid(
                 "DELTA_MULTIPLE_SOURCE_ROW_MATCHING_TARGET_ROW_IN_MERGE",
                 "Several source rows match one row of the table, so it is unclear which should change \
                  it. Keep one source row for each key, for instance with row_number().",
             )),
-            last => Ok(last == Some(row)),
+            last => Ok(last == Some(place)),
         }
     }
 }

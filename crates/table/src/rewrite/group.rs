@@ -5,14 +5,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, new_null_array};
+use arrow::compute::concat_batches;
 use arrow::compute::kernels::cmp::distinct;
-use arrow::compute::{concat_batches, filter};
 use arrow::datatypes::DataType;
 use datafusion::common::runtime::SpawnedTask;
 use itertools::Itertools;
 
 use super::Action;
-use super::edits::{VALUES, clauses, positions};
+use super::edits::{clauses, positions};
 use super::file::FileRewrite;
 use super::output::Whole;
 use super::patch::{Patch, selection};
@@ -38,8 +38,8 @@ pub struct Group {
 struct Split {
     /// By the table's column.
     patches: BTreeMap<usize, Patch>,
-    updated: Vec<usize>,
-    deleted: Vec<usize>,
+    updated: Arc<[usize]>,
+    deleted: Arc<[usize]>,
 }
 
 pub struct GroupRewrite {
@@ -61,11 +61,11 @@ pub async fn rewrite(
 ) -> Result<Group> {
     let (sink, count) = (file.sink.clone(), (rows.end - rows.start) as usize);
     let Split { patches, updated, deleted } = match edits.first() {
-        Some(first) => split(&concat_batches(first.schema_ref(), &edits)?, rows.start, &file)?,
+        Some(first) => split(&concat_batches(first.schema_ref(), &edits)?, &rows, &file)?,
         None => Split::default(),
     };
     drop(edits);
-    let moving = if sink.marks_rows { updated.clone() } else { moving(&patches, &file)? };
+    let moving = if sink.marks_rows { updated.to_vec() } else { moving(&patches, &file)? };
     let (mut staying, mut hidden) = (vec![!sink.marks_rows; count], file.hidden.iter());
     hidden.advance_to(rows.start);
     let hidden = hidden.take_while(|row| rows.contains(row)).map(|row| (row - rows.start) as usize);
@@ -74,12 +74,20 @@ pub async fn rewrite(
     let staying = BooleanArray::from(staying);
     let left = staying.true_count();
     let marked = leaving.filter(|_| sink.marks_rows).map(|row| rows.start + row as u64).collect();
-    let recorded = if sink.feed.is_some() { [deleted.as_slice(), &updated] } else { [&[][..]; 2] };
+    let recorded = if sink.feed.is_some() { [&*deleted, &*updated] } else { [&[][..]; 2] };
     if left == 0 && moving.is_empty() && recorded.iter().all(|rows| rows.is_empty()) {
         return Ok(Group { marked, ..Group::default() });
     }
 
-    let bytes = file.source.fetch(index, &sink.destination.shape.data_schema).await?;
+    // Rows that only move, and that are new in a column, need nothing of it from the file.
+    let shape = &sink.destination.shape;
+    let is_replaced = |column| {
+        left == 0
+            && sink.feed.is_none()
+            && patches.get(column).is_some_and(|patch| *patch.rows == *moving)
+    };
+    let needed = shape.data.iter().positions(|column| !is_replaced(column)).collect_vec();
+    let bytes = file.source.fetch(index, &shape.data_schema.project(&needed)?).await?;
     let columns = if left > 0 { file.layout.origins.len() } else { 0 };
     let staying = (left < count).then_some(staying);
     let group = Arc::new(GroupRewrite {
@@ -115,47 +123,49 @@ pub async fn rewrite(
     })
 }
 
-fn split(edits: &RecordBatch, first_row: u64, file: &FileRewrite) -> Result<Split> {
+fn split(edits: &RecordBatch, group: &Range<u64>, file: &FileRewrite) -> Result<Split> {
     let (sink, shape) = (&file.sink, &file.sink.destination.shape);
-    let select = |is_wanted: &dyn Fn(&Action) -> bool| {
-        let wanted = sink.clauses.iter().map(is_wanted).collect_vec();
-        let mask = BooleanArray::from_unary(clauses(edits), |clause| {
-            wanted.get(clause as usize) == Some(&true)
-        });
-        let rows = mask
-            .values()
-            .set_indices()
-            .map(|edit| (positions(edits).value(edit) - first_row) as usize)
-            .collect_vec();
-        (mask, rows)
+    // Most columns are assigned by the same clauses, and so share their rows.
+    let mut known = BTreeMap::new();
+    let mut select = |is_wanted: &dyn Fn(&Action) -> bool| {
+        let edits_of = |wanted: &Vec<bool>| {
+            let mask = BooleanArray::from_unary(clauses(edits), |clause| {
+                wanted.get(clause as usize) == Some(&true)
+            });
+            let picked = positions(edits).zip(mask.values()).filter(|(_, is_picked)| *is_picked);
+            let rows: Arc<[usize]> =
+                picked.map(|(position, _)| (position - group.start) as usize).collect();
+            (mask, selection(&rows, (group.end - group.start) as usize), rows)
+        };
+        known
+            .entry(sink.clauses.iter().map(is_wanted).collect_vec())
+            .or_insert_with_key(edits_of)
+            .clone()
     };
     let mut patches = BTreeMap::new();
-    for (slot, &column) in sink.columns.iter().enumerate() {
-        let (mask, rows) = select(&|action| action.updates(column));
+    for (&column, &values) in &sink.columns {
+        let (mask, selection, rows) = select(&|action| action.updates(column));
         if !rows.is_empty() {
-            let values = adapt(
-                &filter(edits.column(VALUES + slot), &mask)?,
-                shape.plain.field(column).data_type(),
-            )?;
+            let values =
+                adapt(&sink.values(values, edits, &mask)?, shape.plain.field(column).data_type())?;
             check_not_null(shape.declared.field(column), &values)?;
             patches.insert(
                 column,
-                Patch { rows, values: relabel(&values, shape.physical.field(column).data_type())? },
+                Patch {
+                    rows,
+                    selection,
+                    values: relabel(&values, shape.physical.field(column).data_type())?,
+                },
             );
         }
     }
-    let (_, updated) = select(&|action| matches!(action, Action::Update(_)));
+    let (_, selection, updated) = select(&|action| matches!(action, Action::Update(_)));
     if let Some(row_id) = shape.row_id.filter(|_| !updated.is_empty()) {
         // An updated row takes the version of this commit, which its new file stands for.
-        patches.insert(
-            row_id + 1,
-            Patch {
-                rows: updated.clone(),
-                values: new_null_array(&DataType::Int64, updated.len()),
-            },
-        );
+        let values = new_null_array(&DataType::Int64, updated.len());
+        patches.insert(row_id + 1, Patch { rows: updated.clone(), selection, values });
     }
-    Ok(Split { patches, updated, deleted: select(&|action| *action == Action::Delete).1 })
+    Ok(Split { patches, updated, deleted: select(&|action| *action == Action::Delete).2 })
 }
 
 /// The rows that get another value in some partition column.
@@ -194,7 +204,7 @@ impl GroupRewrite {
         let patch = |column: &usize| self.patches.get(column).filter(|_| edited);
         // A column that is new in all of these rows need not be read.
         let is_needed =
-            |data: &usize| patch(&shape.data[*data]).is_none_or(|patch| patch.rows != rows);
+            |data: &usize| patch(&shape.data[*data]).is_none_or(|patch| *patch.rows != *rows);
         let read = (0..shape.data.len()).filter(is_needed).collect_vec();
         let (schema, selection) =
             (Arc::new(shape.data_schema.project(&read)?), Some(selection(rows, self.rows)));
@@ -215,7 +225,13 @@ impl GroupRewrite {
                     .get(&column)
                     .map(|stored| self.old_values(column, stored, positions.iter().copied()));
                 let values = match (old, patch(&column)) {
-                    (Some(old), Some(patch)) => patch.apply(&old, positions.iter().copied())?,
+                    (Some(old), Some(patch)) => {
+                        let within = positions
+                            .first()
+                            .zip(positions.last())
+                            .map_or(0..0, |(first, last)| *first..last + 1);
+                        patch.apply(&old, within, |row| positions.binary_search(&row).ok())?
+                    }
                     (Some(old), None) => old,
                     (None, patch) => {
                         patch.ok_or_else(|| self.short())?.values.slice(done, positions.len())

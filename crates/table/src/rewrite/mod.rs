@@ -1,13 +1,13 @@
 //! Changes rows where they are. UPDATE, DELETE and MERGE all end here.
 //!
-//! The plan yields *edits*, sorted by file and position:
+//! The plan yields *edits*, sorted by place:
 //!
 //! ```text
-//!  file | row | clause | new values of the columns that some clause assigns
-//!     3 |  17 |      0 | ..     update in place
-//!     3 |  18 |      1 |        delete
-//!     3 |  40 |   null |        matched, but no clause applies
-//!  null |   5 |      2 | ..     insert
+//!  place          | clause | new values of the columns that some clause assigns
+//!  file 3, row 17 |      0 | ..     update in place
+//!  file 3, row 18 |      1 |        delete
+//!  file 3, row 40 |   null |        matched, but no clause applies
+//!  source row 5   |      2 | ..     insert
 //! ```
 //!
 //! Each file with an edit is written again, row group by row group. Updated rows keep their
@@ -25,14 +25,16 @@ mod group;
 mod output;
 mod patch;
 mod plan;
+mod source;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
 use arrow::array::timezone::Tz;
 use async_trait::async_trait;
 use bayou_log::{Add, DeletionVector};
-use datafusion::logical_expr::{Expr, LogicalPlanBuilder, ident};
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use datafusion::physical_plan::{ExecutionPlanProperties, SendableRecordBatchStream};
 use roaring::RoaringTreemap;
 use tokio::sync::{Mutex, Semaphore};
@@ -41,9 +43,11 @@ use tokio::task::JoinSet;
 use self::edits::Edits;
 use self::file::{Done, FileRewrite};
 use self::output::{Output, Whole};
-use self::plan::Planned;
+use self::plan::{Planned, Values};
+pub use self::source::{SOURCE_ROW, Source};
 use crate::job::{Candidates, Job};
-use crate::scan::{DataFile, ROW};
+use crate::planning::{physical_plan, with_sorting_joins};
+use crate::scan::DataFile;
 use crate::sink::{self, Outcome, Sink, SinkExec};
 use crate::write::{Check, Destination};
 use crate::{Codec, Error, Result, limits};
@@ -60,7 +64,8 @@ pub enum Effect {
 pub struct Rewrite {
     candidates: Candidates,
     clauses: Vec<(Expr, Effect)>,
-    order: Expr,
+    /// What the rows were joined with, if anything.
+    source: Option<Arc<Source>>,
     /// The rows that may not appear twice, whether or not a clause applies to them.
     unique: Option<Expr>,
 }
@@ -80,7 +85,7 @@ impl Effect {
 
 impl Rewrite {
     pub fn new(candidates: Candidates) -> Self {
-        Self { candidates, clauses: Vec::new(), order: ident(ROW), unique: None }
+        Self { candidates, clauses: Vec::new(), source: None, unique: None }
     }
 
     pub fn when(mut self, condition: Expr, effect: Effect) -> Self {
@@ -88,9 +93,8 @@ impl Rewrite {
         self
     }
 
-    /// `order` must be the row's position wherever the row has a file.
-    pub fn ordered_by(self, order: Expr) -> Self {
-        Self { order, ..self }
+    pub fn joined_with(self, source: Arc<Source>) -> Self {
+        Self { source: Some(source), ..self }
     }
 
     pub fn refusing_repeats(self, of: Expr) -> Self {
@@ -99,6 +103,10 @@ impl Rewrite {
 
     /// Applies the clauses to `rows`, which come from [`Job::scan`].
     pub async fn run(self, rows: LogicalPlanBuilder, job: &mut Job<'_>) -> Result<Outcome> {
+        if self.candidates.adds.len() as u64 >= plan::INSERTED >> plan::ROW_BITS {
+            let message = "A command can change at most 8 million files. Narrow its condition.";
+            return Err(Error::invalid("UNSUPPORTED_FEATURE.TABLE_OPERATION", message));
+        }
         let only_deletes = self.clauses.iter().all(|(_, effect)| matches!(effect, Effect::Delete));
         let rules = if only_deletes { Default::default() } else { job.rules().await? };
         let Planned { edits, clauses, columns, checks } = self.plan(rows, &job.shape, &rules)?;
@@ -109,7 +117,10 @@ impl Rewrite {
         let optimizer = &mut planner.config_mut().options_mut().optimizer;
         optimizer.hash_join_single_partition_threshold = usize::MAX;
         optimizer.hash_join_single_partition_threshold_rows = usize::MAX;
-        let edits = planner.create_physical_plan(&edits).await?;
+        if self.source.as_ref().is_some_and(|source| !source.is_in_memory()) {
+            planner = with_sorting_joins(planner);
+        }
+        let edits = physical_plan(&planner, &edits).await?;
         if edits.output_partitioning().partition_count() != 1 {
             return Err(Error::internal("the edits of a rewrite are not in one stream"));
         }
@@ -128,6 +139,7 @@ impl Rewrite {
             clauses,
             columns,
             checks,
+            source: self.source,
             refuses_repeats: self.unique.is_some(),
             marks_rows: job.transaction.writes_deletion_vectors(),
             copies_chunks: options.copy_chunks,
@@ -182,8 +194,9 @@ struct RewriteSink {
     feed: Option<Arc<Destination>>,
     files: Vec<DataFile>,
     clauses: Vec<Action>,
-    /// The table's columns whose new values the edits carry, and the checks that follow them.
-    columns: Vec<usize>,
+    /// The new values of the table's columns, and the checks that end each batch of edits.
+    columns: BTreeMap<usize, Values>,
+    source: Option<Arc<Source>>,
     checks: Vec<Check>,
     refuses_repeats: bool,
     /// Whether to write deletion vectors in place of files.

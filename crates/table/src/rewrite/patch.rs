@@ -1,5 +1,8 @@
 //! The new values of one column in one row group.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::interleave;
 use arrow::datatypes::DataType;
@@ -10,38 +13,42 @@ use crate::schema::children;
 
 pub struct Patch {
     /// Positions in the row group, ascending.
-    pub rows: Vec<usize>,
+    pub rows: Arc<[usize]>,
+    /// The same, for the decoder.
+    pub selection: RowSelection,
     /// One for each of `rows`.
     pub values: ArrayRef,
 }
 
 impl Patch {
-    /// `old`, whose rows are at these ascending `positions`, with the new values put in.
+    /// `old` with the new values put in. Its rows lie `within` a range, each at some `index`.
     pub fn apply(
         &self,
         old: &ArrayRef,
-        positions: impl Iterator<Item = usize>,
+        within: Range<usize>,
+        index: impl Fn(usize) -> Option<usize>,
     ) -> Result<ArrayRef> {
-        let mut positions = positions.peekable();
-        let mut next =
-            positions.peek().map_or(0, |&first| self.rows.partition_point(|&row| row < first));
-        let mut changed = false;
-        let pick = |(index, position)| {
-            while self.rows.get(next).is_some_and(|&row| row < position) {
-                next += 1;
+        let [first, end] =
+            [within.start, within.end].map(|bound| self.rows.partition_point(|&row| row < bound));
+        if first == end {
+            return Ok(old.clone());
+        }
+        let mut picks: Vec<_> = (0..old.len()).map(|index| (0, index)).collect();
+        for edit in first..end {
+            if let Some(pick) = index(self.rows[edit]).and_then(|index| picks.get_mut(index)) {
+                *pick = (1, edit);
             }
-            let is_patched = self.rows.get(next) == Some(&position);
-            changed |= is_patched;
-            if is_patched { (1, next) } else { (0, index) }
-        };
-        let picks: Vec<_> = positions.enumerate().map(pick).collect();
-        Ok(if changed { interleave(&[old, &self.values], &picks)? } else { old.clone() })
+        }
+        Ok(interleave(&[old, &self.values], &picks)?)
     }
 }
 
 /// Selects these ascending `rows` out of `total`.
 pub fn selection(rows: &[usize], total: usize) -> RowSelection {
-    RowSelection::from_consecutive_ranges(rows.iter().map(|&row| row..row + 1), total)
+    let mut selected = arrow::array::BooleanBufferBuilder::new(total);
+    selected.append_n(total, false);
+    rows.iter().for_each(|&row| selected.set_bit(row, true));
+    RowSelection::from_boolean_buffer(selected.finish())
 }
 
 /// For each leaf, in Parquet's order, whether storing `new` in place of `old` may change it.

@@ -1,25 +1,43 @@
 //! The plan that turns the rows of a scan, or of a join, into edits.
 
+use std::collections::BTreeMap;
+
+use arrow::datatypes::DataType;
 use datafusion::logical_expr::expr::Case;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident, lit};
+use datafusion::logical_expr::{cast, when};
 use itertools::Itertools;
 
-use super::{Action, Effect, Rewrite};
+use super::{Action, Effect, Rewrite, SOURCE_ROW};
 use crate::Result;
-use crate::scan::FILE;
+use crate::scan::{FILE, ROW};
 use crate::schema::expr::null;
 use crate::schema::{Shape, column, column_name};
 use crate::write::{Check, Rules, inputs};
 
 const CLAUSE: &str = "clause";
-const POSITION: &str = "position";
+const PLACE: &str = "place";
+
+/// An edit's place is its file's id, then this many bits for its position.
+pub const ROW_BITS: u32 = 40;
+/// Rows to insert come after those of every file, in the order of the source.
+pub const INSERTED: u64 = 1 << 63;
+
+/// Where the new values of a column are.
+#[derive(Clone, Copy, Debug)]
+pub enum Values {
+    /// In this column of the edits.
+    Carried(usize),
+    /// In a `column` of the source, at the `rows` that a column of the edits names.
+    InSource { column: usize, rows: usize },
+}
 
 pub struct Planned {
     pub edits: LogicalPlan,
     pub(super) clauses: Vec<Action>,
-    /// The table's columns whose values follow the file, position and clause.
-    pub columns: Vec<usize>,
-    /// What the boolean columns after those are for.
+    /// By the table's column.
+    pub columns: BTreeMap<usize, Values>,
+    /// What the last columns of the edits, which are boolean, are for.
     pub checks: Vec<Check>,
 }
 
@@ -50,11 +68,28 @@ impl Rewrite {
         let all =
             rows.schema().columns().into_iter().map(Expr::Column).chain([clause]).collect_vec();
         let needed = self.unique.iter().cloned().fold(ident(CLAUSE).is_not_null(), Expr::or);
-        let mut edit = vec![ident(FILE), self.order.clone().alias(POSITION), ident(CLAUSE)];
-        for &index in &columns {
+        let mut place = cast(ident(FILE), DataType::UInt64) * lit(1u64 << ROW_BITS) + ident(ROW);
+        if self.source.is_some() {
+            place =
+                when(ident(FILE).is_null(), ident(SOURCE_ROW) + lit(INSERTED)).otherwise(place)?;
+        }
+        let mut edit = vec![place.alias(PLACE), ident(CLAUSE)];
+        let source = self.source.as_ref().filter(|source| source.is_in_memory());
+        edit.extend(source.map(|_| ident(SOURCE_ROW)));
+        let (source_rows, mut values) = (edit.len() - 1, BTreeMap::new());
+        for index in columns {
             // A rule needs the value that the row will have, also where the clause leaves it alone.
             let old = if ruled.contains(&index) { Some(column(index)) } else { None };
-            edit.push(self.value(index, old, shape, rules)?.alias(column_name(index)));
+            let value = self.value(index, old, shape, rules)?;
+            match value.try_as_col().and_then(|column| source?.column(&column.name)) {
+                Some(column) => {
+                    values.insert(index, Values::InSource { column, rows: source_rows })
+                }
+                None => {
+                    edit.push(value.alias(column_name(index)));
+                    values.insert(index, Values::Carried(edit.len() - 1))
+                }
+            };
         }
         let edits = rows.project(all)?.filter(needed)?.project(edit)?;
 
@@ -69,8 +104,12 @@ impl Rewrite {
             computes,
             &is_one_of(clauses.iter().map(|action| *action != Action::Delete)),
         )?;
-        let order = [ident(FILE).sort(true, false), ident(POSITION).sort(true, false)];
-        Ok(Planned { edits: edits.sort(order)?.build()?, clauses, columns, checks })
+        Ok(Planned {
+            edits: edits.sort([ident(PLACE).sort(true, false)])?.build()?,
+            clauses,
+            columns: values,
+            checks,
+        })
     }
 
     /// What the chosen clause gives a column. Where it leaves the column alone the value is `old`

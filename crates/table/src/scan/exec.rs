@@ -8,6 +8,7 @@ use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt32Arr
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{SchemaRef, UInt64Type};
 use datafusion::common::Statistics;
+use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::{DataFusionError, Result as EngineResult};
@@ -102,6 +103,19 @@ impl ScanExec {
     }
 }
 
+/// The URL of each file that the scans in `plan` read.
+pub fn input_files(plan: &dyn ExecutionPlan) -> Vec<String> {
+    let (mut urls, mut plans) = (std::collections::BTreeSet::new(), vec![plan]);
+    while let Some(plan) = plans.pop() {
+        plans.extend(plan.children().into_iter().map(Arc::as_ref));
+        if let Some(ScanExec { reader, streams, .. }) = plan.downcast_ref() {
+            let files = streams.iter().flatten().map(|share| &share.file.path);
+            urls.extend(files.map(|path| reader.scan.location.url_of(path)));
+        }
+    }
+    urls.into_iter().collect()
+}
+
 /// Cuts the files, laid end to end, into runs of about equal size.
 fn share_out(files: Vec<DataFile>, streams: usize, splittable: bool) -> Vec<Vec<Share>> {
     let total = files.iter().fold(0, |sum: u64, file| sum.saturating_add(file.size));
@@ -127,6 +141,20 @@ fn share_out(files: Vec<DataFile>, streams: usize, splittable: bool) -> Vec<Vec<
 }
 
 impl Reader {
+    async fn open(
+        self: Arc<Self>,
+        share: Share,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        // Few bytes can hold very many rows, so only the first batch is decoded ahead.
+        let is_small = share.file.size < limits::SMALL_FILE_BYTES;
+        let mut batches = self.read(share).await?;
+        let first = if is_small { batches.next().await } else { return Ok(batches) };
+        Ok(match first {
+            Some(first) => stream::iter([first]).chain(batches).boxed(),
+            None => stream::empty().boxed(),
+        })
+    }
+
     async fn read(
         self: Arc<Self>,
         share: Share,
@@ -243,8 +271,9 @@ impl ExecutionPlan for ScanExec {
         let (reader, metrics) =
             (self.reader.clone(), BaselineMetrics::new(&self.metrics, partition));
         let shares = self.streams.get(partition).cloned().unwrap_or_default();
-        let batches =
-            stream::iter(shares).then(move |share| reader.clone().read(share)).try_flatten();
+        let open = move |share| SpawnedTask::spawn(reader.clone().open(share));
+        let opened = stream::iter(shares).map(open).buffered(limits::FILES_AHEAD);
+        let batches = opened.map(|opened| opened?).try_flatten();
         let batches = batches
             .map_ok(move |batch| batch.record_output(&metrics))
             .map_err(DataFusionError::from);

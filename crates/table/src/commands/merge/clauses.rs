@@ -4,9 +4,9 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
 use bayou_log::ColumnPath;
 use datafusion::logical_expr::{Expr, ident};
 
-use super::{Merge, MergeAction, Side, source};
+use super::{Merge, MergeAction, Side};
 use crate::job::Job;
-use crate::rewrite::Effect;
+use crate::rewrite::{Effect, Source};
 use crate::schema::{find, merge_fields, quoted, same_name};
 use crate::write::{Assigner, Missing, target_path};
 use crate::{Assignment, Binding, Engine, Error, Result, Table, Typed};
@@ -22,7 +22,7 @@ pub async fn resolve(merge: &Merge, table: &Table, job: &mut Job<'_>) -> Result<
     let evolves = merge.schema_evolution || engine.options.auto_merge;
     // Taken before evolution: a new column's name goes on meaning the source's column.
     let target = job.shape.bindings(table);
-    let source = source::bindings(&merge.source);
+    let source = Source::bindings(&merge.source);
     if evolves {
         let assigned = assigned_source_fields(merge, table, &source);
         let fields = merge_fields(

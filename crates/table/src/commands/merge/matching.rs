@@ -1,5 +1,7 @@
 //! MERGE's second phase: the files that may match, and the one join with them.
 
+use std::sync::Arc;
+
 use arrow::compute::{cast, concat};
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{
@@ -7,18 +9,18 @@ use datafusion::logical_expr::{
 };
 
 use super::clauses::Resolved;
-use super::source::{SOURCE_ROW, Source};
+
 use super::{Merge, MergeAction, MergeClause, Side};
 use crate::Result;
 use crate::job::Job;
-use crate::rewrite::Rewrite;
-use crate::scan::{FILE, KeySet, ROW, is_static};
+use crate::rewrite::{Rewrite, SOURCE_ROW, Source};
+use crate::scan::{FILE, KeySet, is_static};
 use crate::schema::column_index;
 
 pub async fn join(
     merge: &Merge,
     resolved: Resolved,
-    source: &Source,
+    source: &Arc<Source>,
     job: &mut Job<'_>,
 ) -> Result<(LogicalPlanBuilder, Rewrite)> {
     let Resolved { on, clauses } = resolved;
@@ -43,9 +45,7 @@ pub async fn join(
     let (in_target, in_source) = (ident(FILE).is_not_null(), ident(SOURCE_ROW).is_not_null());
     let matched = in_target.clone().and(in_source.clone());
 
-    // Rows to insert keep the source's order.
-    let order = when(in_target.clone(), ident(ROW)).otherwise(ident(SOURCE_ROW))?;
-    let mut rewrite = Rewrite::new(candidates).ordered_by(order);
+    let mut rewrite = Rewrite::new(candidates).joined_with(source.clone());
     match merge.matched.as_slice() {
         [] if !sweeps => rows = rows.filter(ident(FILE).is_null())?,
         // However many source rows ask for it, the row is deleted once.
@@ -69,7 +69,8 @@ pub async fn join(
 /// For each `target column = source expression` in ON, the values that the source has.
 fn key_sets(on: &Expr, source: &Source, job: &Job<'_>) -> Result<Vec<KeySet>> {
     let of_source = |expr: &Expr| {
-        is_static(expr) && expr.column_refs().iter().all(|column| source.has_column(&column.name))
+        is_static(expr)
+            && expr.column_refs().iter().all(|column| source.column(&column.name).is_some())
     };
     let mut sets = Vec::new();
     for term in split_conjunction(on) {
@@ -77,7 +78,7 @@ fn key_sets(on: &Expr, source: &Source, job: &Job<'_>) -> Result<Vec<KeySet>> {
         for (target, key) in [(left, right), (right, left)] {
             let Some(index) = key_column(target, job).filter(|_| of_source(key)) else { continue };
             // A key that fails to compute is for the join to report, if the join gets to it.
-            let Ok(values) = source.values(key.as_ref().clone(), job.engine) else { continue };
+            let Some(values) = source.values(key.as_ref().clone(), job.engine) else { continue };
             let data_type = job.shape.plain.field(index).data_type();
             let values = match values.iter().map(AsRef::as_ref).collect::<Vec<_>>().as_slice() {
                 [] => arrow::array::new_empty_array(data_type),

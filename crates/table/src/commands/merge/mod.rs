@@ -7,16 +7,15 @@
 
 mod clauses;
 mod matching;
-mod source;
 
 use arrow::array::RecordBatch;
 
 use serde_json::{Value, json};
 
-use self::source::Source;
 use super::optimize::compact_if_asked;
 use super::report;
 use crate::job::{Job, Metrics, Parameters, predicate, total_size};
+use crate::rewrite::Source;
 use crate::sink::Outcome;
 use crate::{Assignment, Clause, Engine, Result, Rows, Table};
 
@@ -57,14 +56,14 @@ enum Side {
 pub async fn merge(table: &Table, merge: Merge, engine: Engine<'_>) -> Result<RecordBatch> {
     let mut job = Job::begin(table, engine)?;
     let resolved = clauses::resolve(&merge, table, &mut job).await?;
-    let source = Source::evaluate(&merge.source, &mut job).await?;
+    let source = std::sync::Arc::new(Source::evaluate(&merge.source, &mut job).await?);
     let materialized = job.millis();
     let (rows, rewrite) = matching::join(&merge, resolved, &source, &mut job).await?;
     let outcome = rewrite.run(rows, &mut job).await?;
 
     let counts = Counts::new(&merge, &outcome);
     let mut metrics = counts.metrics(&outcome);
-    metrics.push(("numSourceRows", source.num_rows() as i64));
+    metrics.push(("numSourceRows", source.rows as i64));
     metrics.push(("materializeSourceTimeMs", materialized));
     metrics.extend(report::cost_metrics(&outcome, job.millis()));
     job.commit("MERGE", merge.parameters(), metrics, outcome.into_actions(table.log.now())).await?;

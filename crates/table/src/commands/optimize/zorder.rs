@@ -59,10 +59,17 @@ pub async fn sorted(
     job.physical(&rows.sort([key.sort(true, true)])?.build()?).await
 }
 
-/// One column's sampled values, sorted and thinned to the first value of each range.
+struct Sample {
+    converter: RowConverter,
+    values: Rows,
+}
+
+/// One column's ranges. Values are compared in Arrow's row format, by the 16 bytes that follow
+/// the `prefix` which the whole sample shares.
 struct Ranges {
     converter: RowConverter,
-    starts: Rows,
+    prefix: Vec<u8>,
+    starts: Vec<u128>,
 }
 
 async fn sample(
@@ -77,7 +84,7 @@ async fn sample(
     let mut samples = Vec::new();
     for value in curve {
         let converter = RowConverter::new(vec![SortField::new(value.data_type.clone())])?;
-        samples.push(Ranges { starts: converter.empty_rows(0, 0), converter });
+        samples.push(Sample { values: converter.empty_rows(0, 0), converter });
     }
     let values =
         curve.iter().enumerate().map(|(n, value)| value.expr.clone().alias(format!("z{n}")));
@@ -86,30 +93,58 @@ async fn sample(
     while let Some(batch) = stream.try_next().await? {
         let picks = UInt32Array::from_iter_values((0..batch.num_rows() as u32).step_by(step));
         for (sample, values) in samples.iter_mut().zip(batch.columns()) {
-            sample.converter.append(&mut sample.starts, &[take(values, &picks, None)?])?;
+            sample.converter.append(&mut sample.values, &[take(values, &picks, None)?])?;
         }
     }
-    Ok(samples.into_iter().map(Ranges::thinned).collect())
+    Ok(samples.into_iter().map(Ranges::new).collect())
 }
 
 impl Ranges {
-    fn thinned(self) -> Self {
-        let mut sorted: Vec<_> = self.starts.iter().collect();
-        sorted.sort_unstable();
-        let step = sorted.len().div_ceil(1 << limits::ZORDER_RANGE_BITS).max(1);
-        let mut picked: Vec<_> = sorted.into_iter().step_by(step).collect();
-        picked.dedup();
-        let mut starts = self.converter.empty_rows(picked.len(), 0);
-        picked.into_iter().for_each(|row| starts.push(row));
-        Self { converter: self.converter, starts }
+    fn new(sample: Sample) -> Self {
+        // A null is the only value whose first byte is zero.
+        let values =
+            || sample.values.iter().map(|row| row.data()).filter(|row| row.first() != Some(&0));
+        let (least, greatest) =
+            (values().min().unwrap_or_default(), values().max().unwrap_or_default());
+        let prefix =
+            least.iter().zip(greatest).take_while(|(a, b)| a == b).map(|(byte, _)| *byte).collect();
+        let mut ranges = Self { converter: sample.converter, prefix, starts: Vec::new() };
+        let mut keys: Vec<_> = sample.values.iter().map(|row| ranges.key(row.data())).collect();
+        keys.sort_unstable();
+        ranges.starts = keys
+            .iter()
+            .copied()
+            .step_by(keys.len().div_ceil(1 << limits::ZORDER_RANGE_BITS).max(1))
+            .collect();
+        ranges.starts.dedup();
+        ranges
+    }
+
+    fn key(&self, row: &[u8]) -> u128 {
+        match row.iter().zip(&self.prefix).find(|(a, b)| a != b) {
+            Some((ours, shared)) => {
+                if ours < shared {
+                    0
+                } else {
+                    u128::MAX
+                }
+            }
+            None => {
+                let rest = row.iter().skip(self.prefix.len()).take(16);
+                let padding = 8 * (16 - rest.len() as u32);
+                rest.fold(0, |key: u128, &byte| key << 8 | u128::from(byte)).unbounded_shl(padding)
+            }
+        }
     }
 
     /// Each value's range, spread over `bits` bits however few ranges there are.
     fn numbers(&self, values: ArrayRef, bits: usize) -> Result<Vec<u64>> {
-        let starts: Vec<_> = self.starts.iter().collect();
-        let number = |row| {
-            let range = starts.partition_point(|start| *start <= row).saturating_sub(1);
-            ((range << bits) / starts.len().max(1)) as u64
+        let spread: Vec<_> = (0..=self.starts.len())
+            .map(|after| ((after.saturating_sub(1) << bits) / self.starts.len().max(1)) as u64)
+            .collect();
+        let number = |row: arrow::row::Row<'_>| {
+            let key = self.key(row.data());
+            spread[self.starts.partition_point(|start| *start <= key)]
         };
         Ok(self.converter.convert_columns(&[values])?.iter().map(number).collect())
     }

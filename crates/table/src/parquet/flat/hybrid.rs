@@ -1,0 +1,77 @@
+//! Parquet's hybrid of repeated runs and bit-packed groups of eight.
+
+use arrow::buffer::BooleanBuffer;
+
+/// Shorter runs are packed with their neighbours, which is as small and quicker to read.
+const SHORTEST_RUN: usize = 16;
+/// The most groups under one header that Spark's own writer uses, and so that any reader expects.
+const PACKED_GROUPS: usize = 63;
+
+/// Levels of 0 and 1, after their length in bytes. `present` starts on a byte.
+pub fn definition_levels(present: &BooleanBuffer, out: &mut Vec<u8>) {
+    let mut levels = Vec::new();
+    match present.count_set_bits() {
+        0 => repeated(0, present.len(), 1, &mut levels),
+        all if all == present.len() => repeated(1, all, 1, &mut levels),
+        _ => {
+            for groups in present.values()[..present.len().div_ceil(8)].chunks(PACKED_GROUPS) {
+                varint(groups.len() << 1 | 1, &mut levels);
+                levels.extend_from_slice(groups);
+            }
+        }
+    }
+    out.extend_from_slice(&(levels.len() as u32).to_le_bytes());
+    out.extend_from_slice(&levels);
+}
+
+/// Indices into a dictionary of `size` values, after their width in bits.
+pub fn indices(indices: &[u32], size: usize, out: &mut Vec<u8>) {
+    let width = (usize::BITS - size.saturating_sub(1).leading_zeros()).max(1) as usize;
+    out.push(width as u8);
+    // Only the last packed run may be padded, so a repeated run must start on a group.
+    let (mut start, mut next) = (0, 0);
+    while let Some(window) = indices.get(next..next + SHORTEST_RUN) {
+        let value = window[0];
+        if window.iter().fold(0, |differs, index| differs | (index ^ value)) != 0 {
+            next += 8;
+            continue;
+        }
+        packed(&indices[start..next], width, out);
+        let length = indices[next..].iter().take_while(|&&index| index == value).count();
+        repeated(value, length, width, out);
+        next += length;
+        start = next;
+    }
+    packed(&indices[start..], width, out);
+}
+
+fn repeated(value: u32, count: usize, width: usize, out: &mut Vec<u8>) {
+    varint(count << 1, out);
+    out.extend_from_slice(&value.to_le_bytes()[..width.div_ceil(8)]);
+}
+
+fn packed(values: &[u32], width: usize, out: &mut Vec<u8>) {
+    for run in values.chunks(PACKED_GROUPS * 8) {
+        varint(run.len().div_ceil(8) << 1 | 1, out);
+        let end = out.len() + run.len().div_ceil(8) * width;
+        let (mut bits, mut count) = (0u64, 0);
+        for &value in run {
+            bits |= u64::from(value) << count;
+            count += width;
+            if count >= 32 {
+                out.extend_from_slice(&(bits as u32).to_le_bytes());
+                (bits, count) = (bits >> 32, count - 32);
+            }
+        }
+        out.extend_from_slice(&bits.to_le_bytes());
+        out.resize(end, 0);
+    }
+}
+
+fn varint(mut value: usize, out: &mut Vec<u8>) {
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.push(value as u8);
+}
