@@ -1,15 +1,18 @@
-//! Keeps a very long `AND` from taking quadratic time in the optimizer.
+//! Keeps a very long `AND` or `OR` from taking quadratic time to plan.
 //!
-//! Its rules split a condition at every `AND`, join the parts in a list as deep as it is long, and
+//! Rules split a condition at every `AND`, join the parts in a list as deep as it is long, and
 //! then compare each part with all before it. So all but the first parts of a long condition are
-//! wrapped in `IS TRUE`, which passes the same rows and which those rules do not open.
+//! wrapped in `IS TRUE`, which passes the same rows and which those rules do not open. After the
+//! last rule, each chain is made a shallow tree again for physical planning.
 
 use datafusion::common::Result;
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::config::ConfigOptions;
-use datafusion::logical_expr::utils::{split_conjunction, split_conjunction_owned};
-use datafusion::logical_expr::{Expr, LogicalPlan};
-use datafusion::optimizer::AnalyzerRule;
+use datafusion::logical_expr::utils::{
+    split_binary_owned, split_conjunction, split_conjunction_owned,
+};
+use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator};
+use datafusion::optimizer::{AnalyzerRule, ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use super::nodes::balanced;
 use crate::limits::MAX_PLACED_CONDITIONS;
@@ -40,4 +43,41 @@ fn wrap(condition: Expr) -> Transformed<Expr> {
     let mut parts = split_conjunction_owned(condition);
     let rest = balanced(parts.split_off(MAX_PLACED_CONDITIONS), Expr::and).map(Expr::is_true);
     Transformed::yes(balanced(parts.into_iter().chain(rest), Expr::and).unwrap_or_default())
+}
+
+#[derive(Debug)]
+pub struct BalanceConditions;
+
+impl OptimizerRule for BalanceConditions {
+    fn name(&self) -> &str {
+        "balance_conditions"
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        Some(ApplyOrder::BottomUp)
+    }
+
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        _: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
+        match plan {
+            LogicalPlan::Filter(_) | LogicalPlan::Join(_) => plan.map_expressions(balance),
+            other => Ok(Transformed::no(other)),
+        }
+    }
+}
+
+fn balance(expr: Expr) -> Result<Transformed<Expr>> {
+    expr.transform_down(|node| {
+        let Expr::BinaryExpr(BinaryExpr { op: op @ (Operator::And | Operator::Or), .. }) = node
+        else {
+            return Ok(Transformed::no(node));
+        };
+        let parts = split_binary_owned(node, op).into_iter().map(|part| Ok(balance(part)?.data));
+        let join = if op == Operator::And { Expr::and } else { Expr::or };
+        let tree = balanced(parts.collect::<Result<Vec<_>>>()?, join).unwrap_or_default();
+        Ok(Transformed::new(tree, true, TreeNodeRecursion::Jump))
+    })
 }

@@ -23,6 +23,9 @@ use super::nodes::{self, column, columns, has_column, new_id, outer_id};
 use super::shared::{is_unrepeatable, share};
 use crate::{Error, types};
 
+const UNSUPPORTED_TYPE: &str =
+    "UNSUPPORTED_SUBQUERY_EXPRESSION_CATEGORY.UNSUPPORTED_CORRELATED_REFERENCE_DATA_TYPE";
+
 /// A bound plan, and the column that holds each parameter.
 type Bound = (LogicalPlan, Vec<Expr>);
 
@@ -90,12 +93,11 @@ impl Parameters {
         for reference in &self.references {
             let data_type = reference.get_type(self.outer.schema())?;
             if !nodes::is_key_type(&data_type) {
-                let class = "UNSUPPORTED_SUBQUERY_EXPRESSION_CATEGORY.UNSUPPORTED_CORRELATED_REFERENCE_DATA_TYPE";
                 let message = format!(
-                    "This subquery cannot use an outer column of type {}. Select the part it needs first.",
+                    "This subquery cannot use an outer {}. Select the part it needs first.",
                     types::sql_name(&data_type)
                 );
-                return Err(Error::new(class, message).into());
+                return Err(Error::new(UNSUPPORTED_TYPE, message).into());
             }
         }
         let (renamed, values) = renamed(self.outer_columns());

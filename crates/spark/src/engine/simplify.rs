@@ -15,6 +15,8 @@ use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
+use super::nodes::balanced;
+
 const SHIELD: &str = "#list";
 
 #[derive(Debug)]
@@ -44,14 +46,25 @@ impl OptimizerRule for Simplify {
         let may_reorder = !matches!(plan, LogicalPlan::Join(_));
         let simplifier = ExprSimplifier::new(context.build()).with_canonicalize(may_reorder);
         let names = NamePreserver::new(&plan);
-        plan.map_expressions(|expr| {
+        let simplified = plan.map_expressions(|expr| {
             let name = names.save(&expr);
             Ok(simplify(expr, &simplifier)?.update_data(|expr| name.restore(expr)))
-        })
+        });
+        Ok(simplified?.update_data(without_constant_keys))
     }
 }
 
-fn simplify(expr: Expr, simplifier: &ExprSimplifier) -> Result<Transformed<Expr>> {
+/// A side of a join's key may have become a constant. The rule that reorders joins would drop
+/// such a key, so it goes back among the other conditions.
+fn without_constant_keys(plan: LogicalPlan) -> LogicalPlan {
+    let LogicalPlan::Join(mut join) = plan else { return plan };
+    let is_constant = |key: &mut (Expr, Expr)| !key.0.any_column_refs() || !key.1.any_column_refs();
+    let constant = join.on.extract_if(.., is_constant).map(|(left, right)| left.eq(right));
+    join.filter = balanced(constant.chain(join.filter.take()), Expr::and);
+    LogicalPlan::Join(join)
+}
+
+pub fn simplify(expr: Expr, simplifier: &ExprSimplifier) -> Result<Transformed<Expr>> {
     let shielded = expr.transform_up(|node| Ok(Transformed::yes(shield(node))))?.data;
     let (simplified, _) = simplifier.simplify_with_cycle_count_transformed(shielded)?;
     simplified

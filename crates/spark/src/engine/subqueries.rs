@@ -24,6 +24,9 @@ use super::dependent;
 use super::nodes::{self, column, columns, new_id, subquery_of};
 use crate::Error;
 
+const USES_BOTH_SIDES: &str =
+    "UNSUPPORTED_SUBQUERY_EXPRESSION_CATEGORY.UNSUPPORTED_CORRELATED_EXPRESSION_IN_JOIN_CONDITION";
+
 #[derive(Debug)]
 pub struct SubqueriesToJoins;
 
@@ -131,10 +134,9 @@ fn flatten_join(join: Join) -> Result<LogicalPlan> {
             (_, false) => &mut left,
             (false, true) => &mut right,
             (true, true) => {
-                let class = "UNSUPPORTED_SUBQUERY_EXPRESSION_CATEGORY.UNSUPPORTED_CORRELATED_EXPRESSION_IN_JOIN_CONDITION";
                 let message =
                     "A subquery in this join's condition may use columns of only one side.";
-                return Err(Error::new(class, message).into());
+                return Err(Error::new(USES_BOTH_SIDES, message).into());
             }
         };
         attach(side, expr).map(Transformed::yes)

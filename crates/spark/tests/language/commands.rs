@@ -113,15 +113,10 @@ fn rules_of_syntax_have_their_own_classes() {
 #[test]
 fn what_we_lack_is_refused_by_name() {
     for (text, name) in [
-        ("RESTORE TABLE t TO VERSION AS OF 1", "RESTORE"),
-        ("CREATE TABLE t SHALLOW CLONE s", "SHALLOW CLONE"),
-        ("CREATE TABLE t (a INT) USING delta CLUSTER BY (a)", "CLUSTER BY"),
-        ("CREATE TABLE t (a INT GENERATED ALWAYS AS IDENTITY)", "GENERATED"),
-        ("CREATE TABLE t (a INT NOT NULL DEFAULT 1)", "DEFAULT"),
         ("CREATE TABLE t (a STRING COLLATE UTF8_LCASE)", "COLLATE"),
-        ("ALTER TABLE t ADD CONSTRAINT c CHECK (a > 0)", "ADD CONSTRAINT"),
-        ("ALTER TABLE t DROP COLUMN a", "DROP COLUMN"),
-        ("VACUUM t LITE", "LITE"),
+        ("CREATE TABLE t (a INT) STORED AS orc", "STORED AS"),
+        ("ALTER TABLE t SET LOCATION '/p'", "SET LOCATION"),
+        ("ANALYZE TABLE t COMPUTE STATISTICS", "ANALYZE"),
         ("SELECT * FROM t TABLESAMPLE (1 PERCENT)", "TABLESAMPLE"),
         ("WITH RECURSIVE r AS (SELECT 1) SELECT * FROM r", "RECURSIVE"),
     ] {

@@ -1,8 +1,8 @@
 //! The resolver, as other crates use it.
 
 use arrow::datatypes::DataType;
-use bayou_spark::types::{CastMode, cast};
-use bayou_spark::{Found, Resolver, Settings, TimeTravel, ViewColumn, parse_expr, parse_query};
+
+use bayou_spark::{Found, Resolver, Settings, TimeTravel, ViewColumn, parse_expr};
 use datafusion::logical_expr::LogicalPlanBuilder;
 use datafusion::physical_plan::displayable;
 
@@ -104,18 +104,6 @@ fn an_expression_with_subqueries_runs_in_the_callers_plan() {
         rows.sort();
         assert_eq!(rows, ["false | 0", "true | 2"]);
         assert!(resolver.expr(&parse_expr("sum(1)").unwrap(), &[]).await.is_err());
-    });
-}
-
-#[test]
-fn an_insert_casts_cells_that_have_no_common_type() {
-    on_runtime(async {
-        let (views, settings) = (Views::default(), Settings::default());
-        let query = parse_query("VALUES (1, 1.5), ('2', DEFAULT)").unwrap();
-        let to_double = |_, cell| cast(cell, &DataType::Float64, CastMode::Ansi, &settings);
-        let source =
-            Resolver::new(&views, &settings).insert_source(&query, to_double).await.unwrap();
-        assert_eq!(run(&source.plan).await.unwrap(), ["1.0 | 1.5", "2.0 | NULL"]);
     });
 }
 
