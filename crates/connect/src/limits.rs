@@ -53,3 +53,6 @@ pub const PING_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
 /// How long a server that was told to stop waits for its work to be dropped.
 pub const STOP_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// How many values a pivot may find for itself. Each becomes a column.
+pub const MAX_PIVOT_VALUES: i32 = 10_000;

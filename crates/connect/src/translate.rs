@@ -4,12 +4,17 @@
 //! them freely. Whatever has an effect comes only from [`Translator::action`], which is called
 //! once for each operation.
 
-use bayou_session::plan::{Query, Statement};
-use bayou_session::{Session, parse_script};
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, RecordBatch};
+use bayou_session::Session;
+use bayou_session::plan::{Command, Query, Statement};
+use bayou_session::render::{Layout, Style};
 use tokio::runtime::Handle;
 
 use crate::client::Client;
-use crate::error::{invalid, malformed, required};
+use crate::error::{malformed, required};
 use crate::proto::plan::OpType;
 use crate::proto::relation::RelType;
 use crate::{Result, proto};
@@ -17,6 +22,8 @@ use crate::{Result, proto};
 /// The context of one request's translation.
 pub struct Translator<'a> {
     pub client: &'a Client,
+    /// By id, the DataFrames that expressions use as subqueries.
+    pub references: HashMap<i64, Arc<Query>>,
 }
 
 /// What a request asks to have done, and how it wants the answer.
@@ -29,12 +36,29 @@ pub enum Action {
     /// and send `relation` back to stand for it.
     Sql { statement: Statement, relation: Option<Box<proto::Relation>> },
     /// Draw the first rows as text.
-    Show { query: Query, rows: usize, truncate: usize, vertical: bool },
+    Show { query: Query, rows: usize, layout: Layout },
+    /// Run the command, if there is one, and send rows that are already known.
+    Answer { command: Option<Command>, rows: RecordBatch },
+}
+
+impl Action {
+    pub fn fetch(command: Command) -> Self {
+        Self::Fetch(Statement::Command(Box::new(command)))
+    }
+
+    pub fn perform(command: Command) -> Self {
+        Self::Perform(Statement::Command(Box::new(command)))
+    }
+
+    pub fn value(command: Option<Command>, value: impl Array + 'static) -> Result<Self> {
+        let rows = RecordBatch::try_from_iter([("value", Arc::new(value) as ArrayRef)])?;
+        Ok(Self::Answer { command, rows })
+    }
 }
 
 impl<'a> Translator<'a> {
     pub fn new(client: &'a Client) -> Self {
-        Self { client }
+        Self { client, references: HashMap::new() }
     }
 
     pub fn session(&self) -> &'a Session {
@@ -50,22 +74,48 @@ impl<'a> Translator<'a> {
         match operation_of(plan)? {
             Operation::Command(command) => self.command(command),
             Operation::Relation(relation) => match &relation.rel_type {
-                Some(RelType::ShowString(show)) => Ok(Action::Show {
-                    query: self.query(required(&show.input, "input")?)?,
-                    rows: usize::try_from(show.num_rows).unwrap_or(0),
-                    truncate: usize::try_from(show.truncate).unwrap_or(0),
-                    vertical: show.vertical,
-                }),
-                _ => self.statement(relation).map(Action::Fetch),
+                Some(RelType::ShowString(show)) => {
+                    let style = if show.vertical { Style::Vertical } else { Style::Grid };
+                    self.show(&show.input, show.num_rows, show.truncate, style)
+                }
+                Some(RelType::HtmlString(show)) => {
+                    self.show(&show.input, show.num_rows, show.truncate, Style::Html)
+                }
+                _ => match self.call(relation)? {
+                    Some(action) => Ok(action),
+                    None => self.statement(relation).map(Action::Fetch),
+                },
             },
+        }
+    }
+
+    fn show(
+        &mut self,
+        input: &Option<Box<proto::Relation>>,
+        rows: i32,
+        truncate: i32,
+        style: Style,
+    ) -> Result<Action> {
+        let [rows, truncate] = [rows, truncate].map(|count| usize::try_from(count).unwrap_or(0));
+        let query = self.query(required(input, "input")?)?;
+        Ok(Action::Show { query, rows, layout: Layout { truncate, style } })
+    }
+
+    /// A call of `spark.catalog` or of a `DeltaTable`, which is sent as if it were a relation.
+    fn call(&mut self, relation: &proto::Relation) -> Result<Option<Action>> {
+        let plan_id = relation.common.as_ref().and_then(|common| common.plan_id);
+        match &relation.rel_type {
+            Some(RelType::Catalog(call)) => self.catalog(call, plan_id),
+            Some(RelType::Extension(extension)) => self.delta_action(extension),
+            _ => Ok(None),
         }
     }
 
     /// A relation at the root of a plan, the only place where it may be a command.
     pub fn statement(&mut self, relation: &proto::Relation) -> Result<Statement> {
-        match required(&relation.rel_type, "relation")? {
-            RelType::Sql(sql) => self.sql(sql),
-            _ => self.query(relation).map(Statement::Query),
+        match self.as_sql(required(&relation.rel_type, "relation")?)? {
+            Some(statement) => Ok(statement),
+            None => self.query(relation).map(Statement::Query),
         }
     }
 }
@@ -82,17 +132,4 @@ pub fn operation_of(plan: &proto::Plan) -> Result<Operation<'_>> {
         // Our settings ask clients not to compress, and this class makes one stop that does.
         OpType::CompressedOperation(_) => Err(malformed("compressed plans are not supported")),
     }
-}
-
-/// The one statement that `text` holds.
-pub fn parse_statement(text: &str) -> Result<Statement> {
-    let mut statements = parse_script(text);
-    let Some(first) = statements.next().transpose()? else {
-        return Err(invalid("PARSE_EMPTY_STATEMENT", "The SQL text holds no statement."));
-    };
-    if statements.next().is_some() {
-        let message = "The SQL text holds several statements. Pass one to each spark.sql call.";
-        return Err(invalid("PARSE_SYNTAX_ERROR", message));
-    }
-    Ok(first)
 }

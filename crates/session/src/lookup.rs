@@ -1,5 +1,7 @@
 //! What a name stands for: a temporary view, else an entry of the catalog, else a path.
 
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
 use bayou_log::Location;
 use bayou_spark::plan::same_name;
@@ -8,7 +10,7 @@ use bayou_spark::{Catalog, Found, Name, TimeTravel};
 use crate::catalog::{CATALOG_NAME, Entry, Key, Storage, checked_name};
 use crate::scope::Scope;
 use crate::source::{Origin, Source};
-use crate::view::View;
+use crate::view::{View, global_name};
 use crate::{Error, Result};
 
 #[derive(Clone)]
@@ -58,14 +60,28 @@ impl Scope<'_> {
         Ok(Key { database: database.to_lowercase(), name: name.to_lowercase() })
     }
 
-    pub fn temporary(&self, name: &Name) -> Option<&Object> {
-        let [name] = name.0.as_slice() else { return None };
-        self.state.temporary_views.get(&name.to_lowercase())
+    pub fn temporary(&self, name: &Name) -> Option<Object> {
+        match name.0.as_slice() {
+            [name] => self.state.temporary_views.get(&name.to_lowercase()).cloned(),
+            _ => self.warehouse.global_views().get(&global_name(name)?).cloned(),
+        }
+    }
+
+    /// Changes the temporary views among which `name` belongs.
+    pub fn change_temporary<T>(
+        &self,
+        name: &Name,
+        change: impl FnOnce(&mut BTreeMap<String, Object>) -> T,
+    ) -> T {
+        match global_name(name) {
+            Some(_) => change(&mut self.warehouse.global_views()),
+            None => self.session.update(|state| change(&mut state.temporary_views)),
+        }
     }
 
     pub async fn object(&self, name: &Name) -> Result<Object> {
         if let Some(object) = self.temporary(name) {
-            return Ok(object.clone());
+            return Ok(object);
         }
         let key = self.key(name)?;
         if checked_name(&key.name).is_ok()
@@ -136,8 +152,8 @@ impl Scope<'_> {
         }
         match object {
             Object::Table(source) => {
-                let provider = source.provider(travel, options, self).await?;
-                Ok(Found::Table { provider, qualifier: source.name.0 })
+                let (provider, declared) = source.provider(travel, options, self).await?;
+                Ok(Found::Table { provider, qualifier: source.name.0, declared })
             }
             Object::View(view) => {
                 crate::formats::Options::new("view", options).refuse_the_rest()?;

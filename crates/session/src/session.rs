@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Schema, SchemaRef};
 use bayou_spark::plan::{Command, Query, Statement};
 use bayou_spark::{engine_state, parse_script};
 use datafusion::execution::SessionState;
@@ -103,9 +103,9 @@ impl Session {
         Ok(Rows::renaming(batches, result_schema(&resolved), scope.language.time_zone))
     }
 
-    /// The columns that a query would return. Nothing is run and nothing changes.
+    /// The columns that a query would return, with their NOT NULL and metadata. Nothing is run.
     pub async fn schema(&self, query: &Query) -> Result<SchemaRef> {
-        Ok(result_schema(&Scope::new(self)?.resolve(query).await?))
+        Ok(Arc::new(Schema::new(Scope::new(self)?.resolve(query).await?.fields)))
     }
 
     /// The URLs of the data files that a query would read.

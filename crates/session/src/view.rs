@@ -3,31 +3,51 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use bayou_spark::plan::{Query, quote_if_needed};
-use bayou_spark::{Found, Name, parse_query, parse_type, types};
+use bayou_spark::plan::{Query, quote_if_needed, same_name};
+use bayou_spark::{Found, Name, Pinned, parse_query, parse_type, types};
 use itertools::Itertools;
 
 use crate::Result;
 use crate::catalog::{Key, ViewEntry};
 
+/// Where the temporary views are that all sessions on a warehouse share.
+pub const GLOBAL_DATABASE: &str = "global_temp";
+
+/// The name within [`GLOBAL_DATABASE`], if that is where `name` leads.
+pub(crate) fn global_name(name: &Name) -> Option<String> {
+    let [database, view] = name.0.as_slice() else { return None };
+    same_name(database, GLOBAL_DATABASE).then(|| view.to_lowercase())
+}
+
+pub(crate) fn is_temporary(name: &Name) -> bool {
+    name.0.len() == 1 || global_name(name).is_some()
+}
+
 #[derive(Clone)]
 pub(crate) struct View {
-    /// In full and in lower case. A temporary view's has one part.
+    /// In full and in lower case. A session's own view has one part.
     pub name: Name,
     pub query: Arc<Query>,
     pub entry: ViewEntry,
     /// The temporary views that the query used. Later ones must not hide its tables.
     pub temporary_views: Vec<String>,
+    pub pinned: Pinned,
 }
 
 impl View {
     pub fn stored(key: &Key, entry: &ViewEntry) -> Result<Self> {
         let query = Arc::new(parse_query(&entry.text)?);
-        Ok(Self { name: key.full_name(), query, entry: entry.clone(), temporary_views: Vec::new() })
+        Ok(Self {
+            name: key.full_name(),
+            query,
+            entry: entry.clone(),
+            temporary_views: Vec::new(),
+            pinned: Pinned::default(),
+        })
     }
 
     pub fn is_temporary(&self) -> bool {
-        self.name.0.len() == 1
+        is_temporary(&self.name)
     }
 
     pub fn found(self) -> Result<Found> {
@@ -40,6 +60,7 @@ impl View {
             qualifier: self.name.0,
             database: Some(self.entry.database),
             temporary_views: self.temporary_views,
+            pinned: self.pinned,
             columns: columns.collect::<Result<_>>()?,
         })
     }
@@ -50,7 +71,7 @@ pub(crate) fn type_text(data_type: &DataType) -> String {
     match (data_type, types::map_parts(data_type)) {
         (_, Some((key, value))) => format!("map<{},{}>", type_text(key), type_text(value)),
         (DataType::List(item), _) => format!("array<{}>", type_text(item.data_type())),
-        (DataType::Struct(fields), _) => {
+        (DataType::Struct(fields), _) if !types::is_variant(data_type) => {
             let mut fields = fields.iter().map(|field| {
                 format!("{}:{}", quote_if_needed(field.name()), type_text(field.data_type()))
             });

@@ -1,6 +1,7 @@
 //! What sessions share.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bayou_log::{Location, Log};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
@@ -10,6 +11,7 @@ use indexmap::IndexMap;
 use crate::Result;
 use crate::catalog::Store;
 use crate::limits::{MAX_CACHED_LOGS, MAX_MERGED_RUNS};
+use crate::lookup::Object;
 use crate::memory::Pool;
 
 /// A folder with a catalog and managed tables, and the memory to work on them. Clones share both.
@@ -18,6 +20,7 @@ pub struct Warehouse {
     pub(crate) location: Location,
     pub(crate) catalog: Arc<Store>,
     pub(crate) runtime: Arc<RuntimeEnv>,
+    global_views: Arc<Mutex<BTreeMap<String, Object>>>,
     /// By location, the most recently used last.
     logs: Arc<Mutex<IndexMap<String, Log>>>,
 }
@@ -33,7 +36,18 @@ impl Warehouse {
             runtime = runtime.with_max_spill_merge_fan_in(MAX_MERGED_RUNS);
         }
         let catalog = Arc::new(Store::new(&location));
-        Ok(Self { location, catalog, runtime: runtime.build_arc()?, logs: Arc::default() })
+        Ok(Self {
+            location,
+            catalog,
+            runtime: runtime.build_arc()?,
+            global_views: Arc::default(),
+            logs: Arc::default(),
+        })
+    }
+
+    /// The temporary views that its sessions share, by name in lower case.
+    pub(crate) fn global_views(&self) -> MutexGuard<'_, BTreeMap<String, Object>> {
+        self.global_views.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The log at a location. It is kept, so that its next snapshot reads only newer commits.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Fields};
 use async_trait::async_trait;
 use datafusion::catalog::TableProvider;
 
@@ -32,7 +32,12 @@ pub enum TimeTravel {
 #[derive(Clone, Debug)]
 pub enum Found {
     /// The provider's schema has plain types and the names that users see.
-    Table { provider: Arc<dyn TableProvider>, qualifier: Vec<String> },
+    Table {
+        provider: Arc<dyn TableProvider>,
+        qualifier: Vec<String>,
+        /// The declarations of those of its columns that have one.
+        declared: Fields,
+    },
     View {
         query: Arc<Query>,
         qualifier: Vec<String>,
@@ -40,10 +45,14 @@ pub enum Found {
         /// are looked up there, except those in `temporary_views`. `None` leaves them as written.
         database: Option<String>,
         temporary_views: Vec<String>,
+        pinned: Pinned,
         /// The columns as they were when the view was made. Empty takes whatever `query` gives.
         columns: Vec<ViewColumn>,
     },
 }
+
+/// Views that a view reads as they were when it was made, whatever has their names now.
+pub type Pinned = Arc<[(Name, Found)]>;
 
 #[derive(Clone, Debug)]
 pub struct ViewColumn {

@@ -21,12 +21,15 @@ mod resolver;
 mod settings;
 pub mod types;
 
-pub use catalog::{Catalog, Found, TimeTravel, ViewColumn};
+pub use catalog::{Catalog, Found, Pinned, TimeTravel, ViewColumn};
 pub use engine::engine_state;
 pub use error::Error;
-pub use parser::{is_complete, parse_expr, parse_query, parse_schema, parse_script, parse_type};
+pub use parser::{
+    Arguments, is_complete, parse_column_name, parse_column_type, parse_expr, parse_name,
+    parse_query, parse_schema, parse_script, parse_script_with, parse_type,
+};
 pub use plan::Name;
-pub use resolver::{Binding, Resolved, Resolver};
+pub use resolver::{Binding, FrameColumn, Resolved, Resolver};
 pub use settings::Settings;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -31,3 +31,16 @@ pub const MAX_COPIED_EXPRESSION: usize = 50_000;
 
 /// How many parts of one `AND` chain the optimizer may move or prune by. The rest stay together.
 pub const MAX_PLACED_CONDITIONS: usize = 128;
+
+/// How often the optimizer's rules run over a plan that keeps changing.
+pub const MAX_OPTIMIZER_PASSES: u8 = 3;
+
+/// The most bytes in the value of one variant, or in its field names, which is all that Spark reads.
+pub const MAX_VARIANT_BYTES: usize = 128 << 20;
+
+/// How tall an expression, and how many projections in a row, DataFusion's planner gets to see.
+pub const MAX_PLANNED_HEIGHT: usize = 24;
+pub const MAX_PLANNED_LAYERS: usize = 8;
+
+/// How many times a sample with replacement may repeat each row on average.
+pub const MAX_SAMPLE_FRACTION: f64 = 1_000_000.0;

@@ -104,6 +104,12 @@ async fn perform(session: &Session, action: Action, output: &Operation) -> Resul
             send_rows(RecordBatch::new_empty(Arc::clone(rows.schema())), rows, output).await
         }
         Action::Perform(statement) => session.execute(&statement).await?.discard().await,
+        Action::Answer { command, rows } => {
+            if let Some(command) = command {
+                session.command(&command).await?;
+            }
+            send_rows(rows.slice(0, 0), stream::iter([Ok(rows)]), output).await
+        }
         Action::Sql { statement: Statement::Query(query), relation } => {
             session.schema(&query).await?;
             if let Some(relation) = relation {
@@ -115,8 +121,8 @@ async fn perform(session: &Session, action: Action, output: &Operation) -> Resul
             send_relation(as_relation(session.execute(&statement).await?).await?, output).await;
             Ok(())
         }
-        Action::Show { query, rows, truncate, vertical } => {
-            let text = show(session, query, rows, render::Layout { truncate, vertical }).await?;
+        Action::Show { query, rows, layout } => {
+            let text = show(session, query, rows, layout).await?;
             let column: ArrayRef = Arc::new(StringArray::from(vec![text]));
             let batch = RecordBatch::try_from_iter([("show_string", column)])?;
             send_rows(batch.slice(0, 0), stream::iter([Ok(batch)]), output).await
@@ -185,10 +191,13 @@ async fn show(
         table.push(&batch.slice(0, room.min(batch.num_rows())))?;
     }
     let footer = match most {
-        _ if layout.vertical && table.num_rows() == 0 => "(0 rows)".to_owned(),
+        _ if layout.style == render::Style::Vertical && table.num_rows() == 0 => {
+            "(0 rows)".to_owned()
+        }
         _ if !has_more => String::new(),
         1 => "only showing top 1 row".to_owned(),
         _ => format!("only showing top {most} rows"),
     };
-    Ok(format!("{table}{footer}"))
+    let end = if has_more && layout.style == render::Style::Html { "\n" } else { "" };
+    Ok(format!("{table}{footer}{end}"))
 }

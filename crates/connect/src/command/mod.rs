@@ -1,5 +1,10 @@
 //! Commands: the requests that are sent for their effect.
 
+mod merge;
+mod view;
+mod write;
+
+pub use self::write::names;
 use crate::error::{required, unsupported_case};
 use crate::proto::command::CommandType;
 use crate::proto::relation::RelType;
@@ -10,6 +15,11 @@ impl Translator<'_> {
     pub fn command(&mut self, command: &proto::Command) -> Result<Action> {
         match required(&command.command_type, "command")? {
             CommandType::SqlCommand(sql) => self.sql_command(required(&sql.input, "input")?),
+            CommandType::CreateDataframeView(view) => self.create_view(view).map(Action::perform),
+            CommandType::WriteOperation(write) => self.write(write).map(Action::perform),
+            CommandType::WriteOperationV2(write) => self.write_to(write).map(Action::perform),
+            CommandType::MergeIntoTableCommand(it) => self.merge_into(it).map(Action::perform),
+            CommandType::Extension(it) => crate::delta::command(it).map(Action::perform),
             other => Err(unsupported_case("command", other)),
         }
     }

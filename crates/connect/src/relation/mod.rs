@@ -1,16 +1,25 @@
 //! Relations: each DataFrame call becomes a node of the plan that SQL parses to.
 
+mod combine;
+mod group;
 pub mod local;
+pub mod read;
+mod rows;
+mod select;
+mod sql;
+mod statistics;
 
 use std::sync::Arc;
 
-use bayou_session::plan::{Expr, Node, PlanId, Query, Statement};
+use bayou_session::plan::{Expr, Node, PlanId, Query, Step};
 use datafusion::common::ScalarValue;
 
-use crate::error::{required, unsupported, unsupported_case};
+use crate::error::{required, unsupported_case};
 use crate::proto::relation::RelType;
-use crate::translate::{Translator, parse_statement};
+use crate::translate::Translator;
 use crate::{Result, proto};
+
+type Input = Option<Box<proto::Relation>>;
 
 impl Translator<'_> {
     pub fn query(&mut self, relation: &proto::Relation) -> Result<Query> {
@@ -19,46 +28,74 @@ impl Translator<'_> {
         Ok(Query { node, id })
     }
 
-    pub fn input(&mut self, input: &Option<Box<proto::Relation>>) -> Result<Arc<Query>> {
+    pub fn input(&mut self, input: &Input) -> Result<Arc<Query>> {
         self.query(required(input, "input")?).map(Arc::new)
     }
 
     fn node(&mut self, relation: &RelType) -> Result<Node> {
         match relation {
-            RelType::Sql(sql) => self.sql_query(sql),
+            RelType::Sql(sql) => self.sql_query(sql, Vec::new()),
+            RelType::WithRelations(with) => self.with_relations(with),
+            RelType::Read(read) => self.read(read),
+            RelType::Extension(extension) => self.delta_node(extension),
+            RelType::Catalog(call) => crate::catalog::created_table(call),
             RelType::LocalRelation(local) => local::inline(local),
             RelType::CachedLocalRelation(cached) => local::uploaded(self.client, cached),
             RelType::ChunkedCachedLocalRelation(chunks) => local::chunked(self.client, chunks),
             RelType::Range(range) => Ok(self::range(range)),
-            RelType::Limit(limit) => self.limit(limit),
+            RelType::UnresolvedTableValuedFunction(call) => self.table_function(call),
+            RelType::Project(project) => self.project(project),
+            RelType::WithColumns(with) => self.with_columns(with),
+            RelType::WithColumnsRenamed(with) => self.with_columns_renamed(with),
+            RelType::Drop(drop) => self.drop_columns(drop),
+            RelType::ToDf(to) => self.named_columns(to),
+            RelType::ToSchema(to) => self.conformed(to),
+            RelType::SubqueryAlias(alias) => self.aliased(alias),
+            RelType::Filter(filter) => self.filter(filter),
+            RelType::Sort(sort) => self.sort(sort),
+            RelType::Limit(limit) => self.slice(&limit.input, Some(limit.limit), None),
+            RelType::Offset(offset) => self.slice(&offset.input, None, Some(offset.offset)),
+            RelType::Tail(tail) => self.tail(tail),
+            RelType::Deduplicate(deduplicate) => self.deduplicate(deduplicate),
+            RelType::Sample(sample) => self.sample(sample),
+            RelType::Hint(hint) => self.distribute(&hint.input, &[]),
+            RelType::Repartition(repartition) => self.distribute(&repartition.input, &[]),
+            RelType::RepartitionByExpression(by) => self.distribute(&by.input, &by.partition_exprs),
+            RelType::Join(join) => self.join(join),
+            RelType::LateralJoin(join) => self.lateral_join(join),
+            RelType::SetOp(operation) => self.set_operation(operation),
+            RelType::Aggregate(aggregate) => self.aggregate(aggregate),
+            RelType::Unpivot(unpivot) => self.unpivot(unpivot),
+            RelType::FillNa(fill) => self.fill(fill),
+            RelType::DropNa(drop) => self.drop_missing(drop),
+            RelType::Replace(replace) => self.replace(replace),
+            RelType::Describe(describe) => self.describe(describe),
+            RelType::Summary(summary) => self.summary(summary),
+            RelType::Crosstab(crosstab) => self.crosstab(crosstab),
+            RelType::Cov(cov) => self.covariance(cov),
+            RelType::Corr(corr) => self.correlation(corr),
+            RelType::ApproxQuantile(quantiles) => self.quantiles(quantiles),
+            RelType::FreqItems(frequent) => self.frequent_items(frequent),
+            RelType::SampleBy(sample) => self.sample_by(sample),
             other => Err(unsupported_case("DataFrame operation", other)),
         }
     }
 
-    #[expect(deprecated, reason = "older clients send their parameters in these fields")]
-    pub fn sql(&mut self, sql: &proto::Sql) -> Result<Statement> {
-        let literals = sql.args.len() + sql.pos_args.len();
-        if literals + sql.named_arguments.len() + sql.pos_arguments.len() > 0 {
-            return Err(unsupported("spark.sql with parameters"));
-        }
-        parse_statement(&sql.query)
+    fn step(&mut self, input: &Input, step: Step) -> Result<Node> {
+        Ok(Node::Step { input: self.input(input)?, step: Box::new(step) })
     }
 
-    fn sql_query(&mut self, sql: &proto::Sql) -> Result<Node> {
-        match self.sql(sql)? {
-            Statement::Query(query) => Ok(query.node),
-            Statement::Command(_) => Err(unsupported("A SQL command inside a query")),
-        }
-    }
-
-    fn limit(&mut self, limit: &proto::Limit) -> Result<Node> {
-        let input = self.input(&limit.input)?;
-        Ok(Node::Limit { input, limit: Some(Expr::Literal(limit.limit.into())), offset: None })
+    fn table_function(&mut self, call: &proto::UnresolvedTableValuedFunction) -> Result<Node> {
+        let name = call.function_name.to_lowercase();
+        Ok(Node::TableFunction { name, args: self.exprs(&call.arguments)? })
     }
 }
 
+fn constant(value: impl Into<ScalarValue>) -> Expr {
+    Expr::Literal(value.into())
+}
+
 fn range(range: &proto::Range) -> Node {
-    let bounds = [range.start.unwrap_or(0), range.end, range.step];
-    let args = bounds.map(|bound| Expr::Literal(ScalarValue::from(bound))).to_vec();
+    let args = [range.start.unwrap_or(0), range.end, range.step].map(constant).to_vec();
     Node::TableFunction { name: "range".to_owned(), args }
 }

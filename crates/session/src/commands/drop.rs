@@ -26,7 +26,7 @@ pub async fn view(scope: &Scope<'_>, name: &Name, if_exists: bool) -> Result<()>
 
 async fn drop(scope: &Scope<'_>, name: &Name, if_exists: bool, view: bool) -> Result<()> {
     if scope.temporary(name).is_some() {
-        scope.session.update(|state| state.temporary_views.remove(&name.last().to_lowercase()));
+        scope.change_temporary(name, |views| views.remove(&name.last().to_lowercase()));
         return Ok(());
     }
     let (key, warehouse) = (scope.key(name)?, scope.warehouse);

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use bayou_log::schema;
-use bayou_spark::Name;
-use bayou_spark::plan::{CreateMode, CreateView, CreateViewUsing};
+use bayou_spark::plan::{CreateMode, CreateView, CreateViewUsing, Query};
+use bayou_spark::{Name, Pinned};
+use itertools::Itertools;
 
 use super::create::{already_exists, split_location};
 use crate::catalog::{Contents, Entry, Key, Notes, Storage, ViewColumn, ViewEntry, checked_name};
@@ -12,7 +13,7 @@ use crate::formats::{FileFormat, Options};
 use crate::lookup::Object;
 use crate::scope::{Scope, result_schema};
 use crate::source::{Origin, Source, check_distinct, layout};
-use crate::view::{View, type_text};
+use crate::view::{GLOBAL_DATABASE, View, global_name, is_temporary, type_text};
 use crate::{Error, Result};
 
 pub async fn create(scope: &Scope<'_>, create: &CreateView) -> Result<()> {
@@ -25,7 +26,11 @@ pub async fn create(scope: &Scope<'_>, create: &CreateView) -> Result<()> {
         notes: Notes::new(create.comment.as_ref(), &create.properties),
     };
     let used = scope.views_used.lock().await.clone();
-    if create.mode == CreateMode::OrReplace && used.contains(&name) {
+    // A DataFrame has no text. Its view, like a global one, must not follow this session's views.
+    let is_fixed = create.text.is_empty() || global_name(&name).is_some();
+    let pinned = if is_fixed { pinned_views(scope, &create.query)? } else { Pinned::default() };
+    let is_pinned = pinned.iter().any(|(view, _)| *view == name);
+    if create.mode == CreateMode::OrReplace && used.contains(&name) && !is_pinned {
         let message = format!("The view {} would be defined by itself.", name.quoted());
         return Err(Error::invalid("RECURSIVE_VIEW", message));
     }
@@ -33,16 +38,25 @@ pub async fn create(scope: &Scope<'_>, create: &CreateView) -> Result<()> {
     let temporary_views: Vec<_> = temporary.map(|view| view.last().to_owned()).collect();
     if create.temporary {
         let query = Arc::new(create.query.clone());
-        let view = View { name: name.clone(), query, entry, temporary_views };
+        let view = View { name: name.clone(), query, entry, temporary_views, pinned };
         return keep(scope, &name, Object::View(view), create.mode == CreateMode::OrReplace);
     }
-    if let Some(view) = temporary_views.first() {
+    if let Some(view) = used.iter().find(|view| is_temporary(view)) {
         let message =
             format!("{key} would outlive `{view}`, which it uses. Make it TEMPORARY too.");
         return Err(Error::invalid("INVALID_TEMP_OBJ_REFERENCE", message));
     }
     checked_name(&key.name)?;
     scope.warehouse.catalog.change(|catalog| enter(catalog, &key, &entry, create.mode)).await
+}
+
+fn pinned_views(scope: &Scope, query: &Query) -> Result<Pinned> {
+    let names = query.tables().into_iter().map(|read| &read.name).unique();
+    let views = names.filter_map(|name| match scope.temporary(name)? {
+        Object::View(view) => Some(view),
+        Object::Table(_) => None,
+    });
+    views.map(|view| Ok((view.name.clone(), view.found()?))).collect()
 }
 
 fn enter(catalog: &mut Contents, key: &Key, view: &ViewEntry, mode: CreateMode) -> Result<()> {
@@ -77,7 +91,9 @@ async fn columns(scope: &Scope<'_>, create: &CreateView) -> Result<Vec<ViewColum
         ViewColumn { name, source, data_type: type_text(field.data_type()), comment }
     });
     let columns: Vec<_> = columns.collect();
-    check_distinct(columns.iter().map(|column| &column.name))?;
+    if !create.text.is_empty() {
+        check_distinct(columns.iter().map(|column| &column.name))?;
+    }
     Ok(columns)
 }
 
@@ -111,17 +127,20 @@ fn temporary_name(name: &Name) -> Result<Name> {
     if let [only] = name.0.as_slice() {
         return Ok(Name::simple(only.to_lowercase()));
     }
+    if let Some(view) = global_name(name) {
+        return Ok(Name(vec![GLOBAL_DATABASE.to_owned(), view]));
+    }
     let message = format!("A temporary view is in no database. Shorten {}.", name.quoted());
     Err(Error::invalid("TEMP_VIEW_NAME_TOO_MANY_NAME_PARTS", message))
 }
 
 fn keep(scope: &Scope, name: &Name, view: Object, replace: bool) -> Result<()> {
-    scope.session.update(|state| {
-        if !replace && state.temporary_views.contains_key(name.last()) {
+    scope.change_temporary(name, |views| {
+        if !replace && views.contains_key(name.last()) {
             let message = format!("The temporary view {} exists. Add OR REPLACE.", name.quoted());
             return Err(Error::invalid("TEMP_TABLE_OR_VIEW_ALREADY_EXISTS", message));
         }
-        state.temporary_views.insert(name.last().to_owned(), view);
+        views.insert(name.last().to_owned(), view);
         Ok(())
     })
 }

@@ -16,7 +16,7 @@ use bayou_spark::types::Zone;
 
 pub(crate) use csv::CsvStyle;
 pub(crate) use json::JsonStyle;
-pub use table::{Layout, Table};
+pub use table::{Layout, Style, Table};
 pub(crate) use texts::{Leaves, Texts};
 
 use crate::Result;

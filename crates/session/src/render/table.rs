@@ -16,8 +16,17 @@ const MIN_WIDTH: usize = 3;
 pub struct Layout {
     /// Unless it is zero, longer values are cut to this length, and all are aligned to the right.
     pub truncate: usize,
+    pub style: Style,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Style {
+    #[default]
+    Grid,
     /// A block for each row, with a line for each column.
-    pub vertical: bool,
+    Vertical,
+    /// For notebooks.
+    Html,
 }
 
 /// Collects rows, and draws them when displayed.
@@ -72,6 +81,19 @@ impl Table {
         Ok(())
     }
 
+    fn draw_html(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let entities = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;")];
+        let safe =
+            |cell: &String| entities.iter().fold(cell.clone(), |it, (a, b)| it.replace(*a, b));
+        let line = |tag: &str, cells: &[String]| {
+            let cells = cells.iter().map(|cell| format!("<{tag}>{}</{tag}>", safe(cell)));
+            format!("<tr>{}</tr>", cells.collect::<Vec<_>>().concat())
+        };
+        writeln!(f, "<table border='1'>\n{}", line("th", &self.header))?;
+        self.rows.iter().try_for_each(|row| writeln!(f, "{}", line("td", row)))?;
+        writeln!(f, "</table>")
+    }
+
     fn draw_grid(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let widths = self.widths();
         let dashes: Vec<_> = widths.iter().map(|width| "-".repeat(*width)).collect();
@@ -92,7 +114,11 @@ impl Table {
 
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.layout.vertical { self.draw_blocks(f) } else { self.draw_grid(f) }
+        match self.layout.style {
+            Style::Grid => self.draw_grid(f),
+            Style::Vertical => self.draw_blocks(f),
+            Style::Html => self.draw_html(f),
+        }
     }
 }
 

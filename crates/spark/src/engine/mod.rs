@@ -1,15 +1,19 @@
 //! DataFusion, set up to run our plans with Spark's meaning.
 //!
 //! Subqueries become joins before DataFusion's own rules see them (`subqueries`, `dependent`),
-//! since those rules take only some shapes and positions. The optimizer's rules are listed here
-//! by name, since each costs planning time and some would change results.
+//! since those rules take only some shapes and positions. The other modules here each keep
+//! one of DataFusion's rewrites from changing a result or from taking too long.
 
+pub(crate) mod compiled;
 pub(crate) mod dependent;
+mod filters;
 mod join_filters;
 mod long_conditions;
 pub(crate) mod nodes;
 mod null_safe;
+mod optimizer;
 pub(crate) mod parameters;
+pub(crate) mod sequence;
 pub(crate) mod shared;
 mod simplify;
 pub(crate) mod subqueries;
@@ -19,7 +23,7 @@ use std::sync::Arc;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
-use datafusion::optimizer::{self as rules, OptimizerRule};
+
 use datafusion::prelude::SessionConfig;
 
 use crate::functions::GuardRule;
@@ -28,6 +32,8 @@ use crate::functions::GuardRule;
 pub fn engine_state(config: SessionConfig, runtime: Arc<RuntimeEnv>) -> SessionStateBuilder {
     let mut config = config.with_create_default_catalog_and_schema(false);
     let options = config.options_mut();
+    // `Rewrites` makes its own passes, so that guards are added once and then left alone.
+    options.optimizer.max_passes = 1;
     // These compare floats in ways that lose NaN, which Spark sorts above every number.
     options.optimizer.enable_topk_aggregation = false;
     options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
@@ -41,26 +47,10 @@ pub fn engine_state(config: SessionConfig, runtime: Arc<RuntimeEnv>) -> SessionS
             Arc::new(long_conditions::WrapLongConditions),
             Arc::new(TypeCoercion::new()),
         ])
-        .with_optimizer_rules(optimizer_rules())
+        .with_optimizer_rules(vec![
+            Arc::new(optimizer::Rewrites::new()),
+            Arc::new(GuardRule),
+            Arc::new(long_conditions::BalanceConditions),
+        ])
         .with_physical_optimizer_rules(join_filters::physical_rules())
-}
-
-fn optimizer_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
-    vec![
-        Arc::new(rules::optimize_unions::OptimizeUnions::new()),
-        Arc::new(simplify::Simplify),
-        Arc::new(rules::replace_distinct_aggregate::ReplaceDistinctWithAggregate::new()),
-        Arc::new(null_safe::NullSafeKeys),
-        Arc::new(rules::extract_equijoin_predicate::ExtractEquijoinPredicate::new()),
-        Arc::new(rules::eliminate_filter::EliminateFilter::new()),
-        Arc::new(rules::eliminate_cross_join::EliminateCrossJoin::new()),
-        Arc::new(rules::eliminate_limit::EliminateLimit::new()),
-        Arc::new(rules::propagate_empty_relation::PropagateEmptyRelation::new()),
-        Arc::new(rules::eliminate_outer_join::EliminateOuterJoin::new()),
-        Arc::new(rules::push_down_limit::PushDownLimit::new()),
-        Arc::new(rules::push_down_filter::PushDownFilter::new()),
-        Arc::new(rules::common_subexpr_eliminate::CommonSubexprEliminate::new()),
-        Arc::new(rules::optimize_projections::OptimizeProjections::new()),
-        Arc::new(GuardRule),
-    ]
 }

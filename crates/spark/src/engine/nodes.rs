@@ -19,6 +19,7 @@ use datafusion::logical_expr::{
 };
 use itertools::Itertools;
 
+use super::compiled::shallow;
 use crate::types;
 
 /// How much of a column's name its id repeats, for people who read plans.
@@ -109,7 +110,11 @@ pub fn one_row() -> LogicalPlan {
 }
 
 pub fn project(input: LogicalPlan, exprs: Vec<Expr>) -> Result<LogicalPlan> {
-    Projection::try_new(exprs, Arc::new(input)).map(LogicalPlan::Projection)
+    Projection::try_new(all_shallow(exprs, &input)?, Arc::new(input)).map(LogicalPlan::Projection)
+}
+
+fn all_shallow(exprs: Vec<Expr>, input: &LogicalPlan) -> Result<Vec<Expr>> {
+    exprs.into_iter().map(|expr| Ok(shallow(expr, input.schema())?)).collect()
 }
 
 /// The input's columns, and `added` after them.
@@ -136,6 +141,7 @@ pub fn as_column(expr: Expr, added: &mut Vec<Expr>) -> Expr {
 pub fn filter(input: LogicalPlan, conditions: Vec<Expr>) -> Result<LogicalPlan> {
     let Some(condition) = balanced(conditions, Expr::and) else { return Ok(input) };
     if !condition.is_volatile() {
+        let condition = shallow(condition, input.schema())?;
         return Filter::try_new(condition, Arc::new(input)).map(LogicalPlan::Filter);
     }
     let (random, fixed): (Vec<_>, _) =
@@ -154,6 +160,8 @@ pub fn join(
     // With no condition at all, DataFusion takes any kind of join for a cross join.
     let always = (kind != JoinType::Inner).then(|| datafusion::logical_expr::lit(true));
     let condition = balanced(conditions, Expr::and).or(always);
+    let both = left.schema().join(right.schema())?;
+    let condition = condition.map(|condition| shallow(condition, &both)).transpose()?;
     let (left, right, nulls) = (Arc::new(left), Arc::new(right), NullEquality::NullEqualsNothing);
     Join::try_new(left, right, Vec::new(), condition, kind, JoinConstraint::On, nulls, false)
         .map(LogicalPlan::Join)
@@ -171,11 +179,12 @@ pub fn aggregate(input: LogicalPlan, keys: Vec<Expr>, calls: Vec<Expr>) -> Resul
     if keys.is_empty() && calls.is_empty() {
         return Ok(one_row());
     }
+    let calls = all_shallow(calls, &input)?;
     Aggregate::try_new(Arc::new(input), keys, calls).map(LogicalPlan::Aggregate)
 }
 
 pub fn window(input: LogicalPlan, calls: Vec<Expr>) -> Result<LogicalPlan> {
-    Window::try_new(calls, Arc::new(input)).map(LogicalPlan::Window)
+    Window::try_new(all_shallow(calls, &input)?, Arc::new(input)).map(LogicalPlan::Window)
 }
 
 /// Adds a column that numbers each partition's rows from 1, as unsigned integers.

@@ -15,6 +15,7 @@ use super::call::{Call, Function, MANY};
 use super::compare::boolean;
 use super::guard::may_fail;
 use crate::error::{Error, Result};
+use crate::settings::Settings;
 use crate::types::kernel::Kernel;
 use crate::types::value::Value;
 use crate::types::{self, Typed};
@@ -61,13 +62,7 @@ pub const FUNCTIONS: &[Function] = &[
         let uuid = Kernel::rows(c.name, Utf8, |_| Ok(uuid::Uuid::new_v4().to_string().into()));
         c.apply(uuid.infallible().volatile())
     }),
-    ("rand random", 0, 1, |c| random(c, |source| source.random())),
-    ("randn", 0, 1, |c| {
-        random(c, |source| {
-            let (radius, turn): (f64, f64) = (source.random(), source.random());
-            (-2.0 * (1.0 - radius).ln()).sqrt() * (std::f64::consts::TAU * turn).cos()
-        })
-    }),
+    ("rand random randn", 0, 1, random),
 ];
 
 fn raised(message: &str) -> Error {
@@ -121,13 +116,36 @@ fn extreme(call: Call, pick: for<'a> fn(&'a [Value<'a>]) -> Value<'a>) -> Result
     call.map_nulls(kind, move |r| Ok(pick(r.list())))
 }
 
-/// A seed makes the numbers repeatable, though they are not the numbers that Spark draws.
-fn random(call: Call, draw: fn(&mut StdRng) -> f64) -> Result<Typed> {
+fn drawing(name: &str) -> fn(&mut StdRng) -> f64 {
+    let normal = |source: &mut StdRng| {
+        let (radius, turn): (f64, f64) = (source.random(), source.random());
+        (-2.0 * (1.0 - radius).ln()).sqrt() * (std::f64::consts::TAU * turn).cos()
+    };
+    if name == "randn" { normal } else { |source| source.random() }
+}
+
+fn seed_of(call: Call) -> Result<u64> {
     let call = call.takes(&[Int64])?;
-    let seed = if call.args.is_empty() { rand::random() } else { call.constant(0)?.int() as u64 };
+    Ok(if call.args.is_empty() { rand::random() } else { call.constant(0)?.int() as u64 })
+}
+
+fn random(call: Call) -> Result<Typed> {
+    let (name, draw) = (call.name, drawing(call.name));
+    let seed = seed_of(call)?;
     let source = Mutex::new(StdRng::seed_from_u64(seed));
-    let kernel = Kernel::rows(format!("{}_{seed}", call.name), Float64, move |_| {
+    let kernel = Kernel::rows(format!("{name}_{seed}"), Float64, move |_| {
         Ok(source.lock().ok().map(|mut source| draw(&mut source)).into())
     });
-    call.with(Vec::new()).apply(kernel.infallible().volatile())
+    Ok(kernel.infallible().volatile().call(Vec::new()))
+}
+
+/// The number that a seed gives to the row numbered `row`. It is not the one that Spark draws.
+pub fn random_at(name: &str, seed: Typed, row: Typed, settings: &Settings) -> Result<Typed> {
+    let (call, _) = Call::find(FUNCTIONS.iter(), name, vec![seed], settings)?;
+    let (draw, seed) = (drawing(name), seed_of(call)?);
+    let first: u64 = StdRng::seed_from_u64(seed).random();
+    let kernel = Kernel::rows(format!("{name}_{seed}_at"), Float64, move |r| {
+        Ok(draw(&mut StdRng::seed_from_u64(first.wrapping_add(r.at(0).int() as u64))).into())
+    });
+    Ok(kernel.infallible().call(vec![row]))
 }

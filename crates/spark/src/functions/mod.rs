@@ -18,6 +18,7 @@ mod conditional;
 mod conversion;
 mod datetime;
 mod encoding;
+mod fields;
 mod gather;
 mod generator;
 mod guard;
@@ -34,6 +35,7 @@ mod statistics;
 mod strings;
 mod structs;
 mod temporal;
+mod variant;
 mod vector;
 mod window;
 
@@ -44,6 +46,9 @@ use crate::error::{Error, Result};
 use crate::settings::Settings;
 use crate::types::{Typed, Units};
 use call::{Call, Function};
+pub use conditional::random_at;
+pub(crate) use encoding::base64;
+pub use fields::{fields_by_name, update_field};
 pub use guard::{GuardRule, guard};
 pub use lambda::{higher_order, lambda_parameters, lambda_variable};
 pub use structs::extract_value;
@@ -117,6 +122,7 @@ const SCALARS: &[&[Function]] = &[
     maps::FUNCTIONS,
     structs::FUNCTIONS,
     json::FUNCTIONS,
+    variant::FUNCTIONS,
     lambda::FUNCTIONS,
 ];
 

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::settings::Settings;
 use crate::types::kernel::{Batch, Kernel};
 use crate::types::value::Value;
-use crate::types::{self, Typed, sql_name};
+use crate::types::{self, Typed, declared, sql_name};
 
 pub const FUNCTIONS: &[Function] = &[
     ("struct", 0, MANY, |c| {
@@ -50,9 +50,21 @@ fn build(fields: Vec<(String, Typed)>) -> Typed {
 
 /// `value.key` or `value[key]`.
 pub fn extract_value(value: Typed, key: Typed, settings: &Settings) -> Result<Typed> {
-    let call = Call { name: "index", args: vec![value, key], settings };
+    let (whole, key) = (value.declared.clone(), declared::uncollated(key, "a lookup")?);
+    // A map's keys may be what is collated.
+    let value = match value.data_type {
+        Map(..) => declared::uncollated(value, "a lookup")?,
+        _ => value,
+    };
+    let part = extract(Call { name: "index", args: vec![value, key.clone()], settings })?;
+    Ok(Typed { declared: whole.and_then(|whole| declared::part(&whole, &key)), ..part })
+}
+
+fn extract(call: Call) -> Result<Typed> {
     let name = call.constant(1).ok().filter(|_| call.kind(1) == Utf8);
     match (call.kind(0), call.item(0), name) {
+        (variant, ..) if types::is_variant(&variant) => Err(not_nested(&variant)),
+        (_, Ok(variant), Some(_)) if types::is_variant(&variant) => Err(not_nested(&variant)),
         (Struct(fields), _, Some(name)) => {
             let (index, field) = find_field(&fields, name.str())?;
             let kernel = Kernel::columns("get_field", field.data_type().clone(), move |batch| {
@@ -84,7 +96,7 @@ fn not_nested(kind: &DataType) -> Error {
     Error::new("INVALID_EXTRACT_BASE_FIELD_TYPE", message)
 }
 
-fn find_field<'f>(fields: &'f Fields, name: &str) -> Result<(usize, &'f FieldRef)> {
+pub fn find_field<'f>(fields: &'f Fields, name: &str) -> Result<(usize, &'f FieldRef)> {
     let named =
         fields.iter().enumerate().filter(|(_, f)| f.name().to_lowercase() == name.to_lowercase());
     named.exactly_one().map_err(|mut found| match found.next() {

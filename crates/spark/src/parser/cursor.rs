@@ -1,5 +1,6 @@
 //! The parser's position among the tokens of one statement, and errors that point at it.
 
+use super::arguments::Arguments;
 use super::lexer::{Kind, Token};
 use crate::limits::MAX_NESTING;
 use crate::plan::{CommonTable, Name};
@@ -18,6 +19,7 @@ pub(super) struct Parser<'a> {
     height: usize,
     /// A command's leading `WITH`, which each query directly inside the command receives.
     pub leading_tables: Vec<CommonTable>,
+    pub arguments: &'a Arguments,
 }
 
 impl<'a> Parser<'a> {
@@ -25,10 +27,18 @@ impl<'a> Parser<'a> {
     pub fn whole<T>(
         text: &'a str,
         tokens: Vec<Token<'a>>,
+        arguments: &'a Arguments,
         production: fn(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        let mut parser =
-            Self { text, tokens, position: 0, depth: 0, height: 0, leading_tables: Vec::new() };
+        let mut parser = Self {
+            text,
+            tokens,
+            position: 0,
+            depth: 0,
+            height: 0,
+            leading_tables: Vec::new(),
+            arguments,
+        };
         let parsed = production(&mut parser)?;
         if parser.at_end() { Ok(parsed) } else { Err(parser.expected("the end of the statement")) }
     }
@@ -49,6 +59,11 @@ impl<'a> Parser<'a> {
         let token = self.peek();
         self.position += 1;
         token
+    }
+
+    /// How many of the tokens before the next are `symbol`.
+    pub fn count_behind(&self, symbol: &str) -> usize {
+        self.tokens.iter().take(self.position).filter(|token| token.is(symbol)).count()
     }
 
     pub fn at_end(&self) -> bool {

@@ -231,12 +231,34 @@ impl Parser<'_> {
                 field(expr, self.identifier()?)
             } else if self.eat("::") {
                 self.cast_to(expr, false)?
+            } else if self.eat(":") {
+                self.variant_path(expr)?
             } else {
                 self.refuse("", &["COLLATE"])?;
                 return Ok(expr);
             };
             self.grow()?;
         }
+    }
+
+    /// What follows the colon in `v:a.b['c d'][0]`. The result is named for the last key.
+    fn variant_path(&mut self, variant: Expr) -> Result<Expr> {
+        let (mut path, mut name) = ("$".to_owned(), None);
+        while path == "$" || self.at("[") || self.eat(".") {
+            if self.at("[") && self.ahead(1).kind == Kind::Number {
+                self.advance();
+                path += &format!("[{}]", self.unsigned::<u32>()?);
+                self.expect("]")?;
+                continue;
+            }
+            let key =
+                self.after("[", |p| p.string().and_then(|key| p.expect("]").map(|()| key)))?;
+            let key = key.map_or_else(|| self.identifier(), Ok)?;
+            path += &if key.contains('\'') { format!("[\"{key}\"]") } else { format!("['{key}']") };
+            name = Some(key);
+        }
+        let value = Expr::call("variant_get", vec![variant, Expr::string(path)]);
+        Ok(name.into_iter().fold(value, Expr::alias))
     }
 
     pub fn cast_to(&mut self, expr: Expr, or_null: bool) -> Result<Expr> {
@@ -253,8 +275,7 @@ impl Parser<'_> {
         } else if self.eat("*") {
             self.star(Name::default())
         } else if token.is("?") || (token.is(":") && next.is_identifier()) {
-            let message = "This parameter has no value; write a literal in its place";
-            Err(self.error_at(token, "UNBOUND_SQL_PARAMETER", message))
+            self.parameter()
         } else if !token.is_identifier() || self.at_clause_instead_of_column() {
             Err(self.expected("an expression"))
         } else if token.is("CASE") && !next.is_any(&[",", ")", ".", "=", "FROM", "AS", ""]) {

@@ -5,6 +5,7 @@
 //! production builds plan nodes directly, so no clause can be parsed and then dropped.
 
 mod alter;
+mod arguments;
 mod call;
 mod changes;
 mod column;
@@ -25,19 +26,29 @@ mod statement;
 
 use arrow::datatypes::{DataType, Schema};
 
-use crate::Result;
-use crate::plan::{Expr, Query, Statement};
+use crate::plan::{Expr, Name, Query, Statement};
+use crate::{Error, Result};
+pub use arguments::Arguments;
+use arguments::NO_ARGUMENTS;
 use cursor::Parser;
 use lexer::{Kind, Lexer};
 
 /// Parses statements one at a time, so that earlier ones can run before a later one fails.
 pub fn parse_script(text: &str) -> impl Iterator<Item = Result<Statement>> + Send + '_ {
+    parse_script_with(text, &NO_ARGUMENTS)
+}
+
+/// As [`parse_script`], with values for the parameter markers.
+pub fn parse_script_with<'a>(
+    text: &'a str,
+    arguments: &'a Arguments,
+) -> impl Iterator<Item = Result<Statement>> + Send + 'a {
     let mut lexer = Lexer::new(text).peekable();
     std::iter::from_fn(move || {
         while lexer.next_if(|token| token.is(";")).is_some() {}
         lexer.peek()?;
         let tokens = lexer.by_ref().take_while(|token| !token.is(";")).collect();
-        Some(Parser::whole(text, tokens, Parser::statement))
+        Some(Parser::whole(text, tokens, arguments, Parser::statement))
     })
 }
 
@@ -53,6 +64,31 @@ pub fn parse_expr(text: &str) -> Result<Expr> {
 /// Parses a dotted name, whose parts may be in backticks.
 pub fn parse_name(text: &str) -> Result<crate::Name> {
     parse(text, Parser::name)
+}
+
+/// Parses a column's name as a DataFrame takes it: dots part it, and only backticks quote.
+pub fn parse_column_name(text: &str) -> Result<Name> {
+    let (mut parts, mut part, mut is_quoted) = (Vec::new(), String::new(), false);
+    let mut characters = text.chars().peekable();
+    while let Some(character) = characters.next() {
+        match character {
+            '`' if is_quoted && characters.next_if_eq(&'`').is_some() => part.push('`'),
+            '`' => is_quoted = !is_quoted,
+            '.' if !is_quoted => parts.push(std::mem::take(&mut part)),
+            other => part.push(other),
+        }
+    }
+    parts.push(part);
+    if is_quoted || (parts.len() > 1 && parts.iter().any(String::is_empty)) {
+        let message = format!("{text} is no column's name. Put a name that has dots in backticks.");
+        return Err(Error::new("INVALID_ATTRIBUTE_NAME_SYNTAX", message));
+    }
+    Ok(Name(parts))
+}
+
+/// Parses a type to a nameless field, which keeps the lengths of any CHAR or VARCHAR in it.
+pub fn parse_column_type(text: &str) -> Result<arrow::datatypes::Field> {
+    parse(text, Parser::column_type)
 }
 
 /// Parses a declared type.
@@ -71,5 +107,5 @@ pub fn is_complete(text: &str) -> bool {
 }
 
 fn parse<'a, T>(text: &'a str, production: fn(&mut Parser<'a>) -> Result<T>) -> Result<T> {
-    Parser::whole(text, Lexer::new(text).collect(), production)
+    Parser::whole(text, Lexer::new(text).collect(), &NO_ARGUMENTS, production)
 }

@@ -110,6 +110,8 @@ impl Parser<'_> {
             let input = Arc::new(self.bracketed(Self::query)?);
             let name = "__auto_generated_subquery_name".to_owned();
             Node::Alias { input, name, columns: Vec::new() }.into()
+        } else if self.at("( DESCRIBE HISTORY") || self.at("( DESCRIBE DETAIL") {
+            self.bracketed(Self::report)?
         } else if self.at("(") {
             self.bracketed(|parser| parser.nested(Self::joined_tables))?
         } else if let Some(read) = self.table_changes()? {
@@ -118,10 +120,21 @@ impl Parser<'_> {
             let name = self.identifier()?.to_lowercase();
             Node::TableFunction { name, args: self.arguments(Self::argument)? }.into()
         } else {
-            Node::Read(self.read()?).into()
+            self.read_or_argument()?
         };
         self.refuse("", &["TABLESAMPLE"])?;
         self.aliased(query)
+    }
+
+    /// `DESCRIBE HISTORY` or `DESCRIBE DETAIL`, as a table.
+    fn report(&mut self) -> Result<Query> {
+        self.advance();
+        let options = vec![(Read::REPORT.to_owned(), self.identifier()?)];
+        let read = Node::Read(Read { name: self.delta_table()?, as_of: None, options }).into();
+        Ok(match self.after("LIMIT", Self::expr)? {
+            None => read,
+            limit => Node::Limit { input: Arc::new(read), limit, offset: None }.into(),
+        })
     }
 
     pub fn read(&mut self) -> Result<Read> {
@@ -227,7 +240,7 @@ impl Parser<'_> {
         let values = self.bracketed_list(Self::named_expr)?;
         self.expect(")")?;
         self.grow()?;
-        let pivot = Pivot { input: Arc::new(input), aggregates, columns, values };
+        let pivot = Pivot { input: Arc::new(input), keys: None, aggregates, columns, values };
         self.aliased(Node::Pivot(Box::new(pivot)).into())
     }
 

@@ -32,6 +32,7 @@ pub(crate) fn output_name(expr: &Expr, surroundings: &dyn Surroundings) -> Strin
             Expr::Column { name, .. } if surroundings.unqualified(name).len() == 1 => {
                 printer.expr(inner)
             }
+            Expr::Alias { names, .. } => names.join(", "),
             _ => printer.expr(expr),
         },
         _ => printer.expr(expr),
@@ -78,6 +79,14 @@ impl Printer<'_> {
             Expr::Alias { expr, names } => {
                 format!("{} AS {}", self.expr(expr), names.iter().map(|n| self.word(n)).join(", "))
             }
+            Expr::Columns(Selection::Of(_)) => "*".to_owned(),
+            Expr::Columns(Selection::Matching { pattern, .. }) => backticked(pattern),
+            Expr::Annotated { expr, .. } => self.expr(expr),
+            Expr::UpdateField { value, new, .. } => {
+                let change = new.as_ref().map(|new| format!("WithField({})", self.expr(new)));
+                let change = change.unwrap_or_else(|| "dropfield()".to_owned());
+                format!("update_fields({}, {change})", self.expr(value))
+            }
             Expr::Call(call) => self.call(call),
             Expr::Cast { expr, data_type, or_null } => {
                 let function = if *or_null { "TRY_CAST" } else { "CAST" };
@@ -120,6 +129,9 @@ impl Printer<'_> {
             ScalarValue::Utf8(Some(text)) if self.naming.is_none() => return quoted(text),
             ScalarValue::Binary(Some(bytes)) => {
                 return format!("X'{:02X}'", bytes.iter().format(""));
+            }
+            ScalarValue::Date32(_) | ScalarValue::TimestampMicrosecond(..) => {
+                return self.expr(&as_typed_literal(value));
             }
             _ if self.naming.is_some() => "",
             ScalarValue::Int8(_) => "Y",
@@ -254,6 +266,12 @@ impl Printer<'_> {
             FrameBound::UnboundedFollowing => "UNBOUNDED FOLLOWING".to_owned(),
         }
     }
+}
+
+fn as_typed_literal(moment: &ScalarValue) -> Expr {
+    let zone = if moment.data_type() == types::timestamp() { "Z" } else { "" };
+    let text = value_text(moment, Zone::UTC).unwrap_or_default() + zone;
+    Expr::TypedLiteral { data_type: moment.data_type(), text }
 }
 
 /// A value as a cast to STRING gives it.

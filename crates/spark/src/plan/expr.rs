@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 
-use super::{Name, PlanId, Query};
+use super::{Name, PlanId, Query, Selection};
 use crate::types::Units;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -29,6 +29,18 @@ pub enum Expr {
     Star {
         qualifier: Name,
         except: Vec<Name>,
+    },
+    Columns(Selection),
+    /// A value whose column is to have this metadata, the text of a JSON object.
+    Annotated {
+        expr: Box<Expr>,
+        metadata: String,
+    },
+    /// The struct `value`, with the field at `path` set to `new` or else dropped.
+    UpdateField {
+        value: Box<Expr>,
+        path: Name,
+        new: Option<Box<Expr>>,
     },
     /// Only a generator takes several names.
     Alias {
@@ -91,7 +103,7 @@ pub struct SortKey {
 pub enum Window {
     /// Defined by an enclosing [`super::Node::WithWindows`].
     Named(String),
-    Spec(WindowSpec),
+    Spec(Box<WindowSpec>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -6,6 +6,7 @@
 mod command;
 mod display;
 mod expr;
+mod frame;
 mod query;
 mod spelling;
 mod walk;
@@ -15,6 +16,7 @@ use std::fmt;
 pub use command::*;
 pub(crate) use display::{Surroundings, output_name, value_text};
 pub use expr::*;
+pub use frame::*;
 pub use query::*;
 
 #[derive(Clone, Debug)]

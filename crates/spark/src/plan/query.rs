@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Call, Expr, Name, PlanId, SortKey, WindowSpec};
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+
+use super::{Call, Edit, Expr, Name, PlanId, SortKey, Step, WindowSpec};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Query {
@@ -22,6 +25,7 @@ pub enum Node {
     /// One row with no columns: the input of a `SELECT` without `FROM`.
     OneRow,
     Values(Vec<Vec<Expr>>),
+    Local(Local),
     /// `range(..)`, or a generator such as `explode(..)`, in `FROM`.
     TableFunction {
         name: String,
@@ -31,6 +35,14 @@ pub enum Node {
     Project {
         input: Arc<Query>,
         items: Vec<Expr>,
+    },
+    Edit {
+        input: Arc<Query>,
+        edit: Edit,
+    },
+    Step {
+        input: Arc<Query>,
+        step: Box<Step>,
     },
     /// May use columns that a projection under it dropped.
     Filter {
@@ -50,7 +62,7 @@ pub enum Node {
         input: Arc<Query>,
         keys: Vec<SortKey>,
     },
-    /// `DISTRIBUTE BY`, which changes no row.
+    /// `DISTRIBUTE BY`, `repartition` or a hint, none of which changes a row.
     Distribute {
         input: Arc<Query>,
         keys: Vec<Expr>,
@@ -65,6 +77,11 @@ pub enum Node {
         operator: SetOperator,
         all: bool,
         inputs: Vec<Arc<Query>>,
+    },
+    /// `UNION ALL` that matches columns, and the fields of structs, by name.
+    UnionByName {
+        inputs: Vec<Arc<Query>>,
+        allow_missing: bool,
     },
     /// Names a relation, and its columns too unless `columns` is empty.
     Alias {
@@ -82,12 +99,31 @@ pub enum Node {
     },
 }
 
+/// Rows that are already in memory.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Local {
+    /// Declared, and its names may repeat.
+    pub schema: SchemaRef,
+    /// Their columns have the plain forms of the schema's types.
+    pub batches: Vec<RecordBatch>,
+}
+
 /// A reference to a table, a view or a common table expression.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Read {
     pub name: Name,
     pub as_of: Option<Box<AsOf>>,
     pub options: Vec<(String, String)>,
+}
+
+/// Options for what a DataFrame reader can say and SQL cannot.
+impl Read {
+    /// The declared schema, as Spark's JSON.
+    pub const COLUMNS: &str = "bayou.columns";
+    /// Paths to read beside the one in the name, as a JSON list.
+    pub const MORE_PATHS: &str = "bayou.morePaths";
+    /// `history` or `detail`: that description of the table, in place of its rows.
+    pub const REPORT: &str = "bayou.report";
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -163,10 +199,11 @@ pub struct Generate {
     pub columns: Vec<String>,
 }
 
-/// Groups by every column that `columns` and `aggregates` do not use.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pivot {
     pub input: Arc<Query>,
+    /// `None` groups by every column that `columns` and `aggregates` do not use.
+    pub keys: Option<Vec<Expr>>,
     pub aggregates: Vec<Expr>,
     pub columns: Vec<Expr>,
     pub values: Vec<Expr>,

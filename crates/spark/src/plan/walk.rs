@@ -8,7 +8,12 @@ impl Expr {
     /// The operands. A subquery's own expressions are not among them.
     pub fn children(&self) -> Vec<&Expr> {
         match self {
-            Self::Alias { expr, .. } | Self::Cast { expr, .. } => vec![expr],
+            Self::Alias { expr, .. } | Self::Annotated { expr, .. } | Self::Cast { expr, .. } => {
+                vec![expr]
+            }
+            Self::UpdateField { value, new, .. } => {
+                std::iter::once(value).chain(new).map(Box::as_ref).collect()
+            }
             Self::Field { value, .. } => vec![value],
             Self::Index { value, key } => vec![value, key],
             Self::Lambda { body, .. } => vec![body],
@@ -19,6 +24,7 @@ impl Expr {
             | Self::Interval { .. }
             | Self::Column { .. }
             | Self::Star { .. }
+            | Self::Columns(_)
             | Self::ScalarSubquery(_)
             | Self::Exists(_)
             | Self::Default => Vec::new(),
@@ -39,6 +45,13 @@ impl Expr {
         }
     }
 
+    /// Its references to the columns of particular DataFrames, those in subqueries too.
+    pub(crate) fn frame_columns(&self) -> Vec<&Expr> {
+        let mut finder = Finder::default();
+        finder.expr(self);
+        finder.frame_columns
+    }
+
     pub fn without_alias(&self) -> &Expr {
         match self {
             Self::Alias { expr, .. } => expr.without_alias(),
@@ -48,7 +61,7 @@ impl Expr {
 
     /// The tables and views that its subqueries read.
     pub fn tables(&self) -> Vec<&Read> {
-        let mut finder = TableFinder::default();
+        let mut finder = Finder::default();
         finder.expr(self);
         finder.found
     }
@@ -74,9 +87,16 @@ impl WindowSpec {
 impl Query {
     /// The tables and views that it reads. Common table expressions are not among them.
     pub fn tables(&self) -> Vec<&Read> {
-        let mut finder = TableFinder::default();
+        let mut finder = Finder::default();
         finder.query(self);
         finder.found
+    }
+
+    /// Its references to the columns of particular DataFrames.
+    pub(crate) fn frame_columns(&self) -> Vec<&Expr> {
+        let mut finder = Finder::default();
+        finder.query(self);
+        finder.frame_columns
     }
 }
 
@@ -86,6 +106,8 @@ impl Node {
             Self::Read(_) | Self::OneRow | Self::Values(_) | Self::Local(_) => vec![],
             Self::TableFunction { .. } => vec![],
             Self::Project { input, .. }
+            | Self::Edit { input, .. }
+            | Self::Step { input, .. }
             | Self::Filter { input, .. }
             | Self::Distinct(input)
             | Self::Sort { input, .. }
@@ -99,7 +121,9 @@ impl Node {
             Self::Pivot(pivot) => vec![&pivot.input],
             Self::Unpivot(unpivot) => vec![&unpivot.input],
             Self::Join(join) => vec![&join.left, &join.right],
-            Self::SetOperation { inputs, .. } => inputs.iter().map(Arc::as_ref).collect(),
+            Self::SetOperation { inputs, .. } | Self::UnionByName { inputs, .. } => {
+                inputs.iter().map(Arc::as_ref).collect()
+            }
         }
     }
 
@@ -119,7 +143,11 @@ impl Node {
                 _ => Vec::new(),
             },
             Self::Generate(generate) => generate.generator.children(),
-            Self::Pivot(pivot) => pivot.aggregates.iter().collect(),
+            Self::Pivot(pivot) => {
+                pivot.keys.iter().flatten().chain(&pivot.aggregates).chain(&pivot.columns).collect()
+            }
+            Self::Edit { edit, .. } => edit.exprs().iter().collect(),
+            Self::Step { step, .. } => step.exprs(),
             Self::Sort { keys, .. } => keys.iter().map(|key| &key.expr).collect(),
             Self::WithWindows { windows, .. } => windows.iter().flat_map(|w| w.1.exprs()).collect(),
             Self::Read(_)
@@ -129,6 +157,7 @@ impl Node {
             | Self::Distinct(_)
             | Self::Limit { .. }
             | Self::SetOperation { .. }
+            | Self::UnionByName { .. }
             | Self::Alias { .. }
             | Self::With { .. } => Vec::new(),
         }
@@ -146,12 +175,13 @@ impl Grouping {
 }
 
 #[derive(Default)]
-struct TableFinder<'a> {
+struct Finder<'a> {
     common: Vec<&'a str>,
     found: Vec<&'a Read>,
+    frame_columns: Vec<&'a Expr>,
 }
 
-impl<'a> TableFinder<'a> {
+impl<'a> Finder<'a> {
     fn query(&mut self, query: &'a Query) {
         let outer = self.common.len();
         match &query.node {
@@ -170,6 +200,9 @@ impl<'a> TableFinder<'a> {
     }
 
     fn expr(&mut self, expr: &'a Expr) {
+        if matches!(expr, Expr::Column { plan_id: Some(_), .. } | Expr::Columns(_)) {
+            self.frame_columns.push(expr);
+        }
         if let Some(query) = expr.subquery() {
             self.query(query);
         }

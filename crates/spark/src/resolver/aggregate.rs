@@ -14,21 +14,26 @@ use super::select::Select;
 use super::sort::{self, position};
 use super::star::Item;
 use crate::engine::nodes::{self, column, new_id};
-use crate::plan::{Call, Expr, Grouping, Name};
+use crate::plan::{Call, Expr, Grouping, Name, same_name};
 use crate::types::Typed;
 use crate::{Error, Result};
 
 impl Lowering<'_> {
-    pub fn aggregation(
-        &mut self,
-        select: Select,
-        input: Relation,
-        environment: Environment,
-    ) -> Result<Relation> {
+    pub fn aggregation(&mut self, select: Select, environment: Environment) -> Result<Relation> {
+        let input = self.query(select.input, environment)?;
         let enclosing = std::mem::take(&mut self.grouping_calls);
         let context = Context::new(&input.scope, Clause::Select, environment);
-        let mut output = self.items(select, context)?;
+        let mut output = self.items(select.items, context)?;
+        if let Some(Grouping::Sets { .. }) = select.grouping {
+            // A set that lacks a key has NULL for it.
+            let is_call =
+                |item: &&mut Item| matches!(item.value.expr, Lowered::AggregateFunction(_));
+            for item in output.items.iter_mut().filter(|item| !is_call(item)) {
+                item.column = item.column.clone().with_nullable(true);
+            }
+        }
         let scope = Scope::new(output.columns());
+        self.origins.note(select.id, &scope);
         let keys = self.keys(select, &output.items, &scope, context)?;
         let mut groups = Groups::new(keys, &input.scope)?;
         let sort_context = Context { preferred: Some(&scope), ..context };
@@ -75,6 +80,10 @@ impl Lowering<'_> {
         let context = Context { aliases: Some(output), clause: Clause::GroupBy, ..context };
         let mut keys = Vec::new();
         for key in select.grouping.map(Grouping::keys).unwrap_or_default() {
+            if let Some(columns) = self.several(key, context)? {
+                keys.extend(columns.into_iter().map(|item| item.value));
+                continue;
+            }
             let (value, class) = match position(key, &values, "GROUP_BY_POS_OUT_OF_RANGE")? {
                 Some(value) => (value.clone(), "GROUP_BY_POS_AGGREGATE"),
                 None => match item_with_same_subquery(key, select.items, &values) {
@@ -102,8 +111,8 @@ impl Lowering<'_> {
     ) -> Result<Lowered> {
         let mut attempt = |usable: HashSet<String>, groups: &mut Groups| {
             let is_usable = |name: &str| {
-                let name = Name::simple(name);
-                matches!(context.input.find(&name), Ok(Some(found)) if usable.contains(&found.column.id))
+                let mut named = context.input.visible().filter(|c| same_name(&c.name, name));
+                named.any(|column| usable.contains(&column.id))
             };
             let preferred =
                 Scope::new(output.visible().filter(|c| !is_usable(&c.name)).cloned().collect());

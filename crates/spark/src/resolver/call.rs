@@ -11,6 +11,7 @@ use crate::functions::{self, Kind, Lambda, Modifiers};
 use crate::limits::MAX_COPIED_EXPRESSION;
 use crate::plan::{Call, Expr, same_name};
 use crate::types::Typed;
+use crate::types::declared::uncollated;
 use crate::{Error, Result};
 
 pub fn is_aggregate(expr: &Expr) -> bool {
@@ -24,7 +25,7 @@ pub fn copied(value: &Typed) -> Result<Typed> {
     nodes::visit(&value.expr, |_| size += 1);
     if size > MAX_COPIED_EXPRESSION {
         let message = format!(
-            "An operand expands to more than {MAX_COPIED_EXPRESSION} terms. Give it a column of its own."
+            "An operand expands to more than {MAX_COPIED_EXPRESSION} terms. Make it a column."
         );
         return Err(Error::new("FAILED_TO_PARSE_TOO_COMPLEX", message));
     }
@@ -52,6 +53,9 @@ impl Lowering<'_> {
     }
 
     fn scalar_call(&mut self, call: &Call, is_known: bool, context: Context) -> Result<Typed> {
+        if let Some(value) = self.by_place(call, context)? {
+            return Ok(value);
+        }
         let name = call.name.as_str();
         match name {
             "between" | "case" => self.comparisons(call, context),
@@ -83,12 +87,9 @@ impl Lowering<'_> {
     pub fn arguments(&mut self, args: &[Expr], context: Context) -> Result<Vec<Typed>> {
         let mut values = Vec::with_capacity(args.len());
         for arg in args {
-            match arg {
-                Expr::Star { qualifier, except } => {
-                    let items = self.star(qualifier, except, context)?;
-                    values.extend(items.into_iter().map(|item| item.value));
-                }
-                _ => values.push(self.expr(arg, context)?),
+            match self.several(arg, context)? {
+                Some(items) => values.extend(items.into_iter().map(|item| item.value)),
+                None => values.push(self.expr(arg, context)?),
             }
         }
         Ok(values)
@@ -105,6 +106,10 @@ impl Lowering<'_> {
                 self.between_once(value, low, high)
             }
             ("between", [value, low, high]) => {
+                // Spark pads no CHAR to match here.
+                let [value, low, high] =
+                    [value, low, high].map(|it| uncollated(it.clone(), "BETWEEN"));
+                let (value, low, high) = (&value?, &low?, &high?);
                 self.function("and", vec![compare(">=", value, low)?, compare("<=", value, high)?])
             }
             ("case", [operand, branches @ ..]) => {
@@ -161,12 +166,11 @@ impl Lowering<'_> {
     fn struct_call(&mut self, args: &[Expr], context: Context) -> Result<Typed> {
         let mut members = Vec::new();
         for arg in args {
+            if let Some(items) = self.several(arg, context)? {
+                members.extend(items.into_iter().map(|item| (item.column.name, item.value)));
+                continue;
+            }
             let name = match arg {
-                Expr::Star { qualifier, except } => {
-                    let items = self.star(qualifier, except, context)?;
-                    members.extend(items.into_iter().map(|item| (item.column.name, item.value)));
-                    continue;
-                }
                 Expr::Field { name, .. } => name.clone(),
                 Expr::Index { key, .. }
                     if let Expr::Literal(ScalarValue::Utf8(Some(name))) = key.as_ref() =>

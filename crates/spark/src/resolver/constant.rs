@@ -1,23 +1,16 @@
 //! Expressions whose value is needed before the query runs.
 
-use std::sync::Arc;
-
-use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{DataType, Schema};
+use arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, ScalarValue};
-use datafusion::execution::context::ExecutionProps;
-use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
-use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::optimizer::simplify_expressions::ExprSimplifier;
-use datafusion::physical_expr::create_physical_expr;
 
 use super::Lowering;
 use super::context::{Clause, Context, Environment};
 use super::scope::Scope;
+use crate::engine::compiled::{Compiled, shallow};
 use crate::engine::subqueries::has_subquery;
 use crate::plan::Expr;
 use crate::types::{self, Typed};
-use crate::{Error, Result, functions};
+use crate::{Error, Result};
 
 impl Lowering<'_> {
     /// The value of `expr`, or an error of class `class` if it needs a row.
@@ -51,12 +44,6 @@ pub fn evaluate(value: Typed) -> Result<ScalarValue> {
     if let datafusion::logical_expr::Expr::Literal(value, _) = value.expr {
         return Ok(value);
     }
-    let schema = DFSchema::empty();
-    let simplifier = ExprSimplifier::new(SimplifyContext::default());
-    let expr = functions::guard(simplifier.simplify(simplifier.coerce(value.expr, &schema)?)?)?;
-    let planning = PhysicalPlanningContext::default();
-    let expr = create_physical_expr(&expr, &schema, &ExecutionProps::new(), &planning)?;
-    let options = RecordBatchOptions::new().with_row_count(Some(1));
-    let row = RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &options)?;
-    Ok(ScalarValue::try_from_array(&expr.evaluate(&row)?.into_array(1)?, 0)?)
+    let compiled = Compiled::new(shallow(value.expr, &DFSchema::empty())?, DFSchema::empty());
+    Ok(ScalarValue::try_from_array(&compiled.run(Vec::new(), 1)?, 0)?)
 }

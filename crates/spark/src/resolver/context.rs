@@ -68,14 +68,16 @@ pub struct Context<'a> {
     /// Whether columns that a projection dropped may be used.
     pub sees_dropped: bool,
     pub variables: Option<&'a Chain<'a, Vec<(String, Typed)>>>,
+    /// The number of the input's row, where its rows were numbered.
+    pub row: Option<&'a Typed>,
     pub clause: Clause,
     pub environment: Environment<'a>,
 }
 
 impl<'a> Context<'a> {
     pub fn new(input: &'a Scope, clause: Clause, environment: Environment<'a>) -> Self {
-        let (preferred, aliases, variables) = (None, None, None);
-        Self { input, preferred, aliases, sees_dropped: false, variables, clause, environment }
+        let (preferred, aliases, variables, row) = (None, None, None, None);
+        Self { input, preferred, aliases, sees_dropped: false, variables, row, clause, environment }
     }
 
     /// The environment of a subquery that stands here.
@@ -88,12 +90,20 @@ impl<'a> Context<'a> {
         all.find(|(known, _)| same_name(known, name)).map(|(_, value)| value)
     }
 
+    /// The columns of this query, in the order in which they are searched.
+    pub fn scopes(&self) -> impl Iterator<Item = &'a Scope> {
+        let below = |scope: &&'a Scope| scope.dropped.as_deref().filter(|_| self.sees_dropped);
+        self.preferred.into_iter().chain(std::iter::successors(Some(self.input), below))
+    }
+
+    /// The places of the subqueries that this is part of, the nearest first.
+    pub fn outers(&self) -> impl Iterator<Item = &'a Context<'a>> + use<'a> {
+        std::iter::successors(self.environment.outer, |at| at.environment.outer)
+    }
+
     /// Finds a column of this query.
     pub fn find(&self, name: &'a Name) -> Result<Option<Match<'a>>> {
-        let below = |scope: &&'a Scope| scope.dropped.as_deref().filter(|_| self.sees_dropped);
-        let inputs = std::iter::successors(Some(self.input), below);
-        let scopes = self.preferred.into_iter().chain(inputs);
-        let mut found = scopes.filter_map(|scope| scope.find(name).transpose());
+        let mut found = self.scopes().filter_map(|scope| scope.find(name).transpose());
         let is_usable = |found: &Result<Match>| {
             found.as_ref().is_ok_and(|it| it.fields.is_empty() || it.column.data_type.is_nested())
         };
@@ -110,8 +120,7 @@ impl<'a> Context<'a> {
 
     /// Finds a column of the queries around this one, the nearest first.
     pub fn find_outer(&self, name: &'a Name) -> Result<Option<Match<'a>>> {
-        let mut outers = std::iter::successors(self.environment.outer, |at| at.environment.outer);
-        outers.find_map(|outer| outer.find(name).transpose()).transpose()
+        self.outers().find_map(|outer| outer.find(name).transpose()).transpose()
     }
 
     /// The name of a column that holds `expr`.

@@ -6,8 +6,9 @@ use datafusion::logical_expr::Expr as Lowered;
 
 use super::Lowering;
 use super::context::Context;
+use super::scope::{Column, Match};
 use crate::engine::parameters::outer_reference;
-use crate::plan::{Expr, Name, same_name};
+use crate::plan::{Expr, Name, PlanId, same_name};
 use crate::types::{self, CastMode, Typed};
 use crate::{Error, Result, functions};
 
@@ -21,14 +22,23 @@ impl Lowering<'_> {
     pub fn expr(&mut self, expr: &Expr, context: Context) -> Result<Typed> {
         match expr {
             Expr::Literal(value) => Ok(Typed::literal(value.clone())),
-            Expr::Default => Ok(Typed::literal(ScalarValue::Null)),
+            Expr::Default => self.default_value(context),
             Expr::TypedLiteral { data_type, text } => {
                 types::typed_literal(data_type, text, self.settings).map(Typed::literal)
             }
             Expr::Interval { value, units } => {
                 Ok(Typed::literal(value.clone()).with_units(units.first, units.last))
             }
+            Expr::Column { name, plan_id: Some(id) } if self.origins.knows(*id) => {
+                self.frame_column(*id, name, context)
+            }
             Expr::Column { name, .. } => self.column(name, context),
+            Expr::Annotated { expr, .. } => self.expr(expr, context),
+            Expr::UpdateField { value, path, new } => {
+                let value = self.expr(value, context)?;
+                let new = new.as_ref().map(|new| self.expr(new, context)).transpose()?;
+                functions::update_field(value, &path.0, new)
+            }
             Expr::Alias { expr, names } if names.len() == 1 => self.expr(expr, context),
             Expr::Call(call) => self.call(call, context),
             Expr::Cast { expr, data_type, or_null } => {
@@ -46,7 +56,9 @@ impl Lowering<'_> {
             Expr::ScalarSubquery(query) => self.scalar_subquery(query, context),
             Expr::Exists(query) => self.exists(query, context),
             Expr::InSubquery { values, query } => self.in_subquery(values, query, context),
-            Expr::Alias { .. } | Expr::Star { .. } | Expr::Lambda { .. } => Err(misplaced(expr)),
+            Expr::Alias { .. } | Expr::Star { .. } | Expr::Columns(_) | Expr::Lambda { .. } => {
+                Err(misplaced(expr))
+            }
         }
     }
 
@@ -73,6 +85,12 @@ impl Lowering<'_> {
     }
 
     pub fn function(&self, name: &str, args: Vec<Typed>) -> Result<Typed> {
+        let args = match name {
+            "=" | "==" | "!=" | "<>" | "<" | "<=" | ">" | ">=" | "<=>" | "in" => {
+                types::declared::padded_alike(args, name == "in")
+            }
+            _ => args,
+        };
         functions::scalar(name, args, self.settings)
     }
 
@@ -87,28 +105,71 @@ impl Lowering<'_> {
         functions::extract_value(value, Typed::literal(name.into()), self.settings)
     }
 
+    /// `DEFAULT` is NULL until a command fills it in, unless it is the name of a column.
+    fn default_value(&self, context: Context) -> Result<Typed> {
+        let name = Name::simple("default");
+        let column = context.find(&name)?.map(|found| found.column.typed());
+        Ok(column.unwrap_or_else(|| Typed::literal(ScalarValue::Null)))
+    }
+
     pub fn column(&self, name: &Name, context: Context) -> Result<Typed> {
         let variable =
             name.0.split_first().and_then(|(first, rest)| Some((context.variable(first)?, rest)));
         let (value, fields) = if let Some((variable, fields)) = variable {
             (variable.clone(), fields)
         } else if let Some(found) = context.find(name)? {
-            (found.column.typed(), found.fields)
+            (found.column.read(found.column.expr()), found.fields)
         } else if let Some(function) = niladic(name) {
             return self.function(function, Vec::new());
         } else if let Some(found) = context.find_outer(name)? {
-            let expr = outer_reference(&found.column.id, found.column.data_type.clone());
-            (Typed { expr, ..found.column.typed() }, found.fields)
+            (from_outside(found.column), found.fields)
         } else {
             return Err(context.input.unresolved(name));
         };
-        fields.iter().try_fold(value, |value, field| self.field(value, field))
+        self.fields(value, fields)
     }
+
+    fn fields(&self, value: Typed, path: &[String]) -> Result<Typed> {
+        path.iter().try_fold(value, |value, field| self.field(value, field))
+    }
+
+    /// `df["a"]`
+    fn frame_column(&self, id: PlanId, name: &Name, context: Context) -> Result<Typed> {
+        let local = context.scopes().map(|scope| (scope, false));
+        let outer = context.outers().flat_map(Context::scopes).map(|scope| (scope, true));
+        for (scope, is_outer) in local.chain(outer) {
+            if let Some(Match { column, fields }) = self.origins.find(id, name, scope)? {
+                let value = if is_outer { from_outside(column) } else { column.typed() };
+                return self.fields(value, fields);
+            }
+        }
+        Err(self.origins.missing(id, name))
+    }
+
+    /// The input's column that `expr` is, if it is just that.
+    pub fn bare_column<'a>(
+        &self,
+        expr: &'a Expr,
+        context: Context<'a>,
+    ) -> Result<Option<&'a Column>> {
+        let found = match expr {
+            Expr::Column { name, plan_id: Some(id) } if self.origins.knows(*id) => {
+                self.origins.find(*id, name, context.input)?
+            }
+            Expr::Column { name, .. } => context.input.find(name)?,
+            _ => None,
+        };
+        Ok(found.filter(|found| found.fields.is_empty()).map(|found| found.column))
+    }
+}
+
+fn from_outside(column: &Column) -> Typed {
+    column.read(outer_reference(&column.id, column.data_type.clone()))
 }
 
 fn misplaced(expr: &Expr) -> Error {
     let (class, place) = match expr {
-        Expr::Star { .. } => {
+        Expr::Star { .. } | Expr::Columns(_) => {
             ("INVALID_USAGE_OF_STAR_OR_REGEX", "in a SELECT list or as an argument")
         }
         Expr::Lambda { .. } => (

@@ -54,6 +54,21 @@ impl Expansion {
         Ok(plan.sort([row, nodes::column(&place)].map(|key| key.sort(true, true)))?.build()?)
     }
 
+    /// The input's columns, and after them the generator's.
+    fn beside(
+        self,
+        input: Relation,
+        items: Vec<Item>,
+        qualifier: Arc<[String]>,
+    ) -> Result<Relation> {
+        let (mut columns, mut added) = (input.scope.columns, Vec::new());
+        for Item { column, value } in items {
+            added.push(value.expr.alias(&column.id));
+            columns.push(Column { qualifier: qualifier.clone(), ..column });
+        }
+        Ok(Relation::new(nodes::extend(self.apply(input.plan)?, added)?, columns))
+    }
+
     /// Expands the list, and the lists in the columns `beside` in step with it.
     fn unnest(&self, plan: LogicalPlan, beside: &[&String]) -> Result<LogicalPlan> {
         let nulls =
@@ -83,14 +98,23 @@ impl Lowering<'_> {
         }
         refuse_modifiers(call)?;
         let args = self.arguments(&call.args, context)?;
-        let generated = functions::generator(&call.name, args, self.settings)?;
+        self.generated(&call.name, args, names)
+    }
+
+    pub fn generated(
+        &self,
+        function: &str,
+        args: Vec<Typed>,
+        names: &[String],
+    ) -> Result<(Expansion, Vec<Item>)> {
+        let generated = functions::generator(function, args, self.settings)?;
         let DataType::List(element) = &generated.rows.data_type else {
             return Err(Error::internal("a generator gave no list"));
         };
         if !names.is_empty() && names.len() != generated.names.len() {
             let (count, given) = (generated.names.len(), names.len());
             let message =
-                format!("{} makes {count} columns here, but has {given} aliases.", call.name);
+                format!("{function} makes {count} columns here, but has {given} aliases.");
             return Err(Error::new("UDTF_ALIAS_NUMBER_MISMATCH", message));
         }
         let row = Column::new("row", element.data_type().clone());
@@ -116,13 +140,20 @@ impl Lowering<'_> {
         let context = Context::new(&input.scope, Clause::Other, environment);
         let (mut expansion, items) = self.generator(&view.generator, &view.columns, context)?;
         expansion.outer |= view.outer;
-        let qualifier: Arc<[String]> = view.qualifier.iter().cloned().collect();
-        let (mut columns, mut added) = (input.scope.columns, Vec::new());
-        for Item { column, value } in items {
-            added.push(value.expr.alias(&column.id));
-            columns.push(Column { qualifier: qualifier.clone(), ..column });
-        }
-        Ok(Relation::new(nodes::extend(expansion.apply(input.plan)?, added)?, columns))
+        expansion.beside(input, items, view.qualifier.iter().cloned().collect())
+    }
+
+    /// Each row of `input` once for each of `rows`, whose cells become the columns `names`.
+    pub fn stacked(
+        &self,
+        input: Relation,
+        rows: Vec<Vec<Typed>>,
+        names: &[String],
+    ) -> Result<Relation> {
+        let rows = rows.into_iter().map(|cells| self.function("struct", cells));
+        let list = self.function("array", rows.collect::<Result<_>>()?)?;
+        let (expansion, items) = self.generated("inline", vec![list], names)?;
+        expansion.beside(input, items, Arc::default())
     }
 
     pub fn table_function(
@@ -173,7 +204,12 @@ impl Lowering<'_> {
         let schema = Arc::new(Schema::new(vec![Field::new("id", DataType::Int64, false)]));
         let series =
             GenSeriesArgs::Int64Args { start, end, step, include_end: false, name: "range" };
-        scan("range", Arc::new(GenerateSeriesTable::new(schema, series)))
+        let Relation { plan, scope } =
+            scan("range", Arc::new(GenerateSeriesTable::new(schema, series)))?;
+        Ok(Relation::new(
+            plan,
+            scope.columns.into_iter().map(|id| id.with_nullable(false)).collect(),
+        ))
     }
 }
 

@@ -118,9 +118,8 @@ impl<'a> Groups<'a> {
             _ => "UNRESOLVED_COLUMN.WITH_SUGGESTION",
         };
         let name = backticked(&stray.name);
-        let message = format!(
-            "{name} has many values in a group. Add it to GROUP BY, or aggregate it, as in any_value({name})."
-        );
+        let message =
+            format!("{name} has many values in a group. Group by it, or use any_value({name}).");
         Error::new(class, message)
     }
 

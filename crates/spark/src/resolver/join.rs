@@ -21,11 +21,13 @@ impl Lowering<'_> {
         if let Some(view) = as_lateral_view(join) {
             return self.generate(left, &view, environment);
         }
+        let left = padded(left, matches!(join.kind, JoinKind::Right | JoinKind::Full));
         let beside = Context::new(&left.scope, Clause::Other, environment);
         let right = self.query(
             &join.right,
             if join.lateral { beside.around_subquery() } else { environment },
         )?;
+        let right = padded(right, matches!(join.kind, JoinKind::Left | JoinKind::Full));
         let both = Scope::new([left.scope.columns.clone(), right.scope.columns.clone()].concat());
         let shared = shared_columns(&join.criteria, &left.scope, &right.scope)?;
         let conditions =
@@ -98,6 +100,17 @@ impl Lowering<'_> {
         let copies = copies.map(|copy| Column { hidden: true, ..copy }).collect_vec();
         Ok(([merged, copies, others].concat(), added))
     }
+}
+
+/// One side of a join, whose columns are NULL in unmatched rows if `is_optional`.
+fn padded(side: Relation, is_optional: bool) -> Relation {
+    if !is_optional {
+        return side;
+    }
+    Relation::new(
+        side.plan,
+        side.scope.columns.into_iter().map(|it| it.with_nullable(true)).collect(),
+    )
 }
 
 fn join_type(kind: JoinKind) -> JoinType {

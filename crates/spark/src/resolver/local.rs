@@ -25,7 +25,7 @@ pub fn scan_rows(Local { schema: declared, batches }: &Local) -> Result<Relation
     let table = MemTable::try_new(Arc::clone(&schema), vec![renamed.try_collect()?])?;
     let mut relation = scan("local", Arc::new(table))?;
     for (column, field) in relation.scope.columns.iter_mut().zip(declared.fields()) {
-        column.name.clone_from(field.name());
+        (column.name, column.shown) = (field.name().clone(), Some(Arc::clone(field)));
     }
     Ok(relation)
 }

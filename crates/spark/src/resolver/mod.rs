@@ -10,10 +10,16 @@ mod call;
 mod constant;
 mod context;
 mod expr;
+mod frame;
+mod frames;
 mod generate;
 mod groups;
 mod join;
+mod local;
+mod nullability;
+mod origins;
 mod pivot;
+mod project;
 mod query;
 mod read;
 mod scope;
@@ -27,15 +33,19 @@ mod tables;
 mod values;
 mod window;
 
-use arrow::datatypes::DataType;
-use datafusion::common::ScalarValue;
+use arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::LogicalPlan;
+use itertools::Itertools;
 
+use crate::engine::compiled::shallow;
 use crate::engine::nodes::{self, new_id};
 use crate::plan::{Expr, Query};
 use crate::types::Typed;
 use crate::{Catalog, Result, Settings};
 use context::{Clause, Context, Environment};
+pub use frames::FrameColumn;
+use origins::Origins;
 use scope::{Column, Relation, Scope};
 use tables::Tables;
 
@@ -43,6 +53,7 @@ use tables::Tables;
 pub struct Resolver<'a> {
     settings: &'a Settings,
     tables: Tables<'a>,
+    frames: Option<Vec<FrameColumn<String>>>,
 }
 
 #[derive(Clone, Debug)]
@@ -52,6 +63,10 @@ pub struct Resolved {
     pub names: Vec<String>,
     /// The table or alias that each column belongs to; empty if it has none.
     pub qualifiers: Vec<Vec<String>>,
+    /// The columns as a DataFrame's schema declares them, with NOT NULL and metadata.
+    pub fields: Vec<Field>,
+    /// The declaration of each column that is a table's CHAR or collated column.
+    pub declared: Vec<Option<FieldRef>>,
 }
 
 /// A name by which an expression may use a column of the caller's plan.
@@ -62,17 +77,20 @@ pub struct Binding {
     /// Unqualified. It starts with `#` only if it came from a [`Resolved`].
     pub column: String,
     pub data_type: DataType,
+    /// The declared column, if CHARs are to be padded and collations heeded.
+    pub declared: Option<FieldRef>,
 }
 
 impl Resolved {
     pub fn bindings(&self) -> Vec<Binding> {
         let fields = self.plan.schema().fields();
-        itertools::izip!(fields, &self.names, &self.qualifiers)
-            .map(|(field, name, qualifier)| Binding {
+        itertools::izip!(fields, &self.names, &self.qualifiers, &self.declared)
+            .map(|(field, name, qualifier, declared)| Binding {
                 qualifier: qualifier.clone(),
                 name: name.clone(),
                 column: field.name().clone(),
                 data_type: field.data_type().clone(),
+                declared: declared.clone(),
             })
             .collect()
     }
@@ -80,23 +98,12 @@ impl Resolved {
 
 impl<'a> Resolver<'a> {
     pub fn new(catalog: &'a dyn Catalog, settings: &'a Settings) -> Self {
-        Self { settings, tables: Tables::new(catalog) }
+        Self { settings, tables: Tables::new(catalog), frames: None }
     }
 
     pub async fn query(&self, query: &Query) -> Result<Resolved> {
         self.tables.fetch(query.tables(), self.settings).await;
-        finish(self.lowering().query(query, Environment::default())?)
-    }
-
-    /// Resolves the source of an `INSERT`. In its `VALUES`, `DEFAULT` is NULL, and a column whose
-    /// cells have no common type has each cell go through `cast_cell`, with the column's position.
-    pub async fn insert_source(
-        &self,
-        query: &Query,
-        cast_cell: impl Fn(usize, Typed) -> Result<Typed> + Send,
-    ) -> Result<Resolved> {
-        self.tables.fetch(query.tables(), self.settings).await;
-        finish(self.lowering().insert_source(query, &cast_cell, Environment::default())?)
+        finish(self.lowering().whole_query(query, Environment::default())?)
     }
 
     /// Resolves an expression over one row. It may hold subqueries, which run rightly in any
@@ -104,11 +111,21 @@ impl<'a> Resolver<'a> {
     pub async fn expr(&self, expr: &Expr, bindings: &[Binding]) -> Result<Typed> {
         self.tables.fetch(expr.tables(), self.settings).await;
         let scope = Scope::new(bindings.iter().map(Column::bound).collect());
-        self.lowering().expr(expr, Context::new(&scope, Clause::Other, Environment::default()))
+        let context = Context::new(&scope, Clause::Other, Environment::default());
+        let mut lowering = Lowering { origins: self.origins_of(expr, &scope), ..self.lowering() };
+        let value = lowering.expr(expr, context)?;
+        let fields = bindings.iter().unique_by(|binding| &binding.column);
+        let fields = fields.map(|it| Field::new(&it.column, it.data_type.clone(), true)).collect();
+        let schema = DFSchema::from_unqualified_fields(fields, Default::default())?;
+        Ok(Typed { expr: shallow(value.expr, &schema)?, ..value })
     }
 
     pub async fn constant(&self, expr: &Expr) -> Result<ScalarValue> {
         self.lowering().constant(expr, "NON_FOLDABLE_ARGUMENT")
+    }
+
+    pub fn travel(&self, as_of: &crate::plan::AsOf) -> Result<crate::TimeTravel> {
+        self.tables.travel(as_of, self.settings)
     }
 
     fn lowering(&self) -> Lowering<'_> {
@@ -123,11 +140,12 @@ struct Lowering<'a> {
     size: usize,
     /// The `grouping(..)` calls of the aggregation that is being resolved.
     grouping_calls: Vec<groups::GroupingCall>,
+    origins: Origins,
 }
 
 impl<'a> Lowering<'a> {
     fn new(settings: &'a Settings, tables: &'a Tables<'a>) -> Self {
-        Self { settings, tables, size: 0, grouping_calls: Vec::new() }
+        Self { settings, tables, size: 0, grouping_calls: Vec::new(), origins: Origins::default() }
     }
 }
 
@@ -135,6 +153,14 @@ fn finish(relation: Relation) -> Result<Resolved> {
     let output = || relation.scope.visible();
     let names = output().map(|column| column.name.clone()).collect();
     let qualifiers = output().map(|column| column.qualifier.to_vec()).collect();
+    let declared = output().map(|column| column.declared.clone()).collect();
+    let fields = output().map(Column::field).collect();
     let exprs = output().map(|column| column.expr().alias(new_id(&column.name))).collect();
-    Ok(Resolved { plan: nodes::project(relation.plan, exprs)?, names, qualifiers })
+    Ok(Resolved {
+        plan: nodes::project(relation.plan, exprs)?,
+        names,
+        qualifiers,
+        fields,
+        declared,
+    })
 }

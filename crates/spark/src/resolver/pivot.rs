@@ -12,13 +12,12 @@ use super::Lowering;
 use super::call::is_aggregate;
 use super::constant::evaluate;
 use super::context::{Clause, Context, Environment};
-use super::generate::as_view;
 use super::groups::Groups;
-use super::scope::{Column, Relation};
+use super::scope::Relation;
 use super::select::Output;
 use super::star::Item;
 use crate::engine::nodes;
-use crate::plan::{Expr, Generate, Name, Pivot, Unpivot, value_text};
+use crate::plan::{Expr, Melt, Name, Pivot, Unpivot, value_text};
 use crate::types::{self, Typed};
 use crate::{Error, Result};
 
@@ -37,13 +36,13 @@ impl Lowering<'_> {
         };
         let used: HashSet<_> =
             aggregates.iter().chain([&subject]).flat_map(|v| nodes::references(&v.expr)).collect();
-        let keys =
-            input.scope.visible().filter(|column| !used.contains(column.id.as_str())).collect_vec();
-        let mut output = Output {
-            items: keys.iter().copied().map(Item::passing).collect(),
-            ..Output::default()
+        let unused = input.scope.visible().filter(|column| !used.contains(column.id.as_str()));
+        let mut output = match &pivot.keys {
+            Some(keys) => self.items(keys, context)?,
+            None => Output { items: unused.map(Item::passing).collect(), ..Output::default() },
         };
-        // Where every aggregate is a number or a boolean, Spark gives NULL for a value with no rows.
+        let keys = output.items.iter().map(|key| key.value.clone()).collect();
+        // If all aggregates are numbers or booleans, Spark gives NULL for a value with no rows.
         let is_simple =
             aggregates.iter().all(|a| a.data_type.is_numeric() || a.data_type == DataType::Boolean);
         for value in &pivot.values {
@@ -60,7 +59,7 @@ impl Lowering<'_> {
                 output.items.push(Item::new(&name, Typed::new(expr, aggregate.data_type.clone())));
             }
         }
-        let mut groups = Groups::new(keys.into_iter().map(Column::typed).collect(), &input.scope)?;
+        let mut groups = Groups::new(keys, &input.scope)?;
         groups.lift_output(&mut output)?;
         let columns = output.columns();
         Ok(Relation::new(output.compute(groups.build(input.plan, None, Vec::new())?)?, columns))
@@ -83,21 +82,16 @@ impl Lowering<'_> {
     pub fn unpivot(&mut self, unpivot: &Unpivot, environment: Environment) -> Result<Relation> {
         let input = self.query(&unpivot.input, environment)?;
         let context = Context::new(&input.scope, Clause::Other, environment);
-        let used = self.unpivoted_columns(unpivot, context)?;
-        let rows = unpivot.groups.iter().map(|(names, label)| {
+        let (mut rows, mut used) = (Vec::new(), HashSet::new());
+        for (names, label) in &unpivot.groups {
+            let values = names.iter().map(|name| self.column(name, context));
+            let values = values.collect::<Result<Vec<_>>>()?;
+            used.extend(values.iter().filter_map(|it| Some(it.expr.try_as_col()?.name.clone())));
             let label = label.clone().unwrap_or_else(|| names.iter().map(Name::last).join("_"));
-            let cells =
-                std::iter::once(Expr::string(label)).chain(names.iter().cloned().map(Expr::column));
-            Expr::call(
-                "struct",
-                cells.enumerate().map(|(at, cell)| cell.alias(at.to_string())).collect(),
-            )
-        });
-        let view = as_view("inline", &[Expr::call("array", rows.collect())]);
-        let columns =
-            [std::slice::from_ref(&unpivot.label_column), &unpivot.value_columns].concat();
+            rows.push((label, values));
+        }
         let Relation { mut plan, mut scope } =
-            self.generate(input, &Generate { columns, ..view }, environment)?;
+            self.labelled_rows(input, rows, &unpivot.label_column, &unpivot.value_columns)?;
         scope.columns.retain(|column| !used.contains(&column.id));
         if !unpivot.include_nulls {
             let values = scope.columns.iter().rev().take(unpivot.value_columns.len());
@@ -108,30 +102,63 @@ impl Lowering<'_> {
         Ok(Relation { plan, scope })
     }
 
-    /// The ids of the columns that become rows, which must agree in number and type.
-    fn unpivoted_columns(&self, unpivot: &Unpivot, context: Context) -> Result<HashSet<String>> {
-        let mut types = vec![Vec::new(); unpivot.value_columns.len()];
-        let mut used = HashSet::new();
-        for (names, _) in &unpivot.groups {
-            if names.len() != types.len() {
-                let message = format!("Each group of UNPIVOT needs {} columns.", types.len());
-                return Err(Error::new("UNPIVOT_VALUE_SIZE_MISMATCH", message));
-            }
-            for (name, types) in names.iter().zip(&mut types) {
-                let value = self.column(name, context)?;
-                used.extend(value.expr.try_as_col().map(|column| column.name.clone()));
-                types.push(value.data_type);
+    pub fn melt(
+        &mut self,
+        input: Relation,
+        melt: &Melt,
+        environment: Environment,
+    ) -> Result<Relation> {
+        let context = Context::new(&input.scope, Clause::Other, environment);
+        let mut items = |exprs| Ok::<_, Error>(self.items(exprs, context)?.items);
+        let ids = items(&melt.ids)?;
+        let used: HashSet<_> =
+            ids.iter().flat_map(|id| nodes::references(&id.value.expr)).collect();
+        let unused = input.scope.visible().filter(|column| !used.contains(column.id.as_str()));
+        let values = match &melt.values {
+            Some(values) => items(values)?,
+            None => unused.map(Item::passing).collect(),
+        };
+        if values.is_empty() {
+            let message = "unpivot needs at least one column of values besides the ids.";
+            return Err(Error::new("UNPIVOT_REQUIRES_VALUE_COLUMNS", message));
+        }
+        let rows = values.into_iter().map(|item| (item.column.name, vec![item.value])).collect();
+        let (input, value) = (Relation::new(input.plan, Vec::new()), [melt.value_column.clone()]);
+        let Relation { plan, scope } =
+            self.labelled_rows(input, rows, &melt.label_column, &value)?;
+        let items = ids.into_iter().chain(scope.columns.iter().map(Item::passing)).collect();
+        let output = Output { items, ..Output::default() };
+        let columns = output.columns();
+        Ok(Relation::new(output.compute(plan)?, columns))
+    }
+
+    /// Stacks groups of values under their labels. The groups must agree in number and type.
+    fn labelled_rows(
+        &self,
+        input: Relation,
+        rows: Vec<(String, Vec<Typed>)>,
+        label_column: &str,
+        value_columns: &[String],
+    ) -> Result<Relation> {
+        if rows.iter().any(|(_, values)| values.len() != value_columns.len()) {
+            let message = format!("Each group of UNPIVOT needs {} columns.", value_columns.len());
+            return Err(Error::new("UNPIVOT_VALUE_SIZE_MISMATCH", message));
+        }
+        for at in 0..value_columns.len() {
+            let types =
+                rows.iter().filter_map(|(_, values)| Some(values.get(at)?.data_type.clone()));
+            let types = types.unique().collect_vec();
+            if super::values::common_without_strings(&types).is_none() {
+                let names = types.iter().map(types::sql_name).join(" and ");
+                let message =
+                    format!("UNPIVOT cannot put {names} in one column. Cast them to one type.");
+                return Err(Error::new("UNPIVOT_VALUE_DATA_TYPE_MISMATCH", message));
             }
         }
-        if let Some(mixed) =
-            types.iter().find(|types| super::values::common_without_strings(types).is_none())
-        {
-            let names = mixed.iter().unique().map(types::sql_name).join(" and ");
-            let message =
-                format!("UNPIVOT cannot put {names} in one column. Cast them to one type.");
-            return Err(Error::new("UNPIVOT_VALUE_DATA_TYPE_MISMATCH", message));
-        }
-        Ok(used)
+        let rows = rows.into_iter().map(|(label, values)| {
+            std::iter::once(Typed::literal(label.into())).chain(values).collect()
+        });
+        self.stacked(input, rows.collect(), &[&[label_column.to_owned()], value_columns].concat())
     }
 }
 

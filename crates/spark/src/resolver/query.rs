@@ -6,29 +6,53 @@ use datafusion::logical_expr::LogicalPlanBuilder;
 
 use super::Lowering;
 use super::context::{self, Chain, Clause, Context, Environment};
+use super::frame::numbered_for;
+use super::origins::Origins;
 use super::scope::Relation;
-use super::select::Select;
+use super::select::{Select, aggregates};
 use crate::engine::nodes;
 use crate::engine::shared::{is_unrepeatable, share};
 use crate::limits::MAX_PLAN_NODES;
 use crate::plan::{CommonTable, Expr, Node, Query, same_name};
 use crate::{Error, Result};
 
-/// Resolves the query that follows `WITH`, once its tables are in scope.
-pub type Body<'a, 'l> = &'a dyn Fn(&mut Lowering<'l>, &Query, Environment) -> Result<Relation>;
+impl Lowering<'_> {
+    /// A statement's or a view's query, outside which its DataFrames mean nothing.
+    pub fn whole_query(&mut self, query: &Query, environment: Environment) -> Result<Relation> {
+        let outer = std::mem::replace(&mut self.origins, Origins::asked_by(query.frame_columns()));
+        let relation = self.query(query, environment);
+        self.origins = outer;
+        relation
+    }
 
-impl<'l> Lowering<'l> {
     pub fn query(&mut self, query: &Query, environment: Environment) -> Result<Relation> {
         self.grow(1)?;
+        let above = self.origins.depth;
+        self.origins.depth += 1;
+        let relation = self.node(query, environment);
+        relation.iter().for_each(|relation| self.origins.note(query.id, &relation.scope));
+        self.origins.depth = above;
+        relation
+    }
+
+    fn node(&mut self, query: &Query, environment: Environment) -> Result<Relation> {
         match &query.node {
             Node::Read(read) => self.read(read, environment),
             Node::OneRow => Ok(Relation::new(nodes::one_row(), Vec::new())),
-            Node::Values(rows) => self.values(rows, None, environment),
+            Node::Values(rows) => self.values(rows, environment),
+            Node::Local(local) => super::local::scan_rows(local),
             Node::TableFunction { name, args } => self.table_function(name, args, environment),
-            Node::Project { input, items } => {
-                self.select(Select::projection(input, items), environment)
+            Node::Project { input, items } if aggregates(items, environment) => {
+                self.aggregation(Select::projection(input, items), environment)
             }
-            Node::Aggregate(aggregate) => self.select(Select::aggregation(aggregate), environment),
+            Node::Project { .. } | Node::Edit { .. } => self.project(query, environment),
+            Node::Step { input, step } => self.step(input, step, environment),
+            Node::Aggregate(aggregate) => {
+                self.aggregation(Select::aggregation(aggregate), environment)
+            }
+            Node::UnionByName { inputs, allow_missing } => {
+                self.union_by_name(inputs, *allow_missing, environment)
+            }
             Node::Filter { input, condition } => self.filter(input, condition, environment),
             Node::Join(join) => self.join(join, environment),
             Node::Generate(generate) => self.lateral_view(generate, environment),
@@ -46,7 +70,7 @@ impl<'l> Lowering<'l> {
             Node::Alias { input, name, columns } => {
                 self.query(input, environment)?.aliased(std::slice::from_ref(name), columns)
             }
-            Node::With { tables, input } => self.with(tables, input, environment, &Self::query),
+            Node::With { tables, input } => self.with(tables, input, environment),
             Node::WithWindows { windows, input } => {
                 self.query(input, Environment { windows, ..environment })
             }
@@ -65,15 +89,14 @@ impl<'l> Lowering<'l> {
         Ok(())
     }
 
-    pub fn with(
+    fn with(
         &mut self,
         tables: &[CommonTable],
         input: &Query,
         environment: Environment,
-        body: Body<'_, 'l>,
     ) -> Result<Relation> {
         let Some((table, later)) = tables.split_first() else {
-            return body(self, input, environment);
+            return self.query(input, environment);
         };
         let before = self.size;
         let mut relation = self.query(&table.query, environment)?;
@@ -85,7 +108,7 @@ impl<'l> Lowering<'l> {
         let size = std::mem::replace(&mut self.size, before + 1) - before;
         let item = context::CommonTable { name: table.name.clone(), relation, size };
         let link = Chain { item, rest: environment.common_tables };
-        self.with(later, input, Environment { common_tables: Some(&link), ..environment }, body)
+        self.with(later, input, Environment { common_tables: Some(&link), ..environment })
     }
 
     fn filter(
@@ -94,9 +117,10 @@ impl<'l> Lowering<'l> {
         condition: &Expr,
         environment: Environment,
     ) -> Result<Relation> {
-        let Relation { plan, scope } = self.query(input, environment)?;
-        let context =
-            Context { sees_dropped: true, ..Context::new(&scope, Clause::Where, environment) };
+        let (Relation { plan, scope }, row) =
+            numbered_for(self.query(input, environment)?, [condition])?;
+        let context = Context::new(&scope, Clause::Where, environment);
+        let context = Context { sees_dropped: true, row: row.as_ref(), ..context };
         let condition =
             self.condition(condition, "DATATYPE_MISMATCH.FILTER_NOT_BOOLEAN", context)?;
         let plan = nodes::expose(plan, &nodes::references(&condition))?;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::Fields;
 use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
 use datafusion::datasource::provider_as_source;
@@ -10,6 +11,7 @@ use itertools::Itertools;
 
 use super::Lowering;
 use super::context::{self, Chain, Environment};
+use super::nullability::showing;
 use super::scope::{Column, Relation};
 use super::tables::Namespace;
 use crate::engine::nodes;
@@ -27,18 +29,24 @@ impl Lowering<'_> {
             return table.relation.copy();
         }
         match self.tables.get(read, environment.namespace, self.settings)? {
-            Found::Table { provider, qualifier } => {
-                scan(&qualifier.join("."), provider)?.aliased(&qualifier, &[])
+            Found::Table { provider, qualifier, declared } => {
+                let table = heeding(scan(&qualifier.join("."), provider)?, &declared)?;
+                showing(table, &declared).aliased(&qualifier, &[])
             }
-            Found::View { query, qualifier, database, temporary_views, columns } => {
+            Found::View { query, qualifier, database, temporary_views, pinned, columns } => {
                 refuse_time_travel(read)?;
-                check_nesting(&qualifier, environment)?;
+                // A pinned view is older than the one that reads it, though it may have its name.
+                let is_pinned = environment.namespace.pinned(&read.name).is_some();
+                check_nesting(&qualifier, is_pinned, environment)?;
                 let link = Chain { item: qualifier.as_slice(), rest: environment.views };
-                let namespace =
-                    Namespace { database: database.as_deref(), temporary_views: &temporary_views };
+                let namespace = Namespace {
+                    database: database.as_deref(),
+                    temporary_views: &temporary_views,
+                    pinned: &pinned,
+                };
                 let inside =
                     Environment { views: Some(&link), namespace, ..Environment::default() };
-                let relation = self.query(&query, inside)?;
+                let relation = self.whole_query(&query, inside)?;
                 self.as_declared(relation, &columns, read)?.aliased(&qualifier, &[])
             }
         }
@@ -68,7 +76,8 @@ impl Lowering<'_> {
             let found = unused.remove(position.ok_or_else(|| changed("is gone"))?);
             let value = self.convert(found.typed(), &types::plain(data_type));
             let value = value.map_err(|_| changed("has another type"))?;
-            let column = Column::holding(name, &value);
+            let shown = found.shown.clone().filter(|_| found.data_type == value.data_type);
+            let column = Column { shown, ..Column::holding(name, &value) };
             exprs.push(value.expr.alias(&column.id));
             columns.push(column);
         }
@@ -88,6 +97,22 @@ pub fn scan(label: &str, provider: Arc<dyn TableProvider>) -> Result<Relation> {
     Ok(Relation::new(nodes::project(plan, exprs)?, columns))
 }
 
+/// Pads a table's CHARs, and marks the columns that compare in their own way.
+fn heeding(mut table: Relation, declared: &Fields) -> Result<Relation> {
+    let special = declared.iter().filter_map(types::declared::if_special).collect_vec();
+    if special.is_empty() {
+        return Ok(table);
+    }
+    let mut exprs = Vec::new();
+    for column in &mut table.scope.columns {
+        column.declared = special.iter().find(|field| *field.name() == column.name).cloned();
+        let value = types::declared::padded(column.typed());
+        *column = Column::holding(&column.name, &value);
+        exprs.push(value.expr.alias(&column.id));
+    }
+    Ok(Relation::new(nodes::project(table.plan, exprs)?, table.scope.columns))
+}
+
 fn refuse_time_travel(read: &Read) -> Result<()> {
     if read.as_of.is_none() {
         return Ok(());
@@ -96,10 +121,10 @@ fn refuse_time_travel(read: &Read) -> Result<()> {
     Err(Error::new("UNSUPPORTED_FEATURE.TIME_TRAVEL", message))
 }
 
-fn check_nesting(view: &[String], environment: Environment) -> Result<()> {
+fn check_nesting(view: &[String], is_pinned: bool, environment: Environment) -> Result<()> {
     let open = context::items(environment.views).collect_vec();
     let name = view.join(".");
-    if open.iter().any(|other| same_name(&other.join("."), &name)) {
+    if !is_pinned && open.iter().any(|other| same_name(&other.join("."), &name)) {
         let path = open.iter().rev().map(|other| other.join(".")).join(" -> ");
         let message = format!("The view {name} is defined on itself: {path} -> {name}.");
         return Err(Error::new("RECURSIVE_VIEW", message));

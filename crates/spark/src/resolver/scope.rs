@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use itertools::Itertools;
 
 use super::Binding;
 use crate::engine::nodes::{self, new_id};
 use crate::plan::{Name, same_name};
-use crate::types::{Typed, Units};
+use crate::types::{self, Typed, Units};
 use crate::{Error, Result};
 
 /// How many near names an error suggests.
@@ -35,8 +35,14 @@ pub struct Column {
     pub qualifier: Arc<[String]>,
     pub data_type: DataType,
     pub units: Option<Units>,
+    /// As in [`Typed`].
+    pub declared: Option<FieldRef>,
+    /// Whether the plan holds it as a table does, so that each use must pad its CHARs.
+    pub is_stored: bool,
     /// One side's copy of a `USING` column, which only a qualified name reaches.
     pub hidden: bool,
+    /// Where it has NOT NULL or metadata to show in a schema. The field's name means nothing.
+    pub shown: Option<FieldRef>,
 }
 
 /// The column that a name starts with, and the nested fields that follow it.
@@ -79,25 +85,78 @@ impl Relation {
 impl Column {
     pub fn new(name: &str, data_type: DataType) -> Self {
         let (id, name) = (new_id(name), name.to_owned());
-        Self { id, name, qualifier: Arc::default(), data_type, units: None, hidden: false }
+        Self {
+            id,
+            name,
+            qualifier: Arc::default(),
+            data_type,
+            units: None,
+            declared: None,
+            is_stored: false,
+            hidden: false,
+            shown: None,
+        }
     }
 
     /// A new column that will hold `value`.
     pub fn holding(name: &str, value: &Typed) -> Self {
-        Self { units: value.units, ..Self::new(name, value.data_type.clone()) }
+        Self {
+            units: value.units,
+            declared: value.declared.clone(),
+            ..Self::new(name, value.data_type.clone())
+        }
     }
 
     pub fn bound(binding: &Binding) -> Self {
         let (id, qualifier) = (binding.column.clone(), binding.qualifier.as_slice().into());
-        Self { id, qualifier, ..Self::new(&binding.name, binding.data_type.clone()) }
+        let declared = binding.declared.as_ref().and_then(types::declared::if_special);
+        Self {
+            id,
+            qualifier,
+            declared,
+            is_stored: true,
+            ..Self::new(&binding.name, binding.data_type.clone())
+        }
+    }
+
+    pub fn renamed(&self, name: &str) -> Self {
+        Self { name: name.to_owned(), qualifier: Arc::default(), ..self.clone() }
+    }
+
+    pub fn field(&self) -> Field {
+        match &self.shown {
+            Some(shown) => Field::clone(shown).with_name(&self.name),
+            None => Field::new(&self.name, self.data_type.clone(), true),
+        }
+    }
+
+    pub fn is_nullable(&self) -> bool {
+        self.shown.as_ref().is_none_or(|shown| shown.is_nullable())
+    }
+
+    pub fn with_nullable(self, nullable: bool) -> Self {
+        if self.is_nullable() == nullable {
+            return self;
+        }
+        Self { shown: Some(Arc::new(self.field().with_nullable(nullable))), ..self }
     }
 
     pub fn expr(&self) -> Expr {
         nodes::column(&self.id)
     }
 
+    /// The value as an expression sees it, where `expr` stands for the column.
+    pub fn read(&self, expr: Expr) -> Typed {
+        let value = Typed { expr, ..self.typed() };
+        if self.is_stored { types::declared::padded(value) } else { value }
+    }
+
     pub fn typed(&self) -> Typed {
-        Typed { units: self.units, ..Typed::new(self.expr(), self.data_type.clone()) }
+        Typed {
+            units: self.units,
+            declared: self.declared.clone(),
+            ..Typed::new(self.expr(), self.data_type.clone())
+        }
     }
 
     /// Whether `qualifier`, which may be empty, reaches this column.

@@ -3,21 +3,19 @@
 //! Items are resolved against the input as if no grouping followed; `aggregate` then moves them
 //! above the aggregation. What remains runs in Spark's order: `HAVING`, generators, windows.
 
-use std::sync::Arc;
-
 use datafusion::logical_expr::{Expr as Lowered, LogicalPlan};
 use itertools::Itertools;
 
 use super::Lowering;
 use super::call::is_aggregate;
-use super::context::{Clause, Context, Environment};
+use super::context::{Context, Environment};
 use super::generate::{Expansion, is_generator};
-use super::scope::{Column, Relation, Scope};
-use super::stage::{Stage, with_windows};
+use super::scope::{Column, Scope};
+use super::stage::Stage;
 use super::star::Item;
 use crate::Result;
 use crate::engine::nodes;
-use crate::plan::{Aggregate, Expr, Grouping, Query, SortKey, Window, WindowSpec};
+use crate::plan::{Aggregate, Expr, Grouping, PlanId, Query, SortKey, Window, WindowSpec};
 
 #[derive(Clone, Copy)]
 pub struct Select<'a> {
@@ -27,7 +25,8 @@ pub struct Select<'a> {
     pub having: Option<&'a Expr>,
     /// An aggregation's `ORDER BY`, which may add aggregates of its own.
     pub order: &'a [SortKey],
-    pub allows_default: bool,
+    /// The aggregation's own id, by which that `ORDER BY` may use its columns.
+    pub id: Option<PlanId>,
 }
 
 /// The values of a `SELECT`, all over one plan.
@@ -41,54 +40,43 @@ pub struct Output {
 
 impl<'a> Select<'a> {
     pub fn projection(input: &'a Query, items: &'a [Expr]) -> Self {
-        Self { input, items, grouping: None, having: None, order: &[], allows_default: false }
+        Self { input, items, grouping: None, having: None, order: &[], id: None }
     }
 
     pub fn aggregation(aggregate: &'a Aggregate) -> Self {
         let (grouping, having) = (Some(&aggregate.grouping), aggregate.having.as_ref());
         Self { grouping, having, ..Self::projection(&aggregate.input, &aggregate.items) }
     }
+}
 
-    pub fn aggregates(&self, environment: Environment) -> bool {
-        let in_window = |name: &str| {
-            let mut keys = environment.window(name).into_iter().flat_map(WindowSpec::exprs);
-            keys.any(|key| key.any(&is_aggregate))
-        };
-        let aggregates = |expr: &Expr| match expr {
-            Expr::Call(call) if let Some(Window::Named(name)) = &call.over => in_window(name),
-            Expr::Call(call) if matches!(call.name.as_str(), "grouping" | "grouping_id") => true,
-            _ => is_aggregate(expr),
-        };
-        self.grouping.is_some() || self.items.iter().any(|item| item.any(&aggregates))
-    }
+/// Whether a list of items makes one row of all its input.
+pub fn aggregates(items: &[Expr], environment: Environment) -> bool {
+    let in_window = |name: &str| {
+        let mut keys = environment.window(name).into_iter().flat_map(WindowSpec::exprs);
+        keys.any(|key| key.any(&is_aggregate))
+    };
+    let aggregates = |expr: &Expr| match expr {
+        Expr::Call(call) if let Some(Window::Named(name)) = &call.over => in_window(name),
+        Expr::Call(call) if matches!(call.name.as_str(), "grouping" | "grouping_id") => true,
+        _ => is_aggregate(expr),
+    };
+    items.iter().any(|item| item.any(&aggregates))
 }
 
 impl Lowering<'_> {
-    pub fn select(&mut self, select: Select, environment: Environment) -> Result<Relation> {
-        let input = self.query(select.input, environment)?;
-        if select.aggregates(environment) {
-            return self.aggregation(select, input, environment);
-        }
-        let output = self.items(select, Context::new(&input.scope, Clause::Select, environment))?;
-        let scope = Scope { columns: output.columns(), dropped: Some(Arc::new(input.scope)) };
-        Ok(Relation { plan: output.compute(input.plan)?, scope })
-    }
-
-    pub fn items(&mut self, select: Select, context: Context) -> Result<Output> {
+    pub fn items(&mut self, items: &[Expr], context: Context) -> Result<Output> {
         let (mut output, mut aliases) = (Output::default(), Scope::default());
-        for item in select.items {
+        for item in items {
             let context = Context { aliases: Some(&aliases), ..context };
             let names = if let Expr::Alias { names, .. } = item { names.as_slice() } else { &[] };
             let items = match item.without_alias() {
-                Expr::Star { qualifier, except } if names.is_empty() => {
-                    self.star(qualifier, except, context)?
-                }
+                _ if let Some(items) = self.several(item, context)? => items,
                 Expr::Call(call) if is_generator(&call.name) => {
                     let (expansion, items) = self.generator(call, names, context)?;
                     output.expansions.push(expansion);
                     items
                 }
-                _ => vec![self.item(item, select.allows_default, context)?],
+                _ => vec![self.item(item, context)?],
             };
             if !names.is_empty() {
                 aliases.columns.extend(items.iter().map(|item| item.column.clone()));
@@ -98,21 +86,14 @@ impl Lowering<'_> {
         Ok(output)
     }
 
-    fn item(&mut self, expr: &Expr, allows_default: bool, context: Context) -> Result<Item> {
-        let value = if allows_default {
-            self.or_default(expr, context)?
-        } else {
-            self.expr(expr, context)?
-        };
+    fn item(&mut self, expr: &Expr, context: Context) -> Result<Item> {
+        let value = self.expr(expr, context)?;
         let name = context.output_name(expr, self.settings);
         // A bare column keeps its id and qualifier, so `ORDER BY t.a` still finds it.
-        if let Expr::Column { name: written, .. } = expr
-            && let Some(found) =
-                context.input.find(written)?.filter(|found| found.fields.is_empty())
-        {
-            return Ok(Item::passing(&Column { name, ..found.column.clone() }));
+        if let Some(column) = self.bare_column(expr, context)? {
+            return Ok(Item::passing(&Column { name, ..column.clone() }));
         }
-        Ok(Item::new(&name, value))
+        Ok(Item { column: self.declaring(Column::holding(&name, &value), expr, context), value })
     }
 }
 
@@ -131,11 +112,6 @@ impl Output {
             stage.require(&having)?;
             stage.plan = nodes::filter(stage.plan, vec![having])?;
         }
-        for mut expansion in self.expansions {
-            stage.require(&expansion.list)?;
-            stage.plan = with_windows(stage.plan, std::slice::from_mut(&mut expansion.list))?;
-            stage.plan = expansion.apply(stage.plan)?;
-        }
-        stage.finish(ids.iter())
+        stage.expanding(self.expansions)?.finish(&ids)
     }
 }

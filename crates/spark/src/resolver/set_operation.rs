@@ -49,8 +49,16 @@ impl Lowering<'_> {
         compared.unwrap_or_else(|| Err(Error::internal("a set operation has no input")))
     }
 
-    fn union(&self, inputs: Vec<Relation>) -> Result<Relation> {
-        let columns = common_columns(&inputs)?;
+    /// The result's columns, which stand for the first input's.
+    fn result_columns(&mut self, inputs: &[Relation]) -> Result<Vec<Column>> {
+        let columns = common_columns(inputs)?;
+        let first = inputs.iter().take(1).flat_map(|input| input.scope.visible());
+        self.origins.follow(&first.map(|column| column.id.clone()).collect_vec(), &columns);
+        Ok(columns)
+    }
+
+    pub fn union(&mut self, inputs: Vec<Relation>) -> Result<Relation> {
+        let columns = self.result_columns(&inputs)?;
         let branches = inputs.into_iter().map(|input| self.branch(input, &columns, Ok));
         let plan = nodes::union(branches.collect::<Result<_>>()?, &ids(&columns))?;
         Ok(Relation::new(plan, columns))
@@ -69,8 +77,13 @@ impl Lowering<'_> {
         Ok((input.plan, values))
     }
 
-    fn compare(&self, operator: SetOperator, all: bool, sides: [Relation; 2]) -> Result<Relation> {
-        let columns = common_columns(&sides)?;
+    fn compare(
+        &mut self,
+        operator: SetOperator,
+        all: bool,
+        sides: [Relation; 2],
+    ) -> Result<Relation> {
+        let columns = self.result_columns(&sides)?;
         let mut branches = Vec::new();
         for (side, number) in sides.into_iter().zip([1, 2]) {
             let branch = self.branch(side, &columns, |value| comparable(value, ON_MAP))?;
@@ -123,7 +136,8 @@ fn distinct(input: Relation) -> Result<Relation> {
 fn common_columns(inputs: &[Relation]) -> Result<Vec<Column>> {
     let mut inputs = inputs.iter().map(|input| input.scope.visible().collect_vec());
     let first = inputs.next().unwrap_or_default().into_iter();
-    let mut columns = first.map(|own| Column::holding(&own.name, &own.typed())).collect_vec();
+    let like = |own: &Column| Column { id: new_id(&own.name), ..own.renamed(&own.name) };
+    let mut columns = first.map(like).collect_vec();
     for (others, number) in inputs.zip(2..) {
         if others.len() != columns.len() {
             let (width, other) = (columns.len(), others.len());
@@ -133,7 +147,12 @@ fn common_columns(inputs: &[Relation]) -> Result<Vec<Column>> {
         }
         for (column, other) in columns.iter_mut().zip(others) {
             column.data_type = wider(column, &other.data_type, number)?;
+            let nullable = column.is_nullable() || other.is_nullable();
+            column.shown.take_if(|own| own.data_type() != other.field().data_type());
+            *column = column.clone().with_nullable(nullable);
             column.units = column.units.zip(other.units).map(|(a, b)| a.union(b));
+            let collated = other.declared.clone().filter(|it| types::declared::is_collated(it));
+            column.declared = collated.or(column.declared.take());
         }
     }
     Ok(columns)

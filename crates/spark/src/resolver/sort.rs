@@ -7,8 +7,9 @@ use datafusion::logical_expr::{LogicalPlan, Sort, SortExpr};
 
 use super::Lowering;
 use super::context::{Clause, Context, Environment};
+use super::frame::numbered_for;
 use super::scope::{Relation, Scope};
-use super::select::Select;
+use super::select::{Select, aggregates};
 use super::stage::with_windows;
 use crate::engine::nodes;
 use crate::plan::{Expr, Node, Query, SortKey, same_name};
@@ -21,7 +22,7 @@ pub fn comparable(value: Typed, class: &'static str) -> Result<Typed> {
         let name = types::sql_name(&value.data_type);
         return Err(Error::new(class, format!("Values of type {name} cannot be compared.")));
     }
-    Ok(types::normalize(value))
+    Ok(types::normalize(types::declared::uncollated(value, "sorting, grouping or matching")?))
 }
 
 /// The item that `key` names, if it is a position.
@@ -41,16 +42,20 @@ impl Lowering<'_> {
         environment: Environment,
     ) -> Result<Relation> {
         let select = match &input.node {
-            Node::Project { input, items } => Some(Select::projection(input, items)),
+            Node::Project { input, items } if aggregates(items, environment) => {
+                Some(Select::projection(input, items))
+            }
             Node::Aggregate(aggregate) => Some(Select::aggregation(aggregate)),
             _ => None,
         };
-        if let Some(select) = select.filter(|select| select.aggregates(environment)) {
-            return self.select(Select { order, ..select }, environment);
+        if let Some(select) = select {
+            return self.aggregation(Select { order, id: input.id, ..select }, environment);
         }
-        let Relation { plan, scope } = self.query(input, environment)?;
-        let context =
-            Context { sees_dropped: true, ..Context::new(&scope, Clause::Select, environment) };
+        let input = self.query(input, environment)?;
+        let (Relation { plan, scope }, row) =
+            numbered_for(input, order.iter().map(|key| &key.expr))?;
+        let context = Context::new(&scope, Clause::Select, environment);
+        let context = Context { sees_dropped: true, row: row.as_ref(), ..context };
         if order.iter().any(|key| key.expr.any(&super::call::is_aggregate)) {
             let message = "ORDER BY can use an aggregate only if its own SELECT aggregates.";
             return Err(Error::new("UNSUPPORTED_EXPR_FOR_OPERATOR", message));

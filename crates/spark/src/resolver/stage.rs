@@ -3,14 +3,18 @@
 //! An item may use an earlier item's alias, and may hold window functions. Either needs a step of
 //! its own under the item's, so items wait here until something needs their columns.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr};
 use indexmap::IndexMap;
+use itertools::Itertools;
 
+use super::generate::Expansion;
 use crate::Result;
+use crate::engine::compiled::{can_compile, extend_in_turn};
 use crate::engine::nodes::{self, column, new_id};
+use crate::limits::MAX_PLANNED_LAYERS;
 
 pub struct Stage {
     pub plan: LogicalPlan,
@@ -26,45 +30,92 @@ impl Stage {
 
     /// Computes the items that `expr` uses.
     pub fn require(&mut self, expr: &Expr) -> Result<()> {
-        self.compute(nodes::references(expr).into_iter().map(str::to_owned).collect())
+        let kept = self.waiting.keys().cloned().collect();
+        self.compute(nodes::references(expr).into_iter().map(str::to_owned).collect(), kept)
+    }
+
+    pub fn expanding(mut self, expansions: Vec<Expansion>) -> Result<Self> {
+        for mut expansion in expansions {
+            self.require(&expansion.list)?;
+            self.plan = with_windows(self.plan, std::slice::from_mut(&mut expansion.list))?;
+            self.plan = expansion.apply(self.plan)?;
+        }
+        Ok(self)
     }
 
     /// A plan with exactly the columns `ids`.
-    pub fn finish<'a>(mut self, ids: impl Iterator<Item = &'a String>) -> Result<LogicalPlan> {
+    pub fn finish(mut self, ids: &[String]) -> Result<LogicalPlan> {
+        let needed = self.with_sources(ids.iter().cloned().collect());
+        self.waiting.retain(|id, _| needed.contains(id));
         let used = self.waiting.values().flat_map(nodes::references).map(str::to_owned).collect();
-        self.compute(used)?;
-        let output =
-            ids.map(|id| self.waiting.swap_remove(id).map_or_else(|| column(id), |v| v.alias(id)));
+        self.compute(used, ids.iter().cloned().collect())?;
+        let output = ids
+            .iter()
+            .map(|id| self.waiting.swap_remove(id).map_or_else(|| column(id), |v| v.alias(id)));
         let mut output: Vec<_> = output.collect();
         Ok(nodes::project(with_windows(self.plan, &mut output)?, output)?)
     }
 
-    fn compute(&mut self, mut wanted: HashSet<String>) -> Result<()> {
+    /// `ids`, and those of all the items that they build on.
+    fn with_sources(&self, mut ids: HashSet<String>) -> HashSet<String> {
         for (id, value) in self.waiting.iter().rev() {
-            if wanted.contains(id) {
-                wanted.extend(nodes::references(value).into_iter().map(str::to_owned));
+            if ids.contains(id) {
+                ids.extend(nodes::references(value).into_iter().map(str::to_owned));
             }
         }
-        let (due, later) =
-            std::mem::take(&mut self.waiting).into_iter().partition(|(id, _)| wanted.contains(id));
-        self.waiting = later;
-        let (mut step, mut ids) = (Vec::new(), HashSet::new());
-        for (id, value) in IndexMap::into_iter(due) {
-            if nodes::references(&value).into_iter().any(|used| ids.contains(used)) {
-                self.add(std::mem::take(&mut step))?;
-                ids.clear();
-            }
-            step.push(value.alias(&id));
-            ids.insert(id);
-        }
-        self.add(step)
+        ids
     }
 
-    fn add(&mut self, mut step: Vec<Expr>) -> Result<()> {
+    /// Those of the items that are not `kept`, and that no other needs, may get no column.
+    fn compute(&mut self, wanted: HashSet<String>, mut kept: HashSet<String>) -> Result<()> {
+        let wanted = self.with_sources(wanted);
+        let (due, later): (IndexMap<_, _>, _) =
+            std::mem::take(&mut self.waiting).into_iter().partition(|(id, _)| wanted.contains(id));
+        self.waiting = later;
+        let runs =
+            layers(due).into_iter().chunk_by(|layer| layer.iter().all(|it| can_compile(&it.1)));
+        let runs =
+            runs.into_iter().map(|(is_plain, run)| (is_plain, run.collect_vec())).collect_vec();
+        for (_, run) in &runs {
+            let own: HashSet<_> = run.iter().flatten().map(|(id, _)| id.as_str()).collect();
+            let used = run.iter().flatten().flat_map(|(_, value)| nodes::references(value));
+            kept.extend(used.filter(|id| !own.contains(id)).map(str::to_owned));
+        }
+        kept.extend(self.waiting.values().flat_map(nodes::references).map(str::to_owned));
+        for (is_plain, run) in runs {
+            if is_plain && run.len() > MAX_PLANNED_LAYERS {
+                self.plan = extend_in_turn(std::mem::take(&mut self.plan), run.concat(), &kept)?;
+            } else {
+                run.into_iter().try_for_each(|layer| self.add(layer))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, layer: Layer) -> Result<()> {
+        let mut step = layer.into_iter().map(|(id, value)| value.alias(id)).collect_vec();
         let plan = with_windows(std::mem::take(&mut self.plan), &mut step)?;
         self.plan = nodes::extend(plan, step)?;
         Ok(())
     }
+}
+
+/// Items that do not use each other.
+type Layer = Vec<(String, Expr)>;
+
+/// Puts each item in the layer just above the highest one that it uses.
+fn layers(items: IndexMap<String, Expr>) -> Vec<Layer> {
+    let (mut layers, mut levels) = (Vec::<Layer>::new(), HashMap::<String, usize>::new());
+    for (id, value) in items {
+        let below = nodes::references(&value).into_iter().filter_map(|used| levels.get(used)).max();
+        let level = below.map_or(0, |level| level + 1);
+        levels.insert(id.clone(), level);
+        match layers.get_mut(level) {
+            Some(layer) => layer.push((id, value)),
+            None => layers.push(vec![(id, value)]),
+        }
+    }
+    layers
 }
 
 /// Computes the window functions in `exprs`, and puts their columns in their places.

@@ -1,13 +1,14 @@
-//! `*`, `table.*`, `struct.*` and `* EXCEPT (..)`.
+//! `*`, `table.*`, `struct.*` and `* EXCEPT (..)`; `df["*"]` and `colRegex`.
 
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
+use regex::{Regex, RegexBuilder};
 
 use super::Lowering;
 use super::context::Context;
 use super::scope::{Column, Scope};
 use crate::engine::parameters::outer_reference;
-use crate::plan::{Name, same_name};
+use crate::plan::{Expr, Name, Selection, same_name};
 use crate::types::{self, Typed};
 use crate::{Error, Result};
 
@@ -29,7 +30,22 @@ impl Item {
 }
 
 impl Lowering<'_> {
-    pub fn star(&self, qualifier: &Name, except: &[Name], context: Context) -> Result<Vec<Item>> {
+    /// The columns that `expr` stands for, if it is of a kind that stands for several.
+    pub fn several(&self, expr: &Expr, context: Context) -> Result<Option<Vec<Item>>> {
+        Ok(Some(match expr {
+            Expr::Star { qualifier, except } => self.star(qualifier, except, context)?,
+            Expr::Columns(Selection::Of(id)) => {
+                self.origins.all(*id, context.input)?.into_iter().map(Item::passing).collect()
+            }
+            Expr::Columns(Selection::Matching { qualifier, pattern }) => {
+                let (matches, all) = (name_test(pattern)?, self.all_under(qualifier, context)?);
+                all.into_iter().filter(|item| matches(&item.column.name)).collect()
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    fn star(&self, qualifier: &Name, except: &[Name], context: Context) -> Result<Vec<Item>> {
         let items = self.all_under(qualifier, context)?;
         if except.is_empty() {
             return Ok(items);
@@ -76,7 +92,9 @@ impl Lowering<'_> {
     }
 
     fn members(&self, value: &Typed) -> Result<Vec<Item>> {
-        let DataType::Struct(fields) = &value.data_type else {
+        let (DataType::Struct(fields), false) =
+            (&value.data_type, types::is_variant(&value.data_type))
+        else {
             let found = types::sql_name(&value.data_type);
             let message = format!("Only a struct has fields to expand or leave out, not {found}.");
             return Err(Error::new("CANNOT_RESOLVE_STAR_EXPAND", message));
@@ -112,4 +130,22 @@ impl Lowering<'_> {
             |(name, value): (String, Typed)| [Typed::literal(ScalarValue::from(name)), value];
         self.function("named_struct", members.into_iter().flat_map(pair).collect())
     }
+}
+
+/// Tests whole names. Spark's way to leave columns out is `(a|b)?+.+`, whose first group never
+/// gives back what it took, so that group is matched by itself.
+fn name_test(pattern: &str) -> Result<impl Fn(&str) -> bool + use<>> {
+    let compile = |anchored: String| -> Result<Regex> {
+        let is_possessive = ["?+", "*+", "++"].iter().any(|mark| anchored.contains(mark));
+        let regex = RegexBuilder::new(&anchored).case_insensitive(true).build().ok();
+        regex
+            .filter(|_| !is_possessive)
+            .ok_or_else(|| Error::unsupported(format!("The column pattern {pattern}")))
+    };
+    let (group, rest) = match pattern.split_once(")?+").filter(|_| pattern.starts_with('(')) {
+        Some((group, rest)) => (format!("^{group})?"), rest),
+        None => (String::new(), pattern),
+    };
+    let (group, rest) = (compile(group)?, compile(format!("^(?:{rest})$"))?);
+    Ok(move |name: &str| rest.is_match(&group.replace(name, "")))
 }

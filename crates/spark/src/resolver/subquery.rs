@@ -17,6 +17,7 @@ use crate::engine::nodes::{self, new_id};
 use crate::engine::parameters::outer_references;
 use crate::engine::subqueries::flatten;
 use crate::plan::{Expr, Query};
+use crate::types::declared::uncollated;
 use crate::types::kernel::Kernel;
 use crate::types::{self, Typed};
 use crate::{Error, Result};
@@ -76,6 +77,7 @@ impl Lowering<'_> {
 
     /// The two values in one type, in which DataFusion's `=` means what Spark's does.
     fn comparable_pair(&self, value: Typed, item: Typed) -> Result<(Lowered, Lowered)> {
+        let (value, item) = (uncollated(value, "IN")?, uncollated(item, "IN")?);
         let sides = [value.data_type.clone(), item.data_type.clone()];
         if let Some(common) = types::common_type(&sides).filter(types::is_orderable) {
             let common = if common.is_null() { DataType::Boolean } else { common };

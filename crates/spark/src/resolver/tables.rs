@@ -15,6 +15,16 @@ use crate::{Catalog, Error, Found, Result, Settings, TimeTravel};
 pub struct Namespace<'a> {
     pub database: Option<&'a str>,
     pub temporary_views: &'a [String],
+    pub pinned: &'a [(Name, Found)],
+}
+
+impl<'a> Namespace<'a> {
+    pub fn pinned(&self, Name(wanted): &Name) -> Option<&'a Found> {
+        let is_wanted = |Name(parts): &Name| {
+            parts.len() == wanted.len() && parts.iter().zip(wanted).all(|(a, b)| same_name(a, b))
+        };
+        self.pinned.iter().find(|(name, _)| is_wanted(name)).map(|(_, view)| view)
+    }
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -44,15 +54,27 @@ impl<'a> Tables<'a> {
             }
             let found =
                 self.catalog.find(&reference.name, reference.travel, &reference.options).await;
-            if let Ok(Found::View { query, database, temporary_views, .. }) = &found {
-                let namespace = Namespace { database: database.as_deref(), temporary_views };
-                pending.extend(self.references(query.tables(), namespace, settings));
-            }
+            pending.extend(found.iter().flat_map(|found| self.inside(found, settings)));
             self.found().insert(reference, found);
         }
     }
 
+    /// What a view reads.
+    fn inside(&self, found: &Found, settings: &Settings) -> Vec<Reference> {
+        let Found::View { query, database, temporary_views, pinned, .. } = found else {
+            return Vec::new();
+        };
+        let namespace = Namespace { database: database.as_deref(), temporary_views, pinned };
+        let mut reads = query.tables();
+        reads.retain(|read| namespace.pinned(&read.name).is_none());
+        let deeper = pinned.iter().flat_map(|(_, view)| self.inside(view, settings));
+        deeper.chain(self.references(reads, namespace, settings)).collect()
+    }
+
     pub fn get(&self, read: &Read, namespace: Namespace, settings: &Settings) -> Result<Found> {
+        if let Some(view) = namespace.pinned(&read.name) {
+            return Ok(view.clone());
+        }
         let reference = self.reference(read, namespace, settings)?;
         let found = self.found().get(&reference).cloned();
         found.unwrap_or_else(|| Err(Error::unsupported(format!("Reading {} here", read.name))))
@@ -86,12 +108,15 @@ impl<'a> Tables<'a> {
             }
             _ => read.name.clone(),
         };
-        let travel = match read.as_of.as_deref() {
-            None => None,
-            Some(AsOf::Version(version)) => Some(TimeTravel::Version(*version)),
-            Some(AsOf::Timestamp(expr)) => Some(self.moment(expr, settings)?),
-        };
+        let travel = read.as_of.as_deref().map(|as_of| self.travel(as_of, settings)).transpose()?;
         Ok(Reference { name, travel, options: read.options.clone() })
+    }
+
+    pub fn travel(&self, as_of: &AsOf, settings: &Settings) -> Result<TimeTravel> {
+        match as_of {
+            AsOf::Version(version) => Ok(TimeTravel::Version(*version)),
+            AsOf::Timestamp(expr) => self.moment(expr, settings),
+        }
     }
 
     fn moment(&self, expr: &Expr, settings: &Settings) -> Result<TimeTravel> {

@@ -13,19 +13,10 @@ use super::constant::{evaluate, needs_no_row};
 use super::context::{Clause, Context, Environment};
 use super::read::scan;
 use super::scope::{Column, Relation, Scope};
-use super::select::Select;
 
-use crate::plan::{Expr, Node, Query, same_name};
+use crate::plan::Expr;
 use crate::types::{self, Typed};
 use crate::{Error, Result};
-
-/// Casts a cell of an `INSERT`'s `VALUES`, given its position in the row, for the table.
-pub type CastCell<'a> = &'a dyn Fn(usize, Typed) -> Result<Typed>;
-
-fn is_default(expr: &Expr) -> bool {
-    matches!(expr.without_alias(), Expr::Column { name, .. }
-        if name.0.len() == 1 && same_name(name.last(), "default"))
-}
 
 /// The common type, unless it would read strings as another type, as `UNION` may.
 pub fn common_without_strings(types: &[DataType]) -> Option<DataType> {
@@ -37,41 +28,7 @@ pub fn common_without_strings(types: &[DataType]) -> Option<DataType> {
 }
 
 impl Lowering<'_> {
-    pub fn insert_source(
-        &mut self,
-        query: &Query,
-        cast_cell: CastCell,
-        environment: Environment,
-    ) -> Result<Relation> {
-        match &query.node {
-            Node::Values(rows) => self.values(rows, Some(cast_cell), environment),
-            Node::With { tables, input } => {
-                self.with(tables, input, environment, &|lowering, input, inner| {
-                    lowering.insert_source(input, cast_cell, inner)
-                })
-            }
-            Node::Project { input, items } if items.iter().any(is_default) => self.select(
-                Select { allows_default: true, ..Select::projection(input, items) },
-                environment,
-            ),
-            _ => self.query(query, environment),
-        }
-    }
-
-    /// `DEFAULT` is NULL, unless a column has that name.
-    pub fn or_default(&mut self, expr: &Expr, context: Context) -> Result<Typed> {
-        match self.expr(expr, context) {
-            Err(_) if is_default(expr) => self.expr(&Expr::Default, context),
-            value => value,
-        }
-    }
-
-    pub fn values(
-        &mut self,
-        rows: &[Vec<Expr>],
-        cast_cell: Option<CastCell>,
-        environment: Environment,
-    ) -> Result<Relation> {
+    pub fn values(&mut self, rows: &[Vec<Expr>], environment: Environment) -> Result<Relation> {
         let scope = Scope::default();
         let context = Context::new(&scope, Clause::Other, environment);
         let first = rows.first().map(Vec::as_slice).unwrap_or_default();
@@ -85,8 +42,7 @@ impl Lowering<'_> {
                 return Err(Error::new("INVALID_INLINE_TABLE.NUM_COLUMNS_MISMATCH", message));
             }
             for (cell, column) in row.iter().zip(&mut cells) {
-                let resolve = if cast_cell.is_some() { Self::or_default } else { Self::expr };
-                let value = resolve(self, cell, context)?;
+                let value = self.expr(cell, context)?;
                 if !needs_no_row(&value) {
                     let message =
                         format!("VALUES takes constants, not {cell}. Use SELECT instead.");
@@ -98,49 +54,28 @@ impl Lowering<'_> {
                 column.push(value);
             }
         }
-        let mut columns = Vec::new();
-        for (position, cells) in cells.iter_mut().enumerate() {
-            let name = format!("col{}", position + 1);
-            let data_type = self.unify(cells, position, cast_cell)?;
-            let units = cells.iter().filter_map(|cell| cell.units).reduce(types::Units::union);
-            columns.push(Column { units, ..Column::new(&name, data_type) });
-        }
-        in_memory(cells, columns)
+        let unified = cells.into_iter().zip(1..).map(|(cells, number)| self.unify(cells, number));
+        let (columns, arrays) = unified.collect::<Result<_>>()?;
+        in_memory(columns, arrays)
     }
 
-    /// Casts the cells of one column to one type, and gives it.
-    fn unify(
-        &self,
-        cells: &mut Vec<Typed>,
-        position: usize,
-        cast_cell: Option<CastCell>,
-    ) -> Result<DataType> {
+    /// One column, with its cells in their common type.
+    fn unify(&self, cells: Vec<Typed>, number: usize) -> Result<(Column, ArrayRef)> {
         let given = cells.iter().map(|cell| &cell.data_type).unique().cloned().collect_vec();
-        let common = common_without_strings(&given);
-        let own = std::mem::take(cells).into_iter();
-        *cells = match (&common, cast_cell) {
-            (Some(common), _) => {
-                own.map(|cell| self.convert(cell, common)).collect::<Result<_>>()?
-            }
-            (None, Some(cast)) => own.map(|cell| cast(position, cell)).collect::<Result<_>>()?,
-            (None, None) => Vec::new(),
-        };
-        let data_type = cells.iter().map(|cell| &cell.data_type).all_equal_value().ok().cloned();
-        data_type.ok_or_else(|| {
-            let (number, given) = (position + 1, given.iter().map(types::sql_name).join(" and "));
+        let data_type = common_without_strings(&given).ok_or_else(|| {
+            let given = given.iter().map(types::sql_name).join(" and ");
             let message =
                 format!("Column {number} of VALUES mixes {given}. Cast its values to one type.");
             Error::new("INVALID_INLINE_TABLE.INCOMPATIBLE_TYPES_IN_INLINE_TABLE", message)
-        })
+        })?;
+        let units = cells.iter().filter_map(|cell| cell.units).reduce(types::Units::union);
+        let values = cells.into_iter().map(|cell| evaluate(self.convert(cell, &data_type)?));
+        let array = ScalarValue::iter_to_array(values.collect::<Result<Vec<_>>>()?)?;
+        Ok((Column { units, ..Column::new(&format!("col{number}"), data_type) }, array))
     }
 }
 
-fn in_memory(cells: Vec<Vec<Typed>>, mut columns: Vec<Column>) -> Result<Relation> {
-    let array = |cells: Vec<Typed>| -> Result<ArrayRef> {
-        let values = cells.into_iter().map(evaluate).collect::<Result<Vec<_>>>()?;
-        Ok(ScalarValue::iter_to_array(values)?)
-    };
-    let arrays = cells.into_iter().map(array).collect::<Result<_>>()?;
+fn in_memory(mut columns: Vec<Column>, arrays: Vec<ArrayRef>) -> Result<Relation> {
     let fields =
         columns.iter().map(|column| Field::new(&column.id, column.data_type.clone(), true));
     let batch = RecordBatch::try_new(Arc::new(Schema::new(fields.collect_vec())), arrays)?;

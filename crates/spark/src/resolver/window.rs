@@ -24,7 +24,7 @@ impl Lowering<'_> {
             return Err(misplaced_aggregate(&format!("{} OVER (..)", call.name), context.clause));
         }
         let spec = match &call.over {
-            Some(Window::Spec(spec)) => spec,
+            Some(Window::Spec(spec)) => spec.as_ref(),
             Some(Window::Named(name)) => context.environment.window(name).ok_or_else(|| {
                 let message = format!("No WINDOW clause defines `{name}`.");
                 Error::new("MISSING_WINDOW_SPECIFICATION", message)

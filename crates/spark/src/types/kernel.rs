@@ -90,7 +90,7 @@ impl Kernel {
         Self::new(name.into(), returns, Body::Rows(Arc::new(row)))
     }
 
-    /// A kernel that only rearranges columns, and that no value can make fail.
+    /// A kernel over whole columns. No value can make it fail, unless it is marked `fallible`.
     pub fn columns(
         name: impl Into<String>,
         returns: DataType,
@@ -111,6 +111,10 @@ impl Kernel {
         Self { fallible: false, ..self }
     }
 
+    pub fn fallible(self) -> Self {
+        Self { fallible: true, ..self }
+    }
+
     pub fn volatile(mut self) -> Self {
         self.signature.volatility = Volatility::Volatile;
         self
@@ -118,8 +122,14 @@ impl Kernel {
 
     /// The kernel that gives NULL for a row on which this one fails.
     pub fn or_null(self) -> Self {
-        let Body::Rows(row) = self.body.clone() else { return self };
-        let lenient = Self::rows("", DataType::Null, move |r| Ok(row(r).unwrap_or(Value::Null)));
+        let returns = self.returns.clone();
+        let lenient = match self.body.clone() {
+            Body::Rows(row) => Self::rows("", returns, move |r| Ok(row(r).unwrap_or(Value::Null))),
+            Body::Columns(_) if !self.fallible => return self,
+            Body::Columns(whole) => Self::columns("", DataType::Null, move |batch| {
+                whole(batch).or_else(|_| row_by_row(&*whole, batch, &returns, |_| false))
+            }),
+        };
         Self { name: format!("try_{}", self.name), body: lenient.body, fallible: false, ..self }
     }
 
@@ -162,7 +172,12 @@ impl Kernel {
 
     pub fn run(&self, batch: &Batch, guard: Option<&BooleanArray>) -> Result<ArrayRef> {
         let row_fn = match &self.body {
-            Body::Columns(columns) => return columns(batch),
+            Body::Columns(whole) => {
+                return whole(batch).or_else(|error| {
+                    let guard = guard.ok_or(error)?;
+                    row_by_row(&**whole, batch, &self.returns, |row| holds(guard, row))
+                });
+            }
             Body::Rows(row_fn) => row_fn,
         };
         if let Some(result) = self.shortcut.as_ref().and_then(|shortcut| shortcut(batch)) {
@@ -183,6 +198,25 @@ impl Kernel {
         }
         sink.finish()
     }
+}
+
+/// Finds which rows made a kernel over whole columns fail. They are NULL unless they may raise.
+fn row_by_row(
+    whole: &ColumnsFn,
+    batch: &Batch,
+    returns: &DataType,
+    may_raise: impl Fn(usize) -> bool,
+) -> Result<ArrayRef> {
+    let (all, mut sink) = (batch.expanded()?, Sink::new(returns));
+    for row in 0..batch.rows {
+        let columns: Vec<_> = all.iter().map(|column| column.slice(row, 1)).collect();
+        match whole(&Batch { columns: &columns, rows: 1 }) {
+            Ok(value) => sink.push(&Value::read(&value, 0)?)?,
+            Err(error) if may_raise(row) => return Err(error),
+            Err(_) => sink.push(&Value::Null)?,
+        }
+    }
+    sink.finish()
 }
 
 /// Reads a row into `args`, where constants stay from the first row on.

@@ -30,6 +30,7 @@ impl Views {
                 qualifier: name.split('.').map(String::from).collect(),
                 database: None,
                 temporary_views: Vec::new(),
+                pinned: Default::default(),
                 columns: Vec::new(),
             };
             (name.to_string(), found)

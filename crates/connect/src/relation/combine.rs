@@ -1,0 +1,80 @@
+//! Joins and set operations.
+
+use std::sync::Arc;
+
+use bayou_session::plan::{Join, JoinCriteria, JoinKind, Node, Query, SetOperator};
+
+use crate::error::{malformed, unsupported};
+use crate::proto::join::JoinType;
+use crate::proto::set_operation::SetOpType;
+use crate::translate::Translator;
+use crate::{Result, proto};
+
+impl Translator<'_> {
+    pub(super) fn join(&mut self, join: &proto::Join) -> Result<Node> {
+        if join.join_data_type.is_some() {
+            return Err(unsupported("joinWith"));
+        }
+        let criteria = match join.using_columns.as_slice() {
+            [] => self.criteria(&join.join_condition)?,
+            names => JoinCriteria::Using(names.to_vec()),
+        };
+        let (left, right) = (self.input(&join.left)?, self.input(&join.right)?);
+        let kind = kind(join.join_type());
+        Ok(Node::Join(Box::new(Join { left, right, kind, criteria, lateral: false })))
+    }
+
+    pub(super) fn lateral_join(&mut self, join: &proto::LateralJoin) -> Result<Node> {
+        let (left, right) = (self.input(&join.left)?, self.input(&join.right)?);
+        let (kind, criteria) = (kind(join.join_type()), self.criteria(&join.join_condition)?);
+        Ok(Node::Join(Box::new(Join { left, right, kind, criteria, lateral: true })))
+    }
+
+    fn criteria(&mut self, condition: &Option<proto::Expression>) -> Result<JoinCriteria> {
+        condition.as_ref().map_or(Ok(JoinCriteria::None), |on| self.expr(on).map(JoinCriteria::On))
+    }
+
+    /// Programs unite DataFrames in loops, so a chain of one kind of union becomes one flat node.
+    pub(super) fn set_operation(&mut self, given: &proto::SetOperation) -> Result<Node> {
+        let (left, right) = (self.input(&given.left_input)?, self.input(&given.right_input)?);
+        let (all, allow_missing) = (given.is_all(), given.allow_missing_columns());
+        let operator = match given.set_op_type() {
+            SetOpType::Union => SetOperator::Union,
+            SetOpType::Intersect => SetOperator::Intersect,
+            SetOpType::Except => SetOperator::Except,
+            SetOpType::Unspecified => return Err(malformed("a set operation has no kind")),
+        };
+        let is_stack = all && operator == SetOperator::Union;
+        if given.by_name() && !is_stack {
+            return Err(unsupported("Matching by name in any set operation but unionByName"));
+        }
+        let Query { node, id } = Arc::unwrap_or_clone(left);
+        let mut inputs = match (node, given.by_name()) {
+            (Node::SetOperation { operator: SetOperator::Union, all: true, inputs }, false)
+                if is_stack =>
+            {
+                inputs
+            }
+            (Node::UnionByName { inputs, allow_missing: same }, true) if same == allow_missing => {
+                inputs
+            }
+            (node, _) => vec![Arc::new(Query { node, id })],
+        };
+        inputs.push(right);
+        Ok(match given.by_name() {
+            true => Node::UnionByName { inputs, allow_missing },
+            false => Node::SetOperation { operator, all, inputs },
+        })
+    }
+}
+
+fn kind(given: JoinType) -> JoinKind {
+    match given {
+        JoinType::Unspecified | JoinType::Inner | JoinType::Cross => JoinKind::Inner,
+        JoinType::LeftOuter => JoinKind::Left,
+        JoinType::RightOuter => JoinKind::Right,
+        JoinType::FullOuter => JoinKind::Full,
+        JoinType::LeftSemi => JoinKind::Semi,
+        JoinType::LeftAnti => JoinKind::Anti,
+    }
+}

@@ -1,0 +1,107 @@
+//! `spark.read` and `spark.table`.
+
+use std::collections::HashMap;
+
+use bayou_log::Location;
+use bayou_log::schema::{plain_schema, to_json};
+use bayou_session::plan::{AsOf, Expr, Name, Node, Properties, Read};
+use bayou_spark::parse_name;
+use itertools::Itertools;
+
+use crate::error::{invalid, required, unsupported};
+use crate::proto::read::{DataSource, ReadType};
+use crate::translate::Translator;
+use crate::{Result, proto, types};
+
+impl Translator<'_> {
+    pub fn read(&self, read: &proto::Read) -> Result<Node> {
+        if read.is_streaming {
+            return Err(unsupported("spark.readStream"));
+        }
+        let (name, mut options) = match required(&read.read_type, "source")? {
+            ReadType::NamedTable(table) => {
+                (parse_name(&table.unparsed_identifier)?, properties(&table.options))
+            }
+            ReadType::DataSource(source) => self.files(source)?,
+        };
+        let as_of = as_of(&mut options)?.map(Box::new);
+        Ok(Node::Read(Read { name, as_of, options }))
+    }
+
+    fn files(&self, source: &DataSource) -> Result<(Name, Properties)> {
+        let format = (source.format.clone().filter(|format| !format.is_empty()))
+            .or_else(|| self.session().setting("spark.sql.sources.default"))
+            .unwrap_or_default()
+            .to_lowercase();
+        let mut options = properties(&source.options);
+        let path = take(&mut options, "path");
+        let (first, more) = match (&path, source.paths.split_first()) {
+            (Some(path), None) => (path, &[][..]),
+            (None, Some(paths)) => paths,
+            (Some(_), Some(_)) => return Err(two_paths("load")),
+            (None, None) => {
+                let message = format!("Reading {format} without a path is not supported.");
+                return Err(invalid("DATA_SOURCE_NOT_FOUND", message));
+            }
+        };
+        let schema = source.schema.as_deref().filter(|schema| !schema.is_empty());
+        if format == "delta" {
+            check_delta(schema, more)?;
+        }
+        if let Some(schema) = schema {
+            // Files may hold nulls whatever is declared, so Spark drops NOT NULL here.
+            let json = to_json(&plain_schema(&types::parse_schema(schema)?));
+            options.push((Read::COLUMNS.to_owned(), json));
+        }
+        if !more.is_empty() {
+            options.push((Read::MORE_PATHS.to_owned(), serde_json::json!(more).to_string()));
+        }
+        Ok((path_name(&format, first)?, options))
+    }
+}
+
+fn check_delta(schema: Option<&str>, more_paths: &[String]) -> Result<()> {
+    if schema.is_some() {
+        let message = "A Delta table's log has its columns. Leave the schema out.";
+        return Err(invalid("DELTA_UNSUPPORTED_SCHEMA_DURING_READ", message));
+    }
+    if !more_paths.is_empty() {
+        let message = "A Delta table has one path. Load each table, and unite the DataFrames.";
+        return Err(invalid("DELTA_MULTIPLE_LOAD_PATHS", message));
+    }
+    Ok(())
+}
+
+fn as_of(options: &mut Properties) -> Result<Option<AsOf>> {
+    match (take(options, "versionAsOf"), take(options, "timestampAsOf")) {
+        (None, None) => Ok(None),
+        (None, Some(moment)) => Ok(Some(AsOf::Timestamp(Expr::string(moment)))),
+        (Some(text), None) => text.trim().parse().map(|n| Some(AsOf::Version(n))).map_err(|_| {
+            let message = format!("The option versionAsOf takes a whole number, not {text:?}.");
+            invalid("INVALID_OPTIONS.INVALID_VALUE", message)
+        }),
+        (Some(_), Some(_)) => {
+            let message = "versionAsOf and timestampAsOf both choose a version. Give one of them.";
+            Err(invalid("INVALID_TIME_TRAVEL_SPEC", message))
+        }
+    }
+}
+
+/// The name ``format.`path` ``. The path is made absolute, so no table's name can shadow it.
+pub fn path_name(format: &str, path: &str) -> Result<Name> {
+    Ok(Name(vec![format.to_owned(), Location::parse(path)?.to_string()]))
+}
+
+pub fn two_paths(call: &str) -> crate::Error {
+    let message = format!("Both {call} and the option path name a place. Give one of them.");
+    invalid("DUPLICATE_CLAUSES", message)
+}
+
+/// Sorted, so that equal maps give equal plans.
+pub fn properties(map: &HashMap<String, String>) -> Properties {
+    map.clone().into_iter().sorted().collect()
+}
+
+pub fn take(options: &mut Properties, name: &str) -> Option<String> {
+    options.extract_if(.., |(key, _)| key.eq_ignore_ascii_case(name)).last().map(|(_, it)| it)
+}

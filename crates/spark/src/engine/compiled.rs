@@ -1,0 +1,190 @@
+//! Hides long computations from DataFusion's planner, which takes cubic time over them.
+//!
+//! It names and types every part of an expression anew at each level above that part, and copies
+//! every column through each projection. So the deep parts of an expression, and a long series of
+//! columns that build on each other, each become one function that the planner cannot look into.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StructArray};
+use arrow::datatypes::{DataType, Field, Fields};
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Column, DFSchema, ExprSchema};
+use datafusion::execution::context::ExecutionProps;
+use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator};
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
+use indexmap::IndexMap;
+use itertools::Itertools;
+
+use super::nodes::{self, column, new_id};
+use super::simplify::simplify;
+use crate::limits::MAX_PLANNED_HEIGHT;
+use crate::types::Typed;
+use crate::types::kernel::Kernel;
+use crate::{Error, Result, functions};
+
+/// An expression that runs outside any plan. It is prepared when it first runs.
+pub struct Compiled {
+    expr: Expr,
+    /// The columns that it uses.
+    inputs: Arc<DFSchema>,
+    prepared: OnceLock<Result<Arc<dyn PhysicalExpr>>>,
+}
+
+impl Compiled {
+    pub fn new(expr: Expr, inputs: DFSchema) -> Self {
+        Self { expr, inputs: Arc::new(inputs), prepared: OnceLock::new() }
+    }
+
+    pub fn run(&self, inputs: Vec<ArrayRef>, rows: usize) -> Result<ArrayRef> {
+        let expr = self.prepared.get_or_init(|| self.prepare()).clone()?;
+        let (schema, options) = (self.inputs.inner(), RecordBatchOptions::new());
+        let options = options.with_row_count(Some(rows));
+        let batch = RecordBatch::try_new_with_options(Arc::clone(schema), inputs, &options)?;
+        Ok(expr.evaluate(&batch)?.into_array(rows)?)
+    }
+
+    fn prepare(&self) -> Result<Arc<dyn PhysicalExpr>> {
+        let context = SimplifyContext::builder().with_schema(Arc::clone(&self.inputs));
+        let simplifier = ExprSimplifier::new(context.build());
+        let expr = simplifier.coerce(self.expr.clone(), &self.inputs)?;
+        let expr = functions::guard(simplify(expr, &simplifier)?.data)?;
+        let planning = PhysicalPlanningContext::default();
+        Ok(create_physical_expr(&expr, &self.inputs, &ExecutionProps::new(), &planning)?)
+    }
+}
+
+/// Whether the expression needs nothing but one row of its input.
+pub fn can_compile(expr: &Expr) -> bool {
+    !nodes::contains(expr, needs_plan)
+}
+
+fn needs_plan(expr: &Expr) -> bool {
+    matches!(expr, Expr::AggregateFunction(_) | Expr::WindowFunction(_))
+        || nodes::outer_id(expr).is_some()
+        || nodes::subquery_of(expr).is_some()
+}
+
+/// The same value from an expression of bounded height.
+pub fn shallow(expr: Expr, schema: &DFSchema) -> Result<Expr> {
+    let mut size = 0_usize;
+    nodes::visit(&expr, |_| size += 1);
+    if size <= MAX_PLANNED_HEIGHT { Ok(expr) } else { Ok(bounded(expr, schema)?.0) }
+}
+
+/// The expression and its height, which it lacks if it cannot be compiled.
+fn bounded(expr: Expr, schema: &DFSchema) -> Result<(Expr, Option<usize>)> {
+    if let Expr::Lambda(_) = expr {
+        let height = can_compile(&expr).then_some(0);
+        return Ok((expr, height));
+    }
+    let mut below = (!needs_plan(&expr)).then_some(0);
+    let expr = expr.map_children(|child| {
+        let (child, height) = bounded(child, schema)?;
+        below = below.zip(height).map(|(a, b)| a.max(b));
+        Ok(Transformed::yes(child))
+    });
+    Ok(match (expr?.data, below) {
+        // Conditions stay open, for the optimizer to place and prune by.
+        (open @ Expr::BinaryExpr(BinaryExpr { op: Operator::And | Operator::Or, .. }), _)
+        | (open @ Expr::Alias(_), _) => (open, below),
+        (tall, Some(MAX_PLANNED_HEIGHT..)) => (sealed(tall, schema)?, Some(1)),
+        (short, _) => (short, below.map(|height| height + 1)),
+    })
+}
+
+fn sealed(expr: Expr, schema: &DFSchema) -> Result<Expr> {
+    let inputs = inputs_of(&expr, |used| Ok(schema.data_type(used)?.clone()))?;
+    let (returns, is_volatile) = (expr.get_type(&inputs)?, expr.is_volatile());
+    let args = inputs.iter().map(|(table, field)| {
+        Typed::new(Column::new(table.cloned(), field.name()).into(), field.data_type().clone())
+    });
+    let args = args.collect();
+    let compiled = Compiled::new(expr, inputs);
+    let kernel = Kernel::columns(new_id("expression"), returns, move |batch| {
+        compiled.run(batch.expanded()?, batch.rows)
+    });
+    Ok(opaque(kernel, is_volatile, args))
+}
+
+fn inputs_of(expr: &Expr, type_of: impl Fn(&Column) -> Result<DataType>) -> Result<DFSchema> {
+    let fields = expr.column_refs().into_iter().sorted().map(|used| {
+        Ok((used.relation.clone(), Arc::new(Field::new(&used.name, type_of(used)?, true))))
+    });
+    Ok(DFSchema::new_with_metadata(fields.collect::<Result<_>>()?, HashMap::new())?)
+}
+
+fn opaque(kernel: Kernel, is_volatile: bool, args: Vec<Typed>) -> Expr {
+    if is_volatile { kernel.volatile() } else { kernel }.fallible().call(args).expr
+}
+
+/// Computes `steps` in turn, each of which may use those before it, and adds the `kept` ones to
+/// the plan's columns.
+pub fn extend_in_turn(
+    plan: LogicalPlan,
+    steps: Vec<(String, Expr)>,
+    kept: &HashSet<String>,
+) -> Result<LogicalPlan> {
+    let used: HashSet<_> = steps.iter().flat_map(|(_, value)| nodes::references(value)).collect();
+    let given = plan.schema().fields().iter().filter(|field| used.contains(field.name().as_str()));
+    // The type of each input and then of each step, by id. A value's place here is its slot.
+    let mut slots: IndexMap<_, _> =
+        given.map(|field| (field.name().clone(), field.data_type().clone())).collect();
+    let args = slots.iter().map(|(id, kind)| Typed::new(column(id), kind.clone())).collect();
+    let is_volatile = steps.iter().any(|(_, value)| value.is_volatile());
+    let (mut program, mut outputs, mut fields) = (Vec::new(), Vec::new(), Vec::new());
+    for (id, value) in steps {
+        let inputs = inputs_of(&value, |used| slots.get(&used.name).cloned().ok_or_else(lost))?;
+        let value = shallow(value, &inputs)?;
+        let data_type = value.get_type(&inputs)?;
+        let reads = inputs.fields().iter().filter_map(|field| slots.get_index_of(field.name()));
+        program.push((reads.collect_vec(), Compiled::new(value, inputs)));
+        if kept.contains(&id) {
+            outputs.push(slots.len());
+            fields.push(Field::new(&id, data_type.clone(), true));
+        }
+        slots.insert(id, data_type);
+    }
+    let (fields, all) = (Fields::from(fields), new_id("steps"));
+    let kernel = program_kernel(program, outputs, fields.clone());
+    let own = nodes::columns(&plan);
+    let plan = nodes::extend(plan, vec![opaque(kernel, is_volatile, args).alias(&all)])?;
+    let all = Typed::new(column(&all), DataType::Struct(fields.clone()));
+    let unpacked = fields.iter().enumerate().map(|(at, field)| member(&all, at, field));
+    Ok(nodes::project(plan, own.into_iter().chain(unpacked).collect())?)
+}
+
+/// Runs each step on the slots that it reads, and gives a struct of the slots `outputs`.
+fn program_kernel(
+    program: Vec<(Vec<usize>, Compiled)>,
+    outputs: Vec<usize>,
+    fields: Fields,
+) -> Kernel {
+    let pick = |values: &[ArrayRef], slots: &[usize]| -> Result<Vec<ArrayRef>> {
+        slots.iter().map(|slot| values.get(*slot).cloned().ok_or_else(lost)).collect()
+    };
+    Kernel::columns(new_id("steps"), DataType::Struct(fields.clone()), move |batch| {
+        let mut values = batch.expanded()?;
+        for (reads, step) in &program {
+            values.push(step.run(pick(&values, reads)?, batch.rows)?);
+        }
+        let columns = pick(&values, &outputs)?;
+        Ok(Arc::new(StructArray::try_new_with_length(fields.clone(), columns, None, batch.rows)?))
+    })
+}
+
+fn member(all: &Typed, at: usize, field: &Field) -> Expr {
+    let kernel = Kernel::columns(format!("step_{at}"), field.data_type().clone(), move |batch| {
+        let all = batch.columns.first().and_then(|all| all.as_struct_opt());
+        all.and_then(|all| all.columns().get(at)).cloned().ok_or_else(lost)
+    });
+    kernel.call(vec![all.clone()]).expr.alias(field.name())
+}
+
+fn lost() -> Error {
+    Error::internal("a series of steps lost a column")
+}

@@ -1,0 +1,51 @@
+//! Parameter markers and DataFrames in a statement's text. Their values go into the plan whole,
+//! and are never read as SQL.
+
+use std::sync::Arc;
+
+use super::cursor::Parser;
+use crate::Result;
+use crate::plan::{Expr, Node, Query, same_name};
+
+#[derive(Default)]
+pub struct Arguments {
+    /// For `:name`.
+    pub named: Vec<(String, Expr)>,
+    /// For each `?` in turn.
+    pub positional: Vec<Expr>,
+    /// Queries that the text reads by name, as if they were views.
+    pub tables: Vec<(String, Arc<Query>)>,
+}
+
+pub(super) static NO_ARGUMENTS: Arguments =
+    Arguments { named: Vec::new(), positional: Vec::new(), tables: Vec::new() };
+
+impl Parser<'_> {
+    pub(super) fn parameter(&mut self) -> Result<Expr> {
+        let position = self.count_behind("?");
+        let marker = self.advance();
+        let value = if marker.is("?") {
+            self.arguments.positional.get(position)
+        } else {
+            let name = self.identifier()?;
+            self.arguments.named.iter().find(|(known, _)| *known == name).map(|(_, value)| value)
+        };
+        value.cloned().ok_or_else(|| {
+            let message = "This parameter has no value; pass one in args, or write a literal";
+            self.error_at(marker, "UNBOUND_SQL_PARAMETER", message)
+        })
+    }
+
+    pub(super) fn read_or_argument(&mut self) -> Result<Query> {
+        let read = self.read()?;
+        let is_bare = read.name.0.len() == 1 && read.as_of.is_none() && read.options.is_empty();
+        let mut tables = self.arguments.tables.iter();
+        Ok(match tables.find(|(name, _)| is_bare && same_name(name, read.name.last())) {
+            Some((name, query)) => {
+                Node::Alias { input: Arc::clone(query), name: name.clone(), columns: Vec::new() }
+            }
+            None => Node::Read(read),
+        }
+        .into())
+    }
+}

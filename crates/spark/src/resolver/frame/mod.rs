@@ -1,0 +1,66 @@
+//! The steps that only a DataFrame has, each in terms of what SQL has too.
+
+mod by_name;
+mod missing;
+mod rows;
+mod summary;
+
+use std::sync::Arc;
+
+use super::Lowering;
+use super::context::{Clause, Context, Environment};
+use super::scope::{Column, Relation, Scope};
+use super::select::Output;
+use super::star::Item;
+use crate::Result;
+use crate::plan::{Query, Step};
+use crate::types::Typed;
+pub use rows::numbered_for;
+
+impl Lowering<'_> {
+    pub fn step(
+        &mut self,
+        input: &Query,
+        step: &Step,
+        environment: Environment,
+    ) -> Result<Relation> {
+        let input = self.query(input, environment)?;
+        match step {
+            Step::Deduplicate(names) => rows::deduplicate(input, names),
+            Step::Sample(sample) => self.sample(input, sample),
+            Step::Tail(count) => rows::tail(input, *count),
+            Step::Conform(schema) => self.conform(input, schema),
+            Step::Fill { columns, value } => self.fill(input, columns, value),
+            Step::FillEach(values) => self.fill_each(input, values),
+            Step::DropMissing { columns, least } => self.drop_missing(input, columns, *least),
+            Step::Replace { columns, pairs } => self.replace(input, columns, pairs),
+            Step::Summary(statistics) => self.summary(input, statistics),
+            Step::Melt(melt) => self.melt(input, melt, environment),
+        }
+    }
+
+    /// Gives some columns new values under their old names.
+    fn rewrite(
+        &self,
+        input: Relation,
+        change: impl Fn(&Column) -> Result<Option<Typed>>,
+    ) -> Result<Relation> {
+        let items = input.scope.visible().map(|column| {
+            Ok(match change(column)? {
+                Some(value) => Item::new(&column.name, value),
+                None => Item::passing(column),
+            })
+        });
+        projected(items.collect::<Result<_>>()?, input)
+    }
+}
+
+fn projected(items: Vec<Item>, input: Relation) -> Result<Relation> {
+    let output = Output { items, ..Output::default() };
+    let scope = Scope { columns: output.columns(), dropped: Some(Arc::new(input.scope)) };
+    Ok(Relation { plan: output.compute(input.plan)?, scope })
+}
+
+fn over(scope: &Scope) -> Context<'_> {
+    Context::new(scope, Clause::Other, Environment::default())
+}
