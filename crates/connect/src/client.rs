@@ -45,6 +45,7 @@ pub struct Client {
     pub artifacts: Artifacts,
     /// The DataFrames that were marked with `persist`, by their fingerprints.
     pub persisted: Mutex<HashMap<u64, proto::StorageLevel>>,
+    pub catalog: Mutex<crate::catalog::Remembered>,
     /// Errors too long for a status, by the ids under which they can be fetched.
     pub errors: Mutex<IndexMap<String, Error>>,
     operations: Mutex<Operations>,
@@ -66,6 +67,7 @@ impl Client {
             server_id: Uuid::new_v4().to_string(),
             artifacts: Artifacts::default(),
             persisted: Mutex::default(),
+            catalog: Mutex::default(),
             errors: Mutex::default(),
             operations: Mutex::default(),
             last_used: Mutex::new(Instant::now()),

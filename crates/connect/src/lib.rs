@@ -14,8 +14,10 @@
 mod artifacts;
 mod batches;
 mod calls;
+mod catalog;
 mod client;
 mod command;
+mod delta;
 mod error;
 mod expression;
 pub mod limits;

@@ -109,6 +109,23 @@ pub fn from_proto(data_type: &proto::DataType) -> Result<DataType> {
     })
 }
 
+/// The declared fields of a struct.
+pub fn columns_from_proto(schema: &proto::DataType) -> Result<Vec<Field>> {
+    match from_proto(schema)? {
+        DataType::Struct(fields) => Ok(fields.iter().map(|field| field.as_ref().clone()).collect()),
+        _ => Err(malformed("a schema is not a struct")),
+    }
+}
+
+/// A nullable column, which keeps the lengths of any CHAR or VARCHAR in its type.
+pub fn column_of(name: &str, data_type: &proto::DataType) -> Result<Field> {
+    if let Some(Kind::Unparsed(text)) = &data_type.kind {
+        return Ok(bayou_spark::parse_column_type(&text.data_type_string)?.with_name(name));
+    }
+    let (name, data_type) = (name.to_owned(), Some(data_type.clone()));
+    field_from_proto(&wire::StructField { name, data_type, nullable: true, metadata: None })
+}
+
 fn field_from_proto(field: &wire::StructField) -> Result<Field> {
     let data_type = required(&field.data_type, "type")?;
     let mut metadata: serde_json::Map<_, _> =

@@ -30,14 +30,14 @@ pub struct CommitInfo {
     pub user_id: Option<String>,
     pub user_name: Option<String>,
     pub operation: Option<String>,
-    pub operation_parameters: Option<IndexMap<String, String>>,
+    pub operation_parameters: Option<IndexMap<String, Option<String>>>,
     pub job: Option<Job>,
     pub notebook: Option<Notebook>,
     pub cluster_id: Option<String>,
     pub read_version: Option<i64>,
     pub isolation_level: Option<String>,
     pub is_blind_append: Option<bool>,
-    pub operation_metrics: Option<IndexMap<String, String>>,
+    pub operation_metrics: Option<IndexMap<String, Option<String>>>,
     pub user_metadata: Option<String>,
     pub engine_info: Option<String>,
     pub txn_id: Option<String>,
@@ -106,9 +106,9 @@ fn text(object: &Value, key: &str) -> Option<String> {
     object.get(key).filter(|value| !value.is_null()).map(unquoted)
 }
 
-fn pairs(object: &Value, key: &str) -> Option<IndexMap<String, String>> {
-    let entries = object.get(key)?.as_object()?;
-    Some(entries.iter().map(|(key, value)| (key.clone(), unquoted(value))).collect())
+fn pairs(object: &Value, key: &str) -> Option<IndexMap<String, Option<String>>> {
+    let map = object.get(key)?;
+    Some(map.as_object()?.keys().map(|key| (key.clone(), text(map, key))).collect())
 }
 
 fn unquoted(value: &Value) -> String {

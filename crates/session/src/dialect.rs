@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::Field;
 use async_trait::async_trait;
 use bayou_spark::plan::{self, Query};
-use bayou_spark::types;
+use bayou_spark::{Resolver, types};
 use bayou_table::{Binding, Clause, Dialect, Rows, StoreRules, Typed};
 use datafusion::logical_expr::Expr;
 
@@ -19,8 +19,8 @@ pub(crate) fn clause(expr: &plan::Expr) -> Clause {
 impl Scope<'_> {
     /// The rows of `query`, as a command takes them in.
     pub async fn rows(&self, query: &Query) -> Result<Rows> {
-        let bayou_spark::Resolved { plan, names, qualifiers, .. } = self.resolve(query).await?;
-        Ok(Rows { plan, names, qualifiers, defaults: Vec::new() })
+        let bayou_spark::Resolved { plan, names, qualifiers, declared, .. } = self.resolve(query).await?;
+        Ok(Rows { plan, names, qualifiers, declared, defaults: Vec::new() })
     }
 }
 
@@ -34,14 +34,16 @@ impl Dialect for Scope<'_> {
         let expr = clause.syntax.downcast_ref::<plan::Expr>().ok_or_else(|| {
             Error::invalid("INTERNAL_ERROR", format!("{} is not Spark SQL.", clause.text))
         })?;
-        let binding = |Binding { qualifier, name, column, data_type }| bayou_spark::Binding {
+        let binding = |Binding { qualifier, name, column, data_type, declared }| bayou_spark::Binding {
             qualifier,
             name,
             column,
             data_type,
+            declared,
         };
         let bindings: Vec<_> = scope.iter().cloned().map(binding).collect();
-        let typed = self.resolver().expr(expr, &bindings).await.map_err(Error::from)?;
+        let resolver = self.frames.get().into_iter().cloned().fold(self.resolver(), Resolver::among);
+        let typed = resolver.expr(expr, &bindings).await.map_err(Error::from)?;
         Ok(Typed { expr: typed.expr, data_type: typed.data_type })
     }
 

@@ -1,12 +1,12 @@
 //! One statement's view of the world, which holds still while the statement runs.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use bayou_log::{Log, Snapshot};
 use bayou_spark::plan::Query;
-use bayou_spark::{Name, Resolved, Resolver};
+use bayou_spark::{FrameColumn, Name, Resolved, Resolver};
 use bayou_table::{Engine, Options};
 use tokio::sync::{Mutex, OnceCell};
 
@@ -22,6 +22,8 @@ pub(crate) struct Scope<'a> {
     pub options: Options,
     /// The full name of each view that the statement has used. A temporary one's has one part.
     pub views_used: Mutex<Vec<Name>>,
+    /// Where the DataFrame columns in a command's clauses lead.
+    pub frames: OnceLock<Vec<FrameColumn<String>>>,
     catalog: OnceCell<Contents>,
     /// By location, so that two names for one table read the same version.
     snapshots: Mutex<HashMap<String, Arc<Snapshot>>>,
@@ -42,6 +44,7 @@ impl<'a> Scope<'a> {
             state,
             language,
             views_used: Mutex::default(),
+            frames: OnceLock::new(),
             catalog: OnceCell::new(),
             snapshots: Mutex::default(),
         })

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{Field, FieldRef, Fields, Schema, SchemaRef};
-use bayou_log::{Location, Version, schema};
-use bayou_spark::plan::same_name;
+use bayou_log::{Location, Log, Version, schema};
+use bayou_spark::plan::{Read, same_name};
 use bayou_spark::{Name, TimeTravel};
 use bayou_table::Table;
 use bayou_table::folder::{Folder, FolderTable};
@@ -12,9 +12,15 @@ use datafusion::catalog::TableProvider;
 use itertools::Itertools;
 
 use crate::catalog::{Files, Key, Notes, Storage};
-use crate::formats::{FileFormat, FileKind, Options};
+use crate::commands::delta_only;
+use crate::formats::{FileFormat, FileKind, Options, Selection};
+use crate::report::Report;
 use crate::scope::Scope;
-use crate::{Error, Result};
+use crate::{Error, Result, feed};
+
+/// Options that change what Delta reads, and that we lack.
+const LACKING: [&str; 4] =
+    ["ignoreMissingFiles", "ignoreCorruptFiles", "datetimeRebaseMode", "int96RebaseMode"];
 
 #[derive(Clone)]
 pub(crate) struct Source {
@@ -41,9 +47,10 @@ impl Storage {
             "parquet" => FileKind::Parquet,
             "csv" => FileKind::Csv,
             "json" => FileKind::Json,
+            "text" => FileKind::Text,
             other => {
                 let message = format!(
-                    "The format {other} is not supported. Use delta, parquet, csv or json."
+                    "The format {other} is not supported. Use delta, parquet, csv, json or text."
                 );
                 return Err(Error::unsupported("DATA_SOURCE_NOT_FOUND", message));
             }
@@ -68,31 +75,42 @@ impl Source {
         }
     }
 
+    /// The table's rows, and the declarations of their columns.
     pub async fn provider(
         &self,
         travel: Option<TimeTravel>,
         options: &[(String, String)],
         scope: &Scope<'_>,
-    ) -> Result<Arc<dyn TableProvider>> {
+    ) -> Result<(Arc<dyn TableProvider>, Fields)> {
         let zone = scope.options.time_zone;
+        let mut options = Options::new(self.storage.format_name(), options);
+        if let Some(report) = options.choice(Read::REPORT, &Report::NAMES)? {
+            return Ok((report.of(self, scope).await?, Fields::empty()));
+        }
         if let Storage::Files(files) = &self.storage {
-            let table = self.folder(files, options, scope).await?;
+            let selection = Selection::take(&mut options)?;
+            let options = files.format.without_foreign(&options.rest());
+            let table = self.selected(&selection, files, &options, scope).await?;
             let is_external = matches!(self.origin, Origin::External(_));
             if is_external && table.folder.files.is_empty() && self.is_absent() {
                 tracing::warn!("{} has no rows: there is nothing at {}.", self.name, self.location);
             }
-            return Ok(table.provider(zone)?);
+            let declared = table.schema.fields().clone();
+            return Ok((table.provider(zone)?, declared));
         }
-        Options::new("delta", options).refuse_the_rest()?;
+        let changes = feed::range(&mut options, travel.is_some(), scope)?;
+        options.refuse_only(&LACKING)?;
         let log = scope.warehouse.log(&self.location);
+        if let Some((start, end)) = changes {
+            let declared = self.delta(scope).await?.snapshot.schema().fields().clone();
+            return Ok((bayou_table::changes(&log, start, end, zone).await?, declared));
+        }
         let snapshot = match travel {
             None => self.delta(scope).await?.snapshot,
-            Some(TimeTravel::Version(version)) => log.snapshot_at(Version(version)).await?,
-            Some(TimeTravel::Timestamp(micros)) => {
-                log.snapshot_at(log.version_at(micros.div_euclid(1000)).await?).await?
-            }
+            Some(travel) => log.snapshot_at(version(&log, travel).await?).await?,
         };
-        Ok(Table::provider(snapshot, zone)?)
+        let declared = snapshot.schema().fields().clone();
+        Ok((Table::provider(snapshot, zone)?, declared))
     }
 
     /// The Delta table at this location, at the version that the statement sees.
@@ -126,11 +144,21 @@ impl Source {
         options: &[(String, String)],
         scope: &Scope<'_>,
     ) -> Result<FolderTable> {
+        self.selected(&Selection::default(), files, options, scope).await
+    }
+
+    async fn selected(
+        &self,
+        selection: &Selection,
+        files: &Files,
+        options: &[(String, String)],
+        scope: &Scope<'_>,
+    ) -> Result<FolderTable> {
         let format = FileFormat::new(files.format, &[&files.options, options].concat(), scope)?;
-        let folder = self.list().await?;
+        let folder = selection.list(self).await?;
         let (schema, partition_columns) = match &files.schema {
             Some(json) => (Arc::new(schema::from_json(json)?), files.partition_columns.clone()),
-            None => layout(&folder, &format, &[], &[], scope).await?,
+            None => layout(&folder, &format, &selection.columns, &[], scope).await?,
         };
         Ok(FolderTable { folder, schema, partition_columns, format: format.into_format() })
     }
@@ -157,6 +185,22 @@ impl Source {
     }
 }
 
+pub(crate) async fn version(log: &Log, travel: TimeTravel) -> Result<Version> {
+    Ok(match travel {
+        TimeTravel::Version(version) => Version(version),
+        TimeTravel::Timestamp(micros) => log.version_at(micros.div_euclid(1000)).await?,
+    })
+}
+
+/// Only a Delta table fills a column by itself.
+pub(crate) fn check_unfilled(field: &Field) -> Result<()> {
+    let fills = |key: &String| key == "CURRENT_DEFAULT" || key.starts_with("delta.");
+    match schema::field_metadata(field).keys().any(fills) {
+        true => Err(delta_only(&format!("DEFAULT or GENERATED, as on `{}`,", field.name()))),
+        false => Ok(()),
+    }
+}
+
 /// The schema and the partition columns of a folder: what was declared, and otherwise what the
 /// files and the names of their folders show. Partition columns come last, as in Spark.
 pub(crate) async fn layout(
@@ -172,6 +216,7 @@ pub(crate) async fn layout(
     };
     check_distinct(columns.iter().map(|field| field.name()))?;
     check_distinct(partitioned_by)?;
+    declared.iter().try_for_each(check_unfilled)?;
     let find = |name: &str| columns.iter().find(|field| same_name(field.name(), name)).cloned();
     let partitions: Vec<FieldRef> = if partitioned_by.is_empty() {
         let found = folder.partition_fields(scope.options.time_zone)?.into_iter();

@@ -173,7 +173,7 @@ async fn idle_merges(log: &Log, first: Version) -> Result<HashSet<Version>> {
         let is_zero = |name| {
             info.operation_metrics
                 .as_ref()
-                .and_then(|metrics| metrics.get(name))
+                .and_then(|metrics| metrics.get(name)?.as_deref())
                 .is_some_and(|rows| rows == "0")
         };
         ["numTargetRowsInserted", "numTargetRowsUpdated", "numTargetRowsDeleted"]

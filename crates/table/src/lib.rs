@@ -36,4 +36,6 @@ pub use format::{Encoder, Finished, Format, Read};
 pub use parquet::{Codec, Parquet};
 pub use planning::physical_plan;
 pub use scan::input_files;
+pub use rewrite::source_column;
+pub use schema::column_name as target_column;
 pub use table::Table;

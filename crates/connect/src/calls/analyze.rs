@@ -105,7 +105,10 @@ fn root(plan: &Option<proto::Plan>) -> Result<&proto::Relation> {
 }
 
 async fn checked(client: &Client, relation: &proto::Relation) -> Result<(Query, SchemaRef)> {
-    let query = Translator::new(client).query(relation)?;
+    let query = match crate::delta::unexecuted(relation)? {
+        Some(counts) => counts.into(),
+        None => Translator::new(client).query(relation)?,
+    };
     let schema = client.session.schema(&query).await?;
     Ok((query, schema))
 }

@@ -3,18 +3,27 @@
 mod alter;
 mod create;
 mod databases;
+mod defaults;
 mod describe;
 mod drop;
 mod explain;
+mod frames;
+mod inventory;
 mod maintain;
+mod save;
 mod settings;
 mod show;
+mod template;
 mod views;
 mod write;
+mod write_options;
 
 use arrow::array::RecordBatch;
 use bayou_spark::plan::Command;
+use bayou_table::Vacuum;
 
+pub use self::inventory::{ColumnInfo, DatabaseInfo, TableInfo};
+pub use self::show::matcher;
 use crate::scope::Scope;
 use crate::{Error, Result, rows};
 
@@ -51,7 +60,7 @@ pub(crate) async fn run(scope: &Scope<'_>, command: &Command) -> Result<RecordBa
         C::DescribeHistory { table, limit } => maintain::history(scope, table, *limit).await,
         C::DescribeDetail { table } => maintain::detail(scope, table).await,
 
-        C::CreateTable(create) => create::table(scope, create).await.map(done),
+        C::CreateTable(create) => create::table(scope, create).await,
         C::CreateView(create) => views::create(scope, create).await.map(done),
         C::CreateViewUsing(create) => views::create_using(scope, create).await.map(done),
         C::DropTable { name, if_exists, .. } => {
@@ -72,6 +81,7 @@ pub(crate) async fn run(scope: &Scope<'_>, command: &Command) -> Result<RecordBa
         C::Explain { mode, statement } => explain::explain(scope, *mode, statement).await,
 
         C::Insert(insert) => write::insert(scope, insert).await.map(done),
+        C::Save(request) => save::save(scope, request).await.map(done),
         C::Truncate { table, partition } => {
             write::truncate(scope, table, partition).await.map(done)
         }
@@ -79,12 +89,16 @@ pub(crate) async fn run(scope: &Scope<'_>, command: &Command) -> Result<RecordBa
         C::Delete(delete) => write::delete(scope, delete).await,
         C::Merge(merge) => write::merge(scope, merge).await,
 
-        C::Optimize { table, condition, zorder_by } => {
-            maintain::optimize(scope, table, condition.as_ref(), zorder_by).await
+        C::Optimize { table, condition, zorder_by, full } => {
+            maintain::optimize(scope, table, condition.as_ref(), zorder_by, *full).await
         }
-        C::Vacuum { table, retain_hours, dry_run } => {
-            maintain::vacuum(scope, table, *retain_hours, *dry_run).await
+        C::Vacuum { table, retain_hours, dry_run, lite } => {
+            let (retain_hours, dry_run, lite) = (*retain_hours, *dry_run, *lite);
+            maintain::vacuum(scope, table, Vacuum { retain_hours, dry_run, lite }).await
         }
+        C::Restore { table, as_of } => maintain::restore(scope, table, as_of).await,
+        C::Purge { table, condition } => maintain::purge(scope, table, condition.as_ref()).await,
+        C::Generate { table, mode } => maintain::generate(scope, table, mode).await.map(done),
         C::ConvertToDelta { table, statistics, partitioned_by } => {
             maintain::convert(scope, table, *statistics, partitioned_by).await.map(done)
         }
@@ -95,7 +109,7 @@ pub(crate) async fn run(scope: &Scope<'_>, command: &Command) -> Result<RecordBa
 pub(crate) fn may_rerun(command: &Command, error: &Error) -> bool {
     use Command as C;
     match command {
-        C::Update(_) | C::Delete(_) | C::Merge(_) | C::Optimize { .. } => {
+        C::Update(_) | C::Delete(_) | C::Merge(_) | C::Optimize { .. } | C::Purge { .. } => {
             bayou_log::Error::from(error.clone()).is_file_conflict()
         }
         C::CreateTable(create) => create::may_rerun(create, error),
@@ -105,4 +119,9 @@ pub(crate) fn may_rerun(command: &Command, error: &Error) -> bool {
 
 fn refused(what: &str, way_out: &str) -> Error {
     Error::unsupported("UNSUPPORTED_FEATURE", format!("{what} is not supported. {way_out}."))
+}
+
+pub(crate) fn delta_only(what: &str) -> Error {
+    let message = format!("{what} needs a Delta table. Create the table USING delta.");
+    Error::unsupported("UNSUPPORTED_FEATURE.TABLE_OPERATION", message)
 }

@@ -18,7 +18,7 @@ use crate::scope::Scope;
 use crate::{Error, Result};
 
 /// Spark's patterns for SHOW: `*` for any text, and `|` between alternatives.
-fn matcher(pattern: Option<&str>) -> impl Fn(&str) -> bool {
+pub fn matcher(pattern: Option<&str>) -> impl Fn(&str) -> bool + use<> {
     let alternatives = pattern.unwrap_or("*").trim().split('|').filter_map(|alternative| {
         regex::Regex::new(&format!("(?i)^(?:{})$", alternative.replace('*', ".*"))).ok()
     });

@@ -12,8 +12,8 @@ use bayou_table::{
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{EmptyRelation, LogicalPlan};
 
-use super::defaults;
 use super::write_options::WriteOptions;
+use super::{defaults, frames};
 use crate::catalog::{Files, Storage};
 use crate::dialect::clause;
 use crate::scope::Scope;
@@ -107,11 +107,13 @@ fn no_rows(table: &FolderTable, spec: &PartitionSpec) -> Result<Rows> {
     let schema = Arc::new(DFSchema::from_unqualified_fields(fields.collect(), Default::default())?);
     let names = schema.fields().iter().map(|field| field.name().clone()).collect();
     let plan = LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: false, schema });
-    Ok(Rows { plan, names, qualifiers: Vec::new(), defaults: Vec::new() })
+    Ok(Rows { plan, names, qualifiers: Vec::new(), declared: Vec::new(), defaults: Vec::new() })
 }
 
 pub async fn update(scope: &Scope<'_>, update: &plan::Update) -> Result<RecordBatch> {
     let table = delta_target(scope, &update.target, "UPDATE").await?;
+    let clauses = frames::clauses_of(&update.condition, &update.assignments);
+    frames::note(scope, (&update.target, &table), None, clauses).await?;
     let values = defaults::assignments(scope, &table, &update.assignments, &names(&table), false)?;
     let condition = update.condition.as_ref().map(clause);
     Ok(bayou_table::update(&table, &values, condition.as_ref(), scope.engine()).await?)
@@ -119,12 +121,15 @@ pub async fn update(scope: &Scope<'_>, update: &plan::Update) -> Result<RecordBa
 
 pub async fn delete(scope: &Scope<'_>, delete: &plan::Delete) -> Result<RecordBatch> {
     let table = delta_target(scope, &delete.target, "DELETE").await?;
+    frames::note(scope, (&delete.target, &table), None, delete.condition.iter().collect()).await?;
     let condition = delete.condition.as_ref().map(clause);
     Ok(bayou_table::delete(&table, condition.as_ref(), scope.engine()).await?)
 }
 
 pub async fn merge(scope: &Scope<'_>, syntax: &plan::Merge) -> Result<RecordBatch> {
     let table = delta_target(scope, &syntax.target, "MERGE").await?;
+    let clauses = frames::clauses_of_merge(syntax);
+    frames::note(scope, (&syntax.target, &table), Some(&syntax.source), clauses).await?;
     let (source, target) = (scope.rows(&syntax.source).await?, names(&table));
     let clauses = |clauses: &[plan::MergeClause], visible: &[String]| {
         clauses.iter().map(|each| merge_clause(scope, &table, each, visible)).collect::<Result<_>>()

@@ -10,6 +10,8 @@ mod faults;
 mod json;
 mod lines;
 mod options;
+mod plain;
+mod selection;
 mod text;
 mod times;
 mod values;
@@ -29,6 +31,8 @@ use self::faults::Policy;
 use self::json::Json;
 use self::lines::Lines;
 pub(crate) use self::options::Options;
+use self::plain::Plain;
+pub(crate) use self::selection::Selection;
 use self::text::Text;
 pub(crate) use self::times::Times;
 use crate::scope::Scope;
@@ -40,6 +44,7 @@ pub(crate) enum FileKind {
     Parquet,
     Csv,
     Json,
+    Text,
 }
 
 impl FileKind {
@@ -48,7 +53,25 @@ impl FileKind {
             Self::Parquet => "parquet",
             Self::Csv => "csv",
             Self::Json => "json",
+            Self::Text => "text",
         }
+    }
+
+    /// Scripts carry options over from one format to another, and Spark passes over those.
+    pub fn without_foreign(self, options: &[(String, String)]) -> Vec<(String, String)> {
+        const DELTA: &str = "mergeSchema overwriteSchema optimizeWrite userMetadata";
+        const CSV: &str = "header inferSchema sep delimiter quote escape quoteAll nullValue";
+        const TEXT: &str = "multiLine encoding mode dateFormat timestampFormat";
+        let foreign: &[_] = match self {
+            Self::Csv => &[DELTA],
+            Self::Json | Self::Text => &[DELTA, CSV],
+            Self::Parquet => &[DELTA, CSV, TEXT],
+        };
+        let mut options = options.to_vec();
+        for name in foreign.iter().flat_map(|names| names.split(' ')) {
+            options.retain(|(key, _)| !key.eq_ignore_ascii_case(name));
+        }
+        options
     }
 }
 
@@ -71,6 +94,7 @@ impl FileFormat {
             FileKind::Parquet => Engine::Parquet(parquet(&scope.options, &mut options)?),
             FileKind::Csv => Engine::Text(Text::new(Csv::take(zone, &mut options)?)),
             FileKind::Json => Engine::Text(Text::new(Json::take(zone, &mut options)?)),
+            FileKind::Text => Engine::Text(Text::new(Plain::take(zone, &mut options)?)),
         };
         options.refuse_the_rest()?;
         Ok(Self { kind, engine })
@@ -96,8 +120,13 @@ impl FileFormat {
         let data_type = field.data_type();
         let is_interval = |t: &DataType| matches!(t, DataType::Interval(_) | DataType::Duration(_));
         let is_beyond_csv = data_type.is_nested() || *data_type == DataType::Binary;
-        if !(types::contains(data_type, is_interval) || self.kind == FileKind::Csv && is_beyond_csv)
-        {
+        let is_beyond_format = match self.kind {
+            FileKind::Csv => is_beyond_csv,
+            FileKind::Json => types::contains(data_type, types::is_variant),
+            FileKind::Text => *data_type != DataType::Utf8,
+            FileKind::Parquet => false,
+        };
+        if !(types::contains(data_type, is_interval) || is_beyond_format) {
             return Ok(());
         }
         let (format, name, sql) = (self.kind.name(), field.name(), types::sql_name(data_type));

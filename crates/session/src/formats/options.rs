@@ -58,8 +58,27 @@ impl Options {
         })
     }
 
+    pub fn starting_with(&mut self, prefix: &str) -> Vec<(String, String)> {
+        self.given.extract_if(.., |(key, _)| key.to_lowercase().starts_with(prefix)).collect()
+    }
+
+    pub fn rest(self) -> Vec<(String, String)> {
+        self.given
+    }
+
+    /// Delta passes over options that it does not know, so only those of its own that we lack
+    /// could change a result.
+    pub fn refuse_only(mut self, lacking: &[&str]) -> Result<()> {
+        let is_lacking = |key: &str| lacking.iter().any(|name| name.eq_ignore_ascii_case(key));
+        for (name, _) in self.given.extract_if(.., |(key, _)| !is_lacking(key)) {
+            tracing::warn!("The option {name} means nothing to {}, and is ignored.", self.format);
+        }
+        self.refuse_the_rest()
+    }
+
     pub fn refuse_the_rest(mut self) -> Result<()> {
         let Some((name, _)) = self.given.first() else { return Ok(()) };
+        self.known.retain(|name| !name.starts_with("bayou."));
         self.known.sort_unstable();
         let supported = match self.known.as_slice() {
             [] => "Leave it out".to_owned(),

@@ -82,7 +82,7 @@ impl<'a> Parser<'a> {
     }
 
     fn target(&mut self) -> Result<Target> {
-        let target = Target { name: self.name()?, alias: self.table_alias()? };
+        let target = Target { name: self.name()?, alias: self.table_alias()?, frame: None };
         if target.alias.is_some() && self.at("(") {
             let message = "The table to change cannot have column aliases";
             return Err(self.error_at(self.peek(), "COLUMN_ALIASES_NOT_ALLOWED", message));

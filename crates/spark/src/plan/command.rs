@@ -366,6 +366,8 @@ pub enum SaveMode {
 pub struct Target {
     pub name: Name,
     pub alias: Option<String>,
+    /// The DataFrame that stands for the table, to whose columns the clauses may refer.
+    pub frame: Option<Query>,
 }
 
 #[derive(Clone, Debug)]

@@ -98,10 +98,12 @@ fn partition_values(
     let found: Vec<_> = file.partition.iter().map(|(name, _)| name.as_str()).collect();
     let mismatch = |class| {
         let message = format!(
-            "The folders of /{} name the partition columns [{}], but PARTITIONED BY has [{}].",
+            "Expecting {} partition column(s), as PARTITIONED BY has [{}], but the folders of /{} \
+             name [{}].",
+            expected.len(),
+            expected.join(", "),
             file.meta.location,
-            found.join(", "),
-            expected.join(", ")
+            found.join(", ")
         );
         Err(Error::invalid(class, message))
     };

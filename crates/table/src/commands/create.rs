@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use arrow::datatypes::{Field, Fields, Schema};
 use bayou_log::schema::{plain_schema, tree_string};
-use bayou_log::{Log, Metadata, Snapshot};
+use bayou_log::{ColumnPath, Log, Metadata, Snapshot};
 use serde_json::json;
 
-use super::insert::{Matching, write_metrics};
+use super::insert::{Matching, confine, write_metrics};
 use crate::job::{Job, Parameters, total_size};
 use crate::schema::{find, quoted, same_names};
 use crate::sink::Outcome;
-use crate::{Engine, Error, Result, Rows};
+use crate::{Clause, Engine, Error, Result, Rows};
 
 #[derive(Clone, Debug)]
 pub struct Create {
@@ -19,7 +19,7 @@ pub struct Create {
     /// Declared fields. Empty takes those of `source`, or of a table already at the location.
     pub columns: Vec<Field>,
     pub partitioned_by: Vec<String>,
-    pub clustered_by: Vec<bayou_log::ColumnPath>,
+    pub clustered_by: Vec<ColumnPath>,
     pub comment: Option<String>,
     pub properties: BTreeMap<String, String>,
     /// The session's properties for new tables, which `properties` overrides.
@@ -27,6 +27,8 @@ pub struct Create {
     /// Whether the catalog owns the files. Only the history says so.
     pub managed: bool,
     pub source: Option<Rows>,
+    /// What every row must satisfy, if the table is new.
+    pub replace_where: Option<Clause>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,7 +58,7 @@ pub async fn create(log: &Log, create: Create, engine: Engine<'_>) -> Result<()>
     if let Some(old) = existing.as_ref().map(|snapshot| snapshot.metadata()) {
         (metadata.id, metadata.created_time) = (old.id.clone(), old.created_time);
     }
-    let parameters = parameters(&create, &metadata);
+    let parameters = parameters(&metadata, &create.clustered_by, create.managed);
     let replaces = existing.is_some();
     let mut job = Job::redefine(log, existing, metadata, engine)?;
     if !create.clustered_by.is_empty() {
@@ -69,7 +71,10 @@ pub async fn create(log: &Log, create: Create, engine: Engine<'_>) -> Result<()>
     let (mut written, mut metrics) = (Outcome::default(), Vec::new());
     if let Some(rows) = &create.source {
         operation += " AS SELECT";
-        let rows = job.conform(rows, &Matching::ByPosition, &[]).await?;
+        let mut rows = job.conform(rows, &Matching::ByPosition, &[]).await?;
+        if let Some(clause) = &create.replace_where {
+            (rows, _) = confine(&job, rows, clause, &[]).await?;
+        }
         written = job.write(rows, false).await?;
         metrics = write_metrics(&written);
         if replaces {
@@ -198,17 +203,21 @@ pub(super) fn partition_columns(names: &[String], fields: &Fields) -> Result<Vec
     names.iter().map(as_declared).collect()
 }
 
-fn parameters(create: &Create, metadata: &Metadata) -> Parameters {
+pub(super) fn parameters(
+    metadata: &Metadata,
+    clustered_by: &[ColumnPath],
+    managed: bool,
+) -> Parameters {
     vec![
         ("partitionBy", json!(metadata.partition_columns).to_string().into()),
         (
             "clusterBy",
-            json!(create.clustered_by.iter().map(|path| path.join(".")).collect::<Vec<_>>())
+            json!(clustered_by.iter().map(|path| path.join(".")).collect::<Vec<_>>())
                 .to_string()
                 .into(),
         ),
         ("description", metadata.description.clone().into()),
-        ("isManaged", create.managed.to_string().into()),
+        ("isManaged", managed.to_string().into()),
         ("properties", json!(metadata.configuration).to_string().into()),
     ]
 }

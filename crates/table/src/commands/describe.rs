@@ -18,9 +18,6 @@ pub async fn history(log: &Log, limit: Option<usize>) -> Result<RecordBatch> {
             let millis = row.get("timestamp").and_then(Value::as_i64);
             row.insert("version".into(), version.0.into());
             row.insert("timestamp".into(), micros(millis));
-            for map in ["operationParameters", "operationMetrics"] {
-                row.entry(map).and_modify(values_as_text);
-            }
         }
         rows.push(row);
     }
@@ -83,13 +80,4 @@ fn text_map() -> DataType {
 
 fn micros(millis: Option<i64>) -> Value {
     millis.and_then(|millis| millis.checked_mul(1000)).into()
-}
-
-/// Writers put numbers, lists and objects in these maps; Spark shows each as its JSON text.
-fn values_as_text(map: &mut Value) {
-    for value in map.as_object_mut().into_iter().flat_map(|map| map.values_mut()) {
-        if !value.is_string() && !value.is_null() {
-            *value = value.to_string().into();
-        }
-    }
 }

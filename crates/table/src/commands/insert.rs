@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bayou_log::Add;
+use datafusion::logical_expr::Expr;
 use serde_json::json;
 
 use super::delete::{delete_rows, partition_condition, removal_metrics};
@@ -11,7 +12,7 @@ use crate::job::{Job, Metrics, Parameters, total_size};
 use crate::scan::Partitions;
 use crate::sink::Outcome;
 pub(super) use crate::write::Matching;
-use crate::write::{Check, evolve_for_insert, static_values};
+use crate::write::{Check, Conformed, evolve_for_insert, static_values};
 use crate::{Clause, Engine, Error, Result, Rows, Table};
 
 #[derive(Clone, Debug)]
@@ -33,13 +34,14 @@ pub enum InsertMode {
 pub async fn insert(table: &Table, insert: Insert, engine: Engine<'_>) -> Result<()> {
     let mode = if matches!(insert.mode, InsertMode::Append) { "Append" } else { "Overwrite" };
     let parameters = vec![("mode", mode.into()), ("partitionBy", json!([]).to_string().into())];
-    write(Job::begin(table, engine)?, insert, &table.qualifier, parameters).await
+    write(Job::begin(table, engine)?, insert, &table.qualifier, "WRITE", parameters).await
 }
 
 pub(super) async fn write(
     mut job: Job<'_>,
     insert: Insert,
     qualifier: &[String],
+    operation: &str,
     mut parameters: Parameters,
 ) -> Result<()> {
     let (Insert { mode, matching, partition, source }, engine, log) =
@@ -56,7 +58,7 @@ pub(super) async fn write(
     {
         job.evolve(&schema, engine.options.auto_merge, matches!(mode, InsertMode::Overwrite))?;
     }
-    let mut rows = job.conform(&source, &matching, &constants).await?;
+    let rows = job.conform(&source, &matching, &constants).await?;
 
     let dynamic = engine.options.dynamic_overwrite && !job.shape.partition.is_empty();
     let (mut outcome, deleted) = match mode {
@@ -72,20 +74,7 @@ pub(super) async fn write(
             (written, Some(delete_rows(&mut job, partition_condition(&constants)).await?))
         }
         InsertMode::ReplaceWhere(clause) => {
-            let condition =
-                engine.condition(Some(&clause), &job.shape.bindings_under(qualifier)).await?;
-            if condition.is_volatile() {
-                let message = format!("REPLACE WHERE {} must be deterministic.", clause.text);
-                return Err(Error::invalid(
-                    "DELTA_NON_DETERMINISTIC_FUNCTION_NOT_SUPPORTED",
-                    message,
-                ));
-            }
-            let rule = format!("REPLACE WHERE ({})", clause.text);
-            rows = rows.requiring(
-                condition.clone(),
-                Check::showing("DELTA_REPLACE_WHERE_MISMATCH", &rule, &condition, &job.shape),
-            )?;
+            let (rows, condition) = confine(&job, rows, &clause, qualifier).await?;
             parameters.push(("predicate", clause.text.into()));
             let deleted = delete_rows(&mut job, condition).await?;
             // Once a commit has change files, they must hold all of its changes.
@@ -96,9 +85,27 @@ pub(super) async fn write(
     let mut metrics = write_metrics(&outcome);
     metrics.extend(deleted.iter().flat_map(removal_metrics));
     outcome.absorb(deleted.unwrap_or_default());
-    job.commit("WRITE", parameters, metrics, outcome.into_actions(log.now())).await?;
+    job.commit(operation, parameters, metrics, outcome.into_actions(log.now())).await?;
     compact_if_asked(&log, engine).await;
     Ok(())
+}
+
+/// Resolves the condition of REPLACE WHERE, and requires it of the new rows.
+pub(super) async fn confine(
+    job: &Job<'_>,
+    rows: Conformed,
+    clause: &Clause,
+    qualifier: &[String],
+) -> Result<(Conformed, Expr)> {
+    let condition =
+        job.engine.condition(Some(clause), &job.shape.bindings_under(qualifier)).await?;
+    if condition.is_volatile() {
+        let message = format!("REPLACE WHERE {} must be deterministic.", clause.text);
+        return Err(Error::invalid("DELTA_NON_DETERMINISTIC_FUNCTION_NOT_SUPPORTED", message));
+    }
+    let rule = format!("REPLACE WHERE ({})", clause.text);
+    let check = Check::showing("DELTA_REPLACE_WHERE_MISMATCH", &rule, &condition, &job.shape);
+    Ok((rows.requiring(condition.clone(), check)?, condition))
 }
 
 pub(super) fn write_metrics(written: &Outcome) -> Metrics {

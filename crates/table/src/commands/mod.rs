@@ -21,7 +21,7 @@ pub use alter::{
     drop_columns, drop_constraint, drop_feature, rename_column, set_comment, set_properties,
     unset_properties,
 };
-pub use clone::{Cloning, clone_table};
+pub use clone::{Cloning, Definition, clone_table};
 pub use convert::{Convert, convert};
 pub use create::{Create, CreateMode, create};
 pub use delete::{delete, truncate};
@@ -32,7 +32,7 @@ pub use insert::{Insert, InsertMode, insert};
 pub use merge::{Merge, MergeAction, MergeClause, merge};
 pub use optimize::{Optimize, optimize, purge};
 pub use restore::restore;
-pub use save::{Save, SaveMode, save};
+pub use save::{Save, SaveMode, check_layout, save};
 pub use update::update;
 pub use vacuum::{Vacuum, vacuum};
 

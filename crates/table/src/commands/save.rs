@@ -2,13 +2,15 @@
 //! is created if there is none.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Fields};
-use bayou_log::schema::type_name;
-use bayou_log::{Log, Metadata, Snapshot};
+use arrow::datatypes::{DataType, Fields, Schema};
+use bayou_log::schema::{can_widen_automatically, type_name};
+use bayou_log::{ColumnPath, Log, Metadata, Snapshot};
+use itertools::Itertools;
 use serde_json::json;
 
-use super::create::{check_vacant, partition_columns};
+use super::create::{self, partition_columns};
 use super::insert::{Insert, InsertMode, Matching, write};
 use crate::job::Job;
 use crate::schema::{children, find, same_names};
@@ -20,10 +22,13 @@ pub struct Save {
     pub mode: SaveMode,
     /// Empty keeps the partitioning of an existing table.
     pub partitioned_by: Vec<String>,
+    pub clustered_by: Vec<ColumnPath>,
     pub replace_where: Option<Clause>,
     pub overwrite_schema: bool,
     /// For a table that this creates.
     pub properties: BTreeMap<String, String>,
+    /// For `saveAsTable`, which the history shows as a replacement: whether the table is managed.
+    pub as_table: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,98 +55,144 @@ pub async fn save(log: &Log, save: Save, engine: Engine<'_>) -> Result<()> {
         (SaveMode::Overwrite, None) => InsertMode::Overwrite,
         _ => InsertMode::Append,
     };
-    let fields = save.source.fields();
-    let schema = arrow::datatypes::Schema::new(fields.clone());
+    let redefines = save.overwrite_schema && matches!(mode, InsertMode::Overwrite);
     let job = match existing {
-        None => {
-            check_vacant(log).await?;
-            let partitions = partition_columns(&save.partitioned_by, &fields)?;
-            Job::redefine(
-                log,
-                None,
-                Metadata::new(&schema, partitions, save.properties, log.now()),
-                engine,
-            )?
-        }
-        Some(snapshot) if save.overwrite_schema && matches!(mode, InsertMode::Overwrite) => {
-            if engine.options.dynamic_overwrite {
-                let message = "overwriteSchema replaces every partition, so partitionOverwriteMode cannot be dynamic.";
-                return Err(Error::invalid(
-                    "DELTA_OVERWRITE_SCHEMA_WITH_DYNAMIC_PARTITION_OVERWRITE",
-                    message,
-                ));
-            }
-            let partition_columns = partition_columns(&save.partitioned_by, &fields)?;
-            let metadata =
-                Metadata { partition_columns, ..snapshot.metadata().with_schema(&schema) };
-            Job::redefine(log, Some(snapshot), metadata, engine)?
-        }
-        Some(snapshot) => {
-            check_types(snapshot.schema().fields(), &fields)?;
-            check_partitioning(&snapshot, &save.partitioned_by)?;
+        Some(snapshot) if !redefines => {
+            let widens = snapshot.metadata().properties()?.type_widening;
+            let types = Types { widens, evolves: widens && engine.options.auto_merge };
+            types.check(snapshot.schema().fields(), &save.source.fields())?;
+            check_layout(&snapshot, &save.partitioned_by, &save.clustered_by)?;
             Job::on(log, snapshot, engine)?
         }
+        existing => define(log, existing, &save, engine)?,
     };
-    let name = match save.mode {
-        SaveMode::ErrorIfExists => "ErrorIfExists",
-        SaveMode::Ignore => "Ignore",
-        SaveMode::Append => "Append",
-        SaveMode::Overwrite => "Overwrite",
+    let (operation, parameters) = match save.as_table {
+        Some(managed) => (
+            "CREATE OR REPLACE TABLE AS SELECT",
+            create::parameters(&job.metadata, &save.clustered_by, managed),
+        ),
+        None => {
+            let partitions = json!(save.partitioned_by).to_string();
+            ("WRITE", vec![("mode", save.mode.name().into()), ("partitionBy", partitions.into())])
+        }
     };
-    let parameters =
-        vec![("mode", name.into()), ("partitionBy", json!(save.partitioned_by).to_string().into())];
-    let insert = Insert {
-        mode,
-        matching: Matching::ByNameThroughout,
-        partition: Vec::new(),
-        source: save.source,
-    };
-    write(job, insert, &[], parameters).await
+    let matching = Matching::ByNameThroughout;
+    let insert = Insert { mode, matching, partition: Vec::new(), source: save.source };
+    write(job, insert, &[], operation, parameters).await
 }
 
-fn check_partitioning(snapshot: &Snapshot, given: &[String]) -> Result<()> {
-    let found = &snapshot.metadata().partition_columns;
-    if given.is_empty() || same_names(given, found) {
-        return Ok(());
+impl SaveMode {
+    fn name(self) -> &'static str {
+        match self {
+            Self::ErrorIfExists => "ErrorIfExists",
+            Self::Ignore => "Ignore",
+            Self::Append => "Append",
+            Self::Overwrite => "Overwrite",
+        }
     }
+}
+
+/// Starts a job that gives the table the columns of the rows.
+fn define<'a>(
+    log: &Log,
+    existing: Option<Arc<Snapshot>>,
+    save: &Save,
+    engine: Engine<'a>,
+) -> Result<Job<'a>> {
+    let schema = Schema::new(save.source.fields());
+    if schema.fields().is_empty() {
+        return Err(Error::invalid("DELTA_EMPTY_DATA", "The rows have no columns to store."));
+    }
+    let partition_columns = partition_columns(&save.partitioned_by, schema.fields())?;
+    let mut clustered_by = save.clustered_by.clone();
+    let metadata = match &existing {
+        None => Metadata::new(&schema, partition_columns, save.properties.clone(), log.now()),
+        Some(_) if engine.options.dynamic_overwrite && !partition_columns.is_empty() => {
+            return Err(Error::invalid(
+                "DELTA_OVERWRITE_SCHEMA_WITH_DYNAMIC_PARTITION_OVERWRITE",
+                "overwriteSchema replaces every partition, so partitionOverwriteMode cannot be \
+                 dynamic.",
+            ));
+        }
+        Some(old) => {
+            if clustered_by.is_empty() {
+                clustered_by = old.clustering_columns()?.unwrap_or_default();
+            }
+            Metadata { partition_columns, ..old.metadata().with_schema(&schema) }
+        }
+    };
+    let mut job = Job::redefine(log, existing, metadata, engine)?;
+    if !clustered_by.is_empty() {
+        job.transaction.set_clustering(&clustered_by)?;
+    }
+    Ok(job)
+}
+
+/// Checks that a writer's `partitionBy` and `clusterBy`, if it has them, are the table's.
+pub fn check_layout(
+    snapshot: &Snapshot,
+    partitioned_by: &[String],
+    clustered_by: &[ColumnPath],
+) -> Result<()> {
+    let names = |paths: &[ColumnPath]| paths.iter().map(|path| path.join(".")).collect_vec();
+    let clustering = names(&snapshot.clustering_columns()?.unwrap_or_default());
+    let layouts = [
+        ("Partition", partitioned_by, &snapshot.metadata().partition_columns),
+        ("Clustering", &names(clustered_by), &clustering),
+    ];
+    let Some((kind, given, found)) =
+        layouts.iter().find(|(_, given, found)| !given.is_empty() && !same_names(given, found))
+    else {
+        return Ok(());
+    };
     let message = format!(
-        "Partition columns do not match the partition columns of the table: [{}] were given, and \
-         it has [{}]. Leave partitionBy out, or overwrite with the option overwriteSchema.",
+        "{kind} columns do not match those of the table: [{}] were given, and it has [{}]. Leave \
+         them out, or overwrite with the option overwriteSchema.",
         given.join(", "),
         found.join(", ")
     );
     Err(Error::invalid("DELTA_METADATA_MISMATCH", message))
 }
 
-fn check_types(table: &Fields, rows: &Fields) -> Result<()> {
-    let differs = |field: &&std::sync::Arc<Field>| {
-        find(table, field.name())
-            .is_some_and(|(_, ours)| !fits(ours.data_type(), field.data_type()))
-    };
-    let Some((theirs, ours)) =
-        rows.iter().filter(differs).find_map(|f| Some((f, find(table, f.name())?.1)))
-    else {
-        return Ok(());
-    };
-    let message = format!(
-        "`{}` is {} in the table and {} in the rows. Cast the column, or overwrite the table with \
-         the option overwriteSchema.",
-        ours.name(),
-        type_name(ours.data_type()),
-        type_name(theirs.data_type())
-    );
-    Err(Error::invalid("DELTA_FAILED_TO_MERGE_FIELDS", message))
+/// Which differences of type between the rows and the table are allowed.
+#[derive(Clone, Copy)]
+struct Types {
+    /// The table's type may be the wider one.
+    widens: bool,
+    /// The table may take a wider type from the rows.
+    evolves: bool,
 }
 
-fn fits(ours: &DataType, theirs: &DataType) -> bool {
-    use DataType::{Int8, Int16, Int32, List, Map, Null, Struct};
-    match (ours, theirs) {
-        (Null, _) | (_, Null) | (Int16 | Int32, Int8) | (Int32, Int16) => true,
-        (Struct(ours), Struct(theirs)) => check_types(ours, theirs).is_ok(),
-        (List(_), List(_)) | (Map(..), Map(..)) => children(ours)
-            .iter()
-            .zip(children(theirs))
-            .all(|(a, b)| fits(a.data_type(), b.data_type())),
-        _ => ours == theirs,
+impl Types {
+    fn check(self, table: &Fields, rows: &Fields) -> Result<()> {
+        let mut pairs = rows.iter().filter_map(|field| Some((find(table, field.name())?.1, field)));
+        let Some((ours, theirs)) = pairs.find(|(a, b)| !self.fit(a.data_type(), b.data_type()))
+        else {
+            return Ok(());
+        };
+        let message = format!(
+            "`{}` is {} in the table and {} in the rows. Cast the column, or overwrite the table \
+             with the option overwriteSchema.",
+            ours.name(),
+            type_name(ours.data_type()),
+            type_name(theirs.data_type())
+        );
+        Err(Error::invalid("DELTA_FAILED_TO_MERGE_FIELDS", message))
+    }
+
+    fn fit(self, ours: &DataType, theirs: &DataType) -> bool {
+        use DataType::{Int8, Int16, Int32, List, Map, Null, Struct};
+        match (ours, theirs) {
+            (Null, _) | (_, Null) | (Int16 | Int32, Int8) | (Int32, Int16) => true,
+            (Struct(ours), Struct(theirs)) => self.check(ours, theirs).is_ok(),
+            (List(_), List(_)) | (Map(..), Map(..)) => (children(ours).iter())
+                .zip(children(theirs))
+                .all(|(a, b)| self.fit(a.data_type(), b.data_type())),
+            _ => {
+                ours == theirs
+                    || self.widens && can_widen_automatically(theirs, ours)
+                    || self.evolves && can_widen_automatically(ours, theirs)
+            }
+        }
     }
 }

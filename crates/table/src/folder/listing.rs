@@ -24,16 +24,36 @@ pub struct FolderFile {
     pub meta: ObjectMeta,
     /// The `name=value` folders above the file, outermost first.
     pub partition: Vec<(String, Option<String>)>,
+    pub is_in_subfolder: bool,
 }
 
 impl Folder {
+    pub fn empty(location: &Location) -> Self {
+        Self { location: location.clone(), files: Vec::new(), has_delta_log: false }
+    }
+
+    /// Lists a folder that is to take plain files. Its path is literal, and no Delta table may
+    /// own anything in it.
+    pub async fn list_to_write(location: &Location) -> Result<Self> {
+        let folder = Self::below(location, location, &[]).await?;
+        let problem = if folder.has_delta_log || is_delta_partition(location) {
+            "holds files of a Delta table. Write to that table with the format delta"
+        } else if location.store().head(location.root()).await.is_ok() {
+            "is a file, and a write makes a folder. Delete it, or choose another path"
+        } else {
+            return Ok(folder);
+        };
+        Err(Error::invalid("UNSUPPORTED_INSERT.NOT_ALLOWED", format!("{location} {problem}.")))
+    }
+
     /// Lists a folder, one file, or what a path with `*`, `?` or `[..]` matches. A path that does
     /// not exist has no files.
     pub async fn list(location: &Location) -> Result<Self> {
         match location.store().head(location.root()).await {
             Ok(meta) => {
-                let files = vec![FolderFile { meta, partition: Vec::new() }];
-                return Ok(Self { location: location.clone(), files, has_delta_log: false });
+                let files =
+                    vec![FolderFile { meta, partition: Vec::new(), is_in_subfolder: false }];
+                return Ok(Self { files, ..Self::empty(location) });
             }
             Err(object_store::Error::NotFound { .. }) => {}
             Err(error) => return Err(error.into()),
@@ -56,8 +76,7 @@ impl Folder {
     }
 
     async fn below(location: &Location, base: &Location, patterns: &[Pattern]) -> Result<Self> {
-        let mut folder =
-            Self { location: location.clone(), files: Vec::new(), has_delta_log: false };
+        let mut folder = Self::empty(location);
         for meta in base.list().await? {
             let parts = parts(base, &meta.location);
             let Some((matched, below)) = parts.split_at_checked(patterns.len()) else { continue };
@@ -66,13 +85,33 @@ impl Folder {
             }
             folder.has_delta_log |= parts.iter().any(|part| part == "_delta_log");
             if meta.size > 0 && !parts.iter().any(|part| is_hidden(part)) {
-                let folders = below.split_last().map_or(&[][..], |(_, folders)| folders);
-                let partition =
-                    folders.iter().filter_map(|name| partition::from_folder(name)).collect();
-                folder.files.push(FolderFile { meta, partition });
+                let (partition, is_in_subfolder) = (spelt_by(below), below.len() > 1);
+                folder.files.push(FolderFile { meta, partition, is_in_subfolder });
             }
         }
         Ok(folder)
+    }
+
+    /// Takes partition values from every folder below `base`, not only those below the path.
+    pub fn partition_from(&mut self, base: &Location) -> Result<()> {
+        for FolderFile { meta, partition, .. } in &mut self.files {
+            if !meta.location.prefix_matches(base.root()) {
+                let message = format!("/{} is not below the basePath {base}.", meta.location);
+                return Err(Error::invalid("INVALID_OPTIONS.INVALID_VALUE", message));
+            }
+            *partition = spelt_by(&parts(base, &meta.location));
+        }
+        Ok(())
+    }
+
+    /// Keeps the files whose own names match a glob.
+    pub fn keep_named(&mut self, glob: &str) -> Result<()> {
+        let pattern = Pattern::new(glob).ok().filter(|_| !glob.contains('{')).ok_or_else(|| {
+            let message = format!("pathGlobFilter takes *, ? and [..], and {glob:?} does not fit.");
+            Error::invalid("INVALID_OPTIONS.INVALID_VALUE", message)
+        })?;
+        self.files.retain(|file| file.meta.location.filename().is_some_and(|n| pattern.matches(n)));
+        Ok(())
     }
 
     /// The columns that the folders spell, each with the narrowest type that holds its values.
@@ -102,6 +141,22 @@ impl Folder {
 pub fn parts(location: &Location, path: &Path) -> Vec<String> {
     let parts = path.prefix_match(location.root()).into_iter().flatten();
     parts.map(|part| part.as_ref().to_owned()).collect()
+}
+
+/// The partition values in the folders of a file's path.
+fn spelt_by(path: &[String]) -> Vec<(String, Option<String>)> {
+    let folders = path.split_last().map_or(&[][..], |(_, folders)| folders);
+    folders.iter().filter_map(|name| partition::from_folder(name)).collect()
+}
+
+fn is_delta_partition(location: &Location) -> bool {
+    let is_partition = |folder: &&std::path::Path| {
+        folder.file_name().is_some_and(|name| name.to_string_lossy().contains('='))
+    };
+    location.local_path().is_some_and(|path| {
+        let mut parents = path.ancestors().take_while(is_partition).filter_map(|p| p.parent());
+        parents.any(|parent| parent.join("_delta_log").is_dir())
+    })
 }
 
 fn is_hidden(name: &str) -> bool {

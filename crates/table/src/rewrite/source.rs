@@ -48,13 +48,19 @@ struct Spilled {
     files: Vec<Arc<dyn SpillFile>>,
 }
 
+/// What a MERGE's plan calls the source's column `index`.
+pub fn source_column(index: usize) -> String {
+    format!("s{index}")
+}
+
 impl Source {
     pub fn bindings(rows: &Rows) -> Vec<Binding> {
         let binding = |(index, (name, typed)): (usize, (&str, Typed))| Binding {
             qualifier: rows.qualifiers.get(index).cloned().unwrap_or_default(),
             name: name.to_owned(),
-            column: format!("s{index}"),
+            column: source_column(index),
             data_type: typed.data_type,
+        declared: rows.declared.get(index).cloned().flatten(),
         };
         rows.columns().enumerate().map(binding).collect()
     }

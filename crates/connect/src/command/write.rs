@@ -1,0 +1,135 @@
+//! `DataFrame.write` and `DataFrame.writeTo`.
+
+use bayou_session::plan::{
+    Command, CreateMode, CreateTable, Expr, Insert, InsertColumns, InsertMode, Name, Properties,
+    Query, Save, SaveMode,
+};
+use bayou_spark::{parse_column_name, parse_name};
+
+use crate::error::{invalid, malformed, required, unsupported};
+use crate::proto::write_operation::save_table::TableSaveMethod;
+use crate::proto::write_operation::{SaveMode as Mode, SaveType};
+use crate::proto::write_operation_v2::Mode as ModeV2;
+use crate::relation::read::{properties, take, two_paths};
+use crate::translate::Translator;
+use crate::{Result, proto};
+
+impl Translator<'_> {
+    pub fn write(&mut self, write: &proto::WriteOperation) -> Result<Command> {
+        if write.bucket_by.is_some() || !write.sort_column_names.is_empty() {
+            return Err(unsupported("Writing with bucketBy or sortBy"));
+        }
+        let mut save = Save {
+            source: self.query(required(&write.input, "input")?)?,
+            table: None,
+            mode: match write.mode() {
+                Mode::Unspecified | Mode::ErrorIfExists => SaveMode::ErrorIfExists,
+                Mode::Ignore => SaveMode::Ignore,
+                Mode::Append => SaveMode::Append,
+                Mode::Overwrite => SaveMode::Overwrite,
+            },
+            format: write.source.clone(),
+            options: evolving(properties(&write.options), write.with_schema_evolution),
+            partitioned_by: write.partitioning_columns.clone(),
+            clustered_by: names(&write.clustering_columns)?,
+        };
+        match &write.save_type {
+            None => {}
+            Some(SaveType::Path(path)) => {
+                if take(&mut save.options, "path").is_some() {
+                    return Err(two_paths("save"));
+                }
+                save.options.push(("path".to_owned(), path.clone()));
+            }
+            Some(SaveType::Table(table)) => {
+                let name = parse_name(&table.table_name)?;
+                if table.save_method() == TableSaveMethod::InsertInto {
+                    return insert_into(name, save);
+                }
+                save.table = Some(name);
+            }
+        }
+        Ok(Command::Save(save))
+    }
+
+    pub fn write_to(&mut self, write: &proto::WriteOperationV2) -> Result<Command> {
+        let name = parse_name(&write.table_name)?;
+        let source = self.query(required(&write.input, "input")?)?;
+        let mut options = evolving(properties(&write.options), write.with_schema_evolution);
+        let mode = match write.mode() {
+            ModeV2::Unspecified => return Err(malformed("writeTo has no mode")),
+            ModeV2::Create => return self.create_as(write, name, CreateMode::Create, source),
+            ModeV2::Replace => return self.create_as(write, name, CreateMode::Replace, source),
+            ModeV2::CreateOrReplace => {
+                return self.create_as(write, name, CreateMode::OrReplace, source);
+            }
+            ModeV2::Append => InsertMode::Append,
+            ModeV2::Overwrite => InsertMode::ReplaceWhere(
+                self.expr(required(&write.overwrite_condition, "condition")?)?,
+            ),
+            ModeV2::OverwritePartitions => {
+                options.push(("partitionOverwriteMode".to_owned(), "dynamic".to_owned()));
+                InsertMode::Overwrite
+            }
+        };
+        let (columns, partition) = (InsertColumns::ByNameThroughout, Vec::new());
+        Ok(Command::Insert(Insert { table: name, options, mode, partition, columns, source }))
+    }
+
+    fn create_as(
+        &mut self,
+        write: &proto::WriteOperationV2,
+        name: Name,
+        mode: CreateMode,
+        source: Query,
+    ) -> Result<Command> {
+        let partition = |column| match self.expr(column)? {
+            Expr::Column { name, .. } if name.0.len() == 1 => Ok(name.last().to_owned()),
+            other => Err(unsupported(format_args!("Partitioning by {other}"))),
+        };
+        let mut table_properties = properties(&write.table_properties);
+        Ok(Command::CreateTable(CreateTable {
+            name,
+            mode,
+            format: write.provider.clone(),
+            options: properties(&write.options),
+            partitioned_by: write
+                .partitioning_columns
+                .iter()
+                .map(partition)
+                .collect::<Result<_>>()?,
+            clustered_by: names(&write.clustering_columns)?,
+            location: take(&mut table_properties, "location"),
+            properties: table_properties,
+            query: Some(source),
+            ..CreateTable::default()
+        }))
+    }
+}
+
+fn insert_into(table: Name, save: Save) -> Result<Command> {
+    if !save.partitioned_by.is_empty() || !save.clustered_by.is_empty() {
+        let message = "insertInto keeps the table's layout. Leave partitionBy and clusterBy out.";
+        return Err(invalid("INVALID_STATEMENT_OR_CLAUSE", message));
+    }
+    Ok(Command::Insert(Insert {
+        table,
+        options: save.options,
+        mode: match save.mode {
+            SaveMode::Overwrite => InsertMode::Overwrite,
+            _ => InsertMode::Append,
+        },
+        partition: Vec::new(),
+        columns: InsertColumns::ByPosition,
+        source: save.source,
+    }))
+}
+
+fn evolving(mut options: Properties, with_schema_evolution: bool) -> Properties {
+    options.extend(with_schema_evolution.then(|| ("mergeSchema".to_owned(), "true".to_owned())));
+    options
+}
+
+pub fn names(columns: &[String]) -> Result<Vec<Name>> {
+    columns.iter().map(|text| Ok(parse_column_name(text)?)).collect()
+}

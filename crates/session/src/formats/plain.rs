@@ -1,0 +1,71 @@
+//! Spark's `text` format: each line is a row of one string.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayBuilder, ArrayRef, AsArray, RecordBatch, StringBuilder};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use bayou_spark::types::Zone;
+
+use super::lines::Lines;
+use super::{Batches, FileKind, Options, Shared, TextFormat};
+use crate::limits::{BATCH_BYTES, BATCH_ROWS};
+use crate::rows::batch_of;
+use crate::{Error, Result};
+
+#[derive(Clone, Debug)]
+pub(super) struct Plain(Shared);
+
+impl Plain {
+    pub fn take(zone: Zone, options: &mut Options) -> Result<Self> {
+        options.choice("wholetext", &[("false", ())])?;
+        Shared::take(FileKind::Text, zone, options).map(Self)
+    }
+}
+
+impl TextFormat for Plain {
+    fn shared(&self) -> &Shared {
+        &self.0
+    }
+
+    fn infer(&self, _: &mut dyn Iterator<Item = Result<Lines>>) -> Result<Schema> {
+        Ok(Schema::new(vec![Field::new("value", DataType::Utf8, true)]))
+    }
+
+    fn read(&self, mut lines: Lines, schema: &Schema, wanted: SchemaRef) -> Result<Batches> {
+        check_one_column(schema)?;
+        Ok(Box::new(std::iter::from_fn(move || next_batch(&mut lines, &wanted).transpose())))
+    }
+
+    fn header(&self, _: &Schema) -> String {
+        String::new()
+    }
+
+    fn write(&self, batch: &RecordBatch) -> Result<String> {
+        check_one_column(batch.schema_ref())?;
+        let lines = batch.columns().iter().filter_map(|column| column.as_string_opt::<i32>());
+        Ok(lines.flatten().flat_map(|line| [line.unwrap_or_default(), self.0.line_end]).collect())
+    }
+}
+
+fn next_batch(lines: &mut Lines, wanted: &SchemaRef) -> Result<Option<RecordBatch>> {
+    let (mut values, mut line) = (StringBuilder::new(), String::new());
+    while values.len() < BATCH_ROWS
+        && values.values_slice().len() < BATCH_BYTES
+        && lines.append_to(&mut line)?
+    {
+        values.append_value(&line);
+        line.clear();
+    }
+    let values: ArrayRef = Arc::new(values.finish());
+    let (rows, columns) = (values.len(), vec![values; wanted.fields().len()]);
+    (rows > 0).then(|| batch_of(Arc::clone(wanted), columns, rows)).transpose()
+}
+
+fn check_one_column(schema: &Schema) -> Result<()> {
+    let count = schema.fields().len();
+    if count == 1 {
+        return Ok(());
+    }
+    let message = format!("A text file holds one column, not {count}. Use csv or json.");
+    Err(Error::unsupported("UNSUPPORTED_DATA_TYPE_FOR_DATASOURCE", message))
+}
