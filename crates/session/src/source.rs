@@ -87,7 +87,11 @@ impl Source {
         if let Some(report) = options.choice(Read::REPORT, &Report::NAMES)? {
             return Ok((report.of(self, scope).await?, Fields::empty()));
         }
+        let changes = feed::range(&mut options, travel.is_some(), scope)?;
         if let Storage::Files(files) = &self.storage {
+            if changes.is_some() {
+                return Err(delta_only("The change feed"));
+            }
             let selection = Selection::take(&mut options)?;
             let options = files.format.without_foreign(&options.rest());
             let table = self.selected(&selection, files, &options, scope).await?;
@@ -98,7 +102,6 @@ impl Source {
             let declared = table.schema.fields().clone();
             return Ok((table.provider(zone)?, declared));
         }
-        let changes = feed::range(&mut options, travel.is_some(), scope)?;
         options.refuse_only(&LACKING)?;
         let log = scope.warehouse.log(&self.location);
         if let Some((start, end)) = changes {

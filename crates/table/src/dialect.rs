@@ -3,8 +3,9 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::{DataType, Field, FieldRef};
 use async_trait::async_trait;
+use bayou_log::schema::{field_metadata, with_field_metadata};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use crate::Result;
@@ -31,6 +32,8 @@ pub struct Binding {
     pub name: String,
     pub column: String,
     pub data_type: DataType,
+    /// The declared column, for a clause that is to see CHARs padded, as a query does.
+    pub declared: Option<FieldRef>,
 }
 
 #[derive(Clone, Debug)]
@@ -47,12 +50,25 @@ pub struct Rows {
     pub names: Vec<String>,
     /// What may precede each name in a clause. Only MERGE needs these; others leave it empty.
     pub qualifiers: Vec<Vec<String>>,
+    /// What is declared of each column: its metadata, and any CHAR lengths or collations.
+    pub declared: Vec<Option<FieldRef>>,
+    /// For a column that says `DEFAULT`, the condition for the rows in which it does. The plan may
+    /// have columns for it to read, after those that have names.
+    pub defaults: Vec<(usize, Expr)>,
 }
 
 impl Rows {
     pub(crate) fn fields(&self) -> arrow::datatypes::Fields {
-        self.columns().map(|(name, typed)| Field::new(name, typed.data_type, true)).collect()
+        let field = |(index, (name, typed)): (usize, (&str, Typed))| {
+            let declared = self.declared.get(index).and_then(Option::as_deref);
+            let mut keys = declared.map(field_metadata).unwrap_or_default();
+            // A comment goes with its column. What a table does for a column stays with that table.
+            keys.retain(|key, _| !key.starts_with("delta.") && !key.ends_with("_DEFAULT"));
+            with_field_metadata(&Field::new(name, typed.data_type, true), keys)
+        };
+        self.columns().enumerate().map(field).collect()
     }
+
     pub(crate) fn columns(&self) -> impl Iterator<Item = (&str, Typed)> {
         let typed = self.plan.schema().iter().map(|(relation, field)| Typed {
             expr: Expr::from((relation, field)),

@@ -1,8 +1,9 @@
 //! What a command needs from the session that runs it.
 
 use arrow::array::timezone::Tz;
-use arrow::datatypes::DataType;
-use datafusion::common::ScalarValue;
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{DataType, Schema};
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, lit};
 
@@ -47,6 +48,10 @@ pub struct Options {
     pub auto_compact: Option<bool>,
     /// `spark.databricks.delta.autoCompact.minNumFiles`
     pub auto_compact_files: usize,
+    /// `coalesce(n)` before a write: no more than this many streams make its files.
+    pub most_streams: Option<usize>,
+    /// `repartition(n)` before a write: few rows are dealt out to this many streams.
+    pub dealt_streams: Option<usize>,
 }
 
 impl Options {
@@ -67,6 +72,8 @@ impl Options {
             optimize_write: None,
             auto_compact: None,
             auto_compact_files: limits::AUTO_COMPACT_FILES,
+            most_streams: None,
+            dealt_streams: None,
         }
     }
 
@@ -104,5 +111,16 @@ impl Engine<'_> {
 
     pub(crate) fn cores(&self) -> usize {
         self.state.config().target_partitions().max(1)
+    }
+
+    /// The value of an expression that reads no column.
+    pub(crate) fn evaluate(&self, constant: Expr) -> Result<ScalarValue> {
+        let one_row = RecordBatchOptions::new().with_row_count(Some(1));
+        let nothing =
+            RecordBatch::try_new_with_options(Schema::empty().into(), Vec::new(), &one_row)?;
+        let constant = self
+            .state
+            .create_physical_expr(self.dialect.standalone(constant)?, &DFSchema::empty())?;
+        Ok(ScalarValue::try_from_array(&constant.evaluate(&nothing)?.into_array(1)?, 0)?)
     }
 }

@@ -10,7 +10,9 @@ use std::sync::OnceLock;
 use arrow::array::RecordBatch;
 use arrow::datatypes::Field;
 use bayou_log::{Location, is_staged_upload, schema};
-use bayou_spark::plan::{Constraint, CreateMode, CreateTable, Properties, Template};
+use bayou_spark::plan::{
+    Constraint, CreateMode, CreateTable, Expr, Properties, Template, same_name,
+};
 use bayou_table::folder::{Folder, FolderTable};
 use bayou_table::{Cloning, Create, Insert, InsertMode, Matching, Rows};
 use object_store::path::Path;
@@ -113,6 +115,7 @@ impl Request<'_> {
         if !is_plain && self.storage != Storage::Delta {
             return Err(delta_only("CLUSTER BY or a constraint"));
         }
+        self.create.columns.iter().try_for_each(check_timeless)?;
         if self.create.external && self.location.is_none() {
             let message = "An EXTERNAL table needs a LOCATION.";
             return Err(Error::invalid("INVALID_STATEMENT_OR_CLAUSE", message));
@@ -321,6 +324,31 @@ impl Request<'_> {
         }
         Ok(files)
     }
+}
+
+/// The clock and the session resolve to constants, so only the syntax shows that they are read.
+fn check_timeless(column: &Field) -> Result<()> {
+    let keys = schema::field_metadata(column);
+    let Some(text) = keys.get("delta.generationExpression").and_then(|text| text.as_str()) else {
+        return Ok(());
+    };
+    let varies = |name: &str| {
+        let others = ["now", "curdate", "localtimestamp", "session_user", "unix_timestamp", "user"];
+        name.starts_with("current_") || others.contains(&name)
+    };
+    let reads_session = |expr: &Expr| match expr {
+        Expr::Call(call) => call.args.is_empty() && varies(&call.name),
+        Expr::Column { name, .. } => ["current_date", "current_timestamp", "current_user"]
+            .iter()
+            .any(|word| same_name(word, name.last())),
+        _ => false,
+    };
+    if bayou_spark::parse_expr(text)?.any(&reads_session) {
+        let message =
+            format!("`{}` must be generated from its own row alone. Use DEFAULT.", column.name());
+        return Err(Error::invalid("DELTA_UNSUPPORTED_EXPRESSION_GENERATED_COLUMN", message));
+    }
+    Ok(())
 }
 
 pub fn columns_of(rows: &Rows) -> Vec<Field> {

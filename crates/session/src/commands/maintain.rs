@@ -60,12 +60,27 @@ pub async fn vacuum(scope: &Scope<'_>, name: &Name, vacuum: Vacuum) -> Result<Re
 
 pub async fn restore(scope: &Scope<'_>, name: &Name, as_of: &AsOf) -> Result<RecordBatch> {
     let table = delta(scope, name, "RESTORE").await?;
-    let version = version(&table.log, scope.resolver().travel(as_of)?).await?;
+    let version =
+        version(&table.log, scope.resolver().travel(as_of)?).await.map_err(unrestorable)?;
     let timestamp = match as_of {
         AsOf::Version(_) => None,
         AsOf::Timestamp(moment) => Some(moment.to_string().trim_matches('\'').to_owned()),
     };
-    Ok(bayou_table::restore(&table, version, timestamp, scope.engine()).await?)
+    let report = bayou_table::restore(&table, version, timestamp, scope.engine()).await;
+    report.map_err(|error| unrestorable(error.into()))
+}
+
+/// RESTORE has its own classes for a version that is not there.
+fn unrestorable(mut error: Error) -> Error {
+    error.class = match &*error.class {
+        "DELTA_VERSION_NOT_FOUND" => "DELTA_CANNOT_RESTORE_TABLE_VERSION".into(),
+        "DELTA_TIMESTAMP_EARLIER_THAN_COMMIT_RETENTION" => {
+            "DELTA_CANNOT_RESTORE_TIMESTAMP_EARLIER".into()
+        }
+        "DELTA_TIMESTAMP_GREATER_THAN_COMMIT" => "DELTA_CANNOT_RESTORE_TIMESTAMP_GREATER".into(),
+        _ => error.class,
+    };
+    error
 }
 
 pub async fn generate(scope: &Scope<'_>, name: &Name, mode: &str) -> Result<()> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, StructArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::DataType;
-use bayou_spark::types::{CastMode, Zone, cast_array};
+use bayou_spark::types::{CastMode, Zone, cast_array, is_variant, variants_as_json};
 use itertools::Itertools;
 
 use crate::Result;
@@ -67,7 +67,7 @@ enum Shape {
 pub(crate) enum Value<'a> {
     Null,
     Text(&'a str),
-    /// A number or a boolean, which JSON writes without quotes.
+    /// A number, a boolean or a variant, which JSON writes without quotes.
     Literal(&'a str),
     List(&'a Texts, Range<usize>),
     Map(&'a Texts, &'a Texts, Range<usize>),
@@ -87,6 +87,9 @@ impl Texts {
         } else if let Some(map) = array.as_map_opt() {
             let (keys, values) = (child(map.keys())?.into(), child(map.values())?.into());
             Shape::Map { offsets: map.offsets().clone(), keys, values }
+        } else if is_variant(array.data_type()) {
+            let texts = variants_as_json(array, leaves.times.zone)?.as_string().clone();
+            Shape::Leaf { texts, is_literal: true }
         } else if let Some(parent) = array.as_struct_opt() {
             let fields = parent.fields().iter().zip(parent.columns());
             let fields = fields.map(|(field, column)| Ok((field.name().clone(), child(column)?)));

@@ -9,6 +9,7 @@ use datafusion::logical_expr::{Expr, ScalarUDF};
 
 use crate::error::{Error, Result};
 use crate::settings::Settings;
+use crate::types::declared::uncollated;
 use crate::types::kernel::{Kernel, Row};
 use crate::types::value::Value;
 use crate::types::{self, Typed, Zone, coerce, sql_name};
@@ -38,13 +39,20 @@ impl<'s> Call<'s> {
             Some((entry.0.split(' ').find(|name| name.eq_ignore_ascii_case(wanted))?, entry))
         });
         let (name, &(_, least, most, build)) = found.ok_or_else(|| super::unknown(wanted))?;
-        let call = Self { name, args, settings };
+        let call = Self::new(name, args, settings)?;
         match most {
             _ if (least..=most).contains(&call.args.len()) => Ok((call, build)),
             MANY => Err(call.wrong_count(format!("at least {least}"))),
             _ if least == most => Err(call.wrong_count(least)),
             _ => Err(call.wrong_count(format!("{least} to {most}"))),
         }
+    }
+
+    pub fn new(name: &'static str, args: Vec<Typed>, settings: &'s Settings) -> Result<Self> {
+        let is_blind = matches!(name, "isnull" | "isnotnull");
+        let plain =
+            |arg| if is_blind { Ok(arg) } else { uncollated(arg, format_args!("`{name}`")) };
+        Ok(Self { name, args: args.into_iter().map(plain).collect::<Result<_>>()?, settings })
     }
 
     pub fn zone(&self) -> Zone {

@@ -148,6 +148,7 @@ fn narrowed(call: &Call, common: &DataType) -> Option<Vec<Typed>> {
 /// Structs compare by position, whatever their fields are called.
 fn named_like(kind: &DataType, model: &DataType) -> DataType {
     match (kind, model) {
+        _ if types::is_variant(kind) => kind.clone(),
         (List(item), List(model)) => types::array(named_like(item.data_type(), model.data_type())),
         (Struct(fields), Struct(model)) if fields.len() == model.len() => {
             let pairs = fields.iter().zip(model);

@@ -13,7 +13,7 @@ pub const FUNCTIONS: &[Function] = &[
     ("explode explode_outer", 1, 1, |c| explode(c, false)),
     ("posexplode posexplode_outer", 1, 1, |c| explode(c, true)),
     ("inline inline_outer", 1, 1, |c| match c.item(0)? {
-        Struct(_) => Ok(c.arg(0)),
+        item @ Struct(_) if !types::is_variant(&item) => Ok(c.arg(0)),
         _ => Err(c.wrong_type(0, "an array of structs")),
     }),
     ("stack", 2, MANY, stack),

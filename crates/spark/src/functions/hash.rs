@@ -25,6 +25,9 @@ type Hash = fn(&[u8], u64) -> u64;
 
 fn hash(call: Call, returns: DataType, hash: Hash) -> Result<Typed> {
     let row = types::structure(call.kinds().into_iter().map(|kind| ("", kind)));
+    if types::contains(&row, types::is_variant) {
+        return Err(call.mismatch("HASH_VARIANT_TYPE", "cannot take a variant"));
+    }
     if !types::is_orderable(&row) {
         return Err(
             call.mismatch("HASH_MAP_TYPE", "cannot take a map, whose entries have no order")

@@ -12,6 +12,7 @@ use crate::error::{Error, Result};
 use crate::limits::MAX_NESTING;
 use crate::types::text::text;
 use crate::types::value::Value;
+use crate::types::variant::Variant;
 use crate::types::{self, Pattern, Typed, Zone, cast_value, map_parts};
 
 pub const FUNCTIONS: &[Function] = &[
@@ -167,7 +168,9 @@ fn from_json(call: Call) -> Result<Typed> {
         };
         let value = json.and_then(|json| read(&json, &kind, zone).or_else(|| lone_struct(&json)));
         // A malformed record is a struct of NULLs.
-        let is_record = matches!(kind, Struct(_)) && !r.at(0).str().trim().is_empty();
+        let is_record = matches!(kind, Struct(_))
+            && !types::is_variant(&kind)
+            && !r.at(0).str().trim().is_empty();
         value.filter(|value| !value.is_null()).or(is_record.then(|| Value::List(Vec::new()))).into()
     })
 }
@@ -176,6 +179,9 @@ fn from_json(call: Call) -> Result<Typed> {
 fn read(json: &RawValue, kind: &DataType, zone: Zone) -> Option<Value<'static>> {
     let cast = |text: &str| Some(cast_value(&text.into(), &Utf8, kind, zone).ok()?.into_owned());
     match (kind, string(json)) {
+        _ if types::is_variant(kind) => {
+            Variant::from_json(json.get()).and_then(|v| v.encode()).ok()
+        }
         _ if json.get() == "null" => Some(Value::Null),
         (Utf8, text) => text.or_else(|| compact(json)).map(Value::from),
         (Struct(fields), _) => {
@@ -230,6 +236,7 @@ impl Writer {
             |name: &str, value, kind| Ok(format!("{}:{}", quoted(name), self.write(value, kind)?));
         let joined = |parts: Result<Vec<String>>| parts.map(|parts| parts.join(","));
         Ok(match (value, kind, map_parts(kind)) {
+            _ if types::is_variant(kind) => text(value, kind, self.zone)?,
             (Value::List(entries), _, Some((key, inner))) => {
                 let entry =
                     |entry| member(&text(Value::at(entry, 0), key, self.zone)?, entry.at(1), inner);

@@ -69,7 +69,7 @@ fn find<'s>(name: &str, args: Vec<Typed>, settings: &'s Settings) -> Result<Call
                 None => super::unknown(name),
             }
         })?;
-    let call = Call { name, args, settings };
+    let call = Call::new(name, args, settings)?;
     let values =
         if matches!(name, "aggregate" | "reduce" | "zip_with" | "map_zip_with") { 2 } else { 1 };
     if call.args.len() == values {
@@ -105,7 +105,10 @@ pub fn higher_order(
     settings: &Settings,
 ) -> Result<Typed> {
     let call = find(name, values, settings)?;
-    let mut lambdas = lambdas.into_iter();
+    let plain = |Lambda { parameters, body }| {
+        Ok(Lambda { parameters, body: types::declared::uncollated(body, "a lambda")? })
+    };
+    let mut lambdas = lambdas.into_iter().map(plain).collect::<Result<Vec<_>>>()?.into_iter();
     let mut lambda = lambdas.next().ok_or_else(|| call.wrong_count("more"))?;
     let wanted = match call.name {
         "aggregate" | "reduce" => return aggregate(call, lambda, lambdas.next()),

@@ -49,7 +49,9 @@ pub const FUNCTIONS: &[Function] = &[
 pub fn map_type(call: &Call, key: DataType, value: DataType) -> Result<DataType> {
     match types::is_orderable(&key) {
         true => Ok(map(key, value)),
-        false => Err(call.mismatch("INVALID_MAP_KEY_TYPE", "cannot use a map as a key")),
+        false => {
+            Err(call.mismatch("INVALID_MAP_KEY_TYPE", "cannot use a map or a variant as a key"))
+        }
     }
 }
 

@@ -9,9 +9,8 @@ use serde_json::{Map, Value};
 
 use super::cursor::Parser;
 use crate::plan::quote_if_needed;
+use crate::types::declared::METADATA_KEY;
 use crate::{Result, types};
-
-const METADATA_KEY: &str = "SPARK::metadata::json";
 
 /// A type as declared. Arrow has no CHAR or VARCHAR, so a type that holds one keeps its text.
 pub(super) struct Declared {
@@ -121,7 +120,7 @@ impl Parser<'_> {
     }
 
     fn declared(&mut self) -> Result<Declared> {
-        self.refuse("The type", &["VARIANT", "TIME", "GEOMETRY", "GEOGRAPHY"])?;
+        self.refuse("The type", &["TIME", "GEOMETRY", "GEOGRAPHY"])?;
         let token = self.peek();
         if !token.is_identifier() {
             return Err(self.expected("a type"));
@@ -223,6 +222,7 @@ fn simple_type(name: &str) -> Option<DataType> {
         "date" => DataType::Date32,
         "timestamp" | "timestamp_ltz" => types::timestamp(),
         "timestamp_ntz" => types::TIMESTAMP_NTZ,
+        "variant" => types::variant(),
         "void" => DataType::Null,
         _ => return None,
     })

@@ -20,6 +20,8 @@ use crate::{Error, Result};
 pub fn comparable(value: Typed, class: &'static str) -> Result<Typed> {
     if !types::is_orderable(&value.data_type) || !nodes::is_key_type(&value.data_type) {
         let name = types::sql_name(&value.data_type);
+        let is_variant = types::contains(&value.data_type, types::is_variant);
+        let class = if is_variant { class.replace("ON_MAP", "ON_VARIANT") } else { class.into() };
         return Err(Error::new(class, format!("Values of type {name} cannot be compared.")));
     }
     Ok(types::normalize(types::declared::uncollated(value, "sorting, grouping or matching")?))

@@ -13,7 +13,8 @@ use super::decimal::{self, Decimal, Rounding, wide};
 use super::kernel::{Batch, Kernel};
 use super::text::{self, text};
 use super::value::Value;
-use super::{CALENDAR, Typed, Units, Zone, parse, plain, sql_name};
+use super::variant::{Variant, can_read_as, can_wrap};
+use super::{CALENDAR, Typed, Units, Zone, is_variant, parse, plain, sql_name};
 use crate::error::{Error, Result};
 use crate::settings::Settings;
 
@@ -27,7 +28,7 @@ pub enum CastMode {
 pub fn cast(value: Typed, to: &DataType, mode: CastMode, settings: &Settings) -> Result<Typed> {
     let (from, to) = (value.data_type.clone(), plain(to));
     if from == to {
-        return Ok(Typed { written: false, ..value });
+        return Ok(Typed { written: false, declared: None, ..value });
     }
     if let Some(moment) = value.constant().and_then(|text| named_moment(text, &to, settings)) {
         return Ok(Typed::literal(moment));
@@ -177,11 +178,13 @@ fn check(from: &DataType, to: &DataType) -> Result<()> {
     Err(Error::new(format!("DATATYPE_MISMATCH.{class}"), format!("Cannot cast {}.{help}", names())))
 }
 
-fn castable(from: &DataType, to: &DataType) -> bool {
+pub(super) fn castable(from: &DataType, to: &DataType) -> bool {
     let number_like = |kind: &DataType| kind.is_numeric() || *kind == Boolean;
     match (from, to) {
         _ if from == to => true,
         (Null, _) | (_, Utf8) => true,
+        _ if is_variant(from) => can_read_as(to),
+        _ if is_variant(to) => can_wrap(from),
         (Utf8, _) => number_like(to) || matches!(to, Binary | Date32 | Timestamp(..)),
         (Date32 | Timestamp(..), Date32 | Timestamp(..)) => true,
         (Timestamp(_, Some(_)), other) | (other, Timestamp(_, Some(_))) => other.is_numeric(),
@@ -216,6 +219,10 @@ impl Caster {
     fn value<'a>(self, value: &'a Value<'a>, from: &DataType, to: &DataType) -> Result<Value<'a>> {
         let cast = match (value, from, to) {
             _ if value.is_null() || from == to => return Ok(value.into()),
+            _ if is_variant(from) => {
+                return Variant::decode(value)?.read_as(to, self.mode, self.zone);
+            }
+            _ if is_variant(to) => return Variant::wrap(value, from)?.encode(),
             (_, _, Utf8) => return Ok(text(value, from, self.zone)?.into()),
             (Value::Str(text), ..) => return self.string(text, to),
             (Value::List(items), ..) => return self.nested(items, from, to),

@@ -17,6 +17,7 @@ fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
     match (a, b) {
         _ if a == b => Some(a.clone()),
         (Null, other) | (other, Null) => Some(other.clone()),
+        _ if super::is_variant(a) || super::is_variant(b) => None,
         (Utf8, other) | (other, Utf8) => beside_string(other),
         _ if a.is_numeric() && b.is_numeric() => wider_number(a, b),
         (Date32, time @ Timestamp(..)) | (time @ Timestamp(..), Date32) => Some(time.clone()),

@@ -9,6 +9,7 @@ pub(crate) mod calendar;
 mod cast;
 pub(crate) mod coerce;
 pub(crate) mod decimal;
+pub(crate) mod declared;
 pub(crate) mod interval;
 pub(crate) mod kernel;
 mod names;
@@ -18,11 +19,12 @@ mod sink;
 mod store;
 pub(crate) mod text;
 pub(crate) mod value;
+pub(crate) mod variant;
 mod zone;
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Fields, IntervalUnit, TimeUnit};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, IntervalUnit, TimeUnit};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
 
@@ -34,6 +36,7 @@ pub use names::{name, sql_name};
 pub use pattern::Pattern;
 pub(crate) use sink::{Sink, array_of};
 pub use store::{Assignment, check_length, store};
+pub use variant::{is_variant, variant, variants_as_json};
 pub use zone::Zone;
 
 pub const TIMESTAMP_NTZ: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
@@ -51,11 +54,13 @@ pub struct Typed {
     /// Written as a literal, and not merely folded to one. Beside a decimal, such an integer
     /// counts only the digits it has.
     pub(crate) written: bool,
+    /// The table's column that this is, if its strings compare in their own way (`declared`).
+    pub(crate) declared: Option<FieldRef>,
 }
 
 impl Typed {
     pub fn new(expr: Expr, data_type: DataType) -> Self {
-        Self { expr, data_type, units: None, written: false }
+        Self { expr, data_type, units: None, written: false, declared: None }
     }
 
     pub fn literal(value: ScalarValue) -> Self {
@@ -107,6 +112,7 @@ pub fn map_parts(data_type: &DataType) -> Option<(&DataType, &DataType)> {
 /// The type with every nested field nullable and without metadata.
 pub fn plain(data_type: &DataType) -> DataType {
     match (data_type, map_parts(data_type)) {
+        _ if is_variant(data_type) => variant(),
         (_, Some((key, value))) => map(plain(key), plain(value)),
         (DataType::List(item), _) => array(plain(item.data_type())),
         (DataType::Struct(fields), _) => {
@@ -121,6 +127,7 @@ pub fn contains(data_type: &DataType, test: fn(&DataType) -> bool) -> bool {
     test(data_type)
         || match data_type {
             DataType::List(inner) | DataType::Map(inner, _) => contains(inner.data_type(), test),
+            _ if is_variant(data_type) => false,
             DataType::Struct(fields) => fields.iter().any(|f| contains(f.data_type(), test)),
             _ => false,
         }
@@ -128,5 +135,7 @@ pub fn contains(data_type: &DataType, test: fn(&DataType) -> bool) -> bool {
 
 /// Whether values of the type can be compared and sorted.
 pub fn is_orderable(data_type: &DataType) -> bool {
-    !contains(data_type, |inner| matches!(inner, DataType::Map(..)) || *inner == CALENDAR)
+    !contains(data_type, |inner| {
+        matches!(inner, DataType::Map(..)) || *inner == CALENDAR || is_variant(inner)
+    })
 }

@@ -3,11 +3,12 @@
 use arrow::datatypes::{DataType, IntervalUnit};
 use itertools::Itertools;
 
-use super::map_parts;
+use super::{is_variant, map_parts};
 
 /// The name that `typeof` and `DESCRIBE` show, such as `array<decimal(10,2)>`.
 pub fn name(data_type: &DataType) -> String {
     match (data_type, map_parts(data_type)) {
+        _ if is_variant(data_type) => "variant".to_owned(),
         (_, Some((key, value))) => format!("map<{},{}>", name(key), name(value)),
         (DataType::List(item), _) => format!("array<{}>", name(item.data_type())),
         (DataType::Struct(fields), _) => {
@@ -21,6 +22,7 @@ pub fn name(data_type: &DataType) -> String {
 /// The name in SQL text and in messages, such as `ARRAY<DECIMAL(10,2)>`.
 pub fn sql_name(data_type: &DataType) -> String {
     match (data_type, map_parts(data_type)) {
+        _ if is_variant(data_type) => "VARIANT".to_owned(),
         (_, Some((key, value))) => format!("MAP<{}, {}>", sql_name(key), sql_name(value)),
         (DataType::List(item), _) => format!("ARRAY<{}>", sql_name(item.data_type())),
         (DataType::Struct(fields), _) => {

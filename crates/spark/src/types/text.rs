@@ -8,7 +8,8 @@ use chrono::{Datelike, Timelike};
 use super::calendar::{self, DAY, SECOND};
 use super::interval::{Units, calendar_text};
 use super::value::Value;
-use super::{Zone, map_parts};
+use super::variant::Variant;
+use super::{Zone, is_variant, map_parts};
 use crate::error::Result;
 
 pub fn text(value: &Value, data_type: &DataType, zone: Zone) -> Result<String> {
@@ -27,6 +28,7 @@ pub fn text(value: &Value, data_type: &DataType, zone: Zone) -> Result<String> {
             decimal(digits, (*scale).into())
         }
         (Value::Calendar(interval), _) => calendar_text(*interval),
+        _ if is_variant(data_type) => Variant::decode(value)?.to_json(zone)?,
         (Value::List(items), _) => nested(items, data_type, zone)?,
         (other, _) => String::from_utf8_lossy(other.bytes()).into_owned(),
     })

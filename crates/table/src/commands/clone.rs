@@ -41,7 +41,12 @@ impl Definition {
     pub fn of(source: &Snapshot) -> Result<Self> {
         let mut properties = source.metadata().configuration.clone();
         properties.retain(|key, _| is_cloned(key) && key != "delta.columnMapping.maxColumnId");
-        let features = source.protocol().writer_features.iter().flatten();
+        let features = source
+            .protocol()
+            .writer_features
+            .iter()
+            .flatten()
+            .filter(|name| !["clustering", "checkpointProtection"].contains(&name.as_str()));
         properties
             .extend(features.map(|name| (format!("delta.feature.{name}"), "supported".into())));
         let columns = source.schema().fields().iter().map(|field| without_past(field)).collect();

@@ -64,7 +64,7 @@ pub async fn create(log: &Log, create: Create, engine: Engine<'_>) -> Result<()>
     if !create.clustered_by.is_empty() {
         job.transaction.set_clustering(&create.clustered_by)?;
     }
-    job.rules().await?.check_definition(&job.shape)?;
+    super::definition::check_table(&job).await?;
     let removed = if replaces { job.files(None).await? } else { Vec::new() };
 
     let mut operation = create.mode.operation().to_owned();

@@ -4,6 +4,7 @@ mod alter;
 mod clone;
 mod convert;
 mod create;
+mod definition;
 mod delete;
 mod describe;
 mod generate;

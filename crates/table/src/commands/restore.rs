@@ -45,8 +45,13 @@ pub async fn restore(
     let named = if timestamp.is_some() { Value::Null } else { version.0.into() };
     let parameters = vec![("version", named), ("timestamp", timestamp.into())];
     let logged = metrics.map(|(name, _, value)| (name, value)).to_vec();
+    let report = report::counts(metrics.map(|(_, column, value)| (column, value)))?;
+    // As in Delta, going back to the latest version commits nothing, and gives no row.
+    if version == table.snapshot.version() {
+        return Ok(report.slice(0, 0));
+    }
     job.record("RESTORE", parameters, logged, outcome.into_actions(log.now())).await?;
-    report::counts(metrics.map(|(_, column, value)| (column, value)))
+    Ok(report)
 }
 
 /// What to remove and to add so that a table with the files `current` has the files `wanted`.

@@ -7,14 +7,15 @@ mod write;
 use std::sync::Arc;
 use std::time::Instant;
 
-use arrow::datatypes::{Fields, Schema};
+use arrow::datatypes::{Field, Fields, Schema};
 use bayou_log::schema::{field_metadata, tree_string, with_field_metadata};
 use bayou_log::{Action, Add, ErrorKind, Log, Metadata, Operation, Snapshot, Transaction};
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 pub use self::read::Candidates;
 use crate::commands::{check_listable, generate_manifests};
-use crate::schema::Shape;
+use crate::schema::{Shape, children};
 use crate::write::{HIGH_WATER_MARK, Rules, Staged};
 use crate::{Clause, Engine, Error, Result, Table};
 
@@ -31,6 +32,8 @@ pub struct Job<'a> {
     /// Resolved when first needed.
     rules: Option<Arc<Rules>>,
     changes_metadata: bool,
+    /// The columns in which schema evolution has changed a type.
+    widened: Vec<usize>,
     pub staged: Arc<Staged>,
     started: Instant,
 }
@@ -67,6 +70,7 @@ impl<'a> Job<'a> {
             metadata,
             rules: None,
             changes_metadata: false,
+            widened: Vec::new(),
             staged: Arc::new(Staged::new(log.location())),
             started: Instant::now(),
         })
@@ -107,6 +111,8 @@ impl<'a> Job<'a> {
             );
             return Err(Error::invalid("DELTA_METADATA_MISMATCH", message));
         }
+        let columns = self.shape.declared.fields().iter().zip(schema.fields());
+        self.widened.extend(columns.positions(|(old, new)| is_retyped(old, new)));
         self.update_metadata(self.metadata.with_schema(schema))
     }
 
@@ -130,6 +136,9 @@ impl<'a> Job<'a> {
             Some(rules) => rules,
             None => Arc::new(Rules::of(&self.metadata, &self.shape, self.engine).await?),
         };
+        for &column in &self.widened {
+            rules.check_unused(column, self.shape.plain.field(column).name())?;
+        }
         Ok(self.rules.insert(rules).clone())
     }
 
@@ -225,6 +234,14 @@ impl<'a> Job<'a> {
 
 /// How the names end of the operations that `txnAppId` makes idempotent.
 const APPLICATION_WRITES: [&str; 5] = ["WRITE", "UPDATE", "DELETE", "MERGE", "AS SELECT"];
+
+/// Evolution adds fields only at the end, so the old ones match by position.
+fn is_retyped(old: &Field, new: &Field) -> bool {
+    match children(old.data_type()) {
+        [] => old.data_type() != new.data_type(),
+        parts => parts.iter().zip(children(new.data_type())).any(|(old, new)| is_retyped(old, new)),
+    }
+}
 
 fn metadata_of(transaction: &Transaction) -> Result<Metadata> {
     transaction.metadata().cloned().ok_or_else(|| Error::internal("a job has no metadata"))

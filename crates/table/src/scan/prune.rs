@@ -154,6 +154,15 @@ impl FileFilter for Pruner {
 
     fn keep(&self, statistics: &Statistics) -> bayou_log::Result<BooleanArray> {
         let all = BooleanBuffer::new_set(statistics.num_records.len());
+        // Statistics have the table's types, which the command that asks may be about to widen.
+        let is_comparable = |(column, (_, data_type)): (&ColumnStatistics, &(_, DataType))| {
+            let (ColumnStatistics::Partition(values)
+            | ColumnStatistics::Bounds { min: values, .. }) = column;
+            values.data_type() == data_type
+        };
+        if !statistics.columns.iter().zip(&self.columns).all(is_comparable) {
+            return Ok(BooleanArray::new(all, None));
+        }
         let mut keep = self.by_partition(statistics).unwrap_or(all);
         if let Some(Ok(possible)) =
             self.bounds.as_ref().map(|bounds| bounds.prune(&Bounds(statistics)))

@@ -7,7 +7,7 @@ mod shape;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, TimeUnit};
-use bayou_log::schema::{can_widen_automatically, plain};
+use bayou_log::schema::{can_widen_automatically, is_variant, plain};
 use datafusion::common::Column;
 use datafusion::logical_expr::{Expr, ident};
 use itertools::Itertools;
@@ -104,6 +104,7 @@ fn merge_types(current: &DataType, incoming: &DataType, widen: bool) -> DataType
         |a: &FieldRef, b: &FieldRef| with_type(a, merge_types(a.data_type(), b.data_type(), widen));
     match (current, incoming) {
         (DataType::Null, _) => plain(incoming),
+        _ if is_variant(current) || is_variant(incoming) => current.clone(),
         (DataType::Struct(a), DataType::Struct(b)) => DataType::Struct(merge_fields(a, b, widen)),
         (DataType::List(a), DataType::List(b)) => DataType::List(inner(a, b)),
         (DataType::Map(a, sorted), DataType::Map(b, _)) => DataType::Map(inner(a, b), *sorted),

@@ -131,12 +131,19 @@ impl Shape {
         self.bindings_under(&table.qualifier)
     }
 
+    /// For constraints and generated columns, which see a value as it is written.
+    pub fn stored_bindings(&self) -> Vec<Binding> {
+        let bindings = self.bindings_under(&[]).into_iter();
+        bindings.map(|binding| Binding { declared: None, ..binding }).collect()
+    }
+
     pub fn bindings_under(&self, qualifier: &[String]) -> Vec<Binding> {
         let binding = |(index, field): (usize, &FieldRef)| Binding {
             qualifier: qualifier.to_vec(),
             name: field.name().clone(),
             column: column_name(index),
             data_type: field.data_type().clone(),
+            declared: self.declared.fields().get(index).cloned(),
         };
         self.plain.fields().iter().enumerate().map(binding).collect()
     }

@@ -3,7 +3,7 @@
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use bayou_log::ColumnPath;
-use bayou_log::schema::{plain, type_name};
+use bayou_log::schema::{is_variant, plain, type_name};
 use datafusion::logical_expr::{Expr, when};
 use itertools::Itertools;
 
@@ -125,6 +125,7 @@ pub(super) fn arranged(source: &DataType, target: &DataType, fill: bool) -> Opti
         Some(with_type(b, arranged(a.data_type(), b.data_type(), fill)?))
     };
     Some(match (source, target) {
+        _ if is_variant(source) || is_variant(target) => plain(source),
         (DataType::Struct(from), DataType::Struct(to)) => {
             let field = |field: &FieldRef| match find(from, field.name()) {
                 Some((_, found)) => inner(found, field),
@@ -191,7 +192,7 @@ pub fn target_path(column: &[String], qualifier: &[String], fields: &Fields) -> 
         unqualified.filter(|rest| rest.first().is_some_and(|name| find(fields, name).is_some()));
     let (mut path, mut parent) = (ColumnPath::new(), DataType::Struct(fields.clone()));
     for name in found.next().ok_or_else(unresolved)? {
-        if !matches!(parent, DataType::Struct(_)) {
+        if !matches!(parent, DataType::Struct(_)) || is_variant(&parent) {
             let message = format!(
                 "`{}` is not a struct, so `{name}` cannot be set within it.",
                 path.join(".")

@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use super::rules::choose;
 use super::{Check, Rules};
-use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
 use bayou_log::schema::field_metadata;
-use bayou_log::schema::{plain, type_name};
-use datafusion::common::{DFSchema, ScalarValue};
+use bayou_log::schema::{is_variant, plain, type_name};
+use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, lit};
 use itertools::Itertools;
 
@@ -71,15 +70,7 @@ pub async fn static_values(
             field,
             StoreRules::Update,
         )?;
-        let one_row = RecordBatchOptions::new().with_row_count(Some(1));
-        let nothing =
-            RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &one_row)?;
-        let value = engine
-            .state
-            .create_physical_expr(value, &DFSchema::empty())?
-            .evaluate(&nothing)?
-            .into_array(1)?;
-        let value = match ScalarValue::try_from_array(&value, 0)? {
+        let value = match engine.evaluate(value)? {
             ScalarValue::Utf8(text) => ScalarValue::Utf8(text.filter(|text| !text.is_empty())),
             other => other,
         };
@@ -273,6 +264,7 @@ fn listed_names(listed: &[String], rows: &Rows, fields: &Fields) -> Result<Vec<S
 fn relabelled(source: &DataType, target: &DataType) -> DataType {
     let inner = |a: &FieldRef, b: &FieldRef| with_type(a, relabelled(a.data_type(), b.data_type()));
     match (source, target) {
+        _ if is_variant(source) || is_variant(target) => source.clone(),
         (DataType::Struct(from), DataType::Struct(to)) => {
             let renamed = from
                 .iter()

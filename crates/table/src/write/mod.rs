@@ -24,7 +24,7 @@ pub use self::conform::{Conformed, Constant, Matching, conform, evolve_for_inser
 pub use self::constraints::{Check, check_not_null};
 pub use self::feed::{Change, Feed};
 pub use self::identity::HIGH_WATER_MARK;
-pub use self::rules::{Rules, inputs};
+pub use self::rules::{Rules, dependent, inputs};
 pub use self::upload::{Partition, Staged, Upload};
 pub use self::writer::Writer;
 use crate::schema::Shape;

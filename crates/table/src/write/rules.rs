@@ -12,7 +12,6 @@ use serde_json::Value;
 
 use super::Check;
 use super::identity::Identity;
-use crate::scan::is_static;
 use crate::schema::{Shape, column, column_index, column_name};
 use crate::{Binding, Engine, Error, Result, StoreRules};
 
@@ -40,7 +39,7 @@ pub fn inputs(expr: &Expr) -> Vec<usize> {
 
 impl Rules {
     pub async fn of(metadata: &Metadata, shape: &Shape, engine: Engine<'_>) -> Result<Self> {
-        let (mut rules, scope) = (Self::default(), shape.bindings_under(&[]));
+        let (mut rules, scope) = (Self::default(), shape.stored_bindings());
         let mut constraints = metadata.constraints();
         for (index, field) in shape.declared.fields().iter().enumerate() {
             let keys = field_metadata(field);
@@ -67,48 +66,13 @@ impl Rules {
         Ok(rules)
     }
 
-    /// What a new table's rules must satisfy. Those of an existing one are taken as they are.
-    pub fn check_definition(&self, shape: &Shape) -> Result<()> {
-        let refuse = |class, column: usize, cause: &str| {
-            Err(Error::invalid(class, format!("`{}` {cause}.", shape.plain.field(column).name())))
-        };
-        let is_derived = |column: &usize| {
-            self.generated.iter().any(|g| g.column == *column)
-                || self.identities.iter().any(|id| id.column == *column)
-        };
-        for Generated { column, value, .. } in &self.generated {
-            if !is_static(value) {
-                return refuse(
-                    "DELTA_NON_DETERMINISTIC_EXPRESSION_IN_GENERATED_COLUMN",
-                    *column,
-                    "must be generated from its own row alone",
-                );
-            }
-            if inputs(value).iter().any(is_derived) {
-                return refuse(
-                    "DELTA_INVALID_GENERATED_COLUMN_REFERENCES",
-                    *column,
-                    "cannot be generated from another generated column",
-                );
-            }
+    /// Refuses to change the type of `column` if a rule might then mean something else.
+    pub fn check_unused(&self, column: usize, name: &str) -> Result<()> {
+        if self.constraints.iter().any(|(condition, _)| inputs(condition).contains(&column)) {
+            return Err(dependent(true, name));
         }
-        for column in self.identities.iter().map(|identity| identity.column) {
-            if *shape.plain.field(column).data_type() != DataType::Int64 {
-                return refuse(
-                    "DELTA_IDENTITY_COLUMNS_UNSUPPORTED_DATA_TYPE",
-                    column,
-                    "must be a BIGINT to be an identity column",
-                );
-            }
-            if shape.partition.contains(&column) {
-                return refuse(
-                    "DELTA_IDENTITY_COLUMNS_PARTITION_NOT_SUPPORTED",
-                    column,
-                    "cannot be both an identity and a partition column",
-                );
-            }
-        }
-        Ok(())
+        let involves = |g: &Generated| g.column == column || inputs(&g.value).contains(&column);
+        if self.generated.iter().any(involves) { Err(dependent(false, name)) } else { Ok(()) }
     }
 
     pub fn default_of(&self, column: usize) -> Option<&Expr> {
@@ -190,6 +154,14 @@ impl Rules {
         }
         Ok((rows, checks))
     }
+}
+
+pub fn dependent(is_constraint: bool, column: &str) -> Error {
+    let (class, what) = match is_constraint {
+        true => ("DELTA_CONSTRAINT_DEPENDENT_COLUMN_CHANGE", "a constraint"),
+        false => ("DELTA_GENERATED_COLUMNS_DEPENDENT_COLUMN_CHANGE", "a generated column"),
+    };
+    Error::invalid(class, format!("`{column}` cannot change while {what} depends on it."))
 }
 
 pub(super) fn choose(condition: Expr, then: Expr, otherwise: Expr) -> Result<Expr> {

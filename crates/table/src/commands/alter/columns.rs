@@ -9,9 +9,10 @@ use bayou_log::{ColumnPath, Mapping};
 use serde_json::{Value, json};
 
 use super::constraints::{check_not_null, highest_identity};
+use crate::commands::definition::check_default;
 use crate::job::Job;
 use crate::schema::{children, find, position, quoted, same_name, with_type};
-use crate::write::{HIGH_WATER_MARK, inputs};
+use crate::write::{HIGH_WATER_MARK, dependent};
 use crate::{Engine, Error, Result, Table};
 
 /// Where Spark keeps the length of a CHAR or VARCHAR.
@@ -76,11 +77,16 @@ pub async fn change_columns(
     let (mut fields, mut logged) = (job.shape.declared.fields().clone(), Vec::new());
     for (path, change) in changes {
         let mark = match change {
-            ColumnChange::Type(_) => check_unused(&mut job, path).await.map(|()| None)?,
+            ColumnChange::Type(new) => check_retyped(&mut job, path, new).await.map(|()| None)?,
             ColumnChange::Nullable(false) => check_not_null(&mut job, path).await.map(|()| None)?,
             ColumnChange::SyncIdentity => highest_identity(&mut job, path).await?,
             _ => None,
         };
+        if let (ColumnChange::Default(Some(text)), [name]) = (change, path.as_slice())
+            && let Some((_, field)) = find(&fields, name)
+        {
+            check_default(field, text, engine).await?;
+        }
         fields = edit_field(&fields, path, &mut |siblings, index| {
             let field = changed(&siblings.remove(index), change, mark, path.len() > 1)?;
             let position =
@@ -172,7 +178,8 @@ pub async fn drop_columns(
             }
         });
         match dropped {
-            Err(Error::Delta(error)) if if_exists && error.class == NOT_FOUND => {}
+            Err(Error::Delta(error))
+                if if_exists && [NO_COLUMN, NO_FIELD].contains(&&*error.class) => {}
             dropped => job.update_metadata(job.metadata.with_schema(&Schema::new(dropped?)))?,
         }
     }
@@ -222,43 +229,25 @@ fn check_addable(field: &Field) -> Result<()> {
     ))
 }
 
-fn dependent(is_constraint: bool, path: &[String]) -> Error {
-    let (class, what) = match is_constraint {
-        true => ("DELTA_CONSTRAINT_DEPENDENT_COLUMN_CHANGE", "a constraint"),
-        false => ("DELTA_GENERATED_COLUMNS_DEPENDENT_COLUMN_CHANGE", "a generated column"),
-    };
-    Error::invalid(class, format!("`{}` cannot change while {what} depends on it.", path.join(".")))
-}
-
 /// A rule that names a column which is gone no longer resolves.
 async fn check_rules_hold(job: &mut Job<'_>, path: &[String]) -> Result<()> {
-    let scope = job.shape.bindings_under(&[]);
+    let scope = job.shape.stored_bindings();
     for (_, text) in job.metadata.constraints() {
         job.engine
             .dialect
             .resolve(&job.engine.dialect.parse(&text)?, &scope)
             .await
-            .map_err(|_| dependent(true, path))?;
+            .map_err(|_| dependent(true, &path.join(".")))?;
     }
-    job.rules().await.map(drop).map_err(|_| dependent(false, path))
+    job.rules().await.map(drop).map_err(|_| dependent(false, &path.join(".")))
 }
 
 /// A rule may mean something else once the type of a column that it reads has changed.
-async fn check_unused(job: &mut Job<'_>, path: &[String]) -> Result<()> {
-    let Some(column) = path.first().and_then(|name| position(job.shape.plain.fields(), name))
-    else {
-        return Ok(());
-    };
-    let rules = job.rules().await?;
-    if rules.constraints.iter().any(|(condition, _)| inputs(condition).contains(&column)) {
-        return Err(dependent(true, path));
-    }
-    let generates =
-        rules.generated.iter().any(|g| g.column == column || inputs(&g.value).contains(&column));
-    if generates || rules.identities.iter().any(|identity| identity.column == column) {
-        Err(dependent(false, path))
-    } else {
-        Ok(())
+async fn check_retyped(job: &mut Job<'_>, path: &[String], new: &Field) -> Result<()> {
+    let is_same = job.shape.locate(path).is_some_and(|(_, old)| *old == plain(new.data_type()));
+    match path.first().and_then(|name| position(job.shape.plain.fields(), name)) {
+        Some(column) if !is_same => job.rules().await?.check_unused(column, &path.join(".")),
+        _ => Ok(()),
     }
 }
 
@@ -333,15 +322,13 @@ fn check_retype(
     Err(Error::invalid("NOT_SUPPORTED_CHANGE_COLUMN", message))
 }
 
-const NOT_FOUND: &str = "FIELD_NOT_FOUND";
+const NO_COLUMN: &str = "UNRESOLVED_COLUMN.WITH_SUGGESTION";
+const NO_FIELD: &str = "FIELD_NOT_FOUND";
 
 fn index_of(siblings: &[FieldRef], name: &str) -> Result<usize> {
     let siblings = Fields::from(siblings);
     position(&siblings, name).ok_or_else(|| {
-        Error::invalid(
-            NOT_FOUND,
-            format!("There is no field `{name}` among {}.", quoted(&siblings)),
-        )
+        Error::invalid(NO_FIELD, format!("There is no field `{name}` among {}.", quoted(&siblings)))
     })
 }
 
@@ -374,6 +361,10 @@ type FieldEdit<'a> = &'a mut dyn FnMut(&mut Vec<FieldRef>, usize) -> Result<()>;
 fn edit_field(fields: &Fields, path: &[String], change: FieldEdit<'_>) -> Result<Fields> {
     let (name, parent) =
         path.split_last().ok_or_else(|| Error::internal("a column has no name"))?;
+    if let Some(column) = path.first().filter(|column| position(fields, column).is_none()) {
+        let message = format!("There is no column `{column}` among {}.", quoted(fields));
+        return Err(Error::invalid(NO_COLUMN, message));
+    }
     edit(fields, parent, &mut |siblings| {
         let index = index_of(siblings, name)?;
         change(siblings, index)

@@ -6,8 +6,8 @@ use datafusion::functions_aggregate::expr_fn::{count, max, min};
 use datafusion::logical_expr::{Expr, lit};
 use datafusion::physical_plan::collect;
 
+use crate::commands::definition;
 use crate::job::Job;
-use crate::scan::is_static;
 use crate::schema::{column, expr, position};
 use crate::{Clause, Engine, Error, Result, Table};
 
@@ -24,12 +24,7 @@ pub async fn add_constraint(
         let message = format!("There is a constraint `{name}` already: {text}. Drop it first.");
         return Err(Error::invalid("DELTA_CONSTRAINT_ALREADY_EXISTS", message));
     }
-    let resolved = engine.condition(Some(condition), &job.shape.bindings_under(&[])).await?;
-    if !is_static(&resolved) {
-        let message =
-            format!("The constraint `{name}` must be deterministic, and have no subquery.");
-        return Err(Error::invalid("DELTA_UNSUPPORTED_EXPRESSION_CHECK_CONSTRAINT", message));
-    }
+    let resolved = definition::constraint(name, &condition.text, &job).await?;
     if let Some(rows @ 1..) = aggregate(&mut job, resolved.is_not_true(), count(lit(1))).await? {
         let message = format!(
             "{rows} rows of the table do not satisfy the new constraint ({}).",
