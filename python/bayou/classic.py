@@ -43,12 +43,12 @@ def _adapt_builder(server: Server) -> None:
     builder = _patchable("pyspark.sql").SparkSession.Builder
     # This check refuses a master beside a remote. Whatever the master, the job runs here.
     builder._validate_startup_urls = lambda _: None
-    sessions: list[Any] = []
+    sessions: set[Any] = set()
     builder.getOrCreate = _on_server(server, sessions, builder.getOrCreate)
     builder.create = _on_server(server, sessions, builder.create)
 
 
-def _on_server(server: Server, sessions: list[Any], build: Build) -> Build:
+def _on_server(server: Server, sessions: set[Any], build: Build) -> Build:
     def build_on_server(builder: Any) -> Any:
         if "spark.remote" in builder._options:
             return build(builder)
@@ -64,7 +64,8 @@ def _on_server(server: Server, sessions: list[Any], build: Build) -> Build:
         session = build(builder)
         # A private server that is gone will not come back, so ten minutes of retries are no use.
         session.client.set_retry_policies([])
-        sessions[:] = {session, *(other for other in sessions if not other.is_stopped)}
+        # Stopped ones stay too: before 4.2, the client can deadlock when one is garbage collected.
+        sessions.add(session)
         return session
 
     return build_on_server

@@ -1,15 +1,17 @@
 """What any PySpark program meets: results, local data, settings, analysis and errors."""
 
-import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 
 import pandas as pd
 import pyarrow as pa
 import pytest
+from delta.connect.exceptions import ConcurrentAppendException
 from frames import shown
 from pyspark import StorageLevel, errors
 from pyspark.sql import Row
+from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from servers import connected, serving
 
@@ -74,17 +76,11 @@ def test_wide_rows_are_cut_into_messages_that_fit(spark):
 
 
 def test_threads_share_a_session(spark):
-    found = {}
+    def count(n):
+        return spark.sql(f"SELECT count(*) FROM range({n})").collect()[0][0]
 
-    def ask(n):
-        found[n] = spark.sql(f"SELECT count(*) FROM range({n})").collect()[0][0]
-
-    threads = [threading.Thread(target=ask, args=[n]) for n in range(8)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    assert found == {n: n for n in range(8)}
+    with ThreadPoolExecutor(8) as threads:
+        assert list(threads.map(count, range(8))) == list(range(8))
 
 
 def test_show_truncates_and_aligns(spark):
@@ -214,6 +210,22 @@ def test_storage_levels(spark):
     assert df.cache().is_cached
 
 
+def test_a_cached_frame_keeps_its_random_values_until_its_table_changes(spark, path):
+    spark.range(3).write.format("delta").save(path)
+    source = spark.read.format("delta").load(path).alias("t")
+    df = source.withColumn("key", F.expr("uuid()")).cache()
+    first = sorted(df.collect())
+    df.createTempView("keyed")
+    assert sorted(spark.table("keyed").collect()) == first
+    assert df.where(source.id == 1).select("t.id", "key").collect() == [first[1]]
+    assert df.join(df, "key").count() == 3
+    spark.sql(f"DELETE FROM delta.`{path}` WHERE id = 0")
+    second = sorted(df.collect())
+    assert [row.id for row in second] == [1, 2]
+    assert sorted(spark.table("keyed").collect()) == second
+    assert sorted(df.unpersist().collect()) != second
+
+
 # Errors
 
 
@@ -266,3 +278,13 @@ def test_what_is_unsupported_is_named(spark, tmp_path):
     (module := tmp_path / "mine.py").write_text("")
     with pytest.raises(Exception, match=r"mine\.py, is not supported"):
         spark.addArtifact(str(module), pyfile=True)
+
+
+def test_a_lost_race_is_deltas_exception(server, spark, path):
+    spark.sql(f"CREATE TABLE delta.`{path}` USING delta AS SELECT * FROM range(1)")
+    overwrite = f"INSERT OVERWRITE delta.`{path}` SELECT * FROM range(200000)"
+    with connected(server) as other, ThreadPoolExecutor() as threads:
+        rounds = ([threads.submit(s.sql, overwrite) for s in (spark, other)] for _ in range(200))
+        lost = next(write.exception() for both in rounds for write in both if write.exception())
+    assert isinstance(lost, ConcurrentAppendException)
+    assert lost.getCondition().startswith("DELTA_CONCURRENT_APPEND")

@@ -13,7 +13,8 @@ use crate::artifacts::Artifacts;
 use crate::error::invalid;
 use crate::limits::{self, DETACHED_TIMEOUT, MAX_OPERATIONS, MAX_SESSIONS};
 use crate::operation::Operation;
-use crate::{Error, Result, proto};
+use crate::persisted::Persisted;
+use crate::{Error, Result};
 
 const TIMEOUT_SETTING: &str = "spark.connect.session.manager.defaultSessionTimeout";
 
@@ -43,8 +44,7 @@ pub struct Client {
     /// Lets a client notice that the server has restarted and forgotten its session.
     pub server_id: String,
     pub artifacts: Artifacts,
-    /// The DataFrames that were marked with `persist`, by their fingerprints.
-    pub persisted: Mutex<HashMap<u64, proto::StorageLevel>>,
+    pub persisted: Persisted,
     pub catalog: Mutex<crate::catalog::Remembered>,
     /// Errors too long for a status, by the ids under which they can be fetched.
     pub errors: Mutex<IndexMap<String, Error>>,
@@ -66,7 +66,7 @@ impl Client {
             session_id,
             server_id: Uuid::new_v4().to_string(),
             artifacts: Artifacts::default(),
-            persisted: Mutex::default(),
+            persisted: Persisted::default(),
             catalog: Mutex::default(),
             errors: Mutex::default(),
             operations: Mutex::default(),

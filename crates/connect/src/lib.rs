@@ -22,6 +22,7 @@ mod error;
 mod expression;
 pub mod limits;
 mod operation;
+mod persisted;
 mod relation;
 mod translate;
 mod transport;

@@ -108,6 +108,11 @@ impl Session {
         Ok(Arc::new(Schema::new(Scope::new(self)?.resolve(query).await?.fields)))
     }
 
+    /// A place for a query's rows, which is filled again whenever the files that it reads change.
+    pub fn new_cache() -> bayou_spark::plan::Cache {
+        bayou_spark::plan::Cache::new(bayou_table::input_state)
+    }
+
     /// The URLs of the data files that a query would read.
     pub async fn input_files(&self, query: &Query) -> Result<Vec<String>> {
         let resolved = Scope::new(self)?.resolve(query).await?;

@@ -12,7 +12,7 @@ use futures::TryStreamExt;
 use itertools::Itertools;
 use regex::{Captures, Regex};
 
-use crate::client::{Client, lock};
+use crate::client::Client;
 use crate::error::{malformed, required};
 use crate::proto::analyze_plan_request::{self as ask, Analyze};
 use crate::proto::analyze_plan_response::{self as answer, Result as Answer};
@@ -81,17 +81,17 @@ async fn answer(client: &Client, question: &Analyze) -> Result<Answer> {
             Answer::SemanticHash(answer::SemanticHash { result })
         }
         Analyze::Persist(ask) => {
-            persist(client, ask).await?;
+            let relation = required(&ask.relation, "relation")?;
+            checked(client, relation).await?;
+            client.persisted.add(relation, ask.storage_level);
             Answer::Persist(answer::Persist {})
         }
         Analyze::Unpersist(ask) => {
-            lock(&client.persisted).remove(&fingerprint(required(&ask.relation, "relation")?)?);
+            client.persisted.remove(required(&ask.relation, "relation")?);
             Answer::Unpersist(answer::Unpersist {})
         }
         Analyze::GetStorageLevel(ask) => {
-            let key = fingerprint(required(&ask.relation, "relation")?)?;
-            let none = proto::StorageLevel { replication: 1, ..Default::default() };
-            let storage_level = Some(lock(&client.persisted).get(&key).copied().unwrap_or(none));
+            let storage_level = Some(client.persisted.level(required(&ask.relation, "relation")?));
             Answer::GetStorageLevel(answer::GetStorageLevel { storage_level })
         }
     })
@@ -145,20 +145,6 @@ fn column_ddl(field: &Field) -> String {
         if field.is_nullable() { "" } else { " NOT NULL" },
         comment.map(|text| format!(" COMMENT '{}'", text.replace('\'', "\\'"))).unwrap_or_default()
     )
-}
-
-async fn persist(client: &Client, ask: &ask::Persist) -> Result<()> {
-    let relation = required(&ask.relation, "relation")?;
-    checked(client, relation).await?;
-    let level = ask.storage_level.unwrap_or(proto::StorageLevel {
-        use_disk: true,
-        use_memory: true,
-        use_off_heap: false,
-        deserialized: true,
-        replication: 1,
-    });
-    lock(&client.persisted).entry(fingerprint(relation)?).or_insert(level);
-    Ok(())
 }
 
 /// The same for two DataFrames that were built by the same calls, wherever in the program.

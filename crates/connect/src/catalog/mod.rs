@@ -81,7 +81,7 @@ impl Translator<'_> {
             Call::IsCached(ask) => return self.mark(&ask.table_name, |all, it| all.contains(&it)),
             Call::ClearCache(_) => {
                 lock(&self.client.catalog).cached.clear();
-                lock(&self.client.persisted).clear();
+                self.client.persisted.clear();
                 return flag(None, true);
             }
             // Every statement looks for new commits and files.

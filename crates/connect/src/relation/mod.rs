@@ -24,6 +24,7 @@ type Input = Option<Box<proto::Relation>>;
 impl Translator<'_> {
     pub fn query(&mut self, relation: &proto::Relation) -> Result<Query> {
         let node = self.node(required(&relation.rel_type, "relation")?)?;
+        let node = self.client.persisted.through_cache(relation, node);
         let id = relation.common.as_ref().and_then(|common| common.plan_id).map(PlanId);
         Ok(Query { node, id })
     }

@@ -3,6 +3,7 @@
 use arrow::datatypes::SchemaRef;
 
 use super::{Expr, Name, PlanId};
+pub use crate::engine::shared::Cache;
 
 /// A change to some columns that leaves the others as they are.
 #[derive(Clone, Debug, PartialEq)]
@@ -46,6 +47,8 @@ pub enum Step {
     /// A row for each named statistic, over the columns of numbers and strings.
     Summary(Vec<String>),
     Melt(Melt),
+    /// `persist`: rows that another run might not give again are kept.
+    Cache(Cache),
 }
 
 /// Each row draws a number from 0 to 1, and is kept if that lies in `from..to`.

@@ -105,15 +105,24 @@ impl ScanExec {
 
 /// The URL of each file that the scans in `plan` read.
 pub fn input_files(plan: &dyn ExecutionPlan) -> Vec<String> {
-    let (mut urls, mut plans) = (std::collections::BTreeSet::new(), vec![plan]);
+    inputs(plan, |url, _| url)
+}
+
+/// A text that changes when the stored rows that `plan` reads do.
+pub fn input_state(plan: &dyn ExecutionPlan) -> String {
+    inputs(plan, |url, file| format!("{url} {} {:?}\n", file.size, file.deleted)).concat()
+}
+
+fn inputs(plan: &dyn ExecutionPlan, describe: fn(String, &DataFile) -> String) -> Vec<String> {
+    let (mut found, mut plans) = (std::collections::BTreeSet::new(), vec![plan]);
     while let Some(plan) = plans.pop() {
         plans.extend(plan.children().into_iter().map(Arc::as_ref));
         if let Some(ScanExec { reader, streams, .. }) = plan.downcast_ref() {
-            let files = streams.iter().flatten().map(|share| &share.file.path);
-            urls.extend(files.map(|path| reader.scan.location.url_of(path)));
+            let files = streams.iter().flatten().map(|share| &share.file);
+            found.extend(files.map(|file| describe(reader.scan.location.url_of(&file.path), file)));
         }
     }
-    urls.into_iter().collect()
+    found.into_iter().collect()
 }
 
 /// Cuts the files, laid end to end, into runs of about equal size.

@@ -21,7 +21,7 @@ use datafusion::logical_expr::{
 use datafusion::physical_plan::ExecutionPlan;
 
 use self::exec::ScanExec;
-pub use self::exec::input_files;
+pub use self::exec::{input_files, input_state};
 pub use self::files::{DataFile, Partitions, partition_arrays, partition_rows};
 pub use self::keys::KeySet;
 pub use self::prune::{Pruner, is_static};

@@ -13,7 +13,8 @@ use super::scope::{Column, Relation, Scope};
 use super::select::Output;
 use super::star::Item;
 use crate::Result;
-use crate::plan::{Query, Step};
+use crate::engine::shared;
+use crate::plan::{Cache, Query, Step};
 use crate::types::Typed;
 pub use rows::numbered_for;
 
@@ -35,6 +36,7 @@ impl Lowering<'_> {
             Step::DropMissing { columns, least } => self.drop_missing(input, columns, *least),
             Step::Replace { columns, pairs } => self.replace(input, columns, pairs),
             Step::Summary(statistics) => self.summary(input, statistics),
+            Step::Cache(cache) => cached(input, cache),
             Step::Melt(melt) => self.melt(input, melt, environment),
         }
     }
@@ -53,6 +55,13 @@ impl Lowering<'_> {
         });
         projected(items.collect::<Result<_>>()?, input)
     }
+}
+
+fn cached(input: Relation, cache: &Cache) -> Result<Relation> {
+    if !shared::needs_keeping(&input.plan)? {
+        return Ok(input);
+    }
+    Ok(Relation::new(shared::share_through(input.plan, cache.clone())?, input.scope.columns))
 }
 
 fn projected(items: Vec<Item>, input: Relation) -> Result<Relation> {
