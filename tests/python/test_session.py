@@ -69,6 +69,13 @@ def test_large_local_data_is_uploaded_and_keeps_its_order(spark):
     assert df.toArrow() == table
 
 
+def test_projections_and_filters_keep_the_order_of_rows(spark):
+    local = spark.createDataFrame(pa.table({"id": range(100_000)}))
+    for df in [local, spark.range(100_000)]:
+        found = df.where("id > 3").selectExpr("id + 1").toArrow()[0].to_pylist()
+        assert found == list(range(5, 100_001))
+
+
 def test_wide_rows_are_cut_into_messages_that_fit(spark):
     table = spark.sql("SELECT id, repeat('x', 1000000) AS s FROM range(150)").toArrow()
     assert sorted(table["id"].to_pylist()) == list(range(150))

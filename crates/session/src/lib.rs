@@ -34,6 +34,7 @@ mod formats;
 pub mod limits;
 mod lookup;
 mod memory;
+mod order;
 pub mod render;
 mod report;
 mod rows;
