@@ -75,6 +75,15 @@ def test_every_clause_of_merge(spark, table, path):
     assert cross_read(path) == [(2, 22), (3, 300), (4, -40), (6, 0), (7, 70)]
 
 
+def test_a_merge_needs_clauses_that_can_be_reached(spark, table, path):
+    merge = table.alias("t").merge(frame(spark, (1, 0)).alias("s"), "t.id = s.id")
+    with pytest.raises(AnalysisException, match="DELTA_MERGE_MISSING_WHEN"):
+        merge.execute()
+    with pytest.raises(AnalysisException, match="DELTA_NON_LAST_MATCHED_CLAUSE_OMIT_CONDITION"):
+        merge.whenMatchedDelete().whenMatchedUpdateAll().execute()
+    assert commits(path) == 1
+
+
 def test_merge_evolves_the_schema_when_asked(spark, table, path):
     source = frame(spark, (3, 0)).withColumn("note", F.lit("new")).alias("s")
     merge = table.alias("t").merge(source, "t.id = s.id").whenMatchedUpdateAll()
@@ -161,7 +170,9 @@ def test_convert_to_delta(spark, path, partitions):
 
 def test_convert_a_named_table(spark, db):
     frame(spark, *START).write.saveAsTable(f"{db}.t", "parquet")
-    assert rows(DeltaTable.convertToDelta(spark, f"{db}.t").history(), "operation") == [("CONVERT",)]
+    assert rows(DeltaTable.convertToDelta(spark, f"{db}.t").history(), "operation") == [
+        ("CONVERT",)
+    ]
 
 
 def test_the_builder_declares_every_kind_of_column(spark, db):
@@ -242,5 +253,5 @@ def test_protocol_and_features(table, path):
     assert "deletionVectors" in protocol().reader_features
     table.dropFeatureSupport("deletionVectors")
     assert "deletionVectors" not in table.detail().first().tableFeatures
-    with pytest.raises(PySparkException, match="(?i)noSuchFeature"):
+    with pytest.raises(PySparkException, match=r"(?i)noSuchFeature"):
         table.addFeatureSupport("noSuchFeature")

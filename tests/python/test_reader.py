@@ -42,6 +42,7 @@ def test_each_action_sees_the_latest_version(spark, versions):
 
 def test_options_choose_a_version_or_the_changes(spark, versions):
     assert rows(load(spark, versions, VERSIONASOF=1)) == [(0,), (1,)]
+    assert rows(load(spark, f"{versions}@v0")) == [(0,)]
     assert rows(spark.read.load(format="delta", path=versions, versionAsOf=0)) == [(0,)]
     assert rows(spark.read.option("versionAsOf", 0).table(f"delta.`{versions}`")) == [(0,)]
     changes = load(spark, versions, readChangeFeed=True, startingVersion=1, endingVersion=1)
@@ -84,7 +85,7 @@ def test_a_declared_schema_is_text_or_a_struct_and_allows_nulls(spark, put):
 def test_several_paths_are_read_as_one(spark, put, tmp_path):
     first, second = put({"a.json": '{"a": 1}'}), put({"more/b.json": '{"b": 2}'})
     assert rows(spark.read.json([first, second])) == [(None, 2), (1, None)]
-    with pytest.raises(AnalysisException, match="PATH_NOT_FOUND.*absent"):
+    with pytest.raises(AnalysisException, match=r"PATH_NOT_FOUND.*absent"):
         spark.read.json([first, str(tmp_path / "absent")]).collect()
 
 

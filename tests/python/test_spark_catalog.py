@@ -78,6 +78,13 @@ def test_drop_temp_view_leaves_a_stored_view_alone(spark, db):
     assert rows(spark.table("v")) == [(7,)]
 
 
+def test_global_views_are_listed_and_dropped(spark):
+    spark.range(1).createGlobalTempView("listed")
+    (found,) = spark.catalog.listTables("global_temp", "listed")
+    assert (found.namespace, found.isTemporary) == (["global_temp"], True)
+    assert [spark.catalog.dropGlobalTempView("listed") for _ in range(2)] == [True, False]
+
+
 def test_a_cached_table_still_shows_new_rows(spark, db):
     name, catalog = f"{db}.t", spark.catalog
     spark.range(1).write.saveAsTable(name, "delta")

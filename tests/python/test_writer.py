@@ -1,6 +1,8 @@
 """DataFrame.write, writeTo and mergeInto, checked with readers that are not bayou."""
 
 import json
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import deltalake
@@ -40,7 +42,7 @@ def test_every_save_mode(spark, path, kind, by):
         return rows(read(spark, kind, path))
 
     assert write(OLD) == OLD
-    with pytest.raises(AnalysisException, match="DELTA_PATH_EXISTS|PATH_ALREADY_EXISTS"):
+    with pytest.raises(AnalysisException, match=r"DELTA_PATH_EXISTS|PATH_ALREADY_EXISTS"):
         write(NEW)
     assert write(NEW, "ignore") == OLD
     assert write(NEW, "append") == OLD + NEW
@@ -77,6 +79,45 @@ def test_no_rows_still_leave_their_columns(spark, path):
     assert pq.read_table(path).schema.names == spark.read.parquet(path).columns == ["id", "part"]
     frame(spark, []).write.csv(path, mode="overwrite", header=True)
     assert [f.read_text() for f in Path(path).glob("part-*")] == ["id,part\n"]
+
+
+def test_repartition_and_coalesce_set_the_number_of_files(spark, path, tmp_path):
+    spark.range(10).repartition(4).withColumn("n", F.lit(1)).write.save(path, "delta")
+    assert (len(data_files(path)), cross_read(path)) == (4, [(n, 1) for n in range(10)])
+    spark.range(2).repartition(4).write.parquet(str(tmp_path / "few"))
+    assert len(data_files(tmp_path / "few")) == 2
+    spark.range(10).repartition(4).write.json(str(tmp_path / "many"))
+    spark.read.json(str(tmp_path / "many")).coalesce(1).write.csv(str(tmp_path / "one"))
+    assert len(list(tmp_path.glob("one/*.csv"))) == 1
+
+
+def test_an_interrupted_write_to_a_folder_takes_its_files_back(spark, path):
+    frame(spark).write.parquet(path)
+    before = data_files(path)
+    endless = spark.range(10**12).write.option("maxRecordsPerFile", 100_000).mode("overwrite")
+    with ThreadPoolExecutor() as pool:
+        writing = pool.submit(endless.parquet, path)
+        while data_files(path) == before and not writing.done():
+            time.sleep(0.01)
+        spark.interruptAll()
+        with pytest.raises(PySparkException, match="OPERATION_CANCELED"):
+            writing.result()
+    while data_files(path) != before:
+        time.sleep(0.01)
+    assert values(pq.read_table(path).to_pylist()) == OLD
+
+
+def test_a_comment_goes_with_its_column_and_a_rule_does_not(spark, db, path):
+    spark.sql(f"""CREATE TABLE {db}.t (a INT COMMENT 'key', b INT GENERATED ALWAYS AS (a + 1))
+                  USING delta""")
+    save(spark.table(f"{db}.t"), path)
+    fields = deltalake.DeltaTable(path).schema().fields
+    assert [field.metadata for field in fields] == [{"comment": "key"}, {}]
+
+
+def test_parquet_refuses_a_column_without_a_type(spark, path):
+    with pytest.raises(PySparkException, match="`nothing`, of type VOID"):
+        frame(spark).withColumn("nothing", F.lit(None)).write.parquet(path)
 
 
 def test_a_failed_overwrite_of_a_folder_loses_nothing(spark, path):
@@ -160,6 +201,13 @@ def test_the_layout_of_a_delta_table_is_kept_or_named_rightly(spark, path):
         frame(spark).write.bucketBy(2, "id").saveAsTable("buckets")
 
 
+def test_overwrite_schema_leaves_an_equal_definition_alone(spark, path):
+    for _ in range(2):
+        save(frame(spark), path, "overwrite", by=["part"], overwriteSchema=True)
+    assert '"metaData"' not in Path(path, "_delta_log", f"{1:020}.json").read_text()
+    assert cross_read(path) == OLD
+
+
 def test_merge_schema_adds_nested_fields_and_widens_where_the_table_allows(spark, path):
     save(spark.sql("SELECT 1 AS n, struct(1 AS a) AS s"), path)
     save(spark.sql("SELECT struct('x' AS b) AS s, 2 AS N"), path, mergeSchema=True)
@@ -206,7 +254,9 @@ def test_overwriting_a_delta_table_by_name_keeps_its_definition(spark, db):
     assert rows(spark.table(f"{db}.t")) == [(1, "a"), (3, "b")]
     with pytest.raises(AnalysisException, match="schema mismatch"):
         spark.range(1).toDF("n").write.saveAsTable(f"{db}.t", "delta", "overwrite")
-    spark.range(1).toDF("n").write.saveAsTable(f"{db}.t", "delta", "overwrite", overwriteSchema=True)
+    spark.range(1).toDF("n").write.saveAsTable(
+        f"{db}.t", "delta", "overwrite", overwriteSchema=True
+    )
     detail = spark.sql(f"DESCRIBE DETAIL {db}.t").first()
     assert (detail.properties, detail.partitionColumns) == ({"team": "x"}, [])
     assert spark.table(f"{db}.t").columns == ["n"]

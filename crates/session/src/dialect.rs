@@ -19,7 +19,10 @@ pub(crate) fn clause(expr: &plan::Expr) -> Clause {
 impl Scope<'_> {
     /// The rows of `query`, as a command takes them in.
     pub async fn rows(&self, query: &Query) -> Result<Rows> {
-        let bayou_spark::Resolved { plan, names, qualifiers, declared, .. } = self.resolve(query).await?;
+        let bayou_spark::Resolved { plan, names, qualifiers, declared, fields, .. } =
+            self.resolve(query).await?;
+        let declared = declared.into_iter().zip(fields);
+        let declared = declared.map(|(own, shown)| own.or_else(|| Some(shown.into()))).collect();
         Ok(Rows { plan, names, qualifiers, declared, defaults: Vec::new() })
     }
 }
@@ -34,15 +37,12 @@ impl Dialect for Scope<'_> {
         let expr = clause.syntax.downcast_ref::<plan::Expr>().ok_or_else(|| {
             Error::invalid("INTERNAL_ERROR", format!("{} is not Spark SQL.", clause.text))
         })?;
-        let binding = |Binding { qualifier, name, column, data_type, declared }| bayou_spark::Binding {
-            qualifier,
-            name,
-            column,
-            data_type,
-            declared,
+        let binding = |Binding { qualifier, name, column, data_type, declared }| {
+            bayou_spark::Binding { qualifier, name, column, data_type, declared }
         };
         let bindings: Vec<_> = scope.iter().cloned().map(binding).collect();
-        let resolver = self.frames.get().into_iter().cloned().fold(self.resolver(), Resolver::among);
+        let resolver =
+            self.frames.get().into_iter().cloned().fold(self.resolver(), Resolver::among);
         let typed = resolver.expr(expr, &bindings).await.map_err(Error::from)?;
         Ok(Typed { expr: typed.expr, data_type: typed.data_type })
     }

@@ -25,15 +25,15 @@ impl Report {
     pub const NAMES: [(&str, Self); 2] = [("history", Self::History), ("detail", Self::Detail)];
 
     pub async fn of(self, source: &Source, scope: &Scope<'_>) -> Result<Arc<dyn TableProvider>> {
-        let table = source.require_delta("DELTA_ONLY_OPERATION", "This report", scope).await?;
         Ok(match self {
             Self::History => {
+                let table =
+                    source.require_delta("DELTA_ONLY_OPERATION", "DESCRIBE HISTORY", scope).await?;
                 let schema = bayou_table::history(&table.log, Some(0)).await?.schema();
                 Arc::new(History { log: table.log, schema })
             }
             Self::Detail => {
-                let name = source.key().map(|_| source.name.to_string());
-                let row = bayou_table::detail(&table, name).await?;
+                let row = crate::commands::detail(scope, &source.name).await?;
                 Arc::new(MemTable::try_new(row.schema(), vec![vec![row]])?)
             }
         })

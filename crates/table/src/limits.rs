@@ -18,7 +18,7 @@ pub const CONCURRENT_REQUESTS: usize = 16;
 /// A new file is closed at this size, unless the table sets `delta.targetFileSize`.
 pub const FILE_BYTES: u64 = 128 * MB as u64;
 /// A row group is closed at this many rows, or at [`ROW_GROUP_BYTES`].
-pub const ROW_GROUP_ROWS: usize = 1 << 19;
+pub const ROW_GROUP_ROWS: usize = 1 << 18;
 pub const ROW_GROUP_BYTES: usize = 64 * MB;
 /// A page is closed at this many rows or bytes, and a dictionary stops growing at this many bytes.
 pub const PAGE_ROWS: usize = 20_000;
@@ -48,3 +48,6 @@ pub const ZORDER_SAMPLE_ROWS: u64 = 50_000;
 pub const ZORDER_RANGE_BITS: usize = 10;
 /// Each column needs one bit of a 64-bit key.
 pub const ZORDER_COLUMNS: usize = 64;
+
+/// The most streams that `repartition` gives a small write.
+pub const DEALT_STREAMS: usize = 1000;

@@ -3,15 +3,17 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch, StringArray};
+use arrow::array::{AsArray, RecordBatch, StringArray, UInt64Array};
+use arrow::compute::take_record_batch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use bayou_log::{Action, Add, Cdc, DeletionVector};
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::error::{DataFusionError, Result as EngineResult};
 use datafusion::execution::{SessionState, TaskContext};
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
@@ -156,14 +158,46 @@ pub async fn input(
     one_stream: bool,
     engine: Engine<'_>,
 ) -> Result<Arc<dyn ExecutionPlan>> {
-    let plan = crate::physical_plan(&planner(engine), plan).await?;
-    if plan.output_partitioning().partition_count() == 1 {
-        return Ok(plan);
-    }
+    let (logical, plan) = (plan, crate::physical_plan(&planner(engine), plan).await?);
     let statistics = StatisticsContext::new().compute(plan.as_ref(), &StatisticsArgs::new())?;
-    let is_small =
-        statistics.num_rows.get_value().is_some_and(|&rows| rows <= limits::SMALL_INPUT_ROWS);
-    Ok(if is_small || one_stream { Arc::new(CoalescePartitionsExec::new(plan)) } else { plan })
+    let is_small = statistics.num_rows.get_value().map(|&rows| rows <= limits::SMALL_INPUT_ROWS);
+    let (streams, options) = (plan.output_partitioning().partition_count(), engine.options);
+    if let Some(count) = options.dealt_streams.filter(|_| is_small != Some(false) && !one_stream)
+        && let Some(dealt) = dealt(logical, count, engine).await?
+    {
+        return Ok(dealt);
+    }
+    let most = options.most_streams.or(options.dealt_streams).unwrap_or(streams);
+    let unites = streams > 1 && (is_small == Some(true) || one_stream || streams > most);
+    Ok(if unites { Arc::new(CoalescePartitionsExec::new(plan)) } else { plan })
+}
+
+/// The rows of `plan`, dealt out one at a time, if they prove to be few.
+async fn dealt(
+    plan: &LogicalPlan,
+    streams: usize,
+    engine: Engine<'_>,
+) -> Result<Option<Arc<dyn ExecutionPlan>>> {
+    let few =
+        LogicalPlanBuilder::from(plan.clone()).limit(0, Some(limits::SMALL_INPUT_ROWS + 1))?;
+    let plan = crate::physical_plan(&planner(engine), &few.build()?).await?;
+    let schema = plan.schema();
+    let batches = collect(plan, engine.state.task_ctx()).await?;
+    if batches.iter().map(RecordBatch::num_rows).sum::<usize>() > limits::SMALL_INPUT_ROWS {
+        return Ok(None);
+    }
+    let streams = streams.clamp(1, limits::DEALT_STREAMS);
+    let (mut hands, mut first) = (vec![Vec::new(); streams], 0);
+    for batch in &batches {
+        for turn in 0..streams.min(batch.num_rows()) {
+            let rows = UInt64Array::from_iter_values(
+                (turn..batch.num_rows()).step_by(streams).map(|row| row as u64),
+            );
+            hands[(first + turn) % streams].push(take_record_batch(batch, &rows)?);
+        }
+        first += batch.num_rows();
+    }
+    Ok(Some(MemorySourceConfig::try_new_exec(&hands, schema, None)?))
 }
 
 /// Runs sinks, `at_once` at a time. If one fails, the files that any of them wrote are deleted.

@@ -7,6 +7,7 @@ use std::collections::{HashMap, HashSet};
 
 use arrow::array::{BooleanArray, StringArray};
 use bayou_session::plan::{Command, CreateDatabase, CreateTable, Name, Node, Read};
+use bayou_session::{ErrorKind, GLOBAL_DATABASE};
 use bayou_spark::parse_name;
 
 use self::listing::CATALOG;
@@ -69,10 +70,8 @@ impl Translator<'_> {
             Call::FunctionExists(ask) => return exists(listing::function(&ask.function_name)),
             Call::DropTempView(drop) => return self.drop_temporary(Name::simple(&drop.view_name)),
             Call::DropGlobalTempView(drop) => {
-                return self.drop_temporary(Name(vec![
-                    bayou_session::GLOBAL_DATABASE.into(),
-                    drop.view_name.clone(),
-                ]));
+                return self
+                    .drop_temporary(Name(vec![GLOBAL_DATABASE.into(), drop.view_name.clone()]));
             }
             Call::CacheTable(cache) => return self.mark(&cache.table_name, HashSet::insert),
             Call::UncacheTable(ask) => {
@@ -198,7 +197,7 @@ fn within(database: &Option<String>, table: &str) -> Result<Name> {
 
 fn exists<T>(found: Result<T>) -> Result<Action> {
     match found {
-        Err(error) if error.kind != bayou_session::ErrorKind::NotFound => Err(error),
+        Err(error) if error.kind != ErrorKind::NotFound => Err(error),
         found => flag(None, found.is_ok()),
     }
 }

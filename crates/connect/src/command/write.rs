@@ -1,5 +1,7 @@
 //! `DataFrame.write` and `DataFrame.writeTo`.
 
+use std::collections::HashMap;
+
 use bayou_session::plan::{
     Command, CreateMode, CreateTable, Expr, Insert, InsertColumns, InsertMode, Name, Properties,
     Query, Save, SaveMode,
@@ -7,6 +9,7 @@ use bayou_session::plan::{
 use bayou_spark::{parse_column_name, parse_name};
 
 use crate::error::{invalid, malformed, required, unsupported};
+use crate::proto::relation::RelType;
 use crate::proto::write_operation::save_table::TableSaveMethod;
 use crate::proto::write_operation::{SaveMode as Mode, SaveType};
 use crate::proto::write_operation_v2::Mode as ModeV2;
@@ -29,7 +32,7 @@ impl Translator<'_> {
                 Mode::Overwrite => SaveMode::Overwrite,
             },
             format: write.source.clone(),
-            options: evolving(properties(&write.options), write.with_schema_evolution),
+            options: options(&write.options, &write.input, write.with_schema_evolution),
             partitioned_by: write.partitioning_columns.clone(),
             clustered_by: names(&write.clustering_columns)?,
         };
@@ -55,7 +58,7 @@ impl Translator<'_> {
     pub fn write_to(&mut self, write: &proto::WriteOperationV2) -> Result<Command> {
         let name = parse_name(&write.table_name)?;
         let source = self.query(required(&write.input, "input")?)?;
-        let mut options = evolving(properties(&write.options), write.with_schema_evolution);
+        let mut options = options(&write.options, &write.input, write.with_schema_evolution);
         let mode = match write.mode() {
             ModeV2::Unspecified => return Err(malformed("writeTo has no mode")),
             ModeV2::Create => return self.create_as(write, name, CreateMode::Create, source),
@@ -92,7 +95,7 @@ impl Translator<'_> {
             name,
             mode,
             format: write.provider.clone(),
-            options: properties(&write.options),
+            options: options(&write.options, &write.input, false),
             partitioned_by: write
                 .partitioning_columns
                 .iter()
@@ -125,9 +128,39 @@ fn insert_into(table: Name, save: Save) -> Result<Command> {
     }))
 }
 
-fn evolving(mut options: Properties, with_schema_evolution: bool) -> Properties {
-    options.extend(with_schema_evolution.then(|| ("mergeSchema".to_owned(), "true".to_owned())));
+fn options(
+    given: &HashMap<String, String>,
+    input: &Option<proto::Relation>,
+    evolves: bool,
+) -> Properties {
+    let mut options = properties(given);
+    options.extend(evolves.then(|| ("mergeSchema".to_owned(), "true".to_owned())));
+    let count = input.as_ref().and_then(partition_count);
+    options.extend(count.map(|(name, count)| (name.to_owned(), count.to_string())));
     options
+}
+
+/// A query has no use for a count of partitions, but scripts expect it to be the count of files.
+fn partition_count(mut relation: &proto::Relation) -> Option<(&'static str, i32)> {
+    loop {
+        let input = match relation.rel_type.as_ref()? {
+            RelType::Repartition(it) if it.shuffle() => {
+                return Some((Save::REPARTITION, it.num_partitions));
+            }
+            RelType::Repartition(it) => return Some((Save::COALESCE, it.num_partitions)),
+            RelType::RepartitionByExpression(it) => {
+                return it.num_partitions.map(|count| (Save::COALESCE, count));
+            }
+            RelType::Sort(it) if !it.is_global() => &it.input,
+            RelType::Project(it) => &it.input,
+            RelType::Filter(it) => &it.input,
+            RelType::WithColumns(it) => &it.input,
+            RelType::WithColumnsRenamed(it) => &it.input,
+            RelType::Drop(it) => &it.input,
+            _ => return None,
+        };
+        relation = input.as_deref()?;
+    }
 }
 
 pub fn names(columns: &[String]) -> Result<Vec<Name>> {

@@ -45,8 +45,13 @@ impl Translator<'_> {
             }
         };
         let schema = source.schema.as_deref().filter(|schema| !schema.is_empty());
+        let mut first = first.as_str();
         if format == "delta" {
             check_delta(schema, more)?;
+            if let Some((table, version)) = version_suffix(first) {
+                options.push(("versionAsOf".to_owned(), version.to_owned()));
+                first = table;
+            }
         }
         if let Some(schema) = schema {
             // Files may hold nulls whatever is declared, so Spark drops NOT NULL here.
@@ -58,6 +63,13 @@ impl Translator<'_> {
         }
         Ok((path_name(&format, first)?, options))
     }
+}
+
+/// Delta reads `/data/t@v3` as version 3 of `/data/t`, unless a folder has that very name.
+fn version_suffix(path: &str) -> Option<(&str, &str)> {
+    let (table, version) = path.rsplit_once("@v")?;
+    let is_folder = Location::parse(path).ok()?.local_path()?.exists();
+    (version.parse::<u64>().is_ok() && !is_folder).then_some((table, version))
 }
 
 fn check_delta(schema: Option<&str>, more_paths: &[String]) -> Result<()> {

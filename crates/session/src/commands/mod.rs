@@ -10,6 +10,7 @@ mod explain;
 mod frames;
 mod inventory;
 mod maintain;
+mod rename;
 mod save;
 mod settings;
 mod show;
@@ -23,6 +24,7 @@ use bayou_spark::plan::Command;
 use bayou_table::Vacuum;
 
 pub use self::inventory::{ColumnInfo, DatabaseInfo, TableInfo};
+pub(crate) use self::maintain::detail;
 pub use self::show::matcher;
 use crate::scope::Scope;
 use crate::{Error, Result, rows};
@@ -72,6 +74,7 @@ pub(crate) async fn run(scope: &Scope<'_>, command: &Command) -> Result<RecordBa
         C::CommentOnTable { table, comment } => {
             alter::comment(scope, table, comment.as_ref()).await.map(done)
         }
+        C::Rename { from, to } => rename::rename(scope, from, to).await.map(done),
         C::Alter { name, view, change } => alter::alter(scope, name, *view, change).await.map(done),
 
         C::Set { key, value } => settings::set(scope, key, value),

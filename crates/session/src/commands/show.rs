@@ -15,7 +15,7 @@ use crate::catalog::{CATALOG_NAME, Entry, Storage};
 use crate::lookup::database_name;
 use crate::rows::text_rows;
 use crate::scope::Scope;
-use crate::{Error, Result};
+use crate::{Error, GLOBAL_DATABASE, Result};
 
 /// Spark's patterns for SHOW: `*` for any text, and `|` between alternatives.
 pub fn matcher(pattern: Option<&str>) -> impl Fn(&str) -> bool + use<> {
@@ -48,13 +48,17 @@ pub async fn tables(
     only_views: bool,
 ) -> Result<RecordBatch> {
     let database = database.map_or_else(|| Ok(scope.state.database.clone()), database_name)?;
-    let entries = scope.catalog().await?.database(&database)?.entries.iter();
+    let (entries, global) = match database == GLOBAL_DATABASE {
+        true => (Default::default(), scope.warehouse.global_views().keys().cloned().collect()),
+        false => (scope.catalog().await?.database(&database)?.entries.iter(), Vec::new()),
+    };
+    let global = global.iter().map(|name| (GLOBAL_DATABASE, name.as_str(), true));
     let listed = entries.filter(|(_, entry)| !only_views || matches!(entry, Entry::View(_)));
     let listed = listed.map(|(name, _)| (database.as_str(), name.as_str(), false));
     let temporary = scope.state.temporary_views.keys().map(|name| ("", name.as_str(), true));
     let matches = matcher(pattern);
     let (databases, names, is_temporary): (Vec<_>, Vec<_>, Vec<_>) =
-        listed.chain(temporary).filter(|(_, name, _)| matches(name)).collect();
+        listed.chain(global).chain(temporary).filter(|(_, name, _)| matches(name)).collect();
     Ok(RecordBatch::try_from_iter([
         ("namespace", Arc::new(StringArray::from(databases)) as ArrayRef),
         (if only_views { "viewName" } else { "tableName" }, Arc::new(StringArray::from(names))),

@@ -1,6 +1,6 @@
 //! The options of one write, which override the session's settings for it.
 
-use bayou_spark::plan::Properties;
+use bayou_spark::plan::{Properties, Save};
 use bayou_table::{Clause, Codec, Dialect, Engine};
 
 use crate::catalog::Storage;
@@ -33,6 +33,9 @@ impl WriteOptions {
         if let Some(rows) = rows {
             table.max_file_rows = usize::try_from(rows).ok().filter(|rows| *rows > 0);
         }
+        let mut count = |name| options.parsed(name, "a count", |n| n.parse().ok());
+        (table.most_streams, table.dealt_streams) =
+            (count(Save::COALESCE)?, count(Save::REPARTITION)?);
         let (replace_where, overwrite_schema, rest) = (None, false, Vec::new());
         let is_dynamic = dynamic == Some(true);
         let mut this = Self { table, replace_where, overwrite_schema, is_dynamic, rest };

@@ -124,7 +124,7 @@ impl FileFormat {
             FileKind::Csv => is_beyond_csv,
             FileKind::Json => types::contains(data_type, types::is_variant),
             FileKind::Text => *data_type != DataType::Utf8,
-            FileKind::Parquet => false,
+            FileKind::Parquet => types::contains(data_type, DataType::is_null),
         };
         if !(types::contains(data_type, is_interval) || is_beyond_format) {
             return Ok(());

@@ -70,8 +70,9 @@ impl Options {
     /// could change a result.
     pub fn refuse_only(mut self, lacking: &[&str]) -> Result<()> {
         let is_lacking = |key: &str| lacking.iter().any(|name| name.eq_ignore_ascii_case(key));
+        self.given.retain(|(_, value)| !value.eq_ignore_ascii_case("false"));
         for (name, _) in self.given.extract_if(.., |(key, _)| !is_lacking(key)) {
-            tracing::warn!("The option {name} means nothing to {}, and is ignored.", self.format);
+            tracing::warn!("The option {name} has no effect on {} here.", self.format);
         }
         self.refuse_the_rest()
     }

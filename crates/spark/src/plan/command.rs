@@ -91,6 +91,11 @@ pub enum Command {
         table: Name,
         comment: Option<String>,
     },
+    /// Of a table or a view.
+    Rename {
+        from: Name,
+        to: Name,
+    },
     /// `view` is true for `ALTER VIEW`.
     Alter {
         name: Name,
@@ -255,7 +260,6 @@ pub enum Alteration {
         keys: Vec<String>,
         if_exists: bool,
     },
-    Rename(Name),
     RenameColumn {
         column: Name,
         name: String,
@@ -351,6 +355,12 @@ pub struct Save {
     pub options: Properties,
     pub partitioned_by: Vec<String>,
     pub clustered_by: Vec<Name>,
+}
+
+/// Options of any write, for the count in a `coalesce` or `repartition` just before it.
+impl Save {
+    pub const COALESCE: &str = "bayou.coalesce";
+    pub const REPARTITION: &str = "bayou.repartition";
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

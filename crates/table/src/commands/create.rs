@@ -44,7 +44,7 @@ pub async fn create(log: &Log, create: Create, engine: Engine<'_>) -> Result<()>
     match &existing {
         Some(snapshot) if create.mode == CreateMode::Create => return adopt(snapshot, &create),
         Some(_) => {}
-        None if create.columns.is_empty() && create.source.is_none() => {
+        None if !create.managed && create.columns.is_empty() && create.source.is_none() => {
             let message = format!(
                 "There is no Delta table at {}. Give columns or AS SELECT to make one, or use CONVERT \
          TO DELTA on Parquet files.",
@@ -179,7 +179,8 @@ fn new_metadata(log: &Log, create: &Create) -> Result<Metadata> {
         Some(rows) if create.columns.is_empty() => rows.fields(),
         _ => create.columns.clone().into(),
     });
-    if schema.fields().is_empty() {
+    // A managed table may start without columns, and get them from its first write.
+    if schema.fields().is_empty() && create.mode != CreateMode::Create {
         let message = "The new table has no columns. Give a list of columns, or AS SELECT.";
         return Err(Error::invalid("DELTA_SCHEMA_NOT_PROVIDED", message));
     }

@@ -57,7 +57,7 @@ pub async fn save(log: &Log, save: Save, engine: Engine<'_>) -> Result<()> {
     };
     let redefines = save.overwrite_schema && matches!(mode, InsertMode::Overwrite);
     let job = match existing {
-        Some(snapshot) if !redefines => {
+        Some(snapshot) if !redefines || is_defined_as(&snapshot, &save) => {
             let widens = snapshot.metadata().properties()?.type_widening;
             let types = Types { widens, evolves: widens && engine.options.auto_merge };
             types.check(snapshot.schema().fields(), &save.source.fields())?;
@@ -90,6 +90,13 @@ impl SaveMode {
             Self::Overwrite => "Overwrite",
         }
     }
+}
+
+/// Jobs that always pass `overwriteSchema` should not make other writers fail when nothing changes.
+fn is_defined_as(snapshot: &Snapshot, save: &Save) -> bool {
+    *snapshot.schema().fields() == save.source.fields()
+        && same_names(&save.partitioned_by, &snapshot.metadata().partition_columns)
+        && save.clustered_by.is_empty()
 }
 
 /// Starts a job that gives the table the columns of the rows.

@@ -9,12 +9,13 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::LogicalPlan;
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
+use tokio::runtime::Handle;
 
 use super::FolderTable;
 use crate::scan::DataFile;
 use crate::schema::Shape;
 use crate::sink::{self, SinkExec};
-use crate::write::{Constant, Destination, conform, evolve_for_insert, static_values};
+use crate::write::{Constant, Destination, Staged, conform, evolve_for_insert, static_values};
 use crate::{Engine, Error, Insert, InsertMode, Matching, Result, Rows};
 
 /// Scripts wait for this file, which Spark leaves in a folder that it has finished writing.
@@ -54,7 +55,7 @@ impl FolderTable {
                 constants.iter().all(|given| given.column != *column || given.value == *value)
             })
         };
-        self.delete(old.iter().filter(is_replaced).map(|file| &file.path).collect()).await
+        self.delete(old.iter().filter(is_replaced).map(|file| file.path.clone()).collect()).await
     }
 
     /// `DataFrameWriter.save`. The files that are there need have nothing in common with the rows.
@@ -69,7 +70,7 @@ impl FolderTable {
             let dynamic = engine.options.dynamic_overwrite && !shape.partition.is_empty();
             let written = added.iter().map(|add| Ok(location.resolve(&add.path)?.parent()));
             let written: HashSet<_> = written.collect::<Result<_>>()?;
-            let old = self.folder.files.iter().map(|file| &file.meta.location);
+            let old = self.folder.files.iter().map(|file| file.meta.location.clone());
             self.delete(old.filter(|path| !dynamic || written.contains(&path.parent())).collect())
                 .await?;
         }
@@ -86,9 +87,12 @@ impl FolderTable {
         let (location, format) = (self.folder.location.clone(), self.format.clone());
         let destination = Destination::new(location, shape.clone(), format, engine.options);
         let staged = destination.staged.clone();
+        let mut unfinished = Unfinished(Some(staged.clone()));
         let rows = sink::input(plan, false, engine).await?;
         let write = Arc::new(SinkExec::new(rows, Arc::new(destination)));
-        Ok(sink::run(vec![write], 1, &staged, engine).await?.added)
+        let outcome = sink::run(vec![write], 1, &staged, engine).await;
+        unfinished.0 = None;
+        Ok(outcome?.added)
     }
 
     /// A folder has only its files to tell a reader its columns.
@@ -100,11 +104,28 @@ impl FolderTable {
         Ok(())
     }
 
-    async fn delete(&self, paths: Vec<&Path>) -> Result<()> {
-        for path in paths {
-            self.folder.location.store().delete(path).await?;
+    /// Runs as a task of its own: cancelled halfway, it would leave old rows among the new.
+    async fn delete(&self, paths: Vec<Path>) -> Result<()> {
+        let location = self.folder.location.clone();
+        let task = tokio::spawn(async move {
+            for path in paths {
+                location.store().delete(&path).await?;
+            }
+            Ok(location.remove_empty_folders().await?)
+        });
+        task.await?
+    }
+}
+
+/// Takes back the files of a write that is cancelled. With no log to leave them out, they would
+/// be read as rows.
+struct Unfinished(Option<Arc<Staged>>);
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        if let (Some(staged), Ok(runtime)) = (self.0.take(), Handle::try_current()) {
+            runtime.spawn(async move { staged.discard().await });
         }
-        Ok(self.folder.location.remove_empty_folders().await?)
     }
 }
 

@@ -18,6 +18,7 @@ pub struct Resolved {
 }
 
 pub async fn resolve(merge: &Merge, table: &Table, job: &mut Job<'_>) -> Result<Resolved> {
+    check_reachable(merge)?;
     let engine = job.engine;
     let evolves = merge.schema_evolution || engine.options.auto_merge;
     // Taken before evolution: a new column's name goes on meaning the source's column.
@@ -69,6 +70,29 @@ pub async fn resolve(merge: &Merge, table: &Table, job: &mut Job<'_>) -> Result<
         clauses.push((side, deterministic(condition, "WHEN")?, effect));
     }
     Ok(Resolved { on, clauses })
+}
+
+/// SQL's grammar sees to this, but a merge builder does not.
+fn check_reachable(merge: &Merge) -> Result<()> {
+    if merge.clauses().next().is_none() {
+        let message = "A MERGE needs at least one WHEN clause.";
+        return Err(Error::invalid("DELTA_MERGE_MISSING_WHEN", message));
+    }
+    let lists = [
+        (&merge.matched, "DELTA_NON_LAST_MATCHED_CLAUSE_OMIT_CONDITION"),
+        (&merge.not_matched, "DELTA_NON_LAST_NOT_MATCHED_CLAUSE_OMIT_CONDITION"),
+        (
+            &merge.not_matched_by_source,
+            "DELTA_NON_LAST_NOT_MATCHED_BY_SOURCE_CLAUSE_OMIT_CONDITION",
+        ),
+    ];
+    for (clauses, class) in lists {
+        if clauses.iter().rev().skip(1).any(|clause| clause.condition.is_none()) {
+            let message = "Of a MERGE's clauses of one kind, only the last may lack a condition.";
+            return Err(Error::invalid(class, message));
+        }
+    }
+    Ok(())
 }
 
 fn deterministic(condition: Expr, place: &str) -> Result<Expr> {
