@@ -62,12 +62,15 @@ impl Warehouse {
         log
     }
 
+    /// Lets go of the log of a table that is no longer at `location`.
+    pub(crate) fn forget(&self, location: &Location) {
+        let mut logs = self.logs.lock().unwrap_or_else(PoisonError::into_inner);
+        logs.shift_remove(&location.to_string());
+    }
+
     /// Deletes a managed table's folder.
     pub(crate) async fn erase(&self, location: &Location) -> Result<()> {
-        self.logs
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .shift_remove(&location.to_string());
+        self.forget(location);
         let paths = location.list().await?.into_iter().map(|file| Ok(file.location));
         location.store().delete_stream(stream::iter(paths).boxed()).try_collect::<Vec<_>>().await?;
         prune(location).await

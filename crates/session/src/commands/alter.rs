@@ -46,10 +46,6 @@ pub async fn alter(scope: &Scope<'_>, name: &Name, view: bool, change: &Alterati
     scope.warehouse.catalog.change(edit).await
 }
 
-fn no_rename() -> Error {
-    refused("RENAME TO", "Create the new table or view, and drop the old one")
-}
-
 async fn alter_delta(scope: &Scope<'_>, table: &Table, change: &Alteration) -> Result<()> {
     let engine = scope.engine();
     Ok(match change {
@@ -61,7 +57,6 @@ async fn alter_delta(scope: &Scope<'_>, table: &Table, change: &Alteration) -> R
         Alteration::UnsetProperties { keys, .. } => {
             bayou_table::unset_properties(table, keys, engine).await
         }
-        Alteration::Rename(_) => return Err(no_rename()),
         Alteration::RenameColumn { column, name } => {
             bayou_table::rename_column(table, &column.0, name, engine).await
         }
@@ -137,7 +132,6 @@ fn alter_entry(scope: &Scope, entry: &mut Entry, change: &Alteration) -> Result<
         Alteration::SetProperties(pairs) => notes.set(pairs),
         Alteration::UnsetProperties { keys, .. } => notes.unset(keys),
         Alteration::AddColumns(_) => return Err(refused("ADD COLUMNS on a view", "Replace it")),
-        Alteration::Rename(_) => return Err(no_rename()),
         _ => return Err(delta_only("This kind of ALTER TABLE")),
     }
     Ok(())

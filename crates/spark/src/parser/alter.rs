@@ -39,7 +39,7 @@ impl Parser<'_> {
                 if_exists,
             }
         } else if self.eat("RENAME TO") {
-            Alteration::Rename(self.name()?)
+            return Ok(Command::Rename { from: name, to: self.name()? });
         } else if view {
             return Err(self.expected("SET TBLPROPERTIES, UNSET TBLPROPERTIES or RENAME TO"));
         } else {

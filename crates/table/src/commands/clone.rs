@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field};
+use bayou_log::properties::canonical_name;
 use bayou_log::schema::{field_metadata, is_variant, with_field_metadata};
 use bayou_log::{Add, DeletionVector, Location, Log, Metadata, Snapshot, Transaction};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -106,7 +107,16 @@ pub async fn clone_table(
     let mut job = Job::new(log, transaction, engine)?;
     if !cloning.properties.is_empty() {
         let mut metadata = job.metadata.clone();
-        metadata.configuration.extend(cloning.properties);
+        let properties = cloning.properties.into_iter();
+        metadata.configuration.extend(properties.map(|(key, value)| (canonical_name(&key), value)));
+        if metadata.mapping() != source.metadata().mapping() {
+            let message = "A clone has the column mapping of its source. Change it afterwards.";
+            return Err(Error::invalid("DELTA_UNSUPPORTED_COLUMN_MAPPING_MODE_CHANGE", message));
+        }
+        if metadata.constraints() != source.metadata().constraints() {
+            let message = "A clone has the constraints of its source. Add others afterwards.";
+            return Err(Error::invalid("DELTA_ADD_CONSTRAINTS", message));
+        }
         job.update_metadata(metadata)?;
     }
 

@@ -3,6 +3,7 @@
 mod columns;
 mod constraints;
 mod features;
+mod paths;
 
 use std::collections::BTreeMap;
 
