@@ -130,9 +130,10 @@ impl Ranges {
                 }
             }
             None => {
-                let rest = row.iter().skip(self.prefix.len()).take(16);
-                let padding = 8 * (16 - rest.len() as u32);
-                rest.fold(0, |key: u128, &byte| key << 8 | u128::from(byte)).unbounded_shl(padding)
+                let (rest, mut bytes) = (row.get(self.prefix.len()..).unwrap_or_default(), [0; 16]);
+                let length = rest.len().min(bytes.len());
+                bytes[..length].copy_from_slice(&rest[..length]);
+                u128::from_be_bytes(bytes)
             }
         }
     }
@@ -142,9 +143,16 @@ impl Ranges {
         let spread: Vec<_> = (0..=self.starts.len())
             .map(|after| ((after.saturating_sub(1) << bits) / self.starts.len().max(1)) as u64)
             .collect();
+        // The search runs on the 64 bits in which the starts differ most. A null's key is zero.
+        let mut known = self.starts.iter().copied().filter(|&start| start > 0);
+        let (least, greatest) =
+            (known.next().unwrap_or(1) - 1, self.starts.last().copied().unwrap_or(0).max(1));
+        let shift = u64::BITS.saturating_sub((greatest - least).leading_zeros());
+        let narrow = |key: u128| ((key.clamp(least, greatest) - least) >> shift) as u64;
+        let starts: Vec<_> = self.starts.iter().copied().map(narrow).collect();
         let number = |row: arrow::row::Row<'_>| {
-            let key = self.key(row.data());
-            spread[self.starts.partition_point(|start| *start <= key)]
+            let key = narrow(self.key(row.data()));
+            spread[starts.partition_point(|&start| start <= key)]
         };
         Ok(self.converter.convert_columns(&[values])?.iter().map(number).collect())
     }
