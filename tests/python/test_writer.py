@@ -91,6 +91,12 @@ def test_repartition_and_coalesce_set_the_number_of_files(spark, path, tmp_path)
     assert len(list(tmp_path.glob("one/*.csv"))) == 1
 
 
+def test_sorted_rows_are_in_the_order_of_their_files_names(spark, path):
+    spark.range(20).orderBy(F.desc("id")).write.option("maxRecordsPerFile", 2).csv(path)
+    lines = "".join(f.read_text() for f in sorted(Path(path).glob("*.csv"))).split()
+    assert lines == [str(n) for n in reversed(range(20))]
+
+
 def test_an_interrupted_write_to_a_folder_takes_its_files_back(spark, path):
     frame(spark).write.parquet(path)
     before = data_files(path)

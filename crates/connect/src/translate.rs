@@ -38,7 +38,7 @@ pub enum Action {
     /// Draw the first rows as text.
     Show { query: Query, rows: usize, layout: Layout },
     /// Run the command, if there is one, and send rows that are already known.
-    Answer { command: Option<Command>, rows: RecordBatch },
+    Answer { command: Option<Box<Command>>, rows: RecordBatch },
 }
 
 impl Action {
@@ -52,7 +52,7 @@ impl Action {
 
     pub fn value(command: Option<Command>, value: impl Array + 'static) -> Result<Self> {
         let rows = RecordBatch::try_from_iter([("value", Arc::new(value) as ArrayRef)])?;
-        Ok(Self::Answer { command, rows })
+        Ok(Self::Answer { command: command.map(Box::new), rows })
     }
 }
 

@@ -1,7 +1,7 @@
 //! The formats of tables that are only files, and their options.
 //!
-//! Parquet is `bayou-table`'s. CSV and JSON are here because their values are Spark's text. Each
-//! is a [`TextFormat`], which works on lines and knows nothing of stores, gzip or async; `text`
+//! Parquet is `bayou-table`'s. CSV and JSON are here because their values are Spark's text. They
+//! and plain lines are each a [`TextFormat`], which knows nothing of stores, gzip or async; `text`
 //! adds those.
 
 pub(crate) mod base64;

@@ -1,6 +1,7 @@
 //! Stores new files, and takes them back if their command fails.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -44,6 +45,8 @@ impl Partition {
 pub struct Staged {
     store: Arc<dyn ObjectStore>,
     paths: Mutex<Vec<Path>>,
+    /// Numbers the files, so that sorted rows are in the order of their files' names.
+    begun: AtomicUsize,
     /// Held for reading while a file is being made visible, so that `discard` misses none.
     discarded: RwLock<bool>,
 }
@@ -53,6 +56,7 @@ impl Staged {
         Self {
             store: location.store().clone(),
             paths: Mutex::default(),
+            begun: AtomicUsize::default(),
             discarded: RwLock::default(),
         }
     }
@@ -130,7 +134,8 @@ impl Upload {
         parts.extend(folders.filter(|_| destination.in_folders));
         let kind = if destination.is_feed { "cdc" } else { "part" };
         parts.push(format!(
-            "{kind}-00000-{}-c000{}",
+            "{kind}-{:05}-{}-c000{}",
+            destination.staged.begun.fetch_add(1, Ordering::Relaxed),
             Uuid::new_v4(),
             destination.format.extension()
         ));
