@@ -27,7 +27,7 @@ RECURSION_LIMIT = 12_000
 def adapt(server: Server) -> None:
     os.environ["SPARK_REMOTE"] = server.url()
     os.environ["SPARK_CONNECT_MODE_ENABLED"] = "1"
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
+    _allow_deep_plans()
     _adapt_builder(server)
     _adapt_context()
     _adapt_types()
@@ -37,6 +37,13 @@ def adapt(server: Server) -> None:
 def _patchable(module: str) -> Any:
     """A module whose private names can be read and replaced without mypy's objections."""
     return importlib.import_module(module)
+
+
+def _allow_deep_plans() -> None:
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
+    # Native protobuf otherwise refuses an expression of about 50 operators, such as a long OR.
+    if native := sys.modules.get("google._upb._message"):
+        native.SetAllowOversizeProtos(True)
 
 
 def _adapt_builder(server: Server) -> None:

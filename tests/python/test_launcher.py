@@ -183,3 +183,11 @@ for n in range(1, 2000):
 print(sorted((len(row), row.c1999) for row in df.collect()))
 """
     assert finish(start(script))[0] == "[(2001, 1999), (2001, 2000)]\n"
+
+
+def test_an_expression_of_many_operators(start):
+    script = f"""{START}
+from pyspark.sql import functions as F
+print(spark.range(1).select(sum(F.col("id") + n for n in range(300))).first()[0])
+"""
+    assert finish(start(script))[0] == f"{sum(range(300))}\n"

@@ -226,6 +226,18 @@ def test_a_plan_past_the_depth_limit_is_refused(spark, raw):
         raw.send("AnalyzePlan", schema_of_limits(spark, 5001))
 
 
+def test_a_type_past_the_depth_limit_is_refused(raw):
+    request = proto.AnalyzePlanRequest()
+    conform = request.schema.plan.root.to_schema
+    conform.input.sql.query = "SELECT NULL AS a"
+    deep = conform.schema.struct.fields.add(name="a").data_type
+    for _ in range(100):
+        deep = deep.array.element_type
+    deep.integer.SetInParent()
+    with fails("may nest 100 levels"):
+        raw.call("AnalyzePlan", request)
+
+
 def test_text_is_not_mistaken_for_nesting(spark):
     assert spark.sql(f"SELECT length('{'c' * 100000}') AS n").collect() == [(100000,)]
 

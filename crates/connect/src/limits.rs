@@ -8,6 +8,9 @@ pub const MAX_MESSAGE_BYTES: usize = 128 << 20;
 /// How deep a request's messages may nest. A DataFrame call or an operator takes two levels.
 pub const MAX_MESSAGE_DEPTH: usize = 10_000;
 
+/// How deep arrays, maps and structs may nest in a type. Work on one grows faster than its depth.
+pub const MAX_TYPE_DEPTH: usize = 100;
+
 /// How much of a thread's stack decoding may take, whatever the bytes are.
 pub const DECODE_STACK_BYTES: usize = bayou_session::limits::STACK_BYTES / 4 * 3;
 

@@ -8,6 +8,7 @@ use bayou_log::schema::{METADATA_KEY, from_json};
 use bayou_spark::types::{CALENDAR, DAY_TIME, TIMESTAMP_NTZ, YEAR_MONTH, timestamp};
 
 use crate::error::{invalid, malformed, required, unsupported, unsupported_case};
+use crate::limits::MAX_TYPE_DEPTH;
 use crate::proto::data_type::{self as wire, Kind};
 use crate::{Error, Result, proto};
 
@@ -75,7 +76,25 @@ fn field_to_proto(field: &FieldRef) -> Result<wire::StructField> {
 
 /// The declared type. CHAR and VARCHAR are strings here: their lengths belong to a field.
 pub fn from_proto(data_type: &proto::DataType) -> Result<DataType> {
-    let inner = |inner: &Option<Box<proto::DataType>>| from_proto(required(inner, "type")?);
+    if nests_past(data_type, MAX_TYPE_DEPTH) {
+        let message = format!("A data type may nest {MAX_TYPE_DEPTH} levels. Flatten it.");
+        return Err(invalid("CONNECT_INVALID_PLAN.PLAN_TOO_DEEP", message));
+    }
+    declared_type(data_type)
+}
+
+fn nests_past(data_type: &proto::DataType, levels: usize) -> bool {
+    let inner = match &data_type.kind {
+        Some(Kind::Array(array)) => vec![array.element_type.as_deref()],
+        Some(Kind::Map(map)) => vec![map.key_type.as_deref(), map.value_type.as_deref()],
+        Some(Kind::Struct(given)) => given.fields.iter().map(|it| it.data_type.as_ref()).collect(),
+        _ => Vec::new(),
+    };
+    inner.into_iter().flatten().any(|inner| levels == 0 || nests_past(inner, levels - 1))
+}
+
+fn declared_type(data_type: &proto::DataType) -> Result<DataType> {
+    let inner = |inner: &Option<Box<proto::DataType>>| declared_type(required(inner, "type")?);
     Ok(match required(&data_type.kind, "type")? {
         Kind::Null(_) => DataType::Null,
         Kind::Boolean(_) => DataType::Boolean,
@@ -111,7 +130,7 @@ pub fn from_proto(data_type: &proto::DataType) -> Result<DataType> {
 
 /// The declared fields of a struct.
 pub fn columns_from_proto(schema: &proto::DataType) -> Result<Vec<Field>> {
-    match from_proto(schema)? {
+    match declared_type(schema)? {
         DataType::Struct(fields) => Ok(fields.iter().map(|field| field.as_ref().clone()).collect()),
         _ => Err(malformed("a schema is not a struct")),
     }
@@ -135,14 +154,14 @@ fn field_from_proto(field: &wire::StructField) -> Result<Field> {
     }
     let metadata = (!metadata.is_empty())
         .then(|| (METADATA_KEY.to_owned(), serde_json::Value::from(metadata).to_string()));
-    Ok(Field::new(&field.name, from_proto(data_type)?, field.nullable)
+    Ok(Field::new(&field.name, declared_type(data_type)?, field.nullable)
         .with_metadata(HashMap::from_iter(metadata)))
 }
 
 /// The type's name, if it has a CHAR or VARCHAR that no field inside it will record.
 fn bounded_text(data_type: &proto::DataType) -> Option<String> {
     let any = |inner: &proto::DataType| {
-        bounded_text(inner).or_else(|| Some(bayou_spark::types::name(&from_proto(inner).ok()?)))
+        bounded_text(inner).or_else(|| Some(bayou_spark::types::name(&declared_type(inner).ok()?)))
     };
     match data_type.kind.as_ref()? {
         Kind::Char(text) => Some(format!("char({})", text.length)),
@@ -178,7 +197,7 @@ pub fn parse_schema(text: &str) -> Result<Schema> {
     })
 }
 
-fn parse_json(text: &str) -> Result<DataType> {
+pub fn parse_json(text: &str) -> Result<DataType> {
     // A table's schema may be read without these, but a DataFrame's answers would differ.
     let marks = [(r#""type":"udt""#, "A user-defined type"), (r#""__COLLATIONS":"#, "A collation")];
     if let Some((_, what)) = marks.iter().find(|(mark, _)| text.contains(mark)) {
