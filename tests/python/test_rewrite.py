@@ -152,3 +152,24 @@ def test_zorder_lets_either_column_skip_row_groups(sql, path):
     for column in (0, 1):
         bounds = [group.column(column).statistics for group in groups]
         assert (len(groups), sum(b.min <= 20 <= b.max for b in bounds)) == (16, 4)
+
+
+@pytest.mark.parametrize("on", ["t.id = s.id", "t.id <=> s.id AND t.n <= s.n"])
+def test_a_source_too_large_for_memory_gives_the_same_table(bayou, sql, tmp_path, on):
+    rows = """SELECT nullif(id * {}, 0) AS id, id % {} AS n, repeat('x', 150) || id AS s
+        FROM range(40000)"""
+    merge = f"""MERGE INTO {{}} t USING ({rows.format(3, 5)}) s ON {on}
+        WHEN MATCHED AND s.n = 1 THEN DELETE WHEN MATCHED AND s.n > 1 THEN UPDATE SET *
+        WHEN NOT MATCHED THEN INSERT *
+        WHEN NOT MATCHED BY SOURCE AND t.n = 2 THEN UPDATE SET n = -1"""
+    for name, limit in [("roomy", "1GB"), ("tight", "16MB")]:
+        sql(f"CREATE TABLE {name} USING delta AS {rows.format(2, 3)}")
+        bayou("--memory-limit", limit, "-e", merge.format(name))
+    roomy, tight = (
+        deltalake.DeltaTable(tmp_path / "warehouse" / name)
+        .to_pyarrow_table()
+        .sort_by([("id", "ascending"), ("n", "ascending"), ("s", "ascending")])
+        for name in ("roomy", "tight")
+    )
+    assert roomy.num_rows > 60000
+    assert tight.equals(roomy)
