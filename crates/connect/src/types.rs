@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, IntervalUnit, Schema, TimeUnit};
-use bayou_log::schema::{METADATA_KEY, from_json};
+use bayou_log::schema::{METADATA_KEY, from_json, is_variant, variant};
 use bayou_spark::types::{CALENDAR, DAY_TIME, TIMESTAMP_NTZ, YEAR_MONTH, timestamp};
 
 use crate::error::{invalid, malformed, required, unsupported, unsupported_case};
@@ -56,6 +56,7 @@ pub fn to_proto(data_type: &DataType) -> Result<proto::DataType> {
                 ..Default::default()
             }))
         }
+        _ if is_variant(data_type) => Kind::Variant(Default::default()),
         DataType::Struct(fields) => Kind::Struct(wire::Struct {
             fields: fields.iter().map(field_to_proto).collect::<Result<_>>()?,
             ..Default::default()
@@ -123,6 +124,7 @@ fn declared_type(data_type: &proto::DataType) -> Result<DataType> {
         Kind::Struct(given) => {
             DataType::Struct(given.fields.iter().map(field_from_proto).collect::<Result<_>>()?)
         }
+        Kind::Variant(_) => variant(),
         Kind::Unparsed(text) => parse_type(&text.data_type_string)?,
         other => return Err(unsupported_case("data type", other)),
     })
@@ -237,6 +239,7 @@ fn from_arrow(data_type: &DataType) -> Result<DataType> {
             let (key, value) = key_and_value(entries)?;
             map(from_arrow(key.data_type())?, from_arrow(value.data_type())?, value.is_nullable())
         }
+        _ if is_variant(data_type) => variant(),
         T::Struct(fields) => T::Struct(fields_from_arrow(fields)?),
         other => return Err(foreign(other)),
     })

@@ -3,15 +3,12 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use bayou_spark::plan::{Query, quote_if_needed, same_name};
+use bayou_spark::plan::{GLOBAL_DATABASE, Query, quote_if_needed, same_name};
 use bayou_spark::{Found, Name, Pinned, parse_query, parse_type, types};
 use itertools::Itertools;
 
 use crate::Result;
 use crate::catalog::{Key, ViewEntry};
-
-/// Where the temporary views are that all sessions on a warehouse share.
-pub const GLOBAL_DATABASE: &str = "global_temp";
 
 /// The name within [`GLOBAL_DATABASE`], if that is where `name` leads.
 pub(crate) fn global_name(name: &Name) -> Option<String> {

@@ -23,6 +23,7 @@ pub mod types;
 
 pub use catalog::{Catalog, Found, Pinned, TimeTravel, ViewColumn};
 pub use engine::engine_state;
+pub use engine::sequence::state_for;
 pub use error::Error;
 pub use parser::{
     Arguments, is_complete, parse_column_name, parse_column_type, parse_expr, parse_name,

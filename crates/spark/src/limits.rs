@@ -44,3 +44,15 @@ pub const MAX_PLANNED_LAYERS: usize = 8;
 
 /// How many times a sample with replacement may repeat each row on average.
 pub const MAX_SAMPLE_FRACTION: f64 = 1_000_000.0;
+
+/// How many rows from memory are too few to be worth sharing out among cores.
+pub const MAX_ROWS_ON_ONE_CORE: usize = 50_000;
+
+/// How many terms a filter may grow to, as it takes in the projections that it moves under.
+pub const MAX_PUSHED_CONDITION: usize = 100;
+
+/// How many terms the filters of a physical plan could grow to, if they are to move any further.
+pub const MAX_INLINED_TERMS: usize = 1000;
+
+/// How many columns one function gives for a series of steps. Planning is quadratic in this.
+pub const MAX_PACKED_COLUMNS: usize = 40;

@@ -6,8 +6,10 @@ mod listing;
 use std::collections::{HashMap, HashSet};
 
 use arrow::array::{BooleanArray, StringArray};
-use bayou_session::plan::{Command, CreateDatabase, CreateTable, Name, Node, Read};
-use bayou_session::{ErrorKind, GLOBAL_DATABASE};
+use bayou_session::ErrorKind;
+use bayou_session::plan::{
+    Command, CreateDatabase, CreateTable, GLOBAL_DATABASE, Name, Node, Read,
+};
 use bayou_spark::parse_name;
 
 use self::listing::CATALOG;

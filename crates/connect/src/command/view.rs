@@ -1,7 +1,6 @@
 //! `createTempView` and its kin.
 
-use bayou_session::GLOBAL_DATABASE;
-use bayou_session::plan::{Command, CreateMode, CreateView};
+use bayou_session::plan::{Command, CreateMode, CreateView, GLOBAL_DATABASE};
 use bayou_spark::parse_name;
 
 use crate::error::required;

@@ -3,6 +3,8 @@
 use bayou_session::plan::{
     Call, Expr, Frame, FrameBound, FrameUnits, Selection, Window, WindowSpec,
 };
+use bayou_spark::types::plain;
+use datafusion::common::ScalarValue;
 
 use crate::error::{invalid, required};
 use crate::proto::expression as wire;
@@ -10,7 +12,7 @@ use crate::proto::expression::window::WindowFrame;
 use crate::proto::expression::window::window_frame::frame_boundary::Boundary;
 use crate::proto::expression::window::window_frame::{FrameBoundary, FrameType};
 use crate::translate::Translator;
-use crate::{Result, proto};
+use crate::{Result, proto, types};
 
 impl Translator<'_> {
     pub(super) fn function(
@@ -23,6 +25,16 @@ impl Translator<'_> {
         let mut call = Call { name, args: self.exprs(arguments)?, distinct, ..Call::default() };
         match (call.name.as_str(), call.args.as_mut_slice()) {
             ("count", [all @ Expr::Columns(Selection::Of(_))]) if !distinct => *all = Expr::star(),
+            ("nth_value", [_, _, Expr::Literal(ScalarValue::Boolean(ignore_nulls))]) => {
+                call.ignore_nulls = *ignore_nulls;
+                call.args.truncate(2);
+            }
+            ("from_json", [_, Expr::Literal(schema), ..])
+                if let Some(Some(json)) = schema.try_as_str()
+                    && json.starts_with('{') =>
+            {
+                *schema = ScalarValue::try_from(plain(&types::parse_json(json)?))?;
+            }
             // A chain of `&` or of `|` becomes one flat call, as in SQL.
             ("and" | "or", [Expr::Call(first), last]) if first.name == call.name => {
                 first.args.push(std::mem::replace(last, Expr::Default));

@@ -6,7 +6,9 @@ use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray};
 use arrow::compute::concat_batches;
 use bayou_log::partition;
 use bayou_spark::Name;
-use bayou_spark::plan::{Call, Expr, Node, PartitionSpec, Query, Read, SortKey, same_name};
+use bayou_spark::plan::{
+    Call, Expr, GLOBAL_DATABASE, Node, PartitionSpec, Query, Read, SortKey, same_name,
+};
 use futures::TryStreamExt;
 use itertools::Itertools;
 
@@ -15,7 +17,7 @@ use crate::catalog::{CATALOG_NAME, Entry, Storage};
 use crate::lookup::database_name;
 use crate::rows::text_rows;
 use crate::scope::Scope;
-use crate::{Error, GLOBAL_DATABASE, Result};
+use crate::{Error, Result};
 
 /// Spark's patterns for SHOW: `*` for any text, and `|` between alternatives.
 pub fn matcher(pattern: Option<&str>) -> impl Fn(&str) -> bool + use<> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bayou_log::schema;
-use bayou_spark::plan::{CreateMode, CreateView, CreateViewUsing, Query};
+use bayou_spark::plan::{CreateMode, CreateView, CreateViewUsing, GLOBAL_DATABASE, Query};
 use bayou_spark::{Name, Pinned};
 use itertools::Itertools;
 
@@ -13,7 +13,7 @@ use crate::formats::{FileFormat, Options};
 use crate::lookup::Object;
 use crate::scope::{Scope, result_schema};
 use crate::source::{Origin, Source, check_distinct, layout};
-use crate::view::{GLOBAL_DATABASE, View, global_name, is_temporary, type_text};
+use crate::view::{View, global_name, is_temporary, type_text};
 use crate::{Error, Result};
 
 pub async fn create(scope: &Scope<'_>, create: &CreateView) -> Result<()> {

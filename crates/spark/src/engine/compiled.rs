@@ -22,10 +22,13 @@ use itertools::Itertools;
 
 use super::nodes::{self, column, new_id};
 use super::simplify::simplify;
-use crate::limits::MAX_PLANNED_HEIGHT;
+use crate::limits::{MAX_PACKED_COLUMNS, MAX_PLANNED_HEIGHT};
 use crate::types::Typed;
 use crate::types::kernel::Kernel;
 use crate::{Error, Result, functions};
+
+/// A column's id and its value.
+pub type Step = (String, Expr);
 
 /// An expression that runs outside any plan. It is prepared when it first runs.
 pub struct Compiled {
@@ -71,9 +74,7 @@ fn needs_plan(expr: &Expr) -> bool {
 
 /// The same value from an expression of bounded height.
 pub fn shallow(expr: Expr, schema: &DFSchema) -> Result<Expr> {
-    let mut size = 0_usize;
-    nodes::visit(&expr, |_| size += 1);
-    if size <= MAX_PLANNED_HEIGHT { Ok(expr) } else { Ok(bounded(expr, schema)?.0) }
+    if nodes::size(&expr) <= MAX_PLANNED_HEIGHT { Ok(expr) } else { Ok(bounded(expr, schema)?.0) }
 }
 
 /// The expression and its height, which it lacks if it cannot be compiled.
@@ -125,16 +126,56 @@ fn opaque(kernel: Kernel, is_volatile: bool, args: Vec<Typed>) -> Expr {
 /// Computes `steps` in turn, each of which may use those before it, and adds the `kept` ones to
 /// the plan's columns.
 pub fn extend_in_turn(
-    plan: LogicalPlan,
-    steps: Vec<(String, Expr)>,
+    mut plan: LogicalPlan,
+    steps: Vec<Step>,
     kept: &HashSet<String>,
 ) -> Result<LogicalPlan> {
-    let used: HashSet<_> = steps.iter().flat_map(|(_, value)| nodes::references(value)).collect();
-    let given = plan.schema().fields().iter().filter(|field| used.contains(field.name().as_str()));
-    // The type of each input and then of each step, by id. A value's place here is its slot.
-    let mut slots: IndexMap<_, _> =
-        given.map(|field| (field.name().clone(), field.data_type().clone())).collect();
-    let args = slots.iter().map(|(id, kind)| Typed::new(column(id), kind.clone())).collect();
+    let mut so_far = 0;
+    let groups = steps.into_iter().chunk_by(|(id, _)| {
+        so_far += usize::from(kept.contains(id));
+        so_far / MAX_PACKED_COLUMNS
+    });
+    let groups = groups.into_iter().map(|(_, group)| group.collect_vec()).collect_vec();
+    let mut wanted = kept.clone();
+    wanted.extend(groups.iter().flat_map(|group| used_from_outside(group)));
+    let mut output = nodes::columns(&plan);
+    let own = plan.schema().fields().iter().map(|field| {
+        (field.name().clone(), Typed::new(column(field.name()), field.data_type().clone()))
+    });
+    let mut values: HashMap<_, _> = own.collect();
+    for group in groups {
+        let ((packed, fields), id) = (packed(group, &values, &wanted)?, new_id("steps"));
+        plan = nodes::extend(plan, vec![packed.alias(&id)])?;
+        let all = Typed::new(column(&id), DataType::Struct(fields.clone()));
+        for (at, field) in fields.iter().enumerate() {
+            let value = member(&all, at, field);
+            output.extend(kept.get(field.name()).map(|id| value.expr.clone().alias(id)));
+            values.insert(field.name().clone(), value);
+        }
+    }
+    Ok(nodes::project(plan, output)?)
+}
+
+/// The ids that the steps use and do not compute.
+pub fn used_from_outside<'a>(steps: impl IntoIterator<Item = &'a Step> + Clone) -> Vec<String> {
+    let own: HashSet<_> = steps.clone().into_iter().map(|(id, _)| id.as_str()).collect();
+    let used = steps.into_iter().flat_map(|(_, value)| nodes::references(value));
+    used.filter(|id| !own.contains(id)).unique().sorted().map(str::to_owned).collect()
+}
+
+/// One call that gives a struct of the `wanted` steps, and that struct's fields.
+fn packed(
+    steps: Vec<Step>,
+    values: &HashMap<String, Typed>,
+    wanted: &HashSet<String>,
+) -> Result<(Expr, Fields)> {
+    // The type of each argument and then of each step, by id. A value's place here is its slot.
+    let (mut slots, mut args) = (IndexMap::new(), Vec::new());
+    for id in used_from_outside(&steps) {
+        let value = values.get(&id).ok_or_else(lost)?;
+        slots.insert(id, value.data_type.clone());
+        args.push(value.clone());
+    }
     let is_volatile = steps.iter().any(|(_, value)| value.is_volatile());
     let (mut program, mut outputs, mut fields) = (Vec::new(), Vec::new(), Vec::new());
     for (id, value) in steps {
@@ -143,19 +184,14 @@ pub fn extend_in_turn(
         let data_type = value.get_type(&inputs)?;
         let reads = inputs.fields().iter().filter_map(|field| slots.get_index_of(field.name()));
         program.push((reads.collect_vec(), Compiled::new(value, inputs)));
-        if kept.contains(&id) {
+        if wanted.contains(&id) {
             outputs.push(slots.len());
             fields.push(Field::new(&id, data_type.clone(), true));
         }
         slots.insert(id, data_type);
     }
-    let (fields, all) = (Fields::from(fields), new_id("steps"));
-    let kernel = program_kernel(program, outputs, fields.clone());
-    let own = nodes::columns(&plan);
-    let plan = nodes::extend(plan, vec![opaque(kernel, is_volatile, args).alias(&all)])?;
-    let all = Typed::new(column(&all), DataType::Struct(fields.clone()));
-    let unpacked = fields.iter().enumerate().map(|(at, field)| member(&all, at, field));
-    Ok(nodes::project(plan, own.into_iter().chain(unpacked).collect())?)
+    let fields = Fields::from(fields);
+    Ok((opaque(program_kernel(program, outputs, fields.clone()), is_volatile, args), fields))
 }
 
 /// Runs each step on the slots that it reads, and gives a struct of the slots `outputs`.
@@ -177,12 +213,12 @@ fn program_kernel(
     })
 }
 
-fn member(all: &Typed, at: usize, field: &Field) -> Expr {
+fn member(all: &Typed, at: usize, field: &Field) -> Typed {
     let kernel = Kernel::columns(format!("step_{at}"), field.data_type().clone(), move |batch| {
         let all = batch.columns.first().and_then(|all| all.as_struct_opt());
         all.and_then(|all| all.columns().get(at)).cloned().ok_or_else(lost)
     });
-    kernel.call(vec![all.clone()]).expr.alias(field.name())
+    kernel.call(vec![all.clone()])
 }
 
 fn lost() -> Error {

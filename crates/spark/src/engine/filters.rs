@@ -4,13 +4,18 @@
 //! `b = 2` for a contradiction, `-0.0` for less than `0.0`, and NULL for the least of all values.
 //! Such forms appear as a filter moves down, so each filter is put in order just before its move.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{Result, ScalarValue};
-use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, binary_expr, lit};
+use datafusion::logical_expr::utils::{conjunction, split_conjunction};
+use datafusion::logical_expr::{BinaryExpr, Expr, Filter, LogicalPlan, Operator, binary_expr, lit};
 use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+
+use super::nodes;
+use crate::limits::MAX_PUSHED_CONDITION;
 
 #[derive(Debug)]
 pub struct PushFilters;
@@ -32,9 +37,44 @@ impl OptimizerRule for PushFilters {
         if matches!(plan, LogicalPlan::Filter(_)) && filters_a_total(&plan) {
             return Ok(Transformed::no(plan));
         }
-        let pushed = PushDownFilter::new().rewrite(in_order(plan), config)?;
-        Ok(Transformed::yes(pushed.data))
+        let (movable, bulky) = without_bulky(plan)?;
+        let pushed = PushDownFilter::new().rewrite(in_order(movable), config)?.data;
+        Ok(Transformed::yes(filtered(pushed, bulky)?))
     }
+}
+
+/// Takes out the conditions that would grow too large under the projection below them. Through
+/// several projections that each use a column twice, they would double at each.
+fn without_bulky(plan: LogicalPlan) -> Result<(LogicalPlan, Vec<Expr>)> {
+    let (mut conditions, mut below) = (Vec::new(), &plan);
+    while let LogicalPlan::Filter(filter) = below {
+        conditions.splice(..0, split_conjunction(&filter.predicate));
+        below = &filter.input;
+    }
+    let (LogicalPlan::Projection(projection), [_, ..]) = (below, &conditions[..]) else {
+        return Ok((plan, Vec::new()));
+    };
+    let ids = projection.schema.fields().iter().map(|field| field.name().as_str());
+    let sizes: HashMap<_, _> = ids.zip(projection.expr.iter().map(nodes::size)).collect();
+    let mut grown = 0;
+    let (bulky, movable): (Vec<_>, _) = conditions.into_iter().cloned().partition(|condition| {
+        let mut growth = 0;
+        nodes::visit(condition, |part| {
+            let size = part.try_as_col().and_then(|column| sizes.get(column.name()));
+            growth += size.map_or(0, |size| size.saturating_sub(1));
+        });
+        grown += if growth > 0 { growth + nodes::size(condition) } else { 0 };
+        growth > 0 && grown > MAX_PUSHED_CONDITION
+    });
+    if bulky.is_empty() {
+        return Ok((plan, bulky));
+    }
+    Ok((filtered(below.clone(), movable)?, bulky))
+}
+
+fn filtered(plan: LogicalPlan, conditions: Vec<Expr>) -> Result<LogicalPlan> {
+    let Some(condition) = conjunction(conditions) else { return Ok(plan) };
+    Filter::try_new(condition, Arc::new(plan)).map(LogicalPlan::Filter)
 }
 
 /// An aggregate without keys gives a row even for no input, so no condition may pass it. The

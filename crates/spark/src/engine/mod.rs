@@ -7,12 +7,15 @@
 pub(crate) mod compiled;
 pub(crate) mod dependent;
 mod filters;
+mod in_turn;
+mod inlining;
 mod join_filters;
 mod long_conditions;
 pub(crate) mod nodes;
 mod null_safe;
 mod optimizer;
 pub(crate) mod parameters;
+mod physical;
 pub(crate) mod sequence;
 pub(crate) mod shared;
 mod simplify;
@@ -52,5 +55,5 @@ pub fn engine_state(config: SessionConfig, runtime: Arc<RuntimeEnv>) -> SessionS
             Arc::new(GuardRule),
             Arc::new(long_conditions::BalanceConditions),
         ])
-        .with_physical_optimizer_rules(join_filters::physical_rules())
+        .with_physical_optimizer_rules(physical::rules())
 }

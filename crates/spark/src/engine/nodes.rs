@@ -3,7 +3,7 @@
 //! An id is never reused, so a column keeps its id through any number of nodes, and no node needs
 //! qualifiers. A plan may carry more columns than its consumer uses.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -61,6 +61,13 @@ pub fn visit<'a>(expr: &'a Expr, mut visitor: impl FnMut(&'a Expr)) {
     });
 }
 
+/// How many terms it has.
+pub fn size(expr: &Expr) -> usize {
+    let mut size = 0;
+    visit(expr, |part| size += usize::from(!matches!(part, Expr::Alias(_))));
+    size
+}
+
 pub fn contains(expr: &Expr, test: impl Fn(&Expr) -> bool) -> bool {
     expr.exists(|node| Ok(test(node))).unwrap_or(false)
 }
@@ -115,6 +122,21 @@ pub fn project(input: LogicalPlan, exprs: Vec<Expr>) -> Result<LogicalPlan> {
 
 fn all_shallow(exprs: Vec<Expr>, input: &LogicalPlan) -> Result<Vec<Expr>> {
     exprs.into_iter().map(|expr| Ok(shallow(expr, input.schema())?)).collect()
+}
+
+/// The columns that have the first ids, under the second. The plan's own projection takes the new
+/// names where it can, since a wide projection over another costs the planner quadratic time.
+pub fn rename(plan: LogicalPlan, ids: &[(&str, String)]) -> Result<LogicalPlan> {
+    if let LogicalPlan::Projection(top) = &plan {
+        let own = top.schema.fields().iter().map(|field| field.name().as_str());
+        let mut values: HashMap<_, _> = own.zip(&top.expr).collect();
+        let taken =
+            ids.iter().map(|(old, new)| Some(values.remove(old)?.clone().unalias().alias(new)));
+        if let Some(exprs) = taken.collect() {
+            return Projection::try_new(exprs, Arc::clone(&top.input)).map(LogicalPlan::Projection);
+        }
+    }
+    project(plan, ids.iter().map(|(old, new)| column(old).alias(new)).collect())
 }
 
 /// The input's columns, and `added` after them.

@@ -1,46 +1,110 @@
-//! Numbers a plan's rows in the same way on every run.
+//! Runs plans whose rows must come in the same order every time. They get one core, on which
+//! partitions are read in turn, so that no race between threads can reorder them.
 //!
 //! Row ids, seeded random values and samples must agree between two actions on one DataFrame, and
-//! between two sides of a join. So the plan runs apart from whatever reads it, on one core: no
-//! filter from above can move into it, and no race between threads can reorder it.
+//! between two sides of a join. So a plan whose rows are numbered is also planned apart from
+//! whatever reads it, and no filter from above can move into it.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow::array::{Int64Array, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
-use datafusion::catalog::{Session, TableProvider};
+use datafusion::catalog::{MemTable, Session, TableProvider};
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, internal_err};
-use datafusion::datasource::provider_as_source;
-use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
+use datafusion::datasource::{provider_as_source, source_as_provider};
+use datafusion::execution::SessionState;
+use datafusion::functions_table::generate_series::GenerateSeriesTable;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableType};
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
-use futures::{StreamExt, TryStreamExt, stream};
+use datafusion::physical_plan::ExecutionPlan;
 
+use super::in_turn::InTurnExec;
 use super::nodes::{self, column, new_id};
 use super::parameters::outer_references;
 use super::subqueries::flatten;
+use crate::limits::MAX_ROWS_ON_ONE_CORE;
+
+/// The state in which to plan a query whose rows go to the user.
+///
+/// Spark never reorders a partition in a projection or a filter, and programs lean on that when
+/// they fetch local data, a range or one file. DataFusion would deal the batches out to its cores.
+/// A few rows from memory also give their groups in the order of arrival.
+pub fn state_for<'a>(state: &'a SessionState, plan: &LogicalPlan) -> Result<Cow<'a, SessionState>> {
+    let (mut reads_files, mut keeps_order, mut rows) = (false, true, 0_usize);
+    plan.apply_with_subqueries(|node| {
+        match node {
+            LogicalPlan::TableScan(scan) => match rows_held(&*source_as_provider(&scan.source)?) {
+                Some(held) => rows = rows.saturating_add(held),
+                None => reads_files = true,
+            },
+            LogicalPlan::Aggregate(_)
+            | LogicalPlan::Join(_)
+            | LogicalPlan::Window(_)
+            | LogicalPlan::Sort(_) => keeps_order = false,
+            _ => {}
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(if !reads_files && (keeps_order || rows <= MAX_ROWS_ON_ONE_CORE) {
+        Cow::Owned(on_one_core(state))
+    } else if keeps_order {
+        Cow::Owned(without_dealing(state))
+    } else {
+        Cow::Borrowed(state)
+    })
+}
+
+fn without_dealing(state: &SessionState) -> SessionState {
+    let mut state = state.clone();
+    let optimizer = &mut state.config_mut().options_mut().optimizer;
+    optimizer.enable_round_robin_repartition = false;
+    // This splits only what is in memory: our own scans share out their files themselves.
+    optimizer.repartition_file_scans = false;
+    state
+}
+
+/// At most how many rows a table gives, if it gives them in one stream.
+fn rows_held(table: &dyn TableProvider) -> Option<usize> {
+    let Some(table) = table.downcast_ref::<MemTable>() else {
+        return (table.is::<GenerateSeriesTable>() || table.is::<Numbered>()).then_some(usize::MAX);
+    };
+    let parts = table.batches.iter().map(|part| part.try_read().ok());
+    parts.map(|batches| Some(batches?.iter().map(|batch| batch.num_rows()).sum::<usize>())).sum()
+}
+
+fn on_one_core(state: &SessionState) -> SessionState {
+    let mut state = state.clone();
+    state.config_mut().options_mut().execution.target_partitions = 1;
+    state
+}
+
+/// Whether a node of the plan passes `test`, counting those that run apart to be numbered.
+pub fn has_node(plan: &LogicalPlan, test: fn(&LogicalPlan) -> bool) -> Result<bool> {
+    plan.exists(|node| {
+        let LogicalPlan::TableScan(scan) = node else { return Ok(test(node)) };
+        let table = source_as_provider(&scan.source)?;
+        table.downcast_ref::<Numbered>().map_or(Ok(false), |apart| has_node(&apart.plan, test))
+    })
+}
 
 /// Whether the plan can run apart, which one that uses an outer query's row cannot.
 pub fn can_number(plan: &LogicalPlan) -> Result<bool> {
     Ok(outer_references(&flatten(plan.clone())?).is_empty())
 }
 
-/// The plan's columns and one more, `id`, that counts its rows from 0. They stay in order.
+/// The plan's columns and one more, `id`, that counts its rows from 0. A sorted plan stays so.
 pub fn numbered(plan: LogicalPlan, id: &str) -> Result<LogicalPlan> {
     let is_sorted = !nodes::ordering(&plan).is_empty();
     let own = plan.schema().fields().iter();
-    let ids: Vec<_> =
-        own.clone().map(|field| field.name().clone()).chain([id.to_owned()]).collect();
+    let ids: Vec<_> = own.clone().map(|field| field.name().clone()).chain([id.into()]).collect();
     let types = own.map(|field| field.data_type().clone()).chain([DataType::Int64]);
     let fields = types.map(|data_type| Field::new(new_id("numbered"), data_type, true));
     let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
     let source = provider_as_source(Arc::new(Numbered { plan: flatten(plan)?, schema }));
     let scan = LogicalPlanBuilder::scan("numbered", source, None)?.build()?;
     let restored = nodes::columns(&scan).into_iter().zip(ids).map(|(own, id)| own.alias(id));
-    let plan = nodes::project(scan.clone(), restored.collect())?;
+    let plan = nodes::project(scan, restored.collect())?;
     if !is_sorted {
         return Ok(plan);
     }
@@ -69,43 +133,14 @@ impl TableProvider for Numbered {
         state: &dyn Session,
         projection: Option<&Vec<usize>>,
         _: &[Expr],
-        limit: Option<usize>,
+        _: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let Some(mut state) = state.as_any().downcast_ref::<SessionState>().cloned() else {
+        let Some(state) = state.as_any().downcast_ref::<SessionState>() else {
             return internal_err!("rows can be numbered only in a session");
         };
-        state.config_mut().options_mut().execution.target_partitions = 1;
-        let plan = state.create_physical_plan(&self.plan).await?;
-        let rows: Arc<dyn PartitionStream> = Arc::new(InTurn { plan, schema: self.schema() });
-        let exec =
-            StreamingTableExec::try_new(self.schema(), vec![rows], projection, [], false, limit)?;
-        Ok(Arc::new(exec))
-    }
-}
-
-/// A plan's partitions, one after another. A union has several even on one core.
-#[derive(Debug)]
-struct InTurn {
-    plan: Arc<dyn ExecutionPlan>,
-    schema: SchemaRef,
-}
-
-impl PartitionStream for InTurn {
-    fn schema(&self) -> &SchemaRef {
-        &self.schema
-    }
-
-    fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let (plan, schema, mut next) = (Arc::clone(&self.plan), Arc::clone(&self.schema), 0);
-        let partitions = stream::iter(0..plan.output_partitioning().partition_count());
-        let batches = partitions.map(move |part| plan.execute(part, Arc::clone(&context)));
-        let batches = batches.try_flatten().map(move |batch| {
-            let (_, mut columns, rows) = batch?.into_parts();
-            let first = next;
-            next += rows as i64;
-            columns.push(Arc::new(Int64Array::from_iter_values(first..next)));
-            Ok(RecordBatch::try_new(Arc::clone(&schema), columns)?)
-        });
-        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), batches))
+        let plan = on_one_core(state).create_physical_plan(&self.plan).await?;
+        let all = || (0..self.schema.fields().len()).collect();
+        let kept = projection.cloned().unwrap_or_else(all);
+        Ok(Arc::new(InTurnExec::numbering(plan, &self.schema, kept)?))
     }
 }

@@ -8,7 +8,6 @@ use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{MemTable, Session, TableProvider};
 use datafusion::common::Result;
-use datafusion::common::tree_node::TreeNode;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableType};
 use datafusion::physical_plan::{ExecutionPlan, collect};
@@ -17,14 +16,16 @@ use itertools::{Itertools, izip};
 
 use super::nodes::{self, new_id};
 use super::parameters::outer_references;
+use super::sequence::has_node;
 use super::subqueries::flatten;
 
 /// Whether a plan draws random values, or keeps only some of several equally good rows.
 pub fn is_unrepeatable(plan: &LogicalPlan) -> Result<bool> {
-    plan.exists(|node| {
-        Ok(matches!(node, LogicalPlan::Limit(_))
-            || node.expressions().iter().any(Expr::is_volatile))
-    })
+    has_node(plan, |node| matches!(node, LogicalPlan::Limit(_)) || is_random(node))
+}
+
+fn is_random(node: &LogicalPlan) -> bool {
+    node.expressions().iter().any(Expr::is_volatile)
 }
 
 /// Whether `persist` must keep a plan's rows. The first rows of a sort are left to be sorted again,
@@ -33,7 +34,7 @@ pub fn needs_keeping(plan: &LogicalPlan) -> Result<bool> {
     if nodes::ordering(plan).is_empty() {
         return is_unrepeatable(plan);
     }
-    plan.exists(|node| Ok(node.expressions().iter().any(Expr::is_volatile)))
+    has_node(plan, is_random)
 }
 
 /// The rows of a plan's last run, which stand for it until its inputs change. Clones share them.

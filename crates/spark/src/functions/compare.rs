@@ -17,7 +17,7 @@ pub const FUNCTIONS: &[Function] = &[
     (">", 2, 2, |c| compare(c, Operator::Gt)),
     (">=", 2, 2, |c| compare(c, Operator::GtEq)),
     ("<=> equal_null", 2, 2, |c| compare(c, Operator::IsNotDistinctFrom)),
-    ("in", 2, MANY, in_list),
+    ("in", 1, MANY, in_list),
     ("and", 2, MANY, |c| logic(c, Operator::And)),
     ("or", 2, MANY, |c| logic(c, Operator::Or)),
     ("not !", 1, 1, |c| Ok(boolean(!c.takes(&[Boolean])?.arg(0).expr))),
@@ -100,6 +100,10 @@ fn compare(call: Call, op: Operator) -> Result<Typed> {
 /// DataFusion merges the lists of neighbouring tests as sets, which is wrong for a NULL item and
 /// for one that is not a constant. So those are tested apart.
 fn in_list(call: Call) -> Result<Typed> {
+    // Only a DataFrame can have an empty list. Not even NULL might be in it.
+    if call.args.len() == 1 {
+        return Ok(Typed::of(false));
+    }
     let call = comparable(call, "DATA_DIFF_TYPES")?;
     let is_nested = call.kind(0).is_nested();
     let mut operands = call.args.into_iter().map(|arg| normalize(arg).expr);

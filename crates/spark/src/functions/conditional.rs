@@ -58,11 +58,7 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     ("current_database current_schema", 0, 0, |c| Ok(Typed::of(c.settings.database.as_str()))),
     ("current_catalog", 0, 0, |_| Ok(Typed::of("spark_catalog"))),
-    ("uuid", 0, 0, |c| {
-        let uuid = Kernel::rows(c.name, Utf8, |_| Ok(uuid::Uuid::new_v4().to_string().into()));
-        c.apply(uuid.infallible().volatile())
-    }),
-    ("rand random randn", 0, 1, random),
+    ("rand random randn uuid", 0, 1, random),
 ];
 
 fn raised(message: &str) -> Error {
@@ -116,12 +112,19 @@ fn extreme(call: Call, pick: for<'a> fn(&'a [Value<'a>]) -> Value<'a>) -> Result
     call.map_nulls(kind, move |r| Ok(pick(r.list())))
 }
 
-fn drawing(name: &str) -> fn(&mut StdRng) -> f64 {
-    let normal = |source: &mut StdRng| {
-        let (radius, turn): (f64, f64) = (source.random(), source.random());
-        (-2.0 * (1.0 - radius).ln()).sqrt() * (std::f64::consts::TAU * turn).cos()
-    };
-    if name == "randn" { normal } else { |source| source.random() }
+type Draw = fn(&mut StdRng) -> Value<'static>;
+
+fn drawing(name: &str) -> (arrow::datatypes::DataType, Draw) {
+    match name {
+        "uuid" => (Utf8, |source| {
+            uuid::Builder::from_random_bytes(source.random()).into_uuid().to_string().into()
+        }),
+        "randn" => (Float64, |source| {
+            let (radius, turn): (f64, f64) = (source.random(), source.random());
+            ((-2.0 * (1.0 - radius).ln()).sqrt() * (std::f64::consts::TAU * turn).cos()).into()
+        }),
+        _ => (Float64, |source| source.random::<f64>().into()),
+    }
 }
 
 fn seed_of(call: Call) -> Result<u64> {
@@ -130,22 +133,22 @@ fn seed_of(call: Call) -> Result<u64> {
 }
 
 fn random(call: Call) -> Result<Typed> {
-    let (name, draw) = (call.name, drawing(call.name));
+    let (name, (kind, draw)) = (call.name, drawing(call.name));
     let seed = seed_of(call)?;
     let source = Mutex::new(StdRng::seed_from_u64(seed));
-    let kernel = Kernel::rows(format!("{name}_{seed}"), Float64, move |_| {
-        Ok(source.lock().ok().map(|mut source| draw(&mut source)).into())
+    let kernel = Kernel::rows(format!("{name}_{seed}"), kind, move |_| {
+        Ok(source.lock().ok().map_or(Value::Null, |mut source| draw(&mut source)))
     });
     Ok(kernel.infallible().volatile().call(Vec::new()))
 }
 
-/// The number that a seed gives to the row numbered `row`. It is not the one that Spark draws.
+/// The value that a seed gives to the row numbered `row`. It is not the one that Spark draws.
 pub fn random_at(name: &str, seed: Typed, row: Typed, settings: &Settings) -> Result<Typed> {
     let (call, _) = Call::find(FUNCTIONS.iter(), name, vec![seed], settings)?;
-    let (draw, seed) = (drawing(name), seed_of(call)?);
+    let ((kind, draw), seed) = (drawing(name), seed_of(call)?);
     let first: u64 = StdRng::seed_from_u64(seed).random();
-    let kernel = Kernel::rows(format!("{name}_{seed}_at"), Float64, move |r| {
-        Ok(draw(&mut StdRng::seed_from_u64(first.wrapping_add(r.at(0).int() as u64))).into())
+    let kernel = Kernel::rows(format!("{name}_{seed}_at"), kind, move |r| {
+        Ok(draw(&mut StdRng::seed_from_u64(first.wrapping_add(r.at(0).int() as u64))))
     });
     Ok(kernel.infallible().call(vec![row]))
 }

@@ -149,16 +149,20 @@ fn refuse_options(call: &Call, index: usize) -> Result<()> {
 fn from_json(call: Call) -> Result<Typed> {
     refuse_options(&call, 2)?;
     let schema = call.constant(1)?;
-    let kind = crate::parse_type(schema.str()).or_else(|_| {
-        crate::parse_schema(schema.str()).map(|schema| Struct(schema.fields().clone()))
-    })?;
+    // A DataFrame gives its schema as the type of a NULL.
+    let kind = match call.kind(1) {
+        nested if nested.is_nested() && schema.is_null() => nested,
+        _ => crate::parse_type(schema.str()).or_else(|_| {
+            crate::parse_schema(schema.str()).map(|schema| Struct(schema.fields().clone()))
+        })?,
+    };
     if !kind.is_nested() {
         return Err(
             call.mismatch("INVALID_JSON_SCHEMA", "needs a struct, array or map as its schema")
         );
     }
     let (kind, zone) = (types::plain(&kind), call.zone());
-    call.with(vec![call.arg(0), call.arg(1)]).takes(&[Utf8])?.map(kind.clone(), move |r| {
+    call.with(vec![call.arg(0)]).takes(&[Utf8])?.map(kind.clone(), move |r| {
         let json = document(r.at(0).str());
         let lone_struct = |json: &RawValue| match &kind {
             List(item) if matches!(item.data_type(), Struct(_)) => {

@@ -34,13 +34,21 @@ pub const FUNCTIONS: &[Aggregate] = &[
     ("skewness", 1, 1, |c, m| shape(c, m, |n, [m2, m3, _]| n.sqrt() * m3 / (m2 * m2 * m2).sqrt())),
     ("kurtosis", 1, 1, |c, m| shape(c, m, |n, [m2, _, m4]| n * m4 / (m2 * m2) - 3.0)),
     ("median", 1, 1, |c, m| percentile(c.or(1, 0.5).takes_at(0, &Float64)?, m, interpolated)),
-    ("percentile", 2, 2, |c, m| percentile(c.takes_at(0, &Float64)?, m, interpolated)),
+    ("percentile", 2, 3, |c, m| {
+        if c.args.len() == 3 && !matches!(c.constant(2), Ok(Value::Int(1))) {
+            return Err(Error::unsupported("`percentile` with frequencies"));
+        }
+        percentile(c.takes_at(0, &Float64)?, m, interpolated)
+    }),
     ("percentile_cont", 1, 2, |c, m| within_group(c, m, interpolated)),
     ("percentile_disc", 1, 2, |c, m| within_group(c, m, nearest)),
     ("percentile_approx approx_percentile", 2, 3, |c, m| {
         percentile(if c.kind(0).is_temporal() { c } else { c.number_at(0)? }, m, nearest)
     }),
-    ("mode", 1, 1, |c, m| {
+    // The lowest of several modes is what the second argument asks for, and is always given.
+    ("mode", 1, 2, |c, m| {
+        let c = c.takes_at(1, &Boolean)?;
+        let c = c.with(vec![c.arg(0)]);
         let kind = c.kind(0);
         c.orderable(&kind)?;
         gather(c, m, kind, |rows| {

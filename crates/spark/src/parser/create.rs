@@ -4,12 +4,11 @@ use super::cursor::Parser;
 use super::statement::DATABASE;
 use crate::Result;
 use crate::plan::{
-    Command, CreateDatabase, CreateMode, CreateTable, CreateView, CreateViewUsing, Name, Template,
+    Command, CreateDatabase, CreateMode, CreateTable, CreateView, CreateViewUsing, GLOBAL_DATABASE,
+    Name, Template,
 };
 
 const UNSUPPORTED_OBJECTS: &[&str] = &[
-    "GLOBAL TEMPORARY VIEW",
-    "GLOBAL TEMP VIEW",
     "TEMPORARY TABLE",
     "TEMP TABLE",
     "FUNCTION",
@@ -34,11 +33,17 @@ impl Parser<'_> {
         if let Some(external) = self.choose(&[("TABLE", false), ("EXTERNAL TABLE", true)]) {
             return self.create_table(mode, external);
         }
-        let temporary = self.eat_any(&["TEMPORARY", "TEMP"]);
+        let is_global = self.eat_any(&["GLOBAL TEMPORARY", "GLOBAL TEMP"]);
+        let temporary = is_global || self.eat_any(&["TEMPORARY", "TEMP"]);
         if !self.eat("VIEW") {
             return Err(self.expected("TABLE, VIEW or DATABASE"));
         }
-        self.create_view(mode, temporary)
+        let mode = self.if_not_exists(mode)?;
+        let mut name = self.name()?;
+        if is_global {
+            name.0.insert(0, GLOBAL_DATABASE.to_owned());
+        }
+        self.create_view(name, mode, temporary)
     }
 
     pub fn replace_table(&mut self) -> Result<Command> {
@@ -175,9 +180,7 @@ impl Parser<'_> {
         Ok(())
     }
 
-    fn create_view(&mut self, mode: CreateMode, temporary: bool) -> Result<Command> {
-        let mode = self.if_not_exists(mode)?;
-        let name = self.name()?;
+    fn create_view(&mut self, name: Name, mode: CreateMode, temporary: bool) -> Result<Command> {
         let after_columns = if self.at("(") { self.past_brackets(0) } else { 0 };
         if temporary && mode != CreateMode::IfNotExists && self.ahead(after_columns).is("USING") {
             return self.create_view_using(name, mode == CreateMode::OrReplace);

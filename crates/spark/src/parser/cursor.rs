@@ -158,7 +158,9 @@ impl<'a> Parser<'a> {
     }
 
     pub fn name(&mut self) -> Result<Name> {
-        if self.at("IDENTIFIER (") && self.ahead(2).kind == Kind::String {
+        if self.at("IDENTIFIER (")
+            && (self.ahead(2).kind == Kind::String || self.ahead(2).is_any(&[":", "?"]))
+        {
             return Err(self.refusal("The IDENTIFIER clause"));
         }
         let mut parts = vec![self.identifier()?];

@@ -60,7 +60,11 @@ impl Parser<'_> {
 
     pub fn schema(&mut self) -> Result<Vec<Field>> {
         if !self.at("STRUCT <") && !self.at("STRUCT <>") {
-            return self.list(Self::column_definition);
+            return self.list(|parser| {
+                let name = parser.identifier()?;
+                parser.eat(":");
+                parser.column_named(name)
+            });
         }
         self.advance();
         Ok(self.members()?.into_iter().map(|member| member.into_field(true)).collect())

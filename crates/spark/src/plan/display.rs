@@ -14,6 +14,8 @@ use crate::types::{self, CastMode, Zone};
 pub(crate) trait Surroundings {
     /// The parts of a column reference that follow its qualifier.
     fn unqualified(&self, name: &Name) -> Vec<String>;
+    /// Whether the value is known to be a struct, or an array of them.
+    fn has_fields(&self, value: &Expr) -> bool;
     fn window(&self, name: &str) -> Option<&WindowSpec>;
     fn timestamp(&self, data_type: &arrow::datatypes::DataType, text: &str) -> Option<String>;
     fn star(&self, star: &Expr) -> Vec<String>;
@@ -93,6 +95,12 @@ impl Printer<'_> {
                 format!("{function}({} AS {})", self.expr(expr), types::sql_name(data_type))
             }
             Expr::Field { value, name } => format!("{}.{}", self.expr(value), self.word(name)),
+            Expr::Index { value, key }
+                if matches!(**key, Expr::Literal(ScalarValue::Utf8(_)))
+                    && self.naming.is_some_and(|around| around.has_fields(value)) =>
+            {
+                format!("{}.{}", self.expr(value), self.expr(key))
+            }
             Expr::Index { value, key } => format!("{}[{}]", self.expr(value), self.expr(key)),
             Expr::Lambda { parameters, body } => self.lambda(parameters, body),
             Expr::ScalarSubquery(_) => "scalarsubquery()".to_owned(),

@@ -25,6 +25,9 @@ pub enum Statement {
     Command(Box<Command>),
 }
 
+/// Where the temporary views are that all sessions on a warehouse share.
+pub const GLOBAL_DATABASE: &str = "global_temp";
+
 /// Identifies a DataFrame, so that `df["a"]` can tell the two sides of a self-join apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct PlanId(pub i64);

@@ -3,7 +3,7 @@
 /// Functions that Spark writes in capitals.
 const CAPITALS: &str = "acos acosh asin asinh atan atan2 atanh cbrt ceil cos cosh cot csc \
     degrees dense_rank e exp expm1 floor hypot log log10 log1p log2 percent_rank pi power radians \
-    rank rlike sec signum sin sinh sqrt tan tanh";
+    rank regexp regexp_like rlike sec signum sin sinh sqrt tan tanh";
 
 /// Functions whose names show the arguments that were left out: how many arguments come before
 /// the optional ones, and the defaults of those.
@@ -50,8 +50,11 @@ pub(super) fn respell(name: &str, args: &mut Vec<String>) -> String {
         args.extend(defaults.iter().skip(given).map(|default| (*default).to_owned()));
     }
     match name {
+        "uuid" => args.clear(),
         "log" if args.len() == 1 => args.insert(0, "E()".to_owned()),
-        "first" | "last" | "first_value" | "last_value" | "any_value" => args.truncate(1),
+        "first" | "last" | "first_value" | "last_value" | "any_value" | "from_json" | "mode" => {
+            args.truncate(1)
+        }
         _ if name.ends_with("likeany") || name.ends_with("likeall") => args.truncate(1),
         _ => {}
     }

@@ -21,9 +21,7 @@ pub fn is_aggregate(expr: &Expr) -> bool {
 
 /// A copy of a value that a rewrite uses twice. Nested rewrites would double it at each level.
 pub fn copied(value: &Typed) -> Result<Typed> {
-    let mut size = 0_usize;
-    nodes::visit(&value.expr, |_| size += 1);
-    if size > MAX_COPIED_EXPRESSION {
+    if nodes::size(&value.expr) > MAX_COPIED_EXPRESSION {
         let message = format!(
             "An operand expands to more than {MAX_COPIED_EXPRESSION} terms. Make it a column."
         );

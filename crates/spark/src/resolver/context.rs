@@ -134,6 +134,31 @@ struct Naming<'a> {
     settings: &'a Settings,
 }
 
+impl Naming<'_> {
+    /// The type of a column, or of a part of one.
+    fn type_of(&self, expr: &Expr) -> Option<DataType> {
+        let part = |whole: DataType, name: &str| match whole {
+            DataType::Struct(fields) => {
+                fields.iter().find(|it| same_name(it.name(), name)).map(|it| it.data_type().clone())
+            }
+            DataType::List(item) => Some(item.data_type().clone()),
+            other => types::map_parts(&other).map(|(_, value)| value.clone()),
+        };
+        match expr {
+            Expr::Column { name, .. } => {
+                let Match { column, fields } = self.context.find(name).ok()??;
+                fields.iter().try_fold(column.data_type.clone(), |whole, name| part(whole, name))
+            }
+            Expr::Field { value, name } => part(self.type_of(value)?, name),
+            Expr::Index { value, key } => match &**key {
+                Expr::Literal(key) => part(self.type_of(value)?, &key.to_string()),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+}
+
 impl Surroundings for Naming<'_> {
     fn unqualified(&self, name: &Name) -> Vec<String> {
         let local = self.context.find(name).ok().flatten();
@@ -146,6 +171,10 @@ impl Surroundings for Naming<'_> {
                 None => name.0.clone(),
             },
         }
+    }
+
+    fn has_fields(&self, value: &Expr) -> bool {
+        matches!(self.type_of(value), Some(DataType::Struct(_) | DataType::List(_)))
     }
 
     fn window(&self, name: &str) -> Option<&WindowSpec> {

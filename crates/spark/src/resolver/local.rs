@@ -15,8 +15,9 @@ use crate::{Result, types};
 pub fn scan_rows(Local { schema: declared, batches }: &Local) -> Result<Relation> {
     // DataFusion wants distinct names, so the user's are put back after the scan.
     let fields = declared.fields().iter().enumerate();
-    let fields =
-        fields.map(|(n, own)| Field::new(n.to_string(), types::plain(own.data_type()), true));
+    let fields = fields.map(|(n, own)| {
+        Field::new(format!("{}_{n}", own.name()), types::plain(own.data_type()), true)
+    });
     let schema = Arc::new(Schema::new(fields.collect_vec()));
     let renamed = batches.iter().map(|batch| {
         let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));

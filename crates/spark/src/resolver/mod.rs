@@ -65,7 +65,7 @@ pub struct Resolved {
     pub qualifiers: Vec<Vec<String>>,
     /// The columns as a DataFrame's schema declares them, with NOT NULL and metadata.
     pub fields: Vec<Field>,
-    /// The declaration of each column that is a table's CHAR or collated column.
+    /// The declaration of each column that is a table's CHAR, VARCHAR or collated column.
     pub declared: Vec<Option<FieldRef>>,
 }
 
@@ -155,12 +155,6 @@ fn finish(relation: Relation) -> Result<Resolved> {
     let qualifiers = output().map(|column| column.qualifier.to_vec()).collect();
     let declared = output().map(|column| column.declared.clone()).collect();
     let fields = output().map(Column::field).collect();
-    let exprs = output().map(|column| column.expr().alias(new_id(&column.name))).collect();
-    Ok(Resolved {
-        plan: nodes::project(relation.plan, exprs)?,
-        names,
-        qualifiers,
-        fields,
-        declared,
-    })
+    let ids = output().map(|column| (column.id.as_str(), new_id(&column.name))).collect_vec();
+    Ok(Resolved { plan: nodes::rename(relation.plan, &ids)?, names, qualifiers, fields, declared })
 }

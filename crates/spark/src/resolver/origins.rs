@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use super::scope::{Column, Match, Scope};
-use crate::plan::{Expr, Name, PlanId, Selection, same_name};
+use crate::plan::{Expr, Name, PlanId, Selection};
 use crate::{Error, Result};
 
 #[derive(Default)]
@@ -118,9 +118,7 @@ impl Origins {
         name: &Name,
         scope: &'a Scope,
     ) -> Result<Option<(&Origin, Vec<&'a Column>)>> {
-        let find = |(id, name): &(String, String)| {
-            scope.columns.iter().find(|column| column.id == *id && same_name(&column.name, name))
-        };
+        let find = |(id, name): &(String, String)| scope.named(name).find(|it| it.id == *id);
         let found = self.answers(id, name).into_iter().flat_map(|answers| &answers.found);
         let present = found.filter_map(|origin| {
             Some((origin, origin.columns.iter().map(find).collect::<Option<Vec<_>>>()?))

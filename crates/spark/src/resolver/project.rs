@@ -4,7 +4,6 @@
 //! time, so each call only changes the scope and adds its values to one `Stage`.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use datafusion::logical_expr::Expr as Lowered;
 use indexmap::IndexMap;
@@ -72,7 +71,9 @@ impl Lowering<'_> {
         self.grow(links.len() - 1)?;
         self.origins.depth += links.len() - 1;
         let input = self.query(lowest.input, environment)?;
-        let (input, row) = numbered_for(input, links.iter().flat_map(|link| link.items))?;
+        // The rows that a generator makes would share their source's number.
+        let plain = links.iter().filter(|link| !link.generates());
+        let (input, row) = numbered_for(input, plain.flat_map(|link| link.items))?;
         let mut run = Run { scope: Scope::new(input.scope.columns.clone()), ..Run::default() };
         for (above, link) in links.iter().enumerate().rev() {
             self.apply(*link, &mut run, row.as_ref(), environment)?;
@@ -133,12 +134,14 @@ impl Run {
     }
 
     fn keep_only(&mut self, columns: Vec<Column>) {
-        let old = std::mem::replace(&mut self.scope.columns, columns);
-        self.retire(old);
+        let old = std::mem::replace(&mut self.scope, Scope::new(columns));
+        self.retire(old.columns);
     }
 
     fn remove(&mut self, test: impl Fn(&Column) -> bool) {
-        let removed = self.scope.columns.extract_if(.., |column| test(column)).collect_vec();
+        let (removed, kept): (Vec<_>, _) =
+            std::mem::take(&mut self.scope).columns.into_iter().partition(test);
+        self.scope = Scope::new(kept);
         self.retire(removed);
     }
 
@@ -148,22 +151,19 @@ impl Run {
             return Err(Error::new("COLUMN_ALREADY_EXISTS", message));
         }
         for new in columns {
-            let own = self.scope.columns.iter_mut();
-            let named = own.filter(|old| !old.hidden && same_name(&old.name, &new.name));
-            let replaced = named.map(|old| std::mem::replace(old, new.clone())).collect_vec();
-            if replaced.is_empty() {
-                self.scope.columns.push(new);
-            }
+            let replaced = self.scope.set(new);
             self.retire(replaced);
         }
         Ok(())
     }
 
     fn rename(&mut self, old: &str, new: &str) {
-        let own = self.scope.columns.iter_mut();
-        let named = own.filter(|column| !column.hidden && same_name(&column.name, old));
+        let mut columns = std::mem::take(&mut self.scope).columns;
+        let named =
+            columns.iter_mut().filter(|column| !column.hidden && same_name(&column.name, old));
         let former = named.map(|column| std::mem::replace(column, column.renamed(new)));
         let former = former.collect_vec();
+        self.scope = Scope::new(columns);
         self.retire(former);
     }
 
@@ -186,7 +186,7 @@ impl Run {
         let ids = self.scope.columns.iter().chain(spare).map(|column| column.id.clone());
         let ids = ids.unique().collect_vec();
         let plan = Stage::new(input.plan, self.values).expanding(self.expansions)?.finish(&ids)?;
-        let below = Scope { columns: dropped, dropped: Some(Arc::new(input.scope)) };
-        Ok(Relation { plan, scope: Scope { dropped: Some(Arc::new(below)), ..self.scope } })
+        let scope = Scope::above(self.scope.columns, Scope::above(dropped, input.scope));
+        Ok(Relation { plan, scope })
     }
 }

@@ -117,6 +117,15 @@ impl Lowering<'_> {
         condition: &Expr,
         environment: Environment,
     ) -> Result<Relation> {
+        // A DataFrame's filter on an aggregation is a `HAVING`, where it has aggregates of its own.
+        if let Node::Aggregate(aggregate) = &input.node
+            && aggregate.having.is_none()
+            && condition.any(&super::call::is_aggregate)
+        {
+            let (having, id) = (Some(condition), input.id);
+            return self
+                .aggregation(Select { having, id, ..Select::aggregation(aggregate) }, environment);
+        }
         let (Relation { plan, scope }, row) =
             numbered_for(self.query(input, environment)?, [condition])?;
         let context = Context::new(&scope, Clause::Where, environment);

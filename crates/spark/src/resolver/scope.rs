@@ -1,10 +1,11 @@
 //! Which names lead to which columns.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use itertools::Itertools;
+use itertools::{Either, Itertools};
 
 use super::Binding;
 use crate::engine::nodes::{self, new_id};
@@ -26,6 +27,9 @@ pub struct Scope {
     pub columns: Vec<Column>,
     /// What a projection's input had, which a filter or a sort above it may still use.
     pub dropped: Option<Arc<Scope>>,
+    /// Positions by name in lower case. Only `set` keeps this, so after any other change to the
+    /// columns, make a new scope of them.
+    index: Option<HashMap<String, Vec<usize>>>,
 }
 
 #[derive(Clone)]
@@ -174,9 +178,41 @@ impl Column {
     }
 }
 
+fn positions(columns: &[Column]) -> HashMap<String, Vec<usize>> {
+    columns.iter().map(|column| column.name.to_lowercase()).zip(0..).into_group_map()
+}
+
 impl Scope {
     pub fn new(columns: Vec<Column>) -> Self {
-        Self { columns, dropped: None }
+        Self { columns, dropped: None, index: None }
+    }
+
+    /// The columns that a projection made of `input`.
+    pub fn above(columns: Vec<Column>, input: Self) -> Self {
+        Self { dropped: Some(Arc::new(input)), ..Self::new(columns) }
+    }
+
+    pub fn named<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Column> {
+        let Some(index) = &self.index else {
+            return Either::Left(self.columns.iter().filter(move |it| same_name(&it.name, name)));
+        };
+        let positions = index.get(&name.to_lowercase()).into_iter().flatten();
+        Either::Right(positions.filter_map(|at| self.columns.get(*at)))
+    }
+
+    /// Puts `new` in the place of each column of its name, or else last. Returns those replaced.
+    pub fn set(&mut self, new: Column) -> Vec<Column> {
+        let index = self.index.get_or_insert_with(|| positions(&self.columns));
+        let (named, mut replaced) = (index.entry(new.name.to_lowercase()).or_default(), Vec::new());
+        for at in named.iter() {
+            let old = self.columns.get_mut(*at).filter(|old| !old.hidden);
+            replaced.extend(old.map(|old| std::mem::replace(old, new.clone())));
+        }
+        if replaced.is_empty() {
+            named.push(self.columns.len());
+            self.columns.push(new);
+        }
+        replaced
     }
 
     pub fn visible(&self) -> impl Iterator<Item = &Column> {
@@ -189,8 +225,8 @@ impl Scope {
             let Some((qualifier, [wanted, fields @ ..])) = name.0.split_at_checked(length) else {
                 continue;
             };
-            let named = self.columns.iter().filter(|column| same_name(&column.name, wanted));
-            let found = named.filter(|column| column.is_under(qualifier)).collect_vec();
+            let found =
+                self.named(wanted).filter(|column| column.is_under(qualifier)).collect_vec();
             let Some(&column) = found.first() else { continue };
             if found.iter().any(|other| other.id != column.id) {
                 let choices = found.iter().map(|column| column.full_name().quoted()).join(", ");

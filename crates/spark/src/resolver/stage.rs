@@ -12,7 +12,7 @@ use itertools::Itertools;
 
 use super::generate::Expansion;
 use crate::Result;
-use crate::engine::compiled::{can_compile, extend_in_turn};
+use crate::engine::compiled::{Step, can_compile, extend_in_turn, used_from_outside};
 use crate::engine::nodes::{self, column, new_id};
 use crate::limits::MAX_PLANNED_LAYERS;
 
@@ -43,11 +43,18 @@ impl Stage {
         Ok(self)
     }
 
-    /// A plan with exactly the columns `ids`.
+    /// A plan with the columns `ids`.
     pub fn finish(mut self, ids: &[String]) -> Result<LogicalPlan> {
         let needed = self.with_sources(ids.iter().cloned().collect());
         self.waiting.retain(|id, _| needed.contains(id));
-        let used = self.waiting.values().flat_map(nodes::references).map(str::to_owned).collect();
+        let used: HashSet<_> = self.waiting.values().flat_map(nodes::references).collect();
+        let used = used.into_iter().filter(|id| self.waiting.contains_key(*id));
+        let used: HashSet<_> = used.map(str::to_owned).collect();
+        // A long series is computed to its end, which saves copying its columns once more.
+        if used.len() > MAX_PLANNED_LAYERS {
+            self.compute(needed, ids.iter().cloned().collect())?;
+            return Ok(self.plan);
+        }
         self.compute(used, ids.iter().cloned().collect())?;
         let output = ids
             .iter()
@@ -76,11 +83,7 @@ impl Stage {
             layers(due).into_iter().chunk_by(|layer| layer.iter().all(|it| can_compile(&it.1)));
         let runs =
             runs.into_iter().map(|(is_plain, run)| (is_plain, run.collect_vec())).collect_vec();
-        for (_, run) in &runs {
-            let own: HashSet<_> = run.iter().flatten().map(|(id, _)| id.as_str()).collect();
-            let used = run.iter().flatten().flat_map(|(_, value)| nodes::references(value));
-            kept.extend(used.filter(|id| !own.contains(id)).map(str::to_owned));
-        }
+        kept.extend(runs.iter().flat_map(|(_, run)| used_from_outside(run.iter().flatten())));
         kept.extend(self.waiting.values().flat_map(nodes::references).map(str::to_owned));
         for (is_plain, run) in runs {
             if is_plain && run.len() > MAX_PLANNED_LAYERS {
@@ -101,7 +104,7 @@ impl Stage {
 }
 
 /// Items that do not use each other.
-type Layer = Vec<(String, Expr)>;
+type Layer = Vec<Step>;
 
 /// Puts each item in the layer just above the highest one that it uses.
 fn layers(items: IndexMap<String, Expr>) -> Vec<Layer> {

@@ -5,8 +5,6 @@ mod missing;
 mod rows;
 mod summary;
 
-use std::sync::Arc;
-
 use super::Lowering;
 use super::context::{Clause, Context, Environment};
 use super::scope::{Column, Relation, Scope};
@@ -66,7 +64,7 @@ fn cached(input: Relation, cache: &Cache) -> Result<Relation> {
 
 fn projected(items: Vec<Item>, input: Relation) -> Result<Relation> {
     let output = Output { items, ..Output::default() };
-    let scope = Scope { columns: output.columns(), dropped: Some(Arc::new(input.scope)) };
+    let scope = Scope::above(output.columns(), input.scope);
     Ok(Relation { plan: output.compute(input.plan)?, scope })
 }
 

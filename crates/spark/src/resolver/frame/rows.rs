@@ -26,8 +26,8 @@ const ROUNDING: f64 = 1e-6;
 /// Whether the call must give a row the same value on every run.
 fn depends_on_place(call: &Call) -> bool {
     match call.name.as_str() {
-        "monotonically_increasing_id" => call.args.is_empty(),
-        "rand" | "random" | "randn" => call.args.len() == 1,
+        "monotonically_increasing_id" | "distributed_sequence_id" => call.args.is_empty(),
+        "rand" | "random" | "randn" | "uuid" => call.args.len() == 1,
         _ => false,
     }
 }
@@ -38,10 +38,31 @@ pub fn numbered_for<'e>(
     exprs: impl IntoIterator<Item = &'e Expr>,
 ) -> Result<(Relation, Option<Typed>)> {
     let needs = |part: &Expr| matches!(part, Expr::Call(call) if depends_on_place(call));
-    if !exprs.into_iter().any(|expr| expr.any(&needs)) || !can_number(&input.plan)? {
+    let exprs = exprs.into_iter().collect_vec();
+    if !exprs.iter().any(|expr| expr.any(&needs)) || !can_number(&input.plan)? {
         return Ok((input, None));
     }
-    with_numbers(input).map(|(input, row)| (input, Some(row)))
+    let dropped = dropped_but_named(&input.scope, &exprs);
+    let plan = nodes::expose(input.plan, &dropped.iter().map(|it| it.id.as_str()).collect())?;
+    let (Relation { plan, scope }, row) = with_numbers(Relation { plan, ..input })?;
+    Ok((Relation { plan, scope: Scope::above(scope.columns, Scope::new(dropped)) }, Some(row)))
+}
+
+/// The columns that projections dropped, and that the expressions may use all the same.
+fn dropped_but_named(scope: &Scope, exprs: &[&Expr]) -> Vec<Column> {
+    let mut found: Vec<Column> = Vec::new();
+    for below in std::iter::successors(scope.dropped.as_deref(), |it| it.dropped.as_deref()) {
+        let is_wanted = |column: &&Column| {
+            let names = |part: &Expr| {
+                matches!(part, Expr::Column { name, .. }
+                    if name.0.iter().any(|part| same_name(part, &column.name)))
+            };
+            scope.columns.iter().chain(&found).all(|above| !same_name(&above.name, &column.name))
+                && exprs.iter().any(|expr| expr.any(&names))
+        };
+        found.extend(below.columns.iter().filter(is_wanted).cloned().collect_vec());
+    }
+    found
 }
 
 impl Lowering<'_> {
@@ -52,8 +73,13 @@ impl Lowering<'_> {
         }
         let row = context.row.cloned();
         let Some(seed) = call.args.first() else {
-            let refusal = "monotonically_increasing_id here, outside a projection or a filter,";
-            return row.map(Some).ok_or_else(|| Error::unsupported(refusal));
+            let refuse = || {
+                Error::unsupported(format!(
+                    "{} in an aggregation, a join or beside a generator",
+                    call.name
+                ))
+            };
+            return row.map(Some).ok_or_else(refuse);
         };
         // A lambda draws anew for each element.
         let Some(row) = row.filter(|_| context.variables.is_none()) else { return Ok(None) };
