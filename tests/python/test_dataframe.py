@@ -267,6 +267,13 @@ def test_generated_rows_never_share_an_id_or_a_draw(spark):
         df.select(items, F.monotonically_increasing_id()).collect()
 
 
+def test_rows_are_written_with_the_ids_that_were_shown(spark, path):
+    save(spark.range(5), path)
+    df = load(spark, path).orderBy(F.desc("id")).withColumn("n", F.monotonically_increasing_id())
+    save(df, path, "overwrite", overwriteSchema="true")
+    assert rows(load(spark, path)) == [(n, 4 - n) for n in range(5)]
+
+
 def test_a_dataframe_sees_the_latest_version_even_when_cached(spark, path):
     save(spark.range(2), path)
     df = load(spark, path).filter("id >= 0").cache()

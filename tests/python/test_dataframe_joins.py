@@ -83,7 +83,7 @@ def test_another_dataframes_column_is_never_taken_by_name(left, right):
     for df in [left.select(right.v), left.withColumn("v", F.lit(0)).select(left.v)]:
         with pytest.raises(AnalysisException, match="CANNOT_RESOLVE_DATAFRAME_COLUMN"):
             df.collect()
-    with pytest.raises(AnalysisException, match="UNRESOLVED_COLUMN.*`id`"):
+    with pytest.raises(AnalysisException, match=r"UNRESOLVED_COLUMN.*`id`"):
         left.select(left["idd"]).collect()
 
 

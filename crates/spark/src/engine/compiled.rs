@@ -137,7 +137,7 @@ pub fn extend_in_turn(
     });
     let groups = groups.into_iter().map(|(_, group)| group.collect_vec()).collect_vec();
     let mut wanted = kept.clone();
-    wanted.extend(groups.iter().flat_map(|group| used_from_outside(group)));
+    wanted.extend(groups.iter().flat_map(used_from_outside));
     let mut output = nodes::columns(&plan);
     let own = plan.schema().fields().iter().map(|field| {
         (field.name().clone(), Typed::new(column(field.name()), field.data_type().clone()))

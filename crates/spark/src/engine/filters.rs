@@ -16,6 +16,7 @@ use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use super::nodes;
 use crate::limits::MAX_PUSHED_CONDITION;
+use crate::types::kernel::can_fail;
 
 #[derive(Debug)]
 pub struct PushFilters;
@@ -64,7 +65,8 @@ fn without_bulky(plan: LogicalPlan) -> Result<(LogicalPlan, Vec<Expr>)> {
             growth += size.map_or(0, |size| size.saturating_sub(1));
         });
         grown += if growth > 0 { growth + nodes::size(condition) } else { 0 };
-        growth > 0 && grown > MAX_PUSHED_CONDITION
+        // One that can fail must not get ahead of those that shield it.
+        (growth > 0 || nodes::contains(condition, can_fail)) && grown > MAX_PUSHED_CONDITION
     });
     if bulky.is_empty() {
         return Ok((plan, bulky));
