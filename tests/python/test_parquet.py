@@ -126,3 +126,26 @@ def test_pyarrow_reads_back_every_flat_encoding(sql, path, seed):
         assert stored.null_count == values.null_count
         assert stored.has_min_max == bool(present)
         assert not present or stored.min <= min(present) <= max(present) <= stored.max
+
+
+@pytest.mark.parametrize("vectors", ["false", "true"])
+def test_skipped_pages_hide_no_row_and_shift_no_position(sql, path, vectors):
+    ids = range(5000)
+    names = [None if 900 <= n < 1300 else f"{n:05}" * (1 + n % 3) for n in ids]
+    pages = {"write_page_index": True, "data_page_size": 500, "write_batch_size": 50}
+    write(path, {"id": ids, "name": names, "s": [{"a": -n} for n in ids]}, **pages)
+    table = f"delta.`{path}`"
+    sql(f"""CONVERT TO DELTA parquet.`{path}`;
+            ALTER TABLE {table} SET TBLPROPERTIES (delta.enableDeletionVectors = {vectors});
+            UPDATE {table} SET name = 'late' WHERE id = 4321;
+            DELETE FROM {table} WHERE s.a BETWEEN -2002 AND -2000""")
+    for condition, expected in {
+        "name = 'late'": [4321],
+        "id BETWEEN 1999 AND 2003": [1999, 2003],
+        "id IN (7, 4999) OR s.a = -3000": [7, 3000, 4999],
+        "name IS NULL AND id > 1297": [1298, 1299],
+        "name > '03000' AND name < 'a' AND s.a > -3003": [3001, 3002],
+        "id < 10 AND s.a < -4000": [],
+    }.items():
+        found = sql(f"SELECT id FROM {table} WHERE {condition} ORDER BY id")
+        assert [row["id"] for row in found] == expected

@@ -59,7 +59,7 @@ async fn of_command(scope: &Scope<'_>, mode: ExplainMode, command: &Command) -> 
 
 async fn plans(scope: &Scope<'_>, mode: ExplainMode, query: &Query) -> Result<String> {
     let (engine, logical) = (&scope.session.engine, scope.resolve(query).await?.plan);
-    let physical = engine.create_physical_plan(&logical).await?;
+    let physical = bayou_table::physical_plan(engine, &logical).await?;
     let mut text = String::new();
     if mode == ExplainMode::Extended {
         text += &format!("== Analyzed Logical Plan ==\n{logical}\n\n");

@@ -50,7 +50,7 @@ pub struct Opening {
     /// The writer's zone, for legacy files that do not name it.
     pub time_zone: Tz,
     pub field_names: Option<FieldNames>,
-    /// Whether to read the page index, which copied chunks take with them.
+    /// Whether to read the page index, to skip pages by or for copied chunks to take with them.
     pub page_index: bool,
 }
 
@@ -215,18 +215,28 @@ pub async fn scan(read: Read) -> Result<BoxStream<'static, Result<RecordBatch>>>
     let opening = Opening {
         time_zone: read.time_zone,
         field_names: read.field_names.clone(),
-        page_index: false,
+        page_index: read.pruner.is_some(),
     };
     let file = ParquetFile::open(read.store.clone(), read.path.clone(), read.size, opening).await?;
     let (file, schema) = (Arc::new(file), Arc::new(read.schema.project(&read.projection)?));
     let groups = stream::iter(file.wanted_groups(&read)?).then(move |(group, rows)| {
-        let (file, schema, mut next) = (file.clone(), schema.clone(), rows.start);
+        let (file, schema, pruner, count) =
+            (file.clone(), schema.clone(), read.pruner.clone(), rows.end - rows.start);
         async move {
+            let kept =
+                pruner.map_or(Ok(0..count), |pruner| file.footer.kept_rows(group, &pruner))?;
+            if kept.is_empty() {
+                return Ok(stream::empty().boxed());
+            }
+            let (mut next, part) =
+                (rows.start + kept.start, kept.start as usize..kept.end as usize);
+            let selection = (kept != (0..count))
+                .then(|| RowSelection::from_consecutive_ranges([part].into_iter(), count as usize));
             let chunks = file.fetch(group, &schema).await?;
-            let batches = file.decode(&chunks, group, schema, None, limits::BATCH_ROWS)?;
+            let batches = file.decode(&chunks, group, schema, selection, limits::BATCH_ROWS)?;
             let number =
                 move |batch| if read.positions { with_positions(batch?, &mut next) } else { batch };
-            Ok::<_, Error>(stream::iter(batches.map(number)))
+            Ok::<_, Error>(stream::iter(batches.map(number)).boxed())
         }
     });
     Ok(groups.try_flatten().boxed())

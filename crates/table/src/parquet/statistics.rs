@@ -1,10 +1,13 @@
 //! Bounds from a footer: for each row group, to prune it, and for the whole file, to log.
 
+use std::ops::Range;
+
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array};
 use arrow::compute::{SortOptions, filter, sort_limit};
 use arrow::datatypes::{DataType, Field, Schema};
 use bayou_log::stats::LeafStats;
 use bayou_log::{ColumnPath, ColumnStatistics, FileFilter, Statistics};
+use itertools::Itertools;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::basic::{SortOrder, Type as PhysicalType};
 use parquet::file::metadata::ColumnChunkMetaData;
@@ -49,6 +52,76 @@ impl Footer {
         })?)
     }
 
+    /// The rows of a row group from the first page that `pruner` cannot rule out to the last.
+    pub fn kept_rows(&self, group: usize, pruner: &Pruner) -> Result<Range<u64>> {
+        let (columns, mut kept) =
+            (pruner.typed_columns(), 0..self.groups()[group].num_rows() as u64);
+        for (slot, (path, data_type)) in columns.iter().enumerate() {
+            let Some((pages, known)) = self.page_bounds(group, path, data_type) else { continue };
+            // Each column has its own pages, so the others count as unknown.
+            let mut columns: Vec<_> = columns
+                .iter()
+                .map(|(_, data_type)| Pruner::unknown(data_type, pages.len()))
+                .collect();
+            columns[slot] = known;
+            let num_records =
+                pages.iter().map(|rows| Some((rows.end - rows.start) as i64)).collect();
+            let keep = pruner.keep(&Statistics { num_records, columns })?;
+            let mut wanted =
+                pages.iter().zip(keep.values()).filter(|(_, keep)| *keep).map(|(rows, _)| rows);
+            let Some(first) = wanted.next() else { return Ok(0..0) };
+            kept = kept.start.max(first.start)..kept.end.min(wanted.last().unwrap_or(first).end);
+        }
+        Ok(kept)
+    }
+
+    /// The rows and the bounds of each page of a chunk. Writers disagree about NaN there, so floats
+    /// have none.
+    fn page_bounds(
+        &self,
+        group: usize,
+        path: &[String],
+        data_type: &DataType,
+    ) -> Option<(Vec<Range<u64>>, ColumnStatistics)> {
+        let leaf = self.leaf_at(path).filter(|&leaf| {
+            self.has_sound_bounds(leaf) && !self.leaves[leaf].data_type.is_floating()
+        })?;
+        let (index, offsets) =
+            (self.arrow.metadata().column_index()?, self.arrow.metadata().offset_index()?);
+        index.get(group)?.get(leaf)?;
+        let starts =
+            offsets.get(group)?.get(leaf)?.page_locations().iter().map(|page| page.first_row_index);
+        let ends: Vec<u64> = starts
+            .chain([self.groups()[group].num_rows()])
+            .map(|row| row.try_into().ok())
+            .collect::<Option<_>>()?;
+        let pages: Vec<_> = ends.windows(2).map(|pair| pair[0]..pair[1]).collect();
+
+        let field = Field::new("", self.leaves[leaf].data_type.clone(), true);
+        let converter =
+            StatisticsConverter::from_column_index(leaf, &field, self.descriptor()).ok()?;
+        let min =
+            adapt(&converter.data_page_mins(index, offsets, [&group]).ok()?, data_type).ok()?;
+        let max =
+            adapt(&converter.data_page_maxes(index, offsets, [&group]).ok()?, data_type).ok()?;
+        let is_whole = ends.first() == Some(&0)
+            && ends.is_sorted()
+            && [min.len(), max.len()] == [pages.len(); 2];
+        let null_count = Int64Array::new_null(pages.len());
+        is_whole.then_some((pages, ColumnStatistics::Bounds { min, max, null_count }))
+    }
+
+    fn leaf_at(&self, path: &[String]) -> Option<usize> {
+        let path: Vec<_> = path.iter().map(|name| name.to_lowercase()).collect();
+        self.leaves.iter().positions(|leaf| leaf.path == path).exactly_one().ok()
+    }
+
+    fn has_sound_bounds(&self, leaf: usize) -> bool {
+        !self.is_int96(leaf)
+            && !self.is_legacy(leaf)
+            && !self.groups().iter().any(|group| is_misordered(group.column(leaf)))
+    }
+
     /// What the log may say of the `indexed` columns of `schema`.
     pub fn statistics(&self, schema: &Schema, indexed: &[ColumnPath]) -> Vec<LeafStats> {
         let leaf = |path: &ColumnPath| {
@@ -82,9 +155,8 @@ impl Footer {
         path: &[String],
         data_type: &DataType,
     ) -> Option<(ArrayRef, ArrayRef, Int64Array)> {
-        let path: Vec<_> = path.iter().map(|name| name.to_lowercase()).collect();
-        let mut found = self.leaves.iter().enumerate().filter(|(_, leaf)| leaf.path == path);
-        let (Some((index, leaf)), None) = (found.next(), found.next()) else { return None };
+        let index = self.leaf_at(path)?;
+        let leaf = &self.leaves[index];
         let field = Field::new("", leaf.data_type.clone(), true);
         let converter =
             StatisticsConverter::from_column_index(index, &field, self.descriptor()).ok()?;
@@ -93,7 +165,7 @@ impl Footer {
             |chunk: &ColumnChunkMetaData| i64::try_from(chunk.statistics()?.null_count_opt()?).ok();
 
         let unknown = arrow::array::new_null_array(data_type, self.groups().len());
-        let sound = !self.is_int96(index) && !self.is_legacy(index) && !chunks().any(is_misordered);
+        let sound = self.has_sound_bounds(index);
         let typed = |bounds: parquet::errors::Result<ArrayRef>, sound: bool| {
             let bounds = bounds.ok().filter(|bounds| sound && !has_nan(bounds));
             bounds

@@ -44,7 +44,7 @@ use self::edits::Edits;
 use self::file::{Done, FileRewrite};
 use self::output::{Output, Whole};
 use self::plan::{Planned, Values};
-pub use self::source::{source_column, SOURCE_ROW, Source};
+pub use self::source::{SOURCE_ROW, Source, source_column};
 use crate::job::{Candidates, Job};
 use crate::planning::{physical_plan, with_sorting_joins};
 use crate::scan::DataFile;

@@ -60,7 +60,7 @@ impl Source {
             name: name.to_owned(),
             column: source_column(index),
             data_type: typed.data_type,
-        declared: rows.declared.get(index).cloned().flatten(),
+            declared: rows.declared.get(index).cloned().flatten(),
         };
         rows.columns().enumerate().map(binding).collect()
     }

@@ -1,4 +1,4 @@
-//! Decides from statistics which files, and which row groups, cannot hold a wanted row.
+//! Decides from statistics which files, row groups and pages cannot hold a wanted row.
 //!
 //! Terms on partition columns alone are evaluated outright. The others go to DataFusion's
 //! `PruningPredicate`, once each struct field that they name has been made a column of its own.

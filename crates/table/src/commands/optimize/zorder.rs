@@ -140,21 +140,27 @@ impl Ranges {
 
     /// Each value's range, spread over `bits` bits however few ranges there are.
     fn numbers(&self, values: ArrayRef, bits: usize) -> Result<Vec<u64>> {
-        let spread: Vec<_> = (0..=self.starts.len())
-            .map(|after| ((after.saturating_sub(1) << bits) / self.starts.len().max(1)) as u64)
-            .collect();
         // The search runs on the 64 bits in which the starts differ most. A null's key is zero.
         let mut known = self.starts.iter().copied().filter(|&start| start > 0);
         let (least, greatest) =
             (known.next().unwrap_or(1) - 1, self.starts.last().copied().unwrap_or(0).max(1));
         let shift = u64::BITS.saturating_sub((greatest - least).leading_zeros());
         let narrow = |key: u128| ((key.clamp(least, greatest) - least) >> shift) as u64;
-        let starts: Vec<_> = self.starts.iter().copied().map(narrow).collect();
-        let number = |row: arrow::row::Row<'_>| {
-            let key = narrow(self.key(row.data()));
-            spread[starts.partition_point(|&start| start <= key)]
-        };
-        Ok(self.converter.convert_columns(&[values])?.iter().map(number).collect())
+        let mut starts: Vec<_> = self.starts.iter().copied().map(narrow).collect();
+        let last = starts.len().saturating_sub(1);
+        starts.resize(1 << limits::ZORDER_RANGE_BITS, u64::MAX);
+        let rows = self.converter.convert_columns(&[values])?;
+        let keys: Vec<_> = rows.iter().map(|row| narrow(self.key(row.data()))).collect();
+        // Taking each step of the search for all keys at once leaves no load waiting on another.
+        let mut ranges = vec![0; keys.len()];
+        for step in (0..limits::ZORDER_RANGE_BITS).rev().map(|bit| 1 << bit) {
+            for (range, &key) in ranges.iter_mut().zip(&keys) {
+                *range += step * usize::from(starts[*range + step] <= key);
+            }
+        }
+        let spread: Vec<_> =
+            (0..=last).map(|range| ((range << bits) / (last + 1)) as u64).collect();
+        Ok(ranges.into_iter().map(|range| spread[range.min(last)]).collect())
     }
 }
 
