@@ -1,6 +1,7 @@
 """What UPDATE, DELETE and MERGE do to Parquet files, seen through pyarrow and deltalake."""
 
 import json
+from datetime import UTC, datetime
 from decimal import Decimal
 from pathlib import Path
 
@@ -97,14 +98,17 @@ def test_statistics_cover_copied_and_new_chunks(sql, table):
 
 
 @pytest.mark.parametrize("change", ["DELETE FROM {} WHERE", "UPDATE {} SET note = 'x' WHERE"])
-def test_an_erased_value_is_nowhere_in_the_new_file(sql, path, change):
-    conf = "spark.sql.parquet.compression.codec=none"
+@pytest.mark.parametrize("codec", ["none", "snappy"])
+def test_an_erased_value_is_nowhere_in_the_new_file(sql, path, change, codec):
+    conf = f"spark.sql.parquet.compression.codec={codec}"
     rows = "SELECT id, concat('secret-', id % 10) AS note FROM range(100)"
     sql(f"CREATE TABLE delta.`{path}` USING delta AS {rows}", conf=conf)
     sql(change.format(f"delta.`{path}`") + " note = 'secret-0'", conf=conf)
-    content = Path(*live_files(path)).read_bytes()
-    assert b"secret-1" in content
-    assert b"secret-0" not in content
+    (file,) = live_files(path)
+    assert b"secret-1" in Path(file).read_bytes()
+    assert b"secret-0" not in Path(file).read_bytes()
+    dictionary = pq.read_table(file, read_dictionary=["note"])["note"].chunk(0).dictionary
+    assert set(dictionary.to_pylist()) - {"x"} == {f"secret-{n}" for n in range(1, 10)}
 
 
 def test_a_float_maximum_is_logged_only_when_no_nan_can_hide(sql, path):
@@ -173,3 +177,31 @@ def test_a_source_too_large_for_memory_gives_the_same_table(bayou, sql, tmp_path
     )
     assert roomy.num_rows > 60000
     assert tight.equals(roomy)
+
+
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+@pytest.mark.parametrize("nullable", [True, False])
+def test_dictionary_indices_of_another_writer_are_edited(sql, path, version, nullable):
+    def row(n):
+        if nullable and (n % 11 == 0 or 3000 < n < 9000):
+            return {"id": n, "name": None, "price": None, "ts": None, "x": None, "small": None}
+        ts = datetime(2024, 1, 1 + n % 3, tzinfo=UTC)
+        numbers = {"price": Decimal(n % 700) / 4, "ts": ts, "x": -(n % 2) * 1.0, "small": n // 999}
+        return {"id": n, "name": "é" * (n % 9), **numbers}
+
+    types = [pa.int64(), pa.string(), pa.decimal128(9, 2), pa.timestamp("us", "UTC")]
+    types += [pa.float64(), pa.int8()]
+    schema = pa.schema([pa.field(*named, nullable) for named in zip(row(1), types, strict=True)])
+    rows = [row(n) for n in range(45_000)]
+    Path(path).mkdir()
+    options = {
+        "data_page_version": version,
+        "data_page_size": 700,
+        "store_decimal_as_integer": True,
+    }
+    pq.write_table(pa.Table.from_pylist(rows, schema), Path(path, "data.parquet"), **options)
+    sql(f"""CONVERT TO DELTA parquet.`{path}`; DELETE FROM delta.`{path}` WHERE id % 7 = 3;
+        UPDATE delta.`{path}` SET name = 'new', price = NULL WHERE id % 100 = 5""")
+    for changed in rows[5::100]:
+        changed.update(name="new", price=None)
+    assert pq.read_table(*live_files(path)).to_pylist() == [r for r in rows if r["id"] % 7 != 3]

@@ -35,7 +35,7 @@ impl ColumnEncoder {
         sample: &ArrayRef,
     ) -> Result<Self> {
         let with_dictionary = suits_dictionary(sample)?;
-        if layout.is_snappy() && FlatEncoder::handles(layout.schema.field(column).data_type()) {
+        if layout.is_flat(column) {
             let descriptor = layout.descriptor.column(layout.leaves_of(column).start);
             return Ok(Self::Flat(Box::new(FlatEncoder::new(descriptor, with_dictionary))));
         }

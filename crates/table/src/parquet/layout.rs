@@ -68,8 +68,10 @@ impl Layout {
         leaves_of(&self.leaves, column)
     }
 
-    pub fn is_snappy(&self) -> bool {
+    /// Whether our own encoder takes this column.
+    pub fn is_flat(&self, column: usize) -> bool {
         self.codec == Codec::default()
+            && super::FlatEncoder::handles(self.schema.field(column).data_type())
     }
 
     pub fn properties(&self) -> WriterPropertiesBuilder {

@@ -21,6 +21,7 @@ use parquet::basic::Compression;
 pub use self::assemble::{Assembler, Chunk};
 pub use self::encode::ColumnEncoder;
 pub use self::file::{Chunks, Opening, ParquetFile, open_all};
+pub use self::flat::{FlatEncoder, Indexed};
 pub use self::footer::merged_schema;
 pub use self::layout::Layout;
 use crate::{Encoder, Error, Format, Read, Result};

@@ -1,15 +1,16 @@
-//! Decides for each leaf of a column whether to copy its chunk or to encode it again.
+//! Decides for each leaf of a column whether to copy its chunk, to edit its dictionary indices, or
+//! to decode it and encode it again.
 
 use std::sync::Arc;
 
-use arrow::compute::filter;
+use arrow::compute::{concat, filter};
 use arrow::datatypes::SchemaRef;
 use itertools::Itertools;
 
 use super::file::FileRewrite;
 use super::group::GroupRewrite;
 use super::patch::{Patch, changed_leaves};
-use crate::parquet::{Chunk, ColumnEncoder};
+use crate::parquet::{Chunk, ColumnEncoder, FlatEncoder, Indexed};
 use crate::schema::adapt;
 use crate::{Error, Result, limits};
 
@@ -33,7 +34,10 @@ impl GroupRewrite {
         }
         let encoded = match copies.iter().all(Option::is_some) {
             true => Vec::new(),
-            false => self.encode(column, shape.data[origin], schema, &copies)?,
+            false => match self.edit_indices(column, self.patches.get(&shape.data[origin]))? {
+                Some(chunk) => vec![chunk],
+                None => self.encode(column, shape.data[origin], schema, &copies)?,
+            },
         };
         let mut encoded = encoded.into_iter();
         let chunk = |(leaf, copy): (usize, Option<usize>)| match copy {
@@ -82,6 +86,39 @@ impl GroupRewrite {
             compared += old.num_rows();
         }
         Ok(())
+    }
+
+    /// The new chunk of a flat column, if the old one is all indices into a dictionary.
+    fn edit_indices(&self, stored: usize, patch: Option<&Patch>) -> Result<Option<Chunk>> {
+        let FileRewrite { source, layout, copyable, .. } = self.file.as_ref();
+        let (leaf, data_type) =
+            (layout.leaves_of(stored).start, layout.schema.field(stored).data_type());
+        let Some(old) = copyable[leaf].filter(|_| layout.is_flat(stored)) else { return Ok(None) };
+        let chunk = source.footer.groups()[self.index].column(old);
+        let Some(Indexed { mut values, mut keys }) =
+            Indexed::read(&self.bytes, chunk, self.rows, data_type)
+        else {
+            return Ok(None);
+        };
+        if let Some(patch) = patch {
+            for (edit, &row) in patch.rows.iter().enumerate() {
+                keys[row] = if patch.values.is_null(edit) {
+                    Indexed::NULL
+                } else {
+                    (values.len() + edit) as u32
+                };
+            }
+            values = concat(&[&values, &patch.values])?;
+        }
+        if let Some(staying) = &self.staying {
+            let mut kept = Vec::with_capacity(keys.len());
+            staying
+                .values()
+                .set_slices()
+                .for_each(|(start, end)| kept.extend_from_slice(&keys[start..end]));
+            keys = kept;
+        }
+        FlatEncoder::reindex(layout.descriptor.column(leaf), &Indexed { values, keys })
     }
 
     /// Encodes the leaves without a copy. The `stored` column of the file is `column` of the table.

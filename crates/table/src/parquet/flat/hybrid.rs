@@ -75,3 +75,34 @@ fn varint(mut value: usize, out: &mut Vec<u8>) {
     }
     out.push(value as u8);
 }
+
+/// The first `count` values of `width` bits, or `None` if the bytes do not hold them.
+pub fn read(mut bytes: &[u8], width: usize, count: usize) -> Option<Vec<u32>> {
+    let mask = u32::try_from(1u64.checked_shl(width as u32)? - 1).ok()?;
+    let (mut values, mut padded) = (Vec::with_capacity(count), Vec::new());
+    while values.len() < count {
+        let (header, rest) =
+            bytes.split_at(bytes.iter().take(5).position(|byte| byte & 0x80 == 0)? + 1);
+        let header =
+            header.iter().rev().fold(0, |header, &byte| header << 7 | usize::from(byte & 0x7F));
+        let (length, is_packed) = (header >> 1, header & 1 == 1);
+        let wanted = if is_packed { length * 8 } else { length }.min(count - values.len());
+        let size = if is_packed { (wanted * width).div_ceil(8) } else { width.div_ceil(8) };
+        let run;
+        (run, bytes) = rest.split_at_checked(size)?;
+        // With room after it, every value can be cut from one load of eight bytes.
+        padded.clear();
+        padded.extend_from_slice(run);
+        padded.extend_from_slice(&[0; 8]);
+        let at = |bit: usize| {
+            padded[bit / 8..]
+                .first_chunk()
+                .map_or(0, |word| (u64::from_le_bytes(*word) >> (bit % 8)) as u32 & mask)
+        };
+        match is_packed {
+            true => values.extend((0..wanted).map(|index| at(index * width))),
+            false => values.resize(values.len() + wanted, at(0)),
+        }
+    }
+    Some(values)
+}

@@ -8,15 +8,19 @@
 
 mod dictionary;
 mod hybrid;
+mod indexed;
 mod pages;
 mod values;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanBufferBuilder};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanBufferBuilder, UInt32Array};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::take;
 use arrow::datatypes::*;
 use parquet::basic::{Encoding, Type as PhysicalType};
 use parquet::schema::types::ColumnDescPtr;
 
 use self::dictionary::Dictionary;
+pub use self::indexed::Indexed;
 use self::pages::Pages;
 use self::values::{Bounds, Number, Value};
 use super::Chunk;
@@ -69,8 +73,7 @@ impl FlatEncoder {
             let rows = (values.len() - start).min(most).min(limits::PAGE_ROWS - self.present.len());
             self.append(&values.slice(start, rows))?;
             start += rows;
-            let is_full = self.is_indexing
-                && self.dictionary.as_ref().is_some_and(|d| d.plain().len() >= limits::PAGE_BYTES);
+            let is_full = self.is_indexing && self.dictionary_bytes() >= limits::PAGE_BYTES;
             if is_full
                 || self.present.len() == limits::PAGE_ROWS
                 || self.plain.len() >= limits::PAGE_BYTES
@@ -82,10 +85,49 @@ impl FlatEncoder {
         Ok(())
     }
 
+    /// Encodes a whole chunk from indices. The new dictionary gets only the values that some row
+    /// still has, so nothing erased lives on in it. `None` if it would grow too large.
+    pub fn reindex(descriptor: ColumnDescPtr, indexed: &Indexed) -> Result<Option<Chunk>> {
+        let mut encoder = Self::new(descriptor, true);
+        // For each old index, the last page that had it, and its place among that page's values.
+        let mut seen = vec![(usize::MAX, 0); indexed.values.len()];
+        for (page, keys) in indexed.keys.chunks(limits::PAGE_ROWS).enumerate() {
+            let (mut distinct, mut places) = (Vec::new(), Vec::with_capacity(keys.len()));
+            for &key in keys.iter().filter(|&&key| key != Indexed::NULL) {
+                let (last, place) = &mut seen[key as usize];
+                if *last != page {
+                    (*last, *place) = (page, distinct.len() as u32);
+                    distinct.push(key);
+                }
+                places.push(*place);
+            }
+            encoder.append_values(&take(&indexed.values, &UInt32Array::from(distinct), None)?)?;
+            if encoder.dictionary_bytes() > limits::PAGE_BYTES
+                || (places.len() < keys.len() && !encoder.is_optional)
+            {
+                return Ok(None);
+            }
+            places.iter_mut().for_each(|place| *place = encoder.indices[*place as usize]);
+            match places.len() == keys.len() {
+                true => encoder.present.append_n(keys.len(), true),
+                false => {
+                    encoder.present.append_buffer(&BooleanBuffer::collect_bool(keys.len(), |row| {
+                        keys[row] != Indexed::NULL
+                    }))
+                }
+            }
+            encoder.indices = places;
+            encoder.close_page()?;
+        }
+        encoder.finish().map(Some)
+    }
+
+    fn dictionary_bytes(&self) -> usize {
+        self.dictionary.as_ref().map_or(0, |dictionary| dictionary.plain().len())
+    }
+
     pub fn estimated_bytes(&self) -> usize {
-        self.pages.len()
-            + self.plain.len()
-            + self.dictionary.as_ref().map_or(0, |dictionary| dictionary.plain().len())
+        self.pages.len() + self.plain.len() + self.dictionary_bytes()
     }
 
     pub fn finish(mut self) -> Result<Chunk> {
@@ -100,6 +142,10 @@ impl FlatEncoder {
             Some(nulls) => self.present.append_buffer(nulls.inner()),
             None => self.present.append_n(array.len(), true),
         }
+        self.append_values(array)
+    }
+
+    fn append_values(&mut self, array: &ArrayRef) -> Result<()> {
         // A decimal's precision keeps it within the integer that Parquet stores it in.
         match (array.data_type(), self.pages.physical_type()) {
             (DataType::Int8, _) => self.numbers::<Int8Type, _>(array, i32::from),
