@@ -137,6 +137,14 @@ def test_merge_reads_only_files_that_hold_a_source_key(sql, path):
     assert merged[0]["num_updated_rows"] == 2
 
 
+def test_explain_analyze_shows_what_a_change_skipped(sql):
+    sql("CREATE TABLE t USING delta AS SELECT 1 AS id, 0 AS n; INSERT INTO t VALUES (2, 0)")
+    (shown,) = sql("EXPLAIN ANALYZE UPDATE t SET n = 1 WHERE id = 2")
+    counts = {"numFilesPruned: 1", "numColumnChunksCopied: 1", "numColumnChunksEncoded: 1"}
+    assert counts < set(shown["plan"].splitlines())
+    assert sql("SELECT sum(n) AS n FROM t") == [{"n": 1}]
+
+
 def test_a_failed_command_leaves_no_file(sql, path):
     rows = "SELECT id, id AS n, id % 8 AS p FROM range(50000)"
     columns = "id BIGINT, n BIGINT NOT NULL, p BIGINT"

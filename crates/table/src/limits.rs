@@ -34,8 +34,10 @@ pub const SMALL_INPUT_ROWS: usize = 100_000;
 pub const HELD_BYTES: usize = 128 * MB;
 /// Files that one stream keeps open while it writes many partitions.
 pub const OPEN_FILES: usize = 32;
+/// Parts of one file being stored at once.
+pub const PARTS_AT_ONCE: usize = 2;
 /// Row groups being rewritten at once, beyond one for each core.
-pub const SPARE_ROW_GROUPS: usize = 2;
+pub const SPARE_ROW_GROUPS: usize = 3;
 /// Deletion vectors that share one file.
 pub const VECTORS_PER_FILE: usize = 256;
 /// The small files that a partition needs before auto compaction packs them.

@@ -47,6 +47,8 @@ pub struct Outcome {
     /// Rows in `added`, and those of them that no clause applied to.
     pub rows_written: i64,
     pub rows_copied: i64,
+    /// Files that the command did not have to read.
+    pub files_pruned: i64,
     /// Column chunks of rewritten files.
     pub chunks_copied: i64,
     pub chunks_encoded: i64,
@@ -105,6 +107,7 @@ impl Outcome {
             .for_each(|(sum, rows)| *sum += rows);
         self.rows_written += other.rows_written;
         self.rows_copied += other.rows_copied;
+        self.files_pruned += other.files_pruned;
         self.chunks_copied += other.chunks_copied;
         self.chunks_encoded += other.chunks_encoded;
         self.scan_millis = self.scan_millis.max(other.scan_millis);

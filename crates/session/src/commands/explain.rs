@@ -20,15 +20,37 @@ pub async fn explain(
 ) -> Result<RecordBatch> {
     let text = match statement {
         Statement::Query(query) => plans(scope, mode, query).await?,
-        Statement::Command(_) if mode == ExplainMode::Analyze => {
-            return Err(refused(
-                "EXPLAIN ANALYZE of a command",
-                "DESCRIBE HISTORY has its metrics",
-            ));
+        Statement::Command(command) if mode == ExplainMode::Analyze => {
+            analyzed(scope, command).await?
         }
         Statement::Command(command) => of_command(scope, mode, command).await?,
     };
     text_rows(["plan"], [[text]])
+}
+
+/// Runs a command, and shows the metrics of its commit.
+async fn analyzed(scope: &Scope<'_>, command: &Command) -> Result<String> {
+    let name = match command {
+        Command::Merge(merge) => &merge.target.name,
+        Command::Update(update) => &update.target.name,
+        Command::Delete(delete) => &delete.target.name,
+        _ => {
+            return Err(refused(
+                "EXPLAIN ANALYZE of this statement",
+                "It takes a query, UPDATE, DELETE or MERGE",
+            ));
+        }
+    };
+    let before = super::maintain::delta(scope, name, "EXPLAIN ANALYZE").await?;
+    Box::pin(super::run(scope, command)).await?;
+    let read = before.snapshot.version().0;
+    let newer = usize::try_from(before.log.snapshot().await?.version().0 - read).unwrap_or(0);
+    let commits = before.log.history(Some(newer)).await?;
+    let own = commits.iter().rfind(|(_, commit)| commit.read_version == Some(read));
+    let metrics = own.iter().flat_map(|(_, commit)| commit.operation_metrics.iter().flatten());
+    let mut text = "== Metrics ==\n".to_owned();
+    text.extend(metrics.filter_map(|(name, value)| Some(format!("{name}: {}\n", value.as_ref()?))));
+    Ok(text)
 }
 
 /// A command plans its work as it goes, so all that can be shown beforehand is what it reads.

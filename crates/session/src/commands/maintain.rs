@@ -17,7 +17,7 @@ use crate::{Error, Result};
 
 const DELTA_ONLY: &str = "DELTA_ONLY_OPERATION";
 
-async fn delta(scope: &Scope<'_>, name: &Name, operation: &str) -> Result<Table> {
+pub(super) async fn delta(scope: &Scope<'_>, name: &Name, operation: &str) -> Result<Table> {
     scope.table(name, operation).await?.require_delta(DELTA_ONLY, operation, scope).await
 }
 

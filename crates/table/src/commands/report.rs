@@ -45,6 +45,7 @@ pub fn cost_metrics(outcome: &Outcome, millis: i64) -> Metrics {
         ("executionTimeMs", millis),
         ("scanTimeMs", outcome.scan_millis),
         ("rewriteTimeMs", millis - outcome.scan_millis),
+        ("numFilesPruned", outcome.files_pruned),
         ("numColumnChunksCopied", outcome.chunks_copied),
         ("numColumnChunksEncoded", outcome.chunks_encoded),
     ]

@@ -29,8 +29,9 @@ use parquet::file::reader::{ChunkReader, Length};
 
 use super::footer::{Footer, dictionary_offset};
 use super::layout::leaves_of;
+use super::{FlatEncoder, Indexed};
 use crate::folder::FolderFile;
-use crate::schema::{FieldNames, adapt, position, relabel};
+use crate::schema::{FieldNames, adapt, find, position, relabel};
 use crate::{Error, Read, Result, limits};
 
 #[derive(Debug)]
@@ -73,7 +74,7 @@ impl ParquetFile {
         let reader = ParquetMetaDataReader::new()
             .with_page_index_policy(policy)
             .with_metadata_options(Some(
-                ParquetMetaDataOptions::new().with_encoding_stats_as_mask(!opening.page_index),
+                ParquetMetaDataOptions::new().with_encoding_stats_as_mask(false),
             ))
             .with_prefetch_hint(Some(limits::FOOTER_GUESS_BYTES));
         let metadata = reader.load_and_finish(Object(&store, &path), size).await;
@@ -150,7 +151,11 @@ impl ParquetFile {
         selection: Option<RowSelection>,
         batch_rows: usize,
     ) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {
-        let (file, roots) = (self.clone(), self.roots(&schema));
+        let is_whole = selection.is_none();
+        let read = |field: &Arc<Field>| is_whole.then(|| self.indexed(chunks, group, field))?;
+        let indexed: Vec<_> = schema.fields().iter().map(read).collect();
+        let others = indexed.iter().positions(Option::is_none).collect_vec();
+        let (file, roots, mut next) = (self.clone(), self.roots(&schema.project(&others)?), 0);
         let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
             chunks.clone(),
             self.footer.arrow.clone(),
@@ -168,14 +173,33 @@ impl ParquetFile {
         let slots: Vec<_> = schema.fields().iter().map(slot).collect();
         Ok(batches.map(move |batch| {
             let batch = batch.map_err(|error| unreadable(&file.path, NO_HINT, error))?;
-            let column = |(field, slot): (&Arc<Field>, &Option<usize>)| match *slot {
-                Some(slot) => file.convert(batch.column(slot), roots[slot], field),
-                None => Ok(new_null_array(field.data_type(), batch.num_rows())),
-            };
-            let columns = schema.fields().iter().zip(&slots).map(column).try_collect()?;
+            let rows = next..next + batch.num_rows();
+            next = rows.end;
+            let column =
+                |(index, field): (usize, &Arc<Field>)| match (&indexed[index], slots[index]) {
+                    (Some(indexed), _) => indexed
+                        .gather(rows.clone())
+                        .map_err(|error| unreadable(&file.path, NO_HINT, error)),
+                    (None, Some(slot)) => file.convert(batch.column(slot), roots[slot], field),
+                    (None, None) => Ok(new_null_array(field.data_type(), batch.num_rows())),
+                };
+            let columns = schema.fields().iter().enumerate().map(column).try_collect()?;
             let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
             Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
         }))
+    }
+
+    /// A chunk as a dictionary and its indices, if it is that, and needs no converting.
+    pub fn indexed(&self, chunks: &Chunks, group: usize, field: &Field) -> Option<Indexed> {
+        let (root, stored) = find(self.footer.fields(), field.name())?;
+        let (leaf, group) =
+            (leaves_of(&self.footer.leaves, root).start, &self.footer.groups()[group]);
+        let is_as_wanted = stored.data_type() == field.data_type()
+            && FlatEncoder::handles(field.data_type())
+            && !self.footer.is_legacy(leaf);
+        is_as_wanted.then(|| {
+            Indexed::read(chunks, group.column(leaf), group.num_rows() as usize, field.data_type())
+        })?
     }
 
     fn convert(&self, stored: &ArrayRef, root: usize, field: &Field) -> Result<ArrayRef> {

@@ -70,7 +70,8 @@ impl Footer {
             let mut wanted =
                 pages.iter().zip(keep.values()).filter(|(_, keep)| *keep).map(|(rows, _)| rows);
             let Some(first) = wanted.next() else { return Ok(0..0) };
-            kept = kept.start.max(first.start)..kept.end.min(wanted.last().unwrap_or(first).end);
+            kept =
+                kept.start.max(first.start)..kept.end.min(wanted.next_back().unwrap_or(first).end);
         }
         Ok(kept)
     }

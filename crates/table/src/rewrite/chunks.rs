@@ -91,12 +91,12 @@ impl GroupRewrite {
     /// The new chunk of a flat column, if the old one is all indices into a dictionary.
     fn edit_indices(&self, stored: usize, patch: Option<&Patch>) -> Result<Option<Chunk>> {
         let FileRewrite { source, layout, copyable, .. } = self.file.as_ref();
-        let (leaf, data_type) =
-            (layout.leaves_of(stored).start, layout.schema.field(stored).data_type());
-        let Some(old) = copyable[leaf].filter(|_| layout.is_flat(stored)) else { return Ok(None) };
-        let chunk = source.footer.groups()[self.index].column(old);
+        let leaf = layout.leaves_of(stored).start;
+        if copyable[leaf].is_none() || !layout.is_flat(stored) {
+            return Ok(None);
+        }
         let Some(Indexed { mut values, mut keys }) =
-            Indexed::read(&self.bytes, chunk, self.rows, data_type)
+            source.indexed(&self.bytes, self.index, layout.schema.field(stored))
         else {
             return Ok(None);
         };

@@ -121,7 +121,10 @@ impl FileRewrite {
         let mut assembler = Assembler::new(self.layout.clone(), page_index)?;
         let (mut outcome, mut deleted) =
             (Outcome { rewritten: vec![self.file.id], ..Outcome::default() }, self.hidden.clone());
-        while let Some((task, _permit)) = groups.recv().await {
+        // The last share is kept until the file is stored, so that a slow disk holds the work back.
+        let mut share = None;
+        while let Some((task, permit)) = groups.recv().await {
+            share.replace(permit);
             let Group { chunks, rows, untouched, whole, marked } = task.await??;
             for rows in whole {
                 output.lock().await.write(rows).await?;

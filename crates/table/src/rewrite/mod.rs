@@ -150,6 +150,10 @@ impl Rewrite {
         let planned = job.millis();
         let mut outcome = job.run(vec![Arc::new(SinkExec::new(edits, Arc::new(sink)))], 1).await?;
         outcome.scan_millis += planned;
+        if let Some(snapshot) = job.transaction.snapshot() {
+            outcome.files_pruned =
+                snapshot.num_files().await?.saturating_sub(self.candidates.adds.len()) as i64;
+        }
         let add = |id: u32| {
             self.candidates
                 .adds

@@ -145,7 +145,8 @@ impl Upload {
                 format!("A partition value cannot name a folder: {error}."),
             )
         })?;
-        let writer = BufWriter::new(destination.location.store().clone(), path.clone());
+        let writer = BufWriter::new(destination.location.store().clone(), path.clone())
+            .with_max_concurrency(crate::limits::PARTS_AT_ONCE);
         Ok(Self { destination, partition, path, writer, size: 0 })
     }
 
