@@ -17,6 +17,8 @@ DEADLINE = 300
 # The client shows timestamps in its own zone, and the server starts sessions in its own.
 os.environ["TZ"] = "UTC"
 time.tzset()
+# A run in the background ignores Ctrl-C, and the processes under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
