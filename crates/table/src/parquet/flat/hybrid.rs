@@ -76,33 +76,61 @@ fn varint(mut value: usize, out: &mut Vec<u8>) {
     out.push(value as u8);
 }
 
-/// The first `count` values of `width` bits, or `None` if the bytes do not hold them.
-pub fn read(mut bytes: &[u8], width: usize, count: usize) -> Option<Vec<u32>> {
+/// Whether the first run repeats `1` at least `count` times.
+pub fn is_all_ones(bytes: &[u8], count: usize) -> bool {
+    header(bytes).is_some_and(|(header, rest)| {
+        header & 1 == 0 && header >> 1 >= count && rest.first() == Some(&1)
+    })
+}
+
+/// Appends the first `count` values of `width` bits. `None` if the bytes do not hold them.
+pub fn read(mut bytes: &[u8], width: usize, count: usize, values: &mut Vec<u32>) -> Option<()> {
     let mask = u32::try_from(1u64.checked_shl(width as u32)? - 1).ok()?;
-    let (mut values, mut padded) = (Vec::with_capacity(count), Vec::new());
-    while values.len() < count {
-        let (header, rest) =
-            bytes.split_at(bytes.iter().take(5).position(|byte| byte & 0x80 == 0)? + 1);
-        let header =
-            header.iter().rev().fold(0, |header, &byte| header << 7 | usize::from(byte & 0x7F));
+    let (end, mut padded) = (values.len() + count, Vec::new());
+    while values.len() < end {
+        let (header, rest) = header(bytes)?;
         let (length, is_packed) = (header >> 1, header & 1 == 1);
-        let wanted = if is_packed { length * 8 } else { length }.min(count - values.len());
+        let wanted = if is_packed { length * 8 } else { length }.min(end - values.len());
         let size = if is_packed { (wanted * width).div_ceil(8) } else { width.div_ceil(8) };
         let run;
         (run, bytes) = rest.split_at_checked(size)?;
-        // With room after it, every value can be cut from one load of eight bytes.
         padded.clear();
         padded.extend_from_slice(run);
-        padded.extend_from_slice(&[0; 8]);
-        let at = |bit: usize| {
-            padded[bit / 8..]
-                .first_chunk()
-                .map_or(0, |word| (u64::from_le_bytes(*word) >> (bit % 8)) as u32 & mask)
-        };
-        match is_packed {
-            true => values.extend((0..wanted).map(|index| at(index * width))),
-            false => values.resize(values.len() + wanted, at(0)),
+        padded.extend_from_slice(&[0; GROUP_ROOM]);
+        let filled = values.len() + wanted;
+        if is_packed {
+            for group in 0..wanted.div_ceil(8) {
+                values.extend_from_slice(&unpack(
+                    padded[group * width..].first_chunk()?,
+                    width,
+                    mask,
+                ));
+            }
+            values.truncate(filled);
+        } else {
+            values.resize(filled, u32::from_le_bytes(*padded.first_chunk()?) & mask);
         }
     }
-    Some(values)
+    Some(())
+}
+
+/// The widest group, and room for every value to be cut from one load of eight bytes.
+const GROUP_ROOM: usize = 32 + 8;
+
+#[inline]
+fn unpack(group: &[u8; GROUP_ROOM], width: usize, mask: u32) -> [u32; 8] {
+    std::array::from_fn(|index| {
+        let bit = index * width;
+        let word = group[bit / 8 % 32..].first_chunk().copied().unwrap_or_default();
+        (u64::from_le_bytes(word) >> (bit % 8)) as u32 & mask
+    })
+}
+
+fn header(bytes: &[u8]) -> Option<(usize, &[u8])> {
+    let (header, rest) =
+        bytes.split_at(bytes.iter().take(5).position(|byte| byte & 0x80 == 0)? + 1);
+    Some((
+        header.iter().rev().fold(0, |header, &byte| header << 7 | usize::from(byte & 0x7F)),
+        rest,
+    ))
 }

@@ -50,7 +50,10 @@ impl Indexed {
             SerializedPageReader::new(Arc::new(bytes.clone()), chunk, rows, None).ok()?;
         let Page::DictionaryPage { buf, num_values, .. } = pages.next()?.ok()? else { return None };
         let values = dictionary(&buf, num_values as usize, chunk.column_type(), data_type)?;
-        let (is_optional, mut keys) = (chunk.column_descr().max_def_level() > 0, Vec::new());
+        let (is_optional, mut keys) = (
+            chunk.column_descr().max_def_level() > 0,
+            Vec::with_capacity(rows.min(crate::limits::ROW_GROUP_ROWS)),
+        );
         for page in pages {
             let page = page.ok().filter(|page| is_indexed(page.encoding()))?;
             let (levels, indices) = match &page {
@@ -66,24 +69,7 @@ impl Indexed {
             };
             let count =
                 Some(page.num_values() as usize).filter(|count| keys.len() + count <= rows)?;
-            let levels = if is_optional { Some(hybrid::read(levels, 1, count)?) } else { None };
-            let present = levels
-                .as_ref()
-                .map_or(count, |levels| levels.iter().filter(|&&level| level == 1).count());
-            let (&width, indices) = indices.split_first().unwrap_or((&0, &[]));
-            let indices = hybrid::read(indices, width.into(), present)?;
-            if indices.iter().max().is_some_and(|&index| index as usize >= values.len()) {
-                return None;
-            }
-            match levels.filter(|_| present < count) {
-                None => keys.extend(indices),
-                Some(levels) => {
-                    let mut indices = indices.into_iter();
-                    keys.extend(levels.into_iter().map(|level| {
-                        if level == 1 { indices.next() } else { None }.unwrap_or(Self::NULL)
-                    }));
-                }
-            }
+            append_keys(&mut keys, count, is_optional.then_some(levels), indices, values.len())?;
         }
         (keys.len() == rows).then_some(Self { values, keys })
     }
@@ -105,6 +91,38 @@ impl Indexed {
             _ => take(&self.values, &UInt32Array::new(keys.to_vec().into(), nulls), None),
         }
     }
+}
+
+/// Appends a page's `count` rows, whose indices must be less than `size`.
+fn append_keys(
+    keys: &mut Vec<u32>,
+    count: usize,
+    levels: Option<&[u8]>,
+    indices: &[u8],
+    size: usize,
+) -> Option<()> {
+    let (&width, indices) = indices.split_first().unwrap_or((&0, &[]));
+    let read = |count, into: &mut Vec<u32>| {
+        hybrid::read(indices, width.into(), count, into)?;
+        let size = u32::try_from(size).ok()?;
+        into[into.len() - count..]
+            .iter()
+            .fold(true, |fits, &index| fits & (index < size))
+            .then_some(())
+    };
+    let Some(levels) = levels.filter(|levels| !hybrid::is_all_ones(levels, count)) else {
+        return read(count, keys);
+    };
+    let (mut present, mut found) = (Vec::new(), Vec::new());
+    hybrid::read(levels, 1, count, &mut present)?;
+    read(present.iter().filter(|&&level| level == 1).count(), &mut found)?;
+    let mut found = found.into_iter();
+    keys.extend(
+        present
+            .into_iter()
+            .map(|level| if level == 1 { found.next() } else { None }.unwrap_or(Indexed::NULL)),
+    );
+    Some(())
 }
 
 const SHORT: usize = 32;

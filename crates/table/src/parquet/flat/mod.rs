@@ -90,16 +90,22 @@ impl FlatEncoder {
     pub fn reindex(descriptor: ColumnDescPtr, indexed: &Indexed) -> Result<Option<Chunk>> {
         let mut encoder = Self::new(descriptor, true);
         // For each old index, the last page that had it, and its place among that page's values.
-        let mut seen = vec![(usize::MAX, 0); indexed.values.len()];
-        for (page, keys) in indexed.keys.chunks(limits::PAGE_ROWS).enumerate() {
-            let (mut distinct, mut places) = (Vec::new(), Vec::with_capacity(keys.len()));
-            for &key in keys.iter().filter(|&&key| key != Indexed::NULL) {
-                let (last, place) = &mut seen[key as usize];
-                if *last != page {
-                    (*last, *place) = (page, distinct.len() as u32);
-                    distinct.push(key);
+        let mut seen = vec![(u32::MAX, 0); indexed.values.len()];
+        for (keys, page) in indexed.keys.chunks(limits::PAGE_ROWS).zip(0..) {
+            let mut distinct = Vec::new();
+            let place = |&key: &u32| match seen.get_mut(key as usize) {
+                Some((last, place)) => {
+                    if *last != page {
+                        (*last, *place) = (page, distinct.len() as u32);
+                        distinct.push(key);
+                    }
+                    *place
                 }
-                places.push(*place);
+                None => Indexed::NULL,
+            };
+            let mut places: Vec<_> = keys.iter().map(place).collect();
+            if places.contains(&Indexed::NULL) {
+                places.retain(|&place| place != Indexed::NULL);
             }
             encoder.append_values(&take(&indexed.values, &UInt32Array::from(distinct), None)?)?;
             if encoder.dictionary_bytes() > limits::PAGE_BYTES
