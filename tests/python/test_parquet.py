@@ -149,3 +149,14 @@ def test_skipped_pages_hide_no_row_and_shift_no_position(sql, path, vectors):
     }.items():
         found = sql(f"SELECT id FROM {table} WHERE {condition} ORDER BY id")
         assert [row["id"] for row in found] == expected
+
+
+def test_deleting_a_partition_removes_its_file_without_rows(sql, path):
+    Path(path).mkdir()
+    for partition, ids in [("a", [1]), ("a", []), ("b", [2])]:
+        write(f"{path}/p={partition}", {"id": pa.array(ids, pa.int64())})
+    sql(f"CONVERT TO DELTA parquet.`{path}` PARTITIONED BY (p STRING)")
+    detail = f"DESCRIBE DETAIL delta.`{path}`"
+    assert sql(detail)[0]["numFiles"] == 3
+    assert sql(f"DELETE FROM delta.`{path}` WHERE p = 'a'") == [{"num_affected_rows": 1}]
+    assert sql(detail)[0]["numFiles"] == 1
