@@ -187,3 +187,15 @@ def test_manifests_follow_the_table(create, path):
     assert sorted(listed) == sorted(
         f"file:{file}" for file in deltalake.DeltaTable(path).file_uris()
     )
+
+
+def test_files_of_a_merge_that_changed_no_row_are_no_changes(create, sql, path):
+    """Delta on Spark rewrites files in such a MERGE, and writes no change file."""
+    create(FEED, "INSERT INTO t (id) VALUES (1); INSERT INTO t (id) VALUES (2)")
+    commit = Path(path, "_delta_log", f"{2:020}.json")
+    first, *rest = commit.read_text().splitlines(keepends=True)
+    metrics = {f"numTargetRows{kind}": "0" for kind in ("Inserted", "Updated", "Deleted")}
+    info = {**json.loads(first)["commitInfo"], "operation": "MERGE", "operationMetrics": metrics}
+    commit.write_text("".join([json.dumps({"commitInfo": info}), "\n", *rest]))
+    commit.with_suffix(".crc").unlink()
+    assert sql("SELECT id FROM table_changes('t', 0)") == [{"id": 1}]

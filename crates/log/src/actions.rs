@@ -109,8 +109,10 @@ impl Add {
 
     /// The logged value of a partition column, whose name some writers log in another case.
     pub fn partition_value(&self, column: &str) -> Option<&str> {
-        let mut values = self.partition_values.iter();
-        values.find(|(name, _)| name.eq_ignore_ascii_case(column))?.1.as_deref()
+        let values = &self.partition_values;
+        let in_any_case =
+            || values.iter().find(|(name, _)| name.to_lowercase() == column.to_lowercase());
+        values.get_key_value(column).or_else(in_any_case)?.1.as_deref()
     }
 
     /// The action that cancels this one.

@@ -18,7 +18,7 @@ pub struct Commit {
     pub version: Version,
     /// The time that time travel goes by, in milliseconds since the epoch.
     pub timestamp: i64,
-    pub operation: Option<String>,
+    pub info: Option<CommitInfo>,
     pub actions: Vec<Action>,
 }
 
@@ -70,7 +70,7 @@ impl Log {
             Ok(Commit {
                 version,
                 timestamp: if is_inside { file.in_commit_timestamp()? } else { file_time },
-                operation: file.head.info.as_ref().and_then(|info| info.operation.clone()),
+                info: file.head.info.clone(),
                 actions: file.actions()?,
             })
         };

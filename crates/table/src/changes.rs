@@ -52,7 +52,7 @@ pub async fn changes(
     ];
 
     let (mut metadata, mut files) = (log.snapshot_at(first).await?.metadata().clone(), Vec::new());
-    let idle = idle_merges(log, first).await?;
+
     for commit in log.changes(first, last).await? {
         for action in &commit.actions {
             if let Action::Metadata(changed) = action {
@@ -60,7 +60,7 @@ pub async fn changes(
             }
         }
         check_recorded(&metadata, &table, commit.version)?;
-        for (change_type, add, only) in changed_files(&commit, idle.contains(&commit.version))? {
+        for (change_type, add, only) in changed_files(&commit)? {
             for mut file in DataFile::of_adds(&[add], log.location(), &table, time_zone)? {
                 let time = ScalarValue::TimestampMicrosecond(
                     commit.timestamp.checked_mul(1000),
@@ -166,30 +166,16 @@ fn holds(now: &DataType, then: &DataType) -> bool {
 /// The type of change, unless the file stores it; the file; and the only rows of it that changed.
 type Changed = (Option<&'static str>, Add, Option<Box<bayou_log::DeletionVector>>);
 
-/// The versions since `first` that are a MERGE which changed no row.
-async fn idle_merges(log: &Log, first: Version) -> Result<HashSet<Version>> {
-    let count = usize::try_from(log.snapshot().await?.version().0 - first.0 + 1).ok();
-    let is_idle = |info: &bayou_log::CommitInfo| {
-        let is_zero = |name| {
-            info.operation_metrics
-                .as_ref()
-                .and_then(|metrics| metrics.get(name)?.as_deref())
-                .is_some_and(|rows| rows == "0")
-        };
-        ["numTargetRowsInserted", "numTargetRowsUpdated", "numTargetRowsDeleted"]
-            .into_iter()
-            .all(is_zero)
-    };
-    Ok(log
-        .history(count)
-        .await?
+/// Whether the commit is a MERGE that changed no row.
+fn is_idle_merge(commit: &Commit) -> bool {
+    let metric =
+        |name: &str| commit.info.as_ref()?.operation_metrics.as_ref()?.get(name)?.as_deref();
+    ["numTargetRowsInserted", "numTargetRowsUpdated", "numTargetRowsDeleted"]
         .into_iter()
-        .filter(|(_, info)| is_idle(info))
-        .map(|(version, _)| version)
-        .collect())
+        .all(|name| metric(name) == Some("0"))
 }
 
-fn changed_files(commit: &Commit, is_idle_merge: bool) -> Result<Vec<Changed>> {
+fn changed_files(commit: &Commit) -> Result<Vec<Changed>> {
     let (mut recorded, mut adds, mut removes) = (Vec::new(), Vec::new(), Vec::new());
     for action in &commit.actions {
         match action {
@@ -209,7 +195,7 @@ fn changed_files(commit: &Commit, is_idle_merge: bool) -> Result<Vec<Changed>> {
         }
     }
     // Delta's MERGE may rewrite files in which it changes no row, and then writes no change file.
-    if !recorded.is_empty() || is_idle_merge {
+    if !recorded.is_empty() || is_idle_merge(commit) {
         return Ok(recorded);
     }
     let before: HashMap<_, _> = removes.iter().map(|old| (&old.path, old)).collect();

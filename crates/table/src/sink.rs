@@ -68,6 +68,10 @@ impl Outcome {
         self.removed.len().saturating_sub(self.marked.len()) as i64
     }
 
+    pub fn bytes_dropped(&self) -> i64 {
+        crate::job::total_size(&self.removed) - crate::job::total_size(&self.marked)
+    }
+
     /// How many deletion vectors are added and removed, and how many files had one replaced.
     pub fn vector_counts(&self) -> [i64; 3] {
         let old: std::collections::HashSet<_> = self

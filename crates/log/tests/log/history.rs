@@ -171,7 +171,8 @@ async fn changes_give_each_commits_actions_and_time() {
         changes.iter().map(|c| (c.version.0, c.timestamp)).collect::<Vec<_>>(),
         [(1, 2000), (2, 2001)]
     );
-    assert_eq!((changes[1].operation.as_deref(), &changes[1].actions), (Some("WRITE"), &actions));
+    let operation = changes[1].info.as_ref().and_then(|info| info.operation.as_deref());
+    assert_eq!((operation, &changes[1].actions), (Some("WRITE"), &actions));
     assert_eq!(
         class(table.log.changes(Version(1), Version(i64::MAX)).await),
         "DELTA_VERSION_NOT_FOUND"

@@ -4,7 +4,7 @@ use arrow::array::RecordBatch;
 use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
 
 use super::report;
-use crate::job::{Job, Metrics, predicate, total_size};
+use crate::job::{Job, Metrics, predicate};
 use crate::rewrite::{Effect, Rewrite};
 use crate::schema::column;
 use crate::sink::Outcome;
@@ -53,7 +53,7 @@ pub async fn truncate(
 pub(super) fn removal_metrics(outcome: &Outcome) -> Metrics {
     let mut metrics = vec![
         ("numRemovedFiles", outcome.files_dropped()),
-        ("numRemovedBytes", total_size(&outcome.removed) - total_size(&outcome.marked)),
+        ("numRemovedBytes", outcome.bytes_dropped()),
         ("numCopiedRows", outcome.rows_copied),
     ];
     metrics.extend(outcome.rows_by_clause.first().map(|&rows| ("numDeletedRows", rows)));

@@ -7,7 +7,7 @@ use datafusion::logical_expr::Expr;
 use serde_json::json;
 
 use super::delete::{delete_rows, partition_condition, removal_metrics};
-use super::optimize::compact_if_asked;
+use super::optimize::commit_and_compact;
 use crate::job::{Job, Metrics, Parameters, total_size};
 use crate::scan::Partitions;
 use crate::sink::Outcome;
@@ -44,8 +44,7 @@ pub(super) async fn write(
     operation: &str,
     mut parameters: Parameters,
 ) -> Result<()> {
-    let (Insert { mode, matching, partition, source }, engine, log) =
-        (insert, job.engine, job.log.clone());
+    let (Insert { mode, matching, partition, source }, engine) = (insert, job.engine);
     if job.is_replay() {
         return Ok(());
     }
@@ -85,9 +84,7 @@ pub(super) async fn write(
     let mut metrics = write_metrics(&outcome);
     metrics.extend(deleted.iter().flat_map(removal_metrics));
     outcome.absorb(deleted.unwrap_or_default());
-    job.commit(operation, parameters, metrics, outcome.into_actions(log.now())).await?;
-    compact_if_asked(&log, engine).await;
-    Ok(())
+    commit_and_compact(job, operation, parameters, metrics, outcome).await
 }
 
 /// Resolves the condition of REPLACE WHERE, and requires it of the new rows.

@@ -3,11 +3,11 @@
 use arrow::array::RecordBatch;
 use datafusion::logical_expr::lit;
 
-use super::optimize::compact_if_asked;
+use super::optimize::commit_and_compact;
 use super::report;
-use crate::job::{Job, predicate, total_size};
+use crate::job::{Job, predicate};
 use crate::rewrite::{Effect, Rewrite};
-use crate::write::{Assigner, Missing, target_path};
+use crate::write::{Assigner, Missing, resolve_assignments};
 use crate::{Assignment, Clause, Engine, Result, Table};
 
 /// Changes the rows that match `condition`, and returns how many there were.
@@ -21,11 +21,9 @@ pub async fn update(
     job.check_removable()?;
     let scope = job.shape.bindings(table);
     let resolved = engine.condition(condition, &scope).await?;
-    let mut values = Vec::new();
-    for Assignment { column, value } in assignments {
-        let path = target_path(column, &table.qualifier, job.shape.declared.fields())?;
-        values.push((path, engine.dialect.resolve(value, &scope).await?));
-    }
+    let values =
+        resolve_assignments(assignments, table, job.shape.declared.fields(), &scope, engine)
+            .await?;
     let values = Assigner::new(&job.shape, engine, Missing::Refuse).update(&values)?;
 
     let candidates = job.candidates(&resolved, Vec::new()).await?;
@@ -36,18 +34,11 @@ pub async fn update(
     let updated = outcome.rows_by_clause.iter().sum();
     let mut metrics = vec![
         ("numRemovedFiles", outcome.files_dropped()),
-        ("numRemovedBytes", total_size(&outcome.removed) - total_size(&outcome.marked)),
+        ("numRemovedBytes", outcome.bytes_dropped()),
         ("numCopiedRows", outcome.rows_copied),
         ("numUpdatedRows", updated),
     ];
     metrics.extend(report::rewrite_metrics(&outcome, job.millis()));
-    job.commit(
-        "UPDATE",
-        vec![predicate(condition)],
-        metrics,
-        outcome.into_actions(table.log.now()),
-    )
-    .await?;
-    compact_if_asked(&table.log, engine).await;
+    commit_and_compact(job, "UPDATE", vec![predicate(condition)], metrics, outcome).await?;
     report::counts([("num_affected_rows", updated)])
 }

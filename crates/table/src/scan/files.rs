@@ -13,7 +13,7 @@ use object_store::path::Path;
 
 use super::Pruner;
 use crate::Result;
-use crate::schema::{Shape, same_name};
+use crate::schema::Shape;
 
 #[derive(Clone, Debug, Default)]
 pub struct DataFile {
@@ -60,12 +60,7 @@ impl DataFile {
 
 /// An array for each partition column, with a row for each of `adds`.
 pub fn partition_arrays(adds: &[Add], shape: &Shape, time_zone: Tz) -> Result<Vec<ArrayRef>> {
-    let text = |file: usize, name: &str| {
-        let values = &adds[file].partition_values;
-        let found =
-            values.get(name).or_else(|| values.iter().find(|v| same_name(v.0, name)).map(|v| v.1));
-        Ok(found.and_then(Option::as_deref))
-    };
+    let text = |file: usize, name: &str| Ok(adds[file].partition_value(name));
     parse(adds.len(), text, shape, time_zone)
 }
 

@@ -8,7 +8,7 @@ use datafusion::logical_expr::{Expr, when};
 use itertools::Itertools;
 
 use crate::schema::{Shape, children, column, expr, find, quoted, same_name, with_type};
-use crate::{Engine, Error, Result, StoreRules, Typed};
+use crate::{Assignment, Binding, Engine, Error, Result, StoreRules, Table, Typed};
 
 /// What becomes of a struct field that the assigned value lacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -170,6 +170,22 @@ fn lacks_fields(source: &DataType, target: &DataType) -> bool {
         find(from, field.name())
             .is_none_or(|(_, found)| lacks_fields(found.data_type(), field.data_type()))
     })
+}
+
+/// The path in `fields` and the value of each assignment.
+pub async fn resolve_assignments(
+    assignments: &[Assignment],
+    table: &Table,
+    fields: &Fields,
+    scope: &[Binding],
+    engine: Engine<'_>,
+) -> Result<Vec<(ColumnPath, Typed)>> {
+    let mut values = Vec::new();
+    for Assignment { column, value } in assignments {
+        let path = target_path(column, &table.qualifier, fields)?;
+        values.push((path, engine.dialect.resolve(value, scope).await?));
+    }
+    Ok(values)
 }
 
 /// The path in `fields`, as they spell it, that the left side of an assignment names.

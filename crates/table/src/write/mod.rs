@@ -19,7 +19,7 @@ use bayou_log::{ColumnPath, Location};
 use datafusion::physical_plan::SendableRecordBatchStream;
 use futures::TryStreamExt;
 
-pub use self::assign::{Assigner, Missing, target_path};
+pub use self::assign::{Assigner, Missing, resolve_assignments, target_path};
 pub use self::conform::{Conformed, Constant, Matching, conform, evolve_for_insert, static_values};
 pub use self::constraints::{Check, check_not_null};
 pub use self::feed::{Change, Feed};

@@ -8,8 +8,8 @@ use super::{Merge, MergeAction, Side};
 use crate::job::Job;
 use crate::rewrite::{Effect, Source};
 use crate::schema::{find, merge_fields, quoted, same_name};
-use crate::write::{Assigner, Missing, target_path};
-use crate::{Assignment, Binding, Engine, Error, Result, Table, Typed};
+use crate::write::{Assigner, Missing, resolve_assignments, target_path};
+use crate::{Assignment, Binding, Error, Result, Table, Typed};
 
 pub struct Resolved {
     pub on: Expr,
@@ -59,11 +59,11 @@ pub async fn resolve(merge: &Merge, table: &Table, job: &mut Job<'_>) -> Result<
                 Effect::Insert(assigner(Missing::Null).insert(&star(fields, &source, evolves)?)?)
             }
             MergeAction::Update(assignments) => {
-                let values = listed(assignments, table, fields, scope, engine).await?;
+                let values = resolve_assignments(assignments, table, fields, scope, engine).await?;
                 Effect::Update(assigner(Missing::Null).update(&values)?)
             }
             MergeAction::Insert(assignments) => {
-                let values = listed(assignments, table, fields, scope, engine).await?;
+                let values = resolve_assignments(assignments, table, fields, scope, engine).await?;
                 Effect::Insert(assigner(Missing::Null).insert(&values)?)
             }
         };
@@ -103,21 +103,6 @@ fn deterministic(condition: Expr, place: &str) -> Result<Expr> {
         return Err(Error::invalid("DELTA_NON_DETERMINISTIC_FUNCTION_NOT_SUPPORTED", message));
     }
     Ok(condition)
-}
-
-async fn listed(
-    assignments: &[Assignment],
-    table: &Table,
-    fields: &Fields,
-    scope: &[Binding],
-    engine: Engine<'_>,
-) -> Result<Vec<(ColumnPath, Typed)>> {
-    let mut values = Vec::new();
-    for Assignment { column, value } in assignments {
-        let path = target_path(column, &table.qualifier, fields)?;
-        values.push((path, engine.dialect.resolve(value, scope).await?));
-    }
-    Ok(values)
 }
 
 /// What `*` stands for: each target column takes the source column of its name. Only under schema

@@ -12,7 +12,7 @@ use arrow::array::RecordBatch;
 
 use serde_json::{Value, json};
 
-use super::optimize::compact_if_asked;
+use super::optimize::commit_and_compact;
 use super::report;
 use crate::job::{Job, Metrics, Parameters, predicate, total_size};
 use crate::rewrite::Source;
@@ -66,8 +66,7 @@ pub async fn merge(table: &Table, merge: Merge, engine: Engine<'_>) -> Result<Re
     metrics.push(("numSourceRows", source.rows as i64));
     metrics.push(("materializeSourceTimeMs", materialized));
     metrics.extend(report::cost_metrics(&outcome, job.millis()));
-    job.commit("MERGE", merge.parameters(), metrics, outcome.into_actions(table.log.now())).await?;
-    compact_if_asked(&table.log, engine).await;
+    commit_and_compact(job, "MERGE", merge.parameters(), metrics, outcome).await?;
     report::counts([
         ("num_affected_rows", counts.updated() + counts.deleted() + counts.inserted),
         ("num_updated_rows", counts.updated()),
@@ -164,7 +163,7 @@ impl Counts {
             ("numTargetFilesAdded", outcome.added.len() as i64),
             ("numTargetBytesAdded", total_size(&outcome.added)),
             ("numTargetFilesRemoved", outcome.files_dropped()),
-            ("numTargetBytesRemoved", total_size(&outcome.removed) - total_size(&outcome.marked)),
+            ("numTargetBytesRemoved", outcome.bytes_dropped()),
             ("numTargetChangeFilesAdded", outcome.changes.len() as i64),
             ("numTargetDeletionVectorsAdded", added),
             ("numTargetDeletionVectorsRemoved", removed),

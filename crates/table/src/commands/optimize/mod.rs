@@ -16,9 +16,9 @@ use serde_json::json;
 
 use self::bins::{Bin, Sizes};
 use self::metrics::Summary;
-use crate::job::{Job, Parameters, predicate};
+use crate::job::{Job, Metrics, Parameters, predicate};
 use crate::scan::Scan;
-use crate::sink::SinkExec;
+use crate::sink::{Outcome, SinkExec};
 use crate::write::Destination;
 use crate::{Clause, Engine, Error, Result, Table, Typed, limits};
 
@@ -87,20 +87,27 @@ pub async fn purge(
         .await
 }
 
-/// Auto compaction. The write before it is committed, so a failure here is only a warning.
-pub(super) async fn compact_if_asked(log: &Log, engine: Engine<'_>) {
-    if let Err(error) = compact_small_files(log, engine).await {
+/// Commits a change of rows, then runs auto compaction if the session or the table asks for it.
+/// The change is committed by then, so a failure to compact is only a warning.
+pub(super) async fn commit_and_compact(
+    job: Job<'_>,
+    operation: &str,
+    parameters: Parameters,
+    metrics: Metrics,
+    outcome: Outcome,
+) -> Result<()> {
+    let (log, engine) = (job.log.clone(), job.engine);
+    let compacts =
+        engine.options.auto_compact.or(job.metadata.properties()?.auto_compact) == Some(true);
+    job.commit(operation, parameters, metrics, outcome.into_actions(log.now())).await?;
+    if compacts && let Err(error) = compact_small_files(&log, engine).await {
         tracing::warn!("The write is committed, but its auto compaction failed: {error}");
     }
+    Ok(())
 }
 
 async fn compact_small_files(log: &Log, engine: Engine<'_>) -> Result<()> {
-    let snapshot = log.snapshot().await?;
-    if engine.options.auto_compact.or(snapshot.metadata().properties()?.auto_compact) != Some(true)
-    {
-        return Ok(());
-    }
-    let mut job = Job::on(log, snapshot, engine)?;
+    let mut job = Job::on(log, log.snapshot().await?, engine)?;
     let (files, sizes) = (
         job.files(None).await?,
         Sizes { small: limits::FILE_BYTES / 2, largest: limits::FILE_BYTES },
