@@ -76,7 +76,9 @@ impl MemoryPool for Pool {
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
         let consumer = reservation.consumer();
         if consumer.can_spill() {
-            return self.fair.try_grow(reservation, additional);
+            return self.fair.try_grow(reservation, additional).inspect_err(|_| {
+                tracing::debug!(name: "spill", operator = consumer.name(), "out of memory, so spilling");
+            });
         }
         if self.reserved().saturating_add(additional) > self.limit {
             let message = format!("{} cannot spill, and does not fit in {self}.", consumer.name());

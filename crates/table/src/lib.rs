@@ -10,6 +10,7 @@
 //! `bayou_log` commits them. SQL reaches this crate through the [`Dialect`] trait alone.
 
 mod changes;
+mod cleanups;
 mod commands;
 mod dialect;
 mod engine;
@@ -24,10 +25,12 @@ mod rewrite;
 mod scan;
 mod schema;
 mod sink;
+mod sorter;
 mod table;
 mod write;
 
 pub use changes::{Bound, changes};
+pub use cleanups::{Cleanup, Cleanups, settled};
 pub use commands::*;
 pub use dialect::{Assignment, Binding, Clause, Dialect, Rows, StoreRules, Typed};
 pub use engine::{Engine, Options};

@@ -32,8 +32,12 @@ pub const SLAB_BYTES: usize = 16 * MB;
 pub const SMALL_INPUT_ROWS: usize = 100_000;
 /// Rows that one stream holds back so that each partition gets them in few, large pieces.
 pub const HELD_BYTES: usize = 128 * MB;
-/// Files that one stream keeps open while it writes many partitions.
+/// Files that one stream keeps open while it writes many partitions, and what each is taken to
+/// need of the memory limit.
 pub const OPEN_FILES: usize = 32;
+pub const OPEN_FILE_BYTES: usize = 32 * MB;
+/// The rows of the files that one stream is still closing.
+pub const CLOSING_BYTES: usize = 16 * MB;
 /// Parts of one file being stored at once.
 pub const PARTS_AT_ONCE: usize = 2;
 /// Row groups being rewritten at once, beyond one for each core.
@@ -42,6 +46,14 @@ pub const SPARE_ROW_GROUPS: usize = 3;
 pub const VECTORS_PER_FILE: usize = 256;
 /// The small files that a partition needs before auto compaction packs them.
 pub const AUTO_COMPACT_FILES: usize = 50;
+
+/// Whole rows are sorted in slabs of this size, and merged in ranges of about this size.
+pub const SORTED_SLAB_BYTES: usize = 8 * MB;
+/// However many runs there are, each may give a range one of this many parts of that size.
+pub const RANGE_PIECES: usize = 256;
+/// Runs on disk that are merged at once. Each is read in one of this many parts of a slab.
+pub const MERGED_RUNS: usize = 64;
+pub const SPILLED_PIECES: usize = 16;
 
 /// OPTIMIZE packs files that are smaller than this into files of about this size.
 pub const OPTIMIZED_FILE_BYTES: u64 = 1 << 30;

@@ -8,6 +8,7 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::execution::memory_pool::MemoryLimit;
+use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::{ExecutionPlan, StatisticsArgs, StatisticsContext};
@@ -17,7 +18,11 @@ const ENTRY_BYTES: usize = 32;
 
 /// The most that one thing which cannot spill may hold.
 pub(crate) fn memory_share(state: &SessionState) -> usize {
-    match state.runtime_env().memory_pool.memory_limit() {
+    share_of(state.runtime_env())
+}
+
+pub(crate) fn share_of(runtime: &RuntimeEnv) -> usize {
+    match runtime.memory_pool.memory_limit() {
         MemoryLimit::Finite(limit) => limit / 4,
         _ => usize::MAX,
     }

@@ -121,7 +121,11 @@ impl Outcome {
 #[async_trait]
 pub trait Sink: fmt::Debug + Send + Sync {
     /// Takes in one of the input's streams.
-    async fn consume(self: Arc<Self>, rows: SendableRecordBatchStream) -> Result<Outcome>;
+    async fn consume(
+        self: Arc<Self>,
+        rows: SendableRecordBatchStream,
+        context: Arc<TaskContext>,
+    ) -> Result<Outcome>;
 }
 
 /// For each stream of its input, one row: the outcome as JSON.
@@ -275,9 +279,9 @@ impl ExecutionPlan for SinkExec {
         context: Arc<TaskContext>,
     ) -> EngineResult<SendableRecordBatchStream> {
         let (rows, sink, schema) =
-            (self.input.execute(partition, context)?, self.sink.clone(), self.schema());
+            (self.input.execute(partition, context.clone())?, self.sink.clone(), self.schema());
         let outcome = stream::once(async move {
-            let text = serde_json::to_string(&sink.consume(rows).await?)?;
+            let text = serde_json::to_string(&sink.consume(rows, context).await?)?;
             Ok::<_, Error>(RecordBatch::try_new(
                 schema,
                 vec![Arc::new(StringArray::from(vec![text]))],

@@ -10,7 +10,7 @@ use arrow::array::{
 };
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
-use bayou_log::Location;
+use bayou_log::{Location, shown};
 use bytes::{Buf, Bytes};
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
@@ -126,10 +126,20 @@ impl ParquetFile {
         roots.sorted_unstable().dedup().collect()
     }
 
-    pub async fn fetch(&self, group: usize, schema: &Schema) -> Result<Chunks> {
+    /// What [`Self::decode`] needs for these columns: all of a row group, or only `some` rows.
+    pub async fn fetch(
+        &self,
+        group: usize,
+        schema: &Schema,
+        some: Option<&RowSelection>,
+    ) -> Result<Chunks> {
         let leaves =
             self.roots(schema).into_iter().flat_map(|root| leaves_of(&self.footer.leaves, root));
-        let ranges = leaves.filter_map(|leaf| self.range(self.footer.groups()[group].column(leaf)));
+        let ranges = leaves.flat_map(|leaf| {
+            let whole = self.range(self.footer.groups()[group].column(leaf)).unwrap_or_default();
+            some.and_then(|rows| self.footer.page_ranges(group, leaf, &whole, rows))
+                .unwrap_or(vec![whole])
+        });
         let ranges = ranges
             .filter(|range| !range.is_empty())
             .sorted_by_key(|range| range.start)
@@ -256,7 +266,7 @@ pub async fn scan(read: Read) -> Result<BoxStream<'static, Result<RecordBatch>>>
                 (rows.start + kept.start, kept.start as usize..kept.end as usize);
             let selection = (kept != (0..count))
                 .then(|| RowSelection::from_consecutive_ranges([part].into_iter(), count as usize));
-            let chunks = file.fetch(group, &schema).await?;
+            let chunks = file.fetch(group, &schema, selection.as_ref()).await?;
             let batches = file.decode(&chunks, group, schema, selection, limits::BATCH_ROWS)?;
             let number =
                 move |batch| if read.positions { with_positions(batch?, &mut next) } else { batch };
@@ -296,7 +306,8 @@ pub async fn open_all(location: &Location, files: &[FolderFile]) -> Result<Vec<P
 const NO_HINT: &str = "FAILED_READ_FILE.NO_HINT";
 
 fn unreadable(path: &Path, class: &'static str, cause: impl Display) -> Error {
-    bayou_log::Error::corrupt(class, format!("Cannot read /{path} as Parquet: {cause}.")).into()
+    bayou_log::Error::corrupt(class, format!("Cannot read {} as Parquet: {cause}.", shown(path)))
+        .into()
 }
 
 fn cause(error: ArrowError) -> String {
@@ -307,12 +318,14 @@ fn cause(error: ArrowError) -> String {
 }
 
 fn not_fetched(path: &Path, error: object_store::Error) -> Error {
+    let path = shown(path);
     if matches!(error, object_store::Error::NotFound { .. }) {
         let message =
-            format!("/{path} does not exist. VACUUM may have deleted the files of this version.");
+            format!("{path} does not exist. VACUUM may have deleted the files of this version.");
         return bayou_log::Error::not_found("FAILED_READ_FILE.FILE_NOT_EXIST", message).into();
     }
-    bayou_log::Error::storage(NO_HINT, format!("Cannot read /{path}: {error}.")).into()
+    let cause = bayou_log::Error::from(error).message;
+    bayou_log::Error::storage(NO_HINT, format!("Cannot read {path}: {cause}")).into()
 }
 
 struct Object<'a>(&'a Arc<dyn ObjectStore>, &'a Path);

@@ -1,10 +1,11 @@
 //! What a Parquet footer says, in our terms.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
 use parquet::basic::Type as PhysicalType;
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
@@ -102,6 +103,31 @@ impl Footer {
         let chunks = || self.groups().iter().flat_map(RowGroupMetaData::columns);
         self.arrow.metadata().offset_index().is_some()
             && chunks().all(|chunk| chunk.offset_index_offset().is_some())
+    }
+
+    /// The parts of a `chunk` that hold its dictionary and the pages of one run of `rows`, if the
+    /// page index says. A list's rows may straddle pages.
+    pub(super) fn page_ranges(
+        &self,
+        group: usize,
+        leaf: usize,
+        chunk: &Range<u64>,
+        rows: &RowSelection,
+    ) -> Option<Vec<Range<u64>>> {
+        let pages = self.arrow.metadata().offset_index()?.get(group)?.get(leaf)?.page_locations();
+        let is_sound = pages.iter().all(|page| {
+            page.first_row_index >= 0
+                && page.compressed_page_size >= 0
+                && u64::try_from(page.offset).is_ok_and(|offset| chunk.contains(&offset))
+        });
+        let is_sorted =
+            pages.is_sorted_by(|a, b| a.offset < b.offset && a.first_row_index < b.first_row_index);
+        if !is_sound || !is_sorted || self.descriptor().column(leaf).max_rep_level() > 0 {
+            return None;
+        }
+        let wanted = rows.scan_ranges(pages);
+        let (start, end) = (wanted.first()?.start, wanted.last()?.end);
+        (end <= chunk.end).then(|| vec![chunk.start..pages[0].offset as u64, start..end])
     }
 
     /// Whether the file stores this top-level primitive without definition levels.
@@ -225,9 +251,10 @@ pub fn merged_schema(files: &[ParquetFile]) -> Result<Schema> {
         let field = |field: &FieldRef| match spark_type(field.data_type()) {
             Some(data_type) => Ok(Field::new(field.name(), data_type, true)),
             None => {
-                let (name, path, data_type) = (field.name(), &file.path, field.data_type());
+                let (name, path, data_type) =
+                    (field.name(), bayou_log::shown(&file.path), field.data_type());
                 let message = format!(
-                    "The column `{name}` of /{path} is {data_type}, for which Spark has no type."
+                    "The column `{name}` of {path} is {data_type}, for which Spark has no type."
                 );
                 Err(Error::invalid("PARQUET_TYPE_ILLEGAL", message))
             }

@@ -87,7 +87,7 @@ pub async fn rewrite(
             && patches.get(column).is_some_and(|patch| *patch.rows == *moving)
     };
     let needed = shape.data.iter().positions(|column| !is_replaced(column)).collect_vec();
-    let bytes = file.source.fetch(index, &shape.data_schema.project(&needed)?).await?;
+    let bytes = file.source.fetch(index, &shape.data_schema.project(&needed)?, None).await?;
     let columns = if left > 0 { file.layout.origins.len() } else { 0 };
     let staying = (left < count).then_some(staying);
     let group = Arc::new(GroupRewrite {
@@ -246,8 +246,10 @@ impl GroupRewrite {
     }
 
     pub fn short(&self) -> Error {
-        let message =
-            format!("/{} does not have the rows that its footer counts.", self.file.file.path);
+        let message = format!(
+            "{} does not have the rows that its footer counts.",
+            bayou_log::shown(&self.file.file.path)
+        );
         bayou_log::Error::corrupt("FAILED_READ_FILE.NO_HINT", message).into()
     }
 }

@@ -34,6 +34,7 @@ use std::time::Instant;
 use arrow::array::timezone::Tz;
 use async_trait::async_trait;
 use bayou_log::{Add, DeletionVector};
+use datafusion::execution::TaskContext;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use datafusion::physical_plan::{ExecutionPlanProperties, SendableRecordBatchStream};
 use roaring::RoaringTreemap;
@@ -110,7 +111,6 @@ impl Rewrite {
         let only_deletes = self.clauses.iter().all(|(_, effect)| matches!(effect, Effect::Delete));
         let rules = if only_deletes { Default::default() } else { job.rules().await? };
         let Planned { edits, clauses, columns, checks } = self.plan(rows, &job.shape, &rules)?;
-        job.note_reads(&edits).await?;
 
         let mut planner = sink::planner(job.engine);
         // One shared hash table of the smaller side spares the larger one a shuffle.
@@ -216,13 +216,18 @@ type Marked = (u32, RoaringTreemap, i64);
 
 #[async_trait]
 impl Sink for RewriteSink {
-    async fn consume(self: Arc<Self>, rows: SendableRecordBatchStream) -> Result<Outcome> {
+    async fn consume(
+        self: Arc<Self>,
+        rows: SendableRecordBatchStream,
+        context: Arc<TaskContext>,
+    ) -> Result<Outcome> {
         let (started, mut edits) = (Instant::now(), Edits::new(rows, self.clone()));
         edits.next_file().await?;
+        tracing::trace!(name: "files_rewritten", total = self.files.len());
         let mut outcome =
             Outcome { scan_millis: started.elapsed().as_millis() as i64, ..Outcome::default() };
 
-        let output = Arc::new(Mutex::new(Output::new(self.clone())?));
+        let output = Arc::new(Mutex::new(Output::new(self.clone(), &context)?));
         let permits = Arc::new(Semaphore::new(self.row_groups_at_once));
         let (mut files, mut done) = (JoinSet::new(), Vec::new());
         while let Some(id) = edits.next_file().await? {
@@ -230,6 +235,7 @@ impl Sink for RewriteSink {
             if !file.start(&mut edits, &permits, &output, &mut files).await? {
                 break;
             }
+            tracing::trace!(name: "files_rewritten", done = 1);
             while let Some(file) = files.try_join_next() {
                 done.push(file??);
             }

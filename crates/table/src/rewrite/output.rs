@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, new_null_array};
+use datafusion::execution::TaskContext;
 
 use super::RewriteSink;
 use crate::Result;
@@ -24,10 +25,9 @@ pub struct Output {
 }
 
 impl Output {
-    pub(super) fn new(sink: Arc<RewriteSink>) -> Result<Self> {
-        let (rows, feed) =
-            (Writer::new(sink.destination.clone())?, sink.feed.clone().map(Feed::new).transpose()?);
-        Ok(Self { sink, rows, feed })
+    pub(super) fn new(sink: Arc<RewriteSink>, context: &TaskContext) -> Result<Self> {
+        let feed = sink.feed.clone().map(|feed| Feed::new(feed, context)).transpose()?;
+        Ok(Self { rows: Writer::new(sink.destination.clone(), context)?, sink, feed })
     }
 
     pub async fn write(&mut self, rows: Whole) -> Result<()> {

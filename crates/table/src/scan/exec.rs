@@ -279,11 +279,15 @@ impl ExecutionPlan for ScanExec {
     ) -> EngineResult<SendableRecordBatchStream> {
         let (reader, metrics) =
             (self.reader.clone(), BaselineMetrics::new(&self.metrics, partition));
+        if let (0, Some(total)) = (partition, self.rows) {
+            tracing::trace!(name: "rows_read", total);
+        }
         let shares = self.streams.get(partition).cloned().unwrap_or_default();
         let open = move |share| SpawnedTask::spawn(reader.clone().open(share));
         let opened = stream::iter(shares).map(open).buffered(limits::FILES_AHEAD);
         let batches = opened.map(|opened| opened?).try_flatten();
         let batches = batches
+            .inspect_ok(|batch| tracing::trace!(name: "rows_read", done = batch.num_rows()))
             .map_ok(move |batch| batch.record_output(&metrics))
             .map_err(DataFusionError::from);
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))

@@ -96,11 +96,6 @@ impl Scan {
         Self { schema: Arc::new(Schema::new(fields)), keys, ..self }
     }
 
-    /// Whether this reads the Delta table at `location`.
-    pub fn reads(&self, location: &Location) -> bool {
-        matches!(self.files, Files::Logged(_)) && self.location.to_string() == location.to_string()
-    }
-
     /// A plan of the scan whose columns have no qualifier.
     pub fn into_plan(self) -> Result<LogicalPlanBuilder> {
         let columns: Vec<_> =

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, StringArray};
 use arrow::datatypes::{DataType, Field};
 use bayou_log::Add;
+use datafusion::execution::TaskContext;
 
 use super::{Destination, Writer};
 use crate::Result;
@@ -34,10 +35,10 @@ impl Destination {
 
 impl Feed {
     /// `destination` comes from [`Destination::for_changes`].
-    pub fn new(destination: Arc<Destination>) -> Result<Self> {
+    pub fn new(destination: Arc<Destination>, context: &TaskContext) -> Result<Self> {
         Ok(Self {
             width: destination.shape.plain.fields().len() - 1,
-            writer: Writer::new(destination)?,
+            writer: Writer::new(destination, context)?,
         })
     }
 

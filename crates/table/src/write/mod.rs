@@ -16,7 +16,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use async_trait::async_trait;
 use bayou_log::{ColumnPath, Location};
-use datafusion::physical_plan::SendableRecordBatchStream;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use futures::TryStreamExt;
 
 pub use self::assign::{Assigner, Missing, resolve_assignments, target_path};
@@ -81,9 +81,14 @@ impl Destination {
 
 #[async_trait]
 impl Sink for Destination {
-    async fn consume(self: Arc<Self>, mut rows: SendableRecordBatchStream) -> Result<Outcome> {
-        let mut feed = self.feed.clone().map(Feed::new).transpose()?;
-        let (mut writer, width) = (Writer::new(self.clone())?, self.shape.plain.fields().len());
+    async fn consume(
+        self: Arc<Self>,
+        mut rows: SendableRecordBatchStream,
+        context: Arc<TaskContext>,
+    ) -> Result<Outcome> {
+        let mut feed = self.feed.clone().map(|feed| Feed::new(feed, &context)).transpose()?;
+        let (mut writer, width) =
+            (Writer::new(self.clone(), &context)?, self.shape.plain.fields().len());
         while let Some(batch) = rows.try_next().await? {
             for (check, passes) in self.checks.iter().zip(batch.columns().iter().skip(width)) {
                 check.enforce(passes, |column| batch.columns().get(column))?;

@@ -201,13 +201,13 @@ impl Rearrangement {
         let mut plans: Vec<Arc<dyn ExecutionPlan>> = Vec::new();
         for bin in &self.bins {
             let scan = Scan::of_files(&job, shape.clone(), bin.clone());
-            let rows = if self.curve.is_empty() {
-                scan.in_order()?
-            } else {
-                zorder::sorted(scan, bin, &self.curve, &job).await?
-            };
-            plans.push(Arc::new(SinkExec::new(rows, destination.clone())));
+            plans.push(Arc::new(match self.curve.is_empty() {
+                true => SinkExec::new(scan.in_order()?, destination.clone()),
+                false => zorder::sorted(scan, bin, &self.curve, destination.clone(), &job).await?,
+            }));
         }
+        let rows = self.bins.iter().flatten().filter_map(|file| file.rows);
+        tracing::trace!(name: "rows_written", total = rows.fold(0, u64::saturating_add));
         let mut added = job.run(plans, job.engine.cores()).await?.added;
         if let Some(columns) = &self.cube {
             bins::tag_as_cube(&mut added, columns);

@@ -7,13 +7,21 @@ use arrow::array::{ArrayRef, UInt32Array, UInt64Array};
 use arrow::compute::take;
 use arrow::datatypes::DataType;
 use arrow::row::{RowConverter, Rows, SortField};
+use async_trait::async_trait;
+use datafusion::error::DataFusionError;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{ColumnarValue, Expr, LogicalPlanBuilder, Volatility, create_udf};
-use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::execute_stream;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::TryStreamExt;
 
 use crate::job::Job;
 use crate::scan::{DataFile, Scan};
 use crate::schema::{Shape, column, expr, quoted};
+use crate::sink::{Outcome, Sink, SinkExec};
+use crate::sorter::Sorter;
+use crate::write::Destination;
 use crate::{Error, Result, Typed, limits};
 
 /// The value of each column that ZORDER BY names.
@@ -44,19 +52,47 @@ fn value(path: &[String], shape: &Shape) -> Result<Typed> {
     Ok(value)
 }
 
-/// The rows of `scan`, sorted along the curve.
+/// Writes the rows of `scan`, sorted along the curve.
 pub async fn sorted(
     scan: Scan,
     files: &[DataFile],
     curve: &[Typed],
+    destination: Arc<Destination>,
     job: &Job<'_>,
-) -> Result<Arc<dyn ExecutionPlan>> {
+) -> Result<SinkExec> {
     let rows = scan.into_plan()?;
-    let key = match curve {
-        [only] => only.expr.clone(),
-        _ => key(sample(rows.clone(), files, curve, job).await?, curve),
-    };
-    job.physical(&rows.sort([key.sort(true, true)])?.build()?).await
+    if let [only] = curve {
+        let sorted = rows.sort([only.expr.clone().sort(true, true)])?;
+        return Ok(SinkExec::new(job.physical(&sorted.build()?).await?, destination));
+    }
+    let key = key(sample(rows.clone(), files, curve, job).await?, curve).alias("key");
+    let columns: Vec<_> =
+        rows.schema().columns().into_iter().map(Expr::Column).chain([key]).collect();
+    let keyed = job.physical(&rows.project(columns)?.build()?).await?;
+    Ok(SinkExec::new(Arc::new(CoalescePartitionsExec::new(keyed)), Arc::new(ByKey(destination))))
+}
+
+/// Takes rows that end in their key.
+#[derive(Debug)]
+struct ByKey(Arc<Destination>);
+
+#[async_trait]
+impl Sink for ByKey {
+    async fn consume(
+        self: Arc<Self>,
+        mut rows: SendableRecordBatchStream,
+        context: Arc<TaskContext>,
+    ) -> Result<Outcome> {
+        let mut sorter = Sorter::new(rows.schema(), &context);
+        while let Some(batch) = rows.try_next().await? {
+            if !sorter.push(batch).await? {
+                sorter.spill().await?;
+            }
+        }
+        let sorted = sorter.drain().await?.map_err(DataFusionError::from);
+        let sorted = RecordBatchStreamAdapter::new(rows.schema(), sorted);
+        self.0.clone().consume(Box::pin(sorted), context).await
+    }
 }
 
 struct Sample {

@@ -1,0 +1,218 @@
+//! A stable sort of whole rows by a number in their last column, which spills past its memory.
+//!
+//! The time of a wide sort goes into moving values, and a move is quick only if it reads from the
+//! cache. So rows are first sorted in slabs, the *runs*. The merge then cuts from every run the
+//! next small range of keys, and sorts those pieces together. Each slab and each range is a task
+//! of its own, so both steps use every core.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, RecordBatch};
+use arrow::compute::interleave_record_batch;
+use arrow::datatypes::{SchemaRef, UInt64Type};
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::execution::{SendableRecordBatchStream, SpillFile, TaskContext};
+use datafusion::physical_plan::SpillManager;
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, SpillMetrics};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
+
+use crate::planning::share_of;
+use crate::write::memory_size;
+use crate::{Result, limits};
+
+pub struct Sorter {
+    manager: SpillManager,
+    memory: MemoryReservation,
+    cores: usize,
+    slab: Vec<RecordBatch>,
+    /// The bytes that the slab has, and that it may have.
+    slab_bytes: usize,
+    full_slab_bytes: usize,
+    /// Runs, oldest first: those on disk, those in memory, and those being sorted.
+    spilled: VecDeque<Arc<dyn SpillFile>>,
+    sorted: Vec<RecordBatch>,
+    sorting: VecDeque<SpawnedTask<Result<RecordBatch>>>,
+}
+
+impl Sorter {
+    pub fn new(schema: SchemaRef, context: &TaskContext) -> Self {
+        let (runtime, cores) =
+            (context.runtime_env(), context.session_config().target_partitions());
+        let metrics = SpillMetrics::new(&ExecutionPlanMetricsSet::new(), 0);
+        Self {
+            memory: MemoryConsumer::new("A sort")
+                .with_can_spill(true)
+                .register(&runtime.memory_pool),
+            full_slab_bytes: limits::SORTED_SLAB_BYTES.min(share_of(&runtime) / 4 / cores),
+            manager: SpillManager::new(runtime, metrics, schema),
+            cores,
+            slab: Vec::new(),
+            slab_bytes: 0,
+            spilled: VecDeque::new(),
+            sorted: Vec::new(),
+            sorting: VecDeque::new(),
+        }
+    }
+
+    /// Takes the rows. If it returns false they did not fit: [`Self::spill`] or [`Self::drain`].
+    pub async fn push(&mut self, rows: RecordBatch) -> Result<bool> {
+        let bytes = memory_size(&rows);
+        self.slab_bytes += bytes;
+        self.slab.push(rows);
+        if self.slab_bytes >= self.full_slab_bytes {
+            self.sort_slab(self.cores).await?;
+        }
+        Ok(self.memory.try_grow(bytes).is_ok())
+    }
+
+    pub fn bytes_in_memory(&self) -> usize {
+        self.memory.size()
+    }
+
+    /// Starts on the slab, and waits until no more than `at_once` are being sorted.
+    async fn sort_slab(&mut self, at_once: usize) -> Result<()> {
+        let slab = std::mem::take(&mut self.slab);
+        self.slab_bytes = 0;
+        self.sorting.extend((!slab.is_empty()).then(|| SpawnedTask::spawn(async { sort(slab) })));
+        while self.sorting.len() > at_once
+            && let Some(task) = self.sorting.pop_front()
+        {
+            self.sorted.push(task.await??);
+        }
+        Ok(())
+    }
+
+    /// Makes the rows in memory one run on disk.
+    pub async fn spill(&mut self) -> Result<()> {
+        let runs = self.runs_in_memory().await?;
+        let file = self.store(runs).await?;
+        self.spilled.extend(file);
+        self.memory.free();
+        Ok(())
+    }
+
+    /// Every row so far, in order.
+    pub async fn drain(&mut self) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        while self.spilled.len() > limits::MERGED_RUNS {
+            for files in Vec::from(std::mem::take(&mut self.spilled)).chunks(limits::MERGED_RUNS) {
+                let runs = files.iter().map(|file| self.run_on_disk(file)).try_collect()?;
+                let file = self.store(runs).await?;
+                self.spilled.extend(file);
+            }
+        }
+        let files = std::mem::take(&mut self.spilled);
+        let mut runs: Vec<_> = files.iter().map(|file| self.run_on_disk(file)).try_collect()?;
+        runs.extend(self.runs_in_memory().await?);
+        let memory = self.memory.take();
+        Ok(self.merge(runs).inspect(move |_| _ = &memory).boxed())
+    }
+
+    async fn runs_in_memory(&mut self) -> Result<Vec<Run>> {
+        self.sort_slab(0).await?;
+        Ok(self.sorted.drain(..).map(|head| Run::new(head, None)).collect())
+    }
+
+    fn run_on_disk(&self, file: &Arc<dyn SpillFile>) -> Result<Run> {
+        let rest = self.manager.read_spill_as_stream_unbuffered(file.clone(), None)?;
+        Ok(Run::new(RecordBatch::new_empty(rest.schema()), Some(rest)))
+    }
+
+    async fn store(&mut self, runs: Vec<Run>) -> Result<Option<Arc<dyn SpillFile>>> {
+        let (mut file, mut rows) =
+            (self.manager.create_in_progress_file("A sort")?, self.merge(runs));
+        while let Some(batch) = rows.try_next().await? {
+            let step = (self.full_slab_bytes / limits::SPILLED_PIECES / row_bytes(&batch)).max(1);
+            for start in (0..batch.num_rows()).step_by(step) {
+                file.append_batch(&batch.slice(start, step.min(batch.num_rows() - start)))?;
+            }
+        }
+        Ok(file.finish()?)
+    }
+
+    fn merge(&self, runs: Vec<Run>) -> BoxStream<'static, Result<RecordBatch>> {
+        let bytes = self.full_slab_bytes;
+        let ranges = stream::try_unfold(runs, move |mut runs| async move {
+            Ok(next_range(&mut runs, bytes).await?.map(|pieces| (pieces, runs)))
+        });
+        let tasks =
+            ranges.map_ok(|pieces| async { SpawnedTask::spawn(async { sort(pieces) }).await? });
+        tasks.try_buffered(self.cores).boxed()
+    }
+}
+
+struct Run {
+    head: RecordBatch,
+    row_bytes: usize,
+    rest: Option<SendableRecordBatchStream>,
+}
+
+impl Run {
+    fn new(head: RecordBatch, rest: Option<SendableRecordBatchStream>) -> Self {
+        Self { row_bytes: row_bytes(&head), head, rest }
+    }
+
+    async fn fill(&mut self) -> Result<()> {
+        while let (0, Some(rest)) = (self.head.num_rows(), &mut self.rest) {
+            match rest.try_next().await? {
+                Some(head) => *self = Self::new(head, self.rest.take()),
+                None => self.rest = None,
+            }
+        }
+        Ok(())
+    }
+
+    /// The keys of the rows that fit in `bytes`, or of one row.
+    fn offer(&self, bytes: usize) -> &[u64] {
+        &keys(&self.head)[..self.head.num_rows().min((bytes / self.row_bytes).max(1))]
+    }
+}
+
+/// Cuts from the runs up to about `bytes` of rows, which come before all that they keep.
+async fn next_range(runs: &mut Vec<Run>, bytes: usize) -> Result<Option<Vec<RecordBatch>>> {
+    for run in runs.iter_mut() {
+        run.fill().await?;
+    }
+    runs.retain(|run| run.head.num_rows() > 0);
+    let share = (bytes / runs.len().max(1)).max(bytes / limits::RANGE_PIECES);
+    // Of equal keys, those of an older run come first.
+    let ends =
+        runs.iter().enumerate().filter_map(|(age, run)| Some((*run.offer(share).last()?, age)));
+    let Some(end) = ends.min() else { return Ok(None) };
+    let mut pieces = Vec::new();
+    for (age, run) in runs.iter_mut().enumerate() {
+        let count = run.offer(share).partition_point(|&key| (key, age) <= end);
+        if count > 0 {
+            pieces.push(run.head.slice(0, count));
+            run.head = run.head.slice(count, run.head.num_rows() - count);
+        }
+    }
+    Ok(Some(pieces))
+}
+
+fn sort(pieces: Vec<RecordBatch>) -> Result<RecordBatch> {
+    if let [only] = pieces.as_slice()
+        && keys(only).is_sorted()
+    {
+        return Ok(only.clone());
+    }
+    let mut rows = Vec::with_capacity(pieces.iter().map(RecordBatch::num_rows).sum());
+    for (piece, number) in pieces.iter().zip(0u32..) {
+        rows.extend(keys(piece).iter().zip(0u32..).map(|(&key, row)| (key, number, row)));
+    }
+    rows.sort_by_key(|(key, ..)| *key);
+    let picks = rows.into_iter().map(|(_, piece, row)| (piece as usize, row as usize));
+    Ok(interleave_record_batch(&pieces.iter().collect_vec(), &picks.collect_vec())?)
+}
+
+pub fn keys(rows: &RecordBatch) -> &[u64] {
+    let keys = rows.columns().last().and_then(|keys| keys.as_primitive_opt::<UInt64Type>());
+    keys.map_or(&[], |keys| keys.values())
+}
+
+fn row_bytes(rows: &RecordBatch) -> usize {
+    (memory_size(rows) / rows.num_rows().max(1)).max(1)
+}
