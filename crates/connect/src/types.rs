@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, IntervalUnit, Schema, TimeUnit};
 use bayou_log::schema::{METADATA_KEY, from_json, is_variant, variant};
-use bayou_spark::types::{CALENDAR, DAY_TIME, TIMESTAMP_NTZ, YEAR_MONTH, timestamp};
+use bayou_spark::types::{
+    CALENDAR, DAY_TIME, TIME, TIMESTAMP_NTZ, Unit, Units, YEAR_MONTH, timestamp,
+};
 
 use crate::error::{invalid, malformed, required, unsupported, unsupported_case};
 use crate::limits::MAX_TYPE_DEPTH;
@@ -34,6 +36,7 @@ pub fn to_proto(data_type: &DataType) -> Result<proto::DataType> {
         DataType::Date32 => Kind::Date(Default::default()),
         DataType::Timestamp(_, Some(_)) => Kind::Timestamp(Default::default()),
         DataType::Timestamp(_, None) => Kind::TimestampNtz(Default::default()),
+        DataType::Time64(_) => Kind::Time(wire::Time { precision: Some(6), ..Default::default() }),
         DataType::Duration(_) => Kind::DayTimeInterval(Default::default()),
         DataType::Interval(IntervalUnit::YearMonth) => Kind::YearMonthInterval(Default::default()),
         DataType::Interval(_) => Kind::CalendarInterval(Default::default()),
@@ -66,10 +69,35 @@ pub fn to_proto(data_type: &DataType) -> Result<proto::DataType> {
     Ok(proto::DataType { kind: Some(kind) })
 }
 
+/// The protocol numbers an interval's fields by their places in these lists.
+const MONTH_UNITS: &[Unit] = &[Unit::Year, Unit::Month];
+const TIME_UNITS: &[Unit] = &[Unit::Day, Unit::Hour, Unit::Minute, Unit::Second];
+
+/// The fields of an interval type that names them.
+pub fn units_of(data_type: &proto::DataType) -> Option<Units> {
+    let (all, start, end) = match data_type.kind.as_ref()? {
+        Kind::YearMonthInterval(it) => (MONTH_UNITS, it.start_field?, it.end_field),
+        Kind::DayTimeInterval(it) => (TIME_UNITS, it.start_field?, it.end_field),
+        _ => return None,
+    };
+    let unit = |number: i32| all.get(usize::try_from(number).ok()?).copied();
+    Some(Units { first: unit(start)?, last: unit(end.unwrap_or(start).max(start))? })
+}
+
 fn field_to_proto(field: &FieldRef) -> Result<wire::StructField> {
+    let (mut data_type, units) = (to_proto(field.data_type())?, Units::of_field(field));
+    let numbers = |all: &[Unit]| {
+        let number = |unit| all.iter().zip(0..).find(|it| *it.0 == unit).map(|it| it.1);
+        units.map_or((None, None), |units| (number(units.first), number(units.last)))
+    };
+    match &mut data_type.kind {
+        Some(Kind::YearMonthInterval(it)) => (it.start_field, it.end_field) = numbers(MONTH_UNITS),
+        Some(Kind::DayTimeInterval(it)) => (it.start_field, it.end_field) = numbers(TIME_UNITS),
+        _ => {}
+    }
     Ok(wire::StructField {
         name: field.name().clone(),
-        data_type: Some(to_proto(field.data_type())?),
+        data_type: Some(data_type),
         nullable: field.is_nullable(),
         metadata: field.metadata().get(METADATA_KEY).cloned(),
     })
@@ -113,6 +141,7 @@ fn declared_type(data_type: &proto::DataType) -> Result<DataType> {
         Kind::Date(_) => DataType::Date32,
         Kind::Timestamp(_) => timestamp(),
         Kind::TimestampNtz(_) => TIMESTAMP_NTZ,
+        Kind::Time(time) if time.precision.is_none_or(|digits| digits == 6) => TIME,
         Kind::CalendarInterval(_) => CALENDAR,
         Kind::YearMonthInterval(_) => YEAR_MONTH,
         Kind::DayTimeInterval(_) => DAY_TIME,
@@ -230,6 +259,7 @@ fn from_arrow(data_type: &DataType) -> Result<DataType> {
         T::Date32 | T::Date64 => T::Date32,
         T::Timestamp(_, Some(_)) => timestamp(),
         T::Timestamp(_, None) => TIMESTAMP_NTZ,
+        T::Time32(_) | T::Time64(_) => TIME,
         T::Duration(_) => T::Duration(TimeUnit::Microsecond),
         T::Dictionary(_, values) => from_arrow(values)?,
         T::List(item) | T::LargeList(item) | T::FixedSizeList(item, _) => {

@@ -1,13 +1,14 @@
 //! What a name stands for: a temporary view, else an entry of the catalog, else a path.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use async_trait::async_trait;
-use bayou_log::Location;
 use bayou_spark::plan::same_name;
 use bayou_spark::{Catalog, Found, Name, TimeTravel};
 
 use crate::catalog::{CATALOG_NAME, Entry, Key, Storage, checked_name};
+use crate::commands::credential_in;
 use crate::scope::Scope;
 use crate::source::{Origin, Source};
 use crate::view::{View, global_name};
@@ -61,10 +62,15 @@ impl Scope<'_> {
     }
 
     pub fn temporary(&self, name: &Name) -> Option<Object> {
-        match name.0.as_slice() {
+        let mut object = match name.0.as_slice() {
             [name] => self.state.temporary_views.get(&name.to_lowercase()).cloned(),
             _ => self.warehouse.global_views().get(&global_name(name)?).cloned(),
+        }?;
+        // It is read with the credentials that this session has now, not with its maker's.
+        if let Object::Table(Source { location, .. }) = &mut object {
+            *location = location.with_settings(self.state.settings.given());
         }
+        Some(object)
     }
 
     /// Changes the temporary views among which `name` belongs.
@@ -98,7 +104,7 @@ impl Scope<'_> {
         if checked_name(path).is_ok() && self.catalog().await?.database(&key.database).is_ok() {
             return Err(key.not_found());
         }
-        let location = Location::parse(path)?;
+        let location = self.warehouse.locate(path)?;
         Ok(Object::Table(Source { name: name.clone(), origin: Origin::Path, location, storage }))
     }
 
@@ -109,7 +115,7 @@ impl Scope<'_> {
         };
         let name = key.full_name();
         let (location, origin) = match &table.location {
-            Some(location) => (Location::parse(location)?, Origin::External(key)),
+            Some(location) => (self.warehouse.locate(location)?, Origin::External(key)),
             None => {
                 let catalog = self.catalog().await?;
                 (catalog.managed_location(&key, &self.warehouse.location)?, Origin::Managed(key))
@@ -152,8 +158,13 @@ impl Scope<'_> {
         }
         match object {
             Object::Table(source) => {
-                let (provider, declared) = source.provider(travel, options, self).await?;
-                Ok(Found::Table { provider, qualifier: source.name.0, declared })
+                if let Some(key) = credential_in(options) {
+                    self.credential_used.get_or_init(|| key.clone());
+                }
+                let source = source.with_options(options);
+                let (provider, declared) = self.open(&source, travel, options).await?;
+                let with_metadata = bayou_table::with_metadata(&*provider)?;
+                Ok(Found::Table { provider, with_metadata, qualifier: source.name.0, declared })
             }
             Object::View(view) => {
                 crate::formats::Options::new("view", options).refuse_the_rest()?;
@@ -172,5 +183,16 @@ impl Catalog for Scope<'_> {
         options: &[(String, String)],
     ) -> bayou_spark::Result<Found> {
         Ok(self.found(name, travel, options).await?)
+    }
+
+    fn registered(&self, name: &str) -> Option<Arc<bayou_spark::plan::Udf>> {
+        self.session.python.registered(name)
+    }
+
+    fn runner(
+        &self,
+        used: &bayou_spark::plan::UdfUse,
+    ) -> bayou_spark::Result<Arc<dyn bayou_spark::Runner>> {
+        Ok(self.session.python.runner(used, self.language.time_zone)?)
     }
 }

@@ -1,52 +1,87 @@
 //! One statement's view of the world, which holds still while the statement runs.
 
 use std::collections::HashMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, MutexGuard, OnceLock, PoisonError};
 
-use arrow::datatypes::{Field, Schema, SchemaRef};
-use bayou_log::{Log, Snapshot};
+use arrow::datatypes::{Field, Fields, Schema, SchemaRef};
+use bayou_log::{Location, Log, Snapshot};
 use bayou_spark::plan::Query;
-use bayou_spark::{FrameColumn, Name, Resolved, Resolver};
-use bayou_table::{Engine, Options};
+use bayou_spark::types::Units;
+use bayou_spark::{FrameColumn, Name, Resolved, Resolver, TimeTravel};
+use bayou_table::{Cleanups, Engine, KeptSource, Options};
+use datafusion::catalog::TableProvider;
 use tokio::sync::{Mutex, OnceCell};
 
-use crate::catalog::Contents;
+use crate::catalog::{Contents, Storage};
 use crate::session::State;
-use crate::{Result, Session, Warehouse};
+use crate::source::Source;
+use crate::{Result, Session, Warehouse, settings};
 
 pub(crate) struct Scope<'a> {
     pub session: &'a Session,
-    pub warehouse: &'a Warehouse,
+    /// With the session's credentials.
+    pub warehouse: Warehouse,
     pub state: Arc<State>,
     pub language: bayou_spark::Settings,
     pub options: Options,
     /// The full name of each view that the statement has used. A temporary one's has one part.
     pub views_used: Mutex<Vec<Name>>,
+    /// The name of a credential among the options of a read.
+    pub credential_used: OnceLock<String>,
     /// Where the DataFrame columns in a command's clauses lead.
     pub frames: OnceLock<Vec<FrameColumn<String>>>,
+    /// The rows of a MERGE's source that does not read the target.
+    pub merge_source: KeptSource,
+    pub cleanups: Cleanups,
     catalog: OnceCell<Contents>,
-    /// By location, so that two names for one table read the same version.
+    /// By [`place`], so that two names for one table read the same version.
     snapshots: Mutex<HashMap<String, Arc<Snapshot>>>,
+    /// Those of them that a query reads.
+    queried: std::sync::Mutex<HashMap<String, Arc<Snapshot>>>,
+    opened: Mutex<Vec<(Reading, Opened)>>,
 }
+
+/// A table, and what a query asks of it.
+#[derive(PartialEq)]
+struct Reading {
+    place: String,
+    key: Option<crate::catalog::Key>,
+    storage: Storage,
+    travel: Option<TimeTravel>,
+    options: Vec<(String, String)>,
+}
+
+type Opened = (Arc<dyn TableProvider>, Fields);
 
 impl<'a> Scope<'a> {
     pub fn new(session: &'a Session) -> Result<Self> {
         let state = session.state();
+        let is = |key, word| {
+            state.settings.get(key).is_some_and(|it| it.trim().eq_ignore_ascii_case(word))
+        };
         let language = bayou_spark::Settings {
             time_zone: state.settings.time_zone()?,
             database: state.database.clone(),
+            ansi: is(settings::ANSI, "true"),
+            last_key_wins: is(settings::REPEATED_KEYS, "LAST_WIN"),
+            formats: Some(&crate::formats::SingleRecords),
             ..Default::default()
         };
         Ok(Self {
             session,
-            warehouse: &session.warehouse,
+            warehouse: session.warehouse.with_settings(state.settings.given()),
             options: state.settings.table_options()?,
             state,
             language,
             views_used: Mutex::default(),
+            credential_used: OnceLock::new(),
             frames: OnceLock::new(),
+            merge_source: KeptSource::default(),
+            cleanups: Cleanups::default(),
             catalog: OnceCell::new(),
             snapshots: Mutex::default(),
+            queried: Default::default(),
+            opened: Mutex::default(),
         })
     }
 
@@ -55,13 +90,62 @@ impl<'a> Scope<'a> {
     }
 
     pub async fn snapshot(&self, log: &Log) -> Result<Arc<Snapshot>> {
-        let (mut snapshots, key) = (self.snapshots.lock().await, log.location().to_string());
+        let (mut snapshots, key) = (self.snapshots.lock().await, place(log.location()));
         if let Some(snapshot) = snapshots.get(&key) {
             return Ok(Arc::clone(snapshot));
         }
         let snapshot = log.snapshot().await?;
         snapshots.insert(key, Arc::clone(&snapshot));
         Ok(snapshot)
+    }
+
+    /// A table's rows for a query. Asking again gives the same files.
+    pub async fn open(
+        &self,
+        source: &Source,
+        travel: Option<TimeTravel>,
+        options: &[(String, String)],
+    ) -> Result<Opened> {
+        let (place, storage) = (place(&source.location), source.storage.clone());
+        let key = source.key().cloned();
+        let reading = Reading { place, key, storage, travel, options: options.to_vec() };
+        let is_same = |(earlier, _): &&(Reading, Opened)| *earlier == reading;
+        let known = self.opened.lock().await.iter().find(is_same).map(|(_, rows)| rows.clone());
+        let opened = match &known {
+            Some(opened) => opened.clone(),
+            None => source.provider(travel, options, self).await?,
+        };
+        if let Some(snapshot) = self.snapshots.lock().await.get(&reading.place)
+            && travel.is_none()
+        {
+            self.queried_tables().insert(reading.place.clone(), Arc::clone(snapshot));
+        }
+        if known.is_none() {
+            self.opened.lock().await.push((reading, opened.clone()));
+        }
+        Ok(opened)
+    }
+
+    /// The latest version of the table at `location`, if a query has been resolved against it.
+    pub fn queried_version(&self, location: &Location) -> Option<Arc<Snapshot>> {
+        self.queried_tables().get(&place(location)).cloned()
+    }
+
+    /// For after resolving a query that will not be run.
+    pub fn forget_queries(&self) {
+        self.queried_tables().clear();
+    }
+
+    /// Lets the statement see what has since been committed to one table.
+    pub fn refresh(&mut self, location: &Location) {
+        let place = place(location);
+        self.snapshots.get_mut().remove(&place);
+        self.opened.get_mut().retain(|(read, _)| read.place != place || read.travel.is_some());
+        self.forget_queries();
+    }
+
+    fn queried_tables(&self) -> MutexGuard<'_, HashMap<String, Arc<Snapshot>>> {
+        self.queried.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn resolver(&self) -> Resolver<'_> {
@@ -73,13 +157,23 @@ impl<'a> Scope<'a> {
     }
 
     pub fn engine(&self) -> Engine<'_> {
-        Engine { state: &self.session.engine, dialect: self, options: &self.options }
+        let (options, cleanups) = (&self.options, &self.cleanups);
+        Engine { state: &self.session.engine, dialect: self, options, cleanups }
     }
+}
+
+/// One text for all the paths to a folder.
+fn place(location: &Location) -> String {
+    let real = location.local_path().and_then(|path| path.canonicalize().ok());
+    real.map_or_else(|| location.place(), |path| path.display().to_string())
 }
 
 /// A query's columns under the names that the user sees.
 pub(crate) fn result_schema(resolved: &Resolved) -> SchemaRef {
-    let columns = resolved.names.iter().zip(resolved.plan.schema().fields());
-    let fields = columns.map(|(name, field)| Field::new(name, field.data_type().clone(), true));
+    let columns = resolved.fields.iter().zip(resolved.plan.schema().fields());
+    let fields = columns.map(|(shown, held)| {
+        let field = Field::new(shown.name(), held.data_type().clone(), true);
+        Units::mark(Units::of_field(shown), field)
+    });
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }

@@ -1,4 +1,4 @@
-//! How the resolver finds tables and views.
+//! How the resolver finds tables, views and the user's functions.
 
 use std::sync::Arc;
 
@@ -6,8 +6,8 @@ use arrow::datatypes::{DataType, Fields};
 use async_trait::async_trait;
 use datafusion::catalog::TableProvider;
 
-use crate::Result;
-use crate::plan::{Name, Query};
+use crate::plan::{Name, Query, Udf, UdfUse};
+use crate::{Error, Result, Runner};
 
 #[async_trait]
 pub trait Catalog: Send + Sync {
@@ -19,6 +19,16 @@ pub trait Catalog: Send + Sync {
         travel: Option<TimeTravel>,
         options: &[(String, String)],
     ) -> Result<Found>;
+
+    /// The function that was registered under a name, which is in lower case.
+    fn registered(&self, _name: &str) -> Option<Arc<Udf>> {
+        None
+    }
+
+    /// What will run a function in this statement. Nothing starts until it is called.
+    fn runner(&self, used: &UdfUse) -> Result<Arc<dyn Runner>> {
+        Err(Error::unsupported(format!("The Python function `{}`", used.udf.name)))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -34,6 +44,8 @@ pub enum Found {
     /// The provider's schema has plain types and the names that users see.
     Table {
         provider: Arc<dyn TableProvider>,
+        /// The same, followed by columns such as `_metadata.file_path`, if its rows are in files.
+        with_metadata: Option<Arc<dyn TableProvider>>,
         qualifier: Vec<String>,
         /// The declarations of those of its columns that have one.
         declared: Fields,

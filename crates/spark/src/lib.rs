@@ -23,11 +23,12 @@ pub mod types;
 
 pub use catalog::{Catalog, Found, Pinned, TimeTravel, ViewColumn};
 pub use engine::engine_state;
+pub use engine::python::{Batches, Runner};
 pub use engine::sequence::state_for;
 pub use error::Error;
 pub use parser::{
-    Arguments, is_complete, parse_column_name, parse_column_type, parse_expr, parse_name,
-    parse_query, parse_schema, parse_script, parse_script_with, parse_type,
+    Arguments, is_complete, parse_cast_type, parse_column_name, parse_column_type, parse_expr,
+    parse_name, parse_query, parse_schema, parse_script, parse_script_with, parse_type,
 };
 pub use plan::Name;
 pub use resolver::{Binding, FrameColumn, Resolved, Resolver};

@@ -56,3 +56,15 @@ pub const MAX_INLINED_TERMS: usize = 1000;
 
 /// How many columns one function gives for a series of steps. Planning is quadratic in this.
 pub const MAX_PACKED_COLUMNS: usize = 40;
+
+/// How often one search for a regular expression may go back to try another way.
+pub const MAX_BACKTRACKS: usize = 10_000_000;
+
+/// How many sliding time windows one row may fall in.
+pub const MAX_OVERLAPPING_WINDOWS: i64 = 100_000;
+
+/// How many levels of rows `WITH RECURSIVE` may make, which is Spark's default.
+pub const MAX_RECURSION_LEVELS: i64 = 100;
+
+/// How much of a kept result stays in memory, where joins can see its size.
+pub const MAX_HELD_BYTES: usize = 64 << 20;

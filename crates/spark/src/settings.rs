@@ -1,6 +1,7 @@
 //! What a statement's meaning depends on, besides its text and the catalog.
 
-use crate::types::Zone;
+use crate::functions::Formats;
+use crate::types::{CastMode, Zone};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -8,6 +9,17 @@ pub struct Settings {
     /// The statement's start, so that every `current_timestamp()` in it agrees.
     pub now_micros: i64,
     pub database: String,
+    /// `spark.sql.ansi.enabled`. Without it, integers wrap around and bad values become NULL.
+    pub ansi: bool,
+    /// Whether a key that is repeated in a new map takes its last value, or is an error.
+    pub last_key_wins: bool,
+    pub formats: Option<&'static dyn Formats>,
+}
+
+impl Settings {
+    pub fn cast_mode(&self) -> CastMode {
+        if self.ansi { CastMode::Ansi } else { CastMode::Legacy }
+    }
 }
 
 impl Default for Settings {
@@ -16,6 +28,9 @@ impl Default for Settings {
             time_zone: Zone::UTC,
             now_micros: chrono::Utc::now().timestamp_micros(),
             database: "default".into(),
+            ansi: true,
+            last_key_wins: false,
+            formats: None,
         }
     }
 }

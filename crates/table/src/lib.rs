@@ -39,6 +39,6 @@ pub use format::{Encoder, Finished, Format, Read};
 pub use parquet::{Codec, Parquet};
 pub use planning::physical_plan;
 pub use rewrite::source_column;
-pub use scan::{input_files, input_state};
+pub use scan::{input_files, input_state, with_metadata};
 pub use schema::column_name as target_column;
 pub use table::Table;

@@ -26,6 +26,7 @@ pub fn literal(literal: &Literal) -> Result<Expr> {
         LiteralType::Date(days) => ScalarValue::Date32(Some(*days)),
         LiteralType::Timestamp(micros) => ScalarValue::from(*micros).cast_to(&spark::timestamp())?,
         LiteralType::TimestampNtz(micros) => ScalarValue::TimestampMicrosecond(Some(*micros), None),
+        LiteralType::Time(time) => ScalarValue::Time64Nanosecond(Some(time.nano)),
         LiteralType::YearMonthInterval(months) => ScalarValue::IntervalYearMonth(Some(*months)),
         LiteralType::DayTimeInterval(micros) => ScalarValue::DurationMicrosecond(Some(*micros)),
         LiteralType::CalendarInterval(interval) => calendar(interval)?,
@@ -51,8 +52,7 @@ fn array(items: &wire::Array, whole: &Literal) -> Result<Expr> {
         Some(item) => spark::array(types::from_proto(item)?),
         None => types::from_proto(required(&whole.data_type, "type")?)?,
     };
-    let expr = Box::new(Expr::call("array", literals(&items.elements)?));
-    Ok(Expr::Cast { expr, data_type: plain(&data_type), or_null: false })
+    Ok(Expr::call("array", literals(&items.elements)?).cast(plain(&data_type)))
 }
 
 /// Python sends every decimal as a DECIMAL(10,0), which widens to hold the value's own digits.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bayou_session::plan::{Expr, Name, PlanId, Selection, SortKey};
 use bayou_spark::types::plain;
-use bayou_spark::{parse_column_name, parse_expr, parse_type};
+use bayou_spark::{parse_cast_type, parse_column_name, parse_expr};
 
 use crate::error::{invalid, malformed, required, unsupported, unsupported_case};
 use crate::proto::expression::cast::{CastToType, EvalMode};
@@ -50,9 +50,7 @@ impl Translator<'_> {
                 "UNSUPPORTED_EXPR_FOR_OPERATOR",
                 "asc() and desc() say how to sort, and have no value. Use them in orderBy.",
             )),
-            ExprType::CommonInlineUserDefinedFunction(udf) => {
-                Err(unsupported(format_args!("The user-defined function `{}`", udf.function_name)))
-            }
+            ExprType::CommonInlineUserDefinedFunction(udf) => self.udf_call(udf),
             other => Err(unsupported_case("expression", other)),
         }
     }
@@ -89,15 +87,15 @@ impl Translator<'_> {
     }
 
     fn cast(&mut self, cast: &wire::Cast) -> Result<Expr> {
-        let data_type = match required(&cast.cast_to_type, "type")? {
-            CastToType::Type(data_type) => types::from_proto(data_type)?,
-            CastToType::TypeStr(text) => parse_type(text)?,
-        };
         if cast.eval_mode() == EvalMode::Legacy {
-            return Err(unsupported("A cast without ANSI mode"));
+            return Err(unsupported("A cast with its own ANSI mode"));
         }
+        let (data_type, units) = match required(&cast.cast_to_type, "type")? {
+            CastToType::Type(wire) => (plain(&types::from_proto(wire)?), types::units_of(wire)),
+            CastToType::TypeStr(text) => parse_cast_type(text)?,
+        };
         let or_null = cast.eval_mode() == EvalMode::Try;
-        Ok(Expr::Cast { expr: self.operand(&cast.expr)?, data_type: plain(&data_type), or_null })
+        Ok(Expr::Cast { expr: self.operand(&cast.expr)?, data_type, units, or_null })
     }
 
     fn update_field(&mut self, update: &wire::UpdateFields) -> Result<Expr> {
@@ -124,9 +122,6 @@ impl Translator<'_> {
 }
 
 fn attribute(column: &wire::UnresolvedAttribute) -> Result<Expr> {
-    if column.is_metadata_column == Some(true) {
-        return Err(unsupported("DataFrame.metadataColumn"));
-    }
     let name = parse_column_name(&column.unparsed_identifier)?;
     Ok(Expr::Column { name, plan_id: column.plan_id.map(PlanId) })
 }

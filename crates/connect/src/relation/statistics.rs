@@ -132,7 +132,7 @@ fn column(name: &str) -> Result<Expr> {
 }
 
 fn cast(expr: Expr, data_type: DataType) -> Expr {
-    Expr::Cast { expr: Box::new(expr), data_type, or_null: false }
+    expr.cast(data_type)
 }
 
 fn or(value: Expr, otherwise: impl Into<datafusion::common::ScalarValue>) -> Expr {

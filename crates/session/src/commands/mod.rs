@@ -1,6 +1,7 @@
 //! Every statement that is not a query, with a file for each topic.
 
 mod alter;
+mod claim;
 mod create;
 mod databases;
 mod defaults;
@@ -12,6 +13,7 @@ mod inventory;
 mod maintain;
 mod rename;
 mod save;
+mod secrets;
 mod settings;
 mod show;
 mod template;
@@ -23,8 +25,10 @@ use arrow::array::RecordBatch;
 use bayou_spark::plan::Command;
 use bayou_table::Vacuum;
 
+pub(crate) use self::create::met_rival;
 pub use self::inventory::{ColumnInfo, DatabaseInfo, TableInfo};
 pub(crate) use self::maintain::detail;
+pub(crate) use self::secrets::credential_in;
 pub use self::show::matcher;
 use crate::scope::Scope;
 use crate::{Error, Result, rows};
@@ -32,6 +36,7 @@ use crate::{Error, Result, rows};
 pub(crate) async fn run(scope: &Scope<'_>, command: &Command) -> Result<RecordBatch> {
     use Command as C;
     let done = |()| rows::nothing();
+    secrets::check(command)?;
     match command {
         C::CreateDatabase(create) => databases::create(scope, create).await.map(done),
         C::DropDatabase { name, if_exists, cascade } => {
@@ -50,6 +55,10 @@ pub(crate) async fn run(scope: &Scope<'_>, command: &Command) -> Result<RecordBa
         C::ShowViews { database, pattern } => {
             show::tables(scope, database.as_ref(), pattern.as_deref(), true).await
         }
+        C::ShowFunctions { user, system, pattern } => {
+            show::functions(scope, *user, *system, pattern.as_deref())
+        }
+        C::DescribeFunction { name } => show::function(scope, name),
         C::ShowPartitions { table, partition } => show::partitions(scope, table, partition).await,
         C::ShowCreateTable { .. } => Err(refused("SHOW CREATE TABLE", "Use DESCRIBE EXTENDED")),
         C::ShowColumns { table } => describe::column_names(scope, table).await,
@@ -105,18 +114,6 @@ pub(crate) async fn run(scope: &Scope<'_>, command: &Command) -> Result<RecordBa
         C::ConvertToDelta { table, statistics, partitioned_by } => {
             maintain::convert(scope, table, *statistics, partitioned_by).await.map(done)
         }
-    }
-}
-
-/// Whether running `command` again, after it failed with `error`, is what the user asked for.
-pub(crate) fn may_rerun(command: &Command, error: &Error) -> bool {
-    use Command as C;
-    match command {
-        C::Update(_) | C::Delete(_) | C::Merge(_) | C::Optimize { .. } | C::Purge { .. } => {
-            bayou_log::Error::from(error.clone()).is_file_conflict()
-        }
-        C::CreateTable(create) => create::may_rerun(create, error),
-        _ => false,
     }
 }
 

@@ -1,14 +1,14 @@
-//! SHOW DATABASES, TABLES, VIEWS and PARTITIONS.
+//! SHOW DATABASES, TABLES, VIEWS, PARTITIONS and FUNCTIONS.
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray};
 use arrow::compute::concat_batches;
 use bayou_log::partition;
-use bayou_spark::Name;
 use bayou_spark::plan::{
     Call, Expr, GLOBAL_DATABASE, Node, PartitionSpec, Query, Read, SortKey, same_name,
 };
+use bayou_spark::{Catalog, Name, functions};
 use futures::TryStreamExt;
 use itertools::Itertools;
 
@@ -120,4 +120,28 @@ fn distinct_values(table: &Name, columns: &[String], spec: &PartitionSpec) -> Qu
     let projected = Node::Project { input: Arc::new(node.into()), items };
     let distinct = Node::Distinct(Arc::new(projected.into()));
     Node::Sort { input: Arc::new(distinct.into()), keys }.into()
+}
+
+pub fn functions(
+    scope: &Scope,
+    user: bool,
+    system: bool,
+    pattern: Option<&str>,
+) -> Result<RecordBatch> {
+    let own = scope.session.python.names();
+    let own = own.iter().map(String::as_str).filter(|_| user);
+    let built_in = functions::names().into_iter().filter(|_| system);
+    let (names, matches) = (own.chain(built_in).sorted().dedup(), matcher(pattern));
+    text_rows(["function"], names.filter(|name| matches(name)).map(|name| [name.to_owned()]))
+}
+
+pub fn function(scope: &Scope, name: &str) -> Result<RecordBatch> {
+    let name = name.to_lowercase();
+    let (class, usage) = match (scope.registered(&name), functions::describe(&name)) {
+        (Some(_), _) => ("Python", "N/A.".to_owned()),
+        (None, Some(it)) => (it.family, format!("Arguments: {}.", it.arity())),
+        (None, None) => return Err(functions::unknown(&name).into()),
+    };
+    let lines = [format!("Function: {name}"), format!("Class: {class}"), format!("Usage: {usage}")];
+    text_rows(["function_desc"], lines.map(|line| [line]))
 }

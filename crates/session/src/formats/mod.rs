@@ -11,6 +11,7 @@ mod json;
 mod lines;
 mod options;
 mod plain;
+mod records;
 mod selection;
 mod text;
 mod times;
@@ -32,6 +33,7 @@ use self::json::Json;
 use self::lines::Lines;
 pub(crate) use self::options::Options;
 use self::plain::Plain;
+pub(crate) use self::records::SingleRecords;
 pub(crate) use self::selection::Selection;
 use self::text::Text;
 pub(crate) use self::times::Times;
@@ -118,7 +120,9 @@ impl FileFormat {
 
     pub fn check_holds(&self, field: &Field) -> Result<()> {
         let data_type = field.data_type();
-        let is_interval = |t: &DataType| matches!(t, DataType::Interval(_) | DataType::Duration(_));
+        let is_interval = |t: &DataType| {
+            matches!(t, DataType::Interval(_) | DataType::Duration(_) | DataType::Time64(_))
+        };
         let is_beyond_csv = data_type.is_nested() || *data_type == DataType::Binary;
         let is_beyond_format = match self.kind {
             FileKind::Csv => is_beyond_csv,

@@ -48,14 +48,19 @@ impl CsvStyle {
     pub fn lines(&self, rows: &Texts) -> String {
         let mut out = String::new();
         for row in 0..rows.len {
-            let columns = rows.fields().iter();
-            self.line(columns.map(|(_, c)| (!c.is_null(row)).then(|| c.shown(row))), &mut out);
+            self.line(cells_of(rows, row), &mut out);
         }
         out
     }
 
-    fn line<'a>(&self, cells: impl Iterator<Item = Option<Cow<'a, str>>>, out: &mut String) {
-        let start = out.len();
+    /// One row, with no line end.
+    pub fn record(&self, rows: &Texts, row: usize) -> String {
+        let mut out = String::new();
+        self.cells(cells_of(rows, row), &mut out);
+        out
+    }
+
+    fn cells<'a>(&self, cells: impl Iterator<Item = Option<Cow<'a, str>>>, out: &mut String) {
         for (position, cell) in cells.enumerate() {
             if position > 0 {
                 out.push_str(&self.separator);
@@ -66,6 +71,11 @@ impl CsvStyle {
                 Some(text) => self.field(text, position, out),
             }
         }
+    }
+
+    fn line<'a>(&self, cells: impl Iterator<Item = Option<Cow<'a, str>>>, out: &mut String) {
+        let start = out.len();
+        self.cells(cells, out);
         // Readers skip blank lines, which would lose a row that holds only nulls.
         if let Some(quote) = self.quote
             && out.get(start..).is_some_and(|line| line.trim_ascii().is_empty())
@@ -100,4 +110,8 @@ impl CsvStyle {
         }
         out.push(quote);
     }
+}
+
+fn cells_of(rows: &Texts, row: usize) -> impl Iterator<Item = Option<Cow<'_, str>>> {
+    rows.fields().iter().map(move |(_, column)| (!column.is_null(row)).then(|| column.shown(row)))
 }

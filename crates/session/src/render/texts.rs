@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, StructArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::datatypes::DataType;
-use bayou_spark::types::{CastMode, Zone, cast_array, is_variant, variants_as_json};
+use arrow::datatypes::{DataType, FieldRef};
+use bayou_spark::types::{CastMode, Units, Zone, cast_array, is_variant, variants_as_json};
 use itertools::Itertools;
 
 use crate::Result;
@@ -80,7 +80,7 @@ impl Texts {
         Self::new(&(Arc::new(StructArray::from(batch.clone())) as ArrayRef), leaves)
     }
 
-    fn new(array: &ArrayRef, leaves: &Leaves) -> Result<Self> {
+    pub fn new(array: &ArrayRef, leaves: &Leaves) -> Result<Self> {
         let child = |array: &ArrayRef| Self::new(array, leaves);
         let shape = if let Some(list) = array.as_list_opt::<i32>() {
             Shape::List { offsets: list.offsets().clone(), items: child(list.values())?.into() }
@@ -92,7 +92,11 @@ impl Texts {
             Shape::Leaf { texts, is_literal: true }
         } else if let Some(parent) = array.as_struct_opt() {
             let fields = parent.fields().iter().zip(parent.columns());
-            let fields = fields.map(|(field, column)| Ok((field.name().clone(), child(column)?)));
+            let fields = fields.map(|(field, column): (&FieldRef, _)| {
+                let intervals =
+                    Units::of_field(field).map(|units| units.texts(column)).transpose()?;
+                Ok((field.name().clone(), child(intervals.as_ref().unwrap_or(column))?))
+            });
             Shape::Struct(fields.collect::<Result<_>>()?)
         } else {
             let kind = array.data_type();

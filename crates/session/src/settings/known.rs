@@ -9,6 +9,8 @@ use crate::{Error, Result};
 
 pub const WAREHOUSE: &str = "spark.sql.warehouse.dir";
 pub const TIME_ZONE: &str = "spark.sql.session.timeZone";
+pub const ANSI: &str = "spark.sql.ansi.enabled";
+pub const REPEATED_KEYS: &str = "spark.sql.mapKeyDedupPolicy";
 pub const DEFAULT_FORMAT: &str = "spark.sql.sources.default";
 pub const OVERWRITE_MODE: &str = "spark.sql.sources.partitionOverwriteMode";
 pub const AUTO_MERGE: &str = "spark.databricks.delta.schema.autoMerge.enabled";
@@ -25,6 +27,7 @@ pub const CODEC: &str = "spark.sql.parquet.compression.codec";
 pub const MAX_FILE_ROWS: &str = "spark.sql.files.maxRecordsPerFile";
 pub const ROW_GROUP_ROWS: &str = "bayou.parquet.rowGroupRows";
 pub const COPY_CHUNKS: &str = "bayou.rewrite.copyChunks";
+pub const RERUN_SECONDS: &str = "bayou.conflicts.rerunSeconds";
 pub const PROPERTY_DEFAULTS: &str = "spark.databricks.delta.properties.defaults.";
 
 /// Each of Spark's many switches under this prefix brings back an older behaviour when true.
@@ -42,6 +45,8 @@ enum Takes {
     Flag,
     /// A whole number, or unset.
     Number,
+    /// A whole number, with its default.
+    NumberOr(&'static str),
     /// A positive number of bytes.
     Size,
     /// A number of rows, where zero leaves it to us.
@@ -52,7 +57,7 @@ enum Takes {
     Static,
 }
 
-use Takes::{Codec, Count, Flag, Nothing, Number, OneOf, Only, Size, Static, TimeZone};
+use Takes::{Codec, Count, Flag, Nothing, Number, NumberOr, OneOf, Only, Size, Static, TimeZone};
 
 const KNOWN: &[(&str, Takes)] = &[
     (WAREHOUSE, Static),
@@ -67,7 +72,8 @@ const KNOWN: &[(&str, Takes)] = &[
     (MAX_FILE_ROWS, Count),
     (ROW_GROUP_ROWS, Count),
     (COPY_CHUNKS, OneOf(&["true", "false"])),
-    ("spark.sql.ansi.enabled", Only("true")),
+    (ANSI, OneOf(&["true", "false"])),
+    (REPEATED_KEYS, OneOf(&["EXCEPTION", "LAST_WIN"])),
     ("spark.sql.ansi.doubleQuotedIdentifiers", Only("false")),
     ("spark.sql.ansi.enforceReservedKeywords", Only("false")),
     ("spark.sql.ansi.relationPrecedence", Only("false")),
@@ -87,7 +93,6 @@ const KNOWN: &[(&str, Takes)] = &[
     ("spark.sql.legacy.ctePrecedencePolicy", Only("CORRECTED")),
     ("spark.sql.legacy.sizeOfNull", Only("true")),
     ("spark.sql.legacy.timeParserPolicy", Only("CORRECTED")),
-    ("spark.sql.mapKeyDedupPolicy", Only("EXCEPTION")),
     ("spark.sql.orderByOrdinal", Only("true")),
     ("spark.sql.parquet.binaryAsString", Only("false")),
     ("spark.sql.parquet.datetimeRebaseModeInRead", Only("CORRECTED")),
@@ -109,6 +114,7 @@ const KNOWN: &[(&str, Takes)] = &[
     ("spark.databricks.delta.replaceWhere.dataColumns.enabled", Only("true")),
     ("spark.databricks.delta.resolveMergeUpdateStructsByName.enabled", Only("true")),
     ("spark.databricks.delta.write.txnVersion.autoReset.enabled", Only("false")),
+    (RERUN_SECONDS, NumberOr("600")),
     (APP_VERSION, Number),
     (OPTIMIZE_WRITE, Flag),
     (AUTO_COMPACT, Flag),
@@ -127,7 +133,7 @@ pub fn is_modifiable(key: &str) -> bool {
 pub(super) fn default_of(key: &str) -> Option<String> {
     match takes(key)? {
         OneOf(words) => words.first().map(|word| (*word).to_owned()),
-        Only(value) => Some(value.to_owned()),
+        Only(value) | NumberOr(value) => Some(value.to_owned()),
         TimeZone => Some(MACHINE_ZONE.clone()),
         Codec => Some("snappy".to_owned()),
         Count => Some("0".to_owned()),
@@ -154,7 +160,7 @@ pub(super) fn check(key: &str, value: &str) -> Result<()> {
         Some(Flag) if !["true", "false"].iter().any(is) => {
             invalid("INVALID_CONF_VALUE.TYPE_MISMATCH", "true or false")
         }
-        Some(Count | Number) if value.trim().parse::<usize>().is_err() => {
+        Some(Count | Number | NumberOr(_)) if value.trim().parse::<usize>().is_err() => {
             invalid("INVALID_CONF_VALUE.TYPE_MISMATCH", "a whole number")
         }
         Some(Codec) => Ok(bayou_table::Codec::parse(value).map(drop)?),

@@ -2,27 +2,23 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::DataType;
 use arrow::datatypes::DataType::*;
-use arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, i256};
 use datafusion::common::ScalarValue;
 use datafusion::functions_aggregate as native;
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment};
 use datafusion::logical_expr::{AggregateUDF, Expr, when};
 use itertools::Itertools;
 
-use super::arithmetic::overflow;
 use super::arrays::distinct;
 use super::call::{Call, Entry, MANY};
 use super::gather::Gather;
 use super::guard::may_fail;
+use super::sums::{average, sum};
 use super::{Kind, Modifiers, window};
 use crate::error::{Error, Result};
-use crate::types::coerce::narrow;
-use crate::types::decimal::{self, Decimal, wide};
-use crate::types::kernel::{Batch, Kernel};
 use crate::types::value::Value;
-use crate::types::{self, Typed, Units, array, normalize};
+use crate::types::{self, Typed, array, normalize};
 
 pub type Aggregate = Entry<fn(Call, Modifiers) -> Result<Typed>>;
 
@@ -40,8 +36,8 @@ pub const FUNCTIONS: &[Aggregate] = &[
     ("avg mean try_avg", 1, 1, average),
     ("min", 1, 1, |c, m| extreme(c, m, false)),
     ("max", 1, 1, |c, m| extreme(c, m, true)),
-    ("min_by", 2, 2, |c, m| extreme_by(c, m, false)),
-    ("max_by", 2, 2, |c, m| extreme_by(c, m, true)),
+    ("min_by", 2, 3, |c, m| extreme_by(c, m, false)),
+    ("max_by", 2, 3, |c, m| extreme_by(c, m, true)),
     ("first first_value any_value", 1, 2, |c, m| end(c, m, true)),
     ("last last_value", 1, 2, |c, m| end(c, m, false)),
     ("bool_and every", 1, 1, |c, m| extreme(c.takes(&[Boolean])?, m, false)),
@@ -66,7 +62,7 @@ pub fn check(call: &Call, modifiers: &Modifiers) -> Result<()> {
     let (name, is_window) = (call.name, super::kind(call.name) == Some(Kind::Window));
     let skips_nulls =
         ["first", "first_value", "last", "last_value", "any_value", "nth_value", "lag", "lead"];
-    let ordered = ["listagg", "string_agg", "percentile_cont", "percentile_disc"];
+    let ordered = ["listagg", "string_agg", "percentile_cont", "percentile_disc", "mode"];
     let clause = match modifiers {
         Modifiers { over: None, .. } if is_window => {
             return Err(Error::new(
@@ -142,7 +138,7 @@ pub fn is_sliding(modifiers: &Modifiers) -> bool {
     modifiers.over.as_ref().is_some_and(|over| !over.frame.is_ever_expanding())
 }
 
-fn count(mut call: Call, modifiers: Modifiers) -> Result<Typed> {
+pub fn count(mut call: Call, modifiers: Modifiers) -> Result<Typed> {
     if call.args.len() > 1 {
         let complete = call.args.iter().map(|arg| call.call("isnotnull", [arg.clone()]));
         let complete = call.call("and", complete.collect::<Result<Vec<_>>>()?)?;
@@ -150,96 +146,6 @@ fn count(mut call: Call, modifiers: Modifiers) -> Result<Typed> {
     }
     let call = if call.kind(0) == Null { call.cast_at(0, &Boolean)? } else { call };
     apply(native::count::count_udaf(), call, modifiers, Int64)
-}
-
-fn sum(call: Call, modifiers: Modifiers) -> Result<Typed> {
-    let call = if Units::of(&call.kind(0)).is_some() { call } else { call.number_at(0)? };
-    match (call.kind(0), Decimal::of(&call.kind(0))) {
-        (Float32 | Float64, _) if is_sliding(&modifiers) => {
-            gather(call.named("sum"), modifiers, Float64, |rows| {
-                Ok(present(rows).map(Value::float).reduce(|a, b| a + b).into())
-            })
-        }
-        (Float32 | Float64, _) => Ok(normalize(apply(
-            native::sum::sum_udaf(),
-            call.takes(&[Float64])?,
-            modifiers,
-            Float64,
-        )?)),
-        (Int8 | Int16 | Int32, _) => {
-            apply(native::sum::sum_udaf(), call.takes(&[Int64])?, modifiers, Int64)
-        }
-        (Decimal128(..), Some(from)) => exact_sum(
-            call,
-            modifiers,
-            Decimal::bounded(from.precision + 10, from.scale).data_type(),
-        ),
-        (kind, _) => exact_sum(call, modifiers, kind),
-    }
-}
-
-/// DataFusion's sums wrap around, so we add in a type with room to spare and check the total.
-fn exact_sum(call: Call, modifiers: Modifiers, returns: DataType) -> Result<Typed> {
-    let from = Decimal::of(&call.kind(0)).unwrap_or(Decimal { precision: 20, scale: 0 });
-    let digits = match call.kind(0) {
-        Int64 | Decimal128(..) => call.cast(call.arg(0), &from.data_type())?,
-        _ => call.clone().named("amount").map(from.data_type(), |r| r.at(0).into())?,
-    };
-    let room = Decimal::bounded(from.precision + 10, from.scale).data_type();
-    let total = if from.precision + 10 <= decimal::MAX_PRECISION {
-        apply(native::sum::sum_udaf(), call.with(vec![digits]), modifiers, room)?
-    } else {
-        let (widest, returns) = (Decimal256(76, from.scale as i8), room.clone());
-        let digits = Kernel::columns("widen", widest.clone(), widen).call(vec![digits]);
-        let total = apply(native::sum::sum_udaf(), call.with(vec![digits]), modifiers, widest)?;
-        Kernel::columns("saturate", room, move |batch| saturate(batch, &returns)).call(vec![total])
-    };
-    let limit =
-        Decimal::of(&returns).and_then(|to| 10_u128.checked_pow(to.precision.unsigned_abs()));
-    call.with(vec![total]).try_map(returns.clone(), move |r| {
-        let total = r.at(0).digits();
-        let fitting = match returns {
-            Decimal128(..) => (Some(total.unsigned_abs()) < limit).then_some(Value::Decimal(total)),
-            _ => narrow(total, &returns).map(Value::Int),
-        };
-        fitting.ok_or_else(|| overflow("The sum", &returns))
-    })
-}
-
-fn only<'b>(batch: &'b Batch) -> Result<&'b ArrayRef> {
-    batch.columns.first().ok_or_else(|| Error::internal("A sum has no argument."))
-}
-
-fn widen(batch: &Batch) -> Result<ArrayRef> {
-    let digits = only(batch)?.as_primitive::<Decimal128Type>();
-    Ok(Arc::new(
-        digits.unary::<_, Decimal256Type>(wide).with_precision_and_scale(76, digits.scale())?,
-    ))
-}
-
-/// A total past 128 bits becomes one that is merely past 38 digits.
-fn saturate(batch: &Batch, returns: &DataType) -> Result<ArrayRef> {
-    let totals = only(batch)?.as_primitive::<Decimal256Type>();
-    let narrowed =
-        totals.unary::<_, Decimal128Type>(|total: i256| total.to_i128().unwrap_or(i128::MAX));
-    Ok(Arc::new(narrowed.with_data_type(returns.clone())))
-}
-
-fn average(call: Call, modifiers: Modifiers) -> Result<Typed> {
-    let is_exact = matches!(call.kind(0), Decimal128(..)) || Units::of(&call.kind(0)).is_some();
-    let call = if is_exact { call } else { call.takes(&[Float64])? };
-    let summing = call.clone().named(if call.is_try() { "try_sum" } else { "sum" });
-    let parts = call.with(vec![sum(summing, modifiers.clone())?, count(call.clone(), modifiers)?]);
-    let Some(from) = Decimal::of(&call.kind(0)) else { return call.call("try_divide", parts.args) };
-    let to = Decimal::bounded(from.precision + 4, from.scale + 4);
-    parts.try_map(to.data_type(), move |r| {
-        let mean = decimal::divide_shifted(
-            wide(r.at(0).digits()),
-            wide(r.at(1).digits()),
-            to.scale - from.scale,
-        );
-        Ok(mean.map(|mean| to.fit(mean, to.scale)).transpose()?.map(Value::Decimal).into())
-    })
 }
 
 fn extreme(call: Call, modifiers: Modifiers, greatest: bool) -> Result<Typed> {
@@ -266,6 +172,9 @@ fn extreme(call: Call, modifiers: Modifiers, greatest: bool) -> Result<Typed> {
 /// Of rows that tie, the last wins.
 fn extreme_by(call: Call, modifiers: Modifiers, greatest: bool) -> Result<Typed> {
     call.orderable(&call.kind(1))?;
+    if call.args.len() == 3 {
+        return several_by(call, modifiers, greatest);
+    }
     let supersedes: fn(&Value, &Value) -> bool = match greatest {
         true => |kept, row| row.at(1) >= kept.at(1),
         false => {
@@ -278,6 +187,22 @@ fn extreme_by(call: Call, modifiers: Modifiers, greatest: bool) -> Result<Typed>
         Ok(best.filter(|row| !row.at(1).is_null()).map(|row| row.at(0)).into())
     });
     apply(pick.keeping_one(supersedes).function(), call, modifiers, returns)
+}
+
+/// The values of as many rows as the third argument says, the best first.
+fn several_by(call: Call, modifiers: Modifiers, greatest: bool) -> Result<Typed> {
+    let call = call.takes_at(2, &Int32)?;
+    let wanted @ 1.. = call.constant(2)?.int() else {
+        return Err(call.mismatch("VALUE_OUT_OF_RANGE", "needs a positive number of rows"));
+    };
+    let kind = array(call.kind(0));
+    gather(call, modifiers, kind, move |rows| {
+        let ranked = rows.iter().filter(|row| !row.at(1).is_null());
+        let best = ranked.k_smallest_by(wanted as usize, |a, b| {
+            if greatest { b.at(1).cmp(a.at(1)) } else { a.at(1).cmp(b.at(1)) }
+        });
+        Ok((best.len() > 0).then(|| best.map(|row| row.at(0)).collect::<Value>()).into())
+    })
 }
 
 /// `first` and `last`, whose second argument is another way to say IGNORE NULLS.
@@ -320,19 +245,22 @@ fn listagg(mut call: Call, modifiers: Modifiers) -> Result<Typed> {
         2 => drop(call.constant(1)?),
         _ => return Err(call.wrong_count("1 or 2")),
     }
-    let call = call.takes_at(0, &Utf8)?.takes_at(1, &Utf8)?;
+    let kind = if call.kind(0) == Binary { Binary } else { Utf8 };
+    let call = call.takes_at(0, &kind)?.takes_at(1, &kind)?;
     call.orderable(&types::structure(call.kinds().into_iter().map(|kind| ("", kind))))?;
-    let join = Gather::new(format!("listagg_{orders:?}"), call.kinds(), Utf8, move |rows| {
-        let sorted = rows.iter().filter(|row| !row.at(0).is_null()).sorted_by(|a, b| {
-            let keys = a.list().iter().zip(b.list()).skip(2).zip(&orders);
-            let mut verdicts = keys.map(|((a, b), (ascending, nulls_first))| {
-                let forward = if a.is_null() || b.is_null() { nulls_first } else { ascending };
-                if *forward { a.cmp(b) } else { b.cmp(a) }
+    let join =
+        Gather::new(format!("listagg_{orders:?}"), call.kinds(), kind.clone(), move |rows| {
+            let sorted = rows.iter().filter(|row| !row.at(0).is_null()).sorted_by(|a, b| {
+                let keys = a.list().iter().zip(b.list()).skip(2).zip(&orders);
+                let mut verdicts = keys.map(|((a, b), (ascending, nulls_first))| {
+                    let forward = if a.is_null() || b.is_null() { nulls_first } else { ascending };
+                    if *forward { a.cmp(b) } else { b.cmp(a) }
+                });
+                verdicts.find(|verdict| verdict.is_ne()).unwrap_or(std::cmp::Ordering::Equal)
             });
-            verdicts.find(|verdict| verdict.is_ne()).unwrap_or(std::cmp::Ordering::Equal)
+            let delimiter = sorted.as_slice().first().map(|row| row.at(1).bytes());
+            let parts = sorted.map(|row| row.at(0).bytes()).collect_vec();
+            Ok(delimiter.map(|delimiter| parts.join(delimiter)).into())
         });
-        let delimiter = sorted.as_slice().first().map(|row| row.at(1).str());
-        Ok(delimiter.map(|delimiter| sorted.map(|row| row.at(0).str()).join(delimiter)).into())
-    });
-    apply(join.function(), call, modifiers, Utf8)
+    apply(join.function(), call, modifiers, kind)
 }

@@ -1,16 +1,19 @@
-//! Checked arithmetic and bitwise operators on numbers.
+//! Arithmetic and bitwise operators on numbers.
+//!
+//! Overflow and a zero divisor are errors. Without ANSI mode an integer wraps around, and the rest
+//! give NULL.
 
 use arrow::datatypes::DataType::*;
 use arrow::datatypes::{DataType, i256};
 
-use super::call::{Call, Function};
-use super::{temporal, vector};
+use super::call::{Call, Function, invalid_parameter};
+use super::{temporal, time, vector};
 use crate::error::{Error, Result};
-use crate::types::coerce::narrow;
+use crate::types::coerce::{narrow, wrapped};
 use crate::types::decimal::{self, Decimal, Rounding, wide};
 use crate::types::kernel::Kernel;
 use crate::types::value::Value;
-use crate::types::{self, Typed, Units, sql_name};
+use crate::types::{TIME, Typed, Units, sql_name};
 
 pub const FUNCTIONS: &[Function] = &[
     ("+ try_add", 2, 2, |c| binary(c, Op::Add)),
@@ -31,6 +34,17 @@ pub const FUNCTIONS: &[Function] = &[
     ("shiftright >>", 2, 2, |c| shift(c, |value, by, _| value >> by)),
     ("shiftrightunsigned >>>", 2, 2, |c| {
         shift(c, |value, by, bits| ((value as u64 & (u64::MAX >> (64 - bits))) >> by) as i64)
+    }),
+    ("bit_get getbit", 2, 2, |c| {
+        let c = if c.kind(0).is_integer() { c } else { c.takes_at(0, &Int32)? };
+        let width = 8 * c.kind(0).primitive_width().unwrap_or(8) as i64;
+        c.takes_at(1, &Int32)?.try_map(Int8, move |r| match r.at(1).int() {
+            at if (0..width).contains(&at) => Ok((r.at(0).int() >> at & 1).into()),
+            at => {
+                let message = format!("The value has bits 0 to {}, not {at}.", width - 1);
+                Err(invalid_parameter("BIT_POSITION_RANGE", message))
+            }
+        })
     }),
     ("bit_count", 1, 1, |c| {
         let c = if c.kind(0) == Boolean { c.cast_at(0, &Int64)? } else { c.takes(&[Int64])? };
@@ -69,12 +83,25 @@ pub fn overflow(what: &str, data_type: &DataType) -> Error {
     Error::new("ARITHMETIC_OVERFLOW", format!("{what} overflows {}. {help}", sql_name(data_type)))
 }
 
+/// The number as an integer type holds it, if it does.
+pub fn fitted<'a>(number: i128, kind: &DataType, wraps: bool) -> Option<Value<'a>> {
+    if wraps { Some(wrapped(number, kind)) } else { narrow(number, kind) }.map(Value::Int)
+}
+
 fn binary(call: Call, op: Op) -> Result<Typed> {
+    if call.kinds().contains(&TIME) {
+        return time::operator(call, op);
+    }
     if call.args.iter().any(|arg| arg.data_type.is_temporal()) {
         return temporal::operator(call, op);
     }
-    let call = shrink_literal(call)?;
-    let common = match types::common_type(&call.kinds()) {
+    let mut call = shrink_literal(call)?.forgiving();
+    for index in 0..2 {
+        if !call.settings.ansi && call.kind(index) == Utf8 {
+            call = call.cast_at(index, &Float64)?;
+        }
+    }
+    let common = match call.common(&call.kinds()) {
         Some(Null) if op == Op::Quotient => Int64,
         Some(Null) => Float64,
         Some(common) if common.is_numeric() && !(op == Op::Quotient && common.is_floating()) => {
@@ -110,7 +137,7 @@ pub fn shrink_literal(call: Call) -> Result<Call> {
 }
 
 fn integers(call: Call, op: Op, kind: DataType) -> Result<Typed> {
-    let (name, returns) = (call.name, kind.clone());
+    let (name, returns, wraps) = (call.name, kind.clone(), call.wraps());
     let kernel = Kernel::rows(name, kind.clone(), move |r| {
         let (a, b) = (r.at(0).digits(), r.at(1).digits());
         op.check_divisor(b == 0)?;
@@ -122,7 +149,7 @@ fn integers(call: Call, op: Op, kind: DataType) -> Result<Typed> {
             Op::Modulus if a % b < 0 => (a % b + b) % b,
             Op::Remainder | Op::Modulus => a % b,
         };
-        narrow(exact, &returns).map(Value::Int).ok_or_else(|| {
+        fitted(exact, &returns, wraps).ok_or_else(|| {
             let error = overflow(&format!("{a} {name} {b}"), &returns);
             let is_small = matches!(returns, Int8 | Int16);
             if is_small { Error::new("BINARY_ARITHMETIC_OVERFLOW", error.message) } else { error }
@@ -155,6 +182,7 @@ fn decimals(call: Call, op: Op, common: &DataType) -> Result<Typed> {
     let (whole, scale) = result_digits(op, a, b);
     let result = Decimal::adjusted(whole, scale);
     let returns = if op == Op::Quotient { Int64 } else { result.data_type() };
+    let wraps = call.wraps();
     let kernel = Kernel::rows(call.name, returns, move |r| {
         let (x, y) = (wide(r.at(0).digits()), wide(r.at(1).digits()));
         op.check_divisor(y == i256::ZERO)?;
@@ -163,8 +191,8 @@ fn decimals(call: Call, op: Op, common: &DataType) -> Result<Typed> {
         if op != Op::Quotient {
             return result.fit(digits, scale).map(Value::Decimal);
         }
-        let quotient = digits.to_i128().and_then(|digits| narrow(digits, &Int64));
-        quotient.map(Value::Int).ok_or_else(|| overflow("The quotient", &Int64))
+        let quotient = digits.to_i128().and_then(|digits| fitted(digits, &Int64, wraps));
+        quotient.ok_or_else(|| overflow("The quotient", &Int64))
     });
     let has_room = op.check_divisor(true).is_ok() && whole + scale <= decimal::MAX_PRECISION;
     let kernel = if has_room { kernel.infallible() } else { kernel };
@@ -215,18 +243,18 @@ fn signable(call: Call) -> Result<Call> {
 fn signed(call: Call, flip: fn(bool) -> bool) -> Result<Typed> {
     let call = signable(call)?;
     let (name, kind) = (call.name, call.kind(0));
+    let wraps = call.wraps() && kind.is_integer();
     call.try_map(kind.clone(), move |r| match r.at(0) {
         Value::Float(x) if flip(x.is_sign_negative()) => Ok(Value::Float(-x)),
         Value::Decimal(x) if flip(*x < 0) => Ok(Value::Decimal(x.wrapping_neg())),
-        Value::Int(x) if flip(*x < 0) => narrow(-i128::from(*x), &kind)
-            .map(Value::Int)
+        Value::Int(x) if flip(*x < 0) => fitted(-i128::from(*x), &kind, wraps)
             .ok_or_else(|| overflow(&format!("{name}({x})"), &kind)),
         unchanged => Ok(unchanged.into()),
     })
 }
 
 fn bitwise(call: Call, op: fn(i64, i64) -> i64) -> Result<Typed> {
-    let kind = match types::common_type(&call.kinds()) {
+    let kind = match call.common(&call.kinds()) {
         Some(Null) => Int32,
         Some(kind) if kind.is_integer() => kind,
         _ => return Err(call.wrong_operands()),

@@ -4,18 +4,15 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int32Array};
-use arrow::datatypes::DataType;
 use arrow::datatypes::DataType::*;
 use itertools::Itertools;
 
 use super::call::{Call, Function, MANY, invalid_parameter};
 use super::maps;
-use super::temporal::{Span, clock_of};
 use crate::error::{Error, Result};
-use crate::types::calendar::{self, DAY};
 use crate::types::kernel::{Batch, Kernel, Row};
 use crate::types::value::{Value, generated_length};
-use crate::types::{self, Typed, Zone, array};
+use crate::types::{self, Typed, array};
 
 pub const FUNCTIONS: &[Function] = &[
     ("array", 0, MANY, |c| {
@@ -88,12 +85,8 @@ pub const FUNCTIONS: &[Function] = &[
             filled.filter(|x| !x.is_null()).map(Value::str).join(r.at(1).str()).into()
         })
     }),
-    ("arrays_zip", 1, MANY, |c| {
-        let fields = (0..c.args.len()).map(|at| Ok((at.to_string(), c.item(at)?)));
-        let kind = array(types::structure(fields.collect::<Result<Vec<_>>>()?));
-        c.map(kind, zipped)
-    }),
-    ("sequence", 2, 3, sequence),
+    ("arrays_zip", 1, MANY, |c| zip(c, Vec::new())),
+    ("sequence", 2, 3, super::sequence::sequence),
 ];
 
 /// The elements of the first argument.
@@ -129,6 +122,14 @@ pub fn zipped(r: Row<'_>) -> Value<'_> {
     (0..longest).map(|at| r.list().iter().map(|array| array.at(at)).collect::<Value>()).collect()
 }
 
+/// The fields have `names`, or else their positions.
+pub fn zip(call: Call, names: Vec<Option<String>>) -> Result<Typed> {
+    let name = |at: usize| names.get(at).cloned().flatten().unwrap_or_else(|| at.to_string());
+    let fields = (0..call.args.len()).map(|at| Ok((name(at), call.item(at)?)));
+    let kind = array(types::structure(fields.collect::<Result<Vec<_>>>()?));
+    call.map(kind, zipped)
+}
+
 /// A function from an array to another of its type.
 fn rearrange(call: Call, row: for<'a> fn(Row<'a>) -> Value<'a>) -> Result<Typed> {
     let kind = array(call.item(0)?);
@@ -146,7 +147,7 @@ fn sets(call: Call) -> Result<Call> {
 fn with_element(call: Call, index: usize) -> Result<Call> {
     let kinds = [call.item(0)?, call.kind(index)];
     let strings_agree = kinds.contains(&Null) || !kinds.contains(&Utf8) || kinds.iter().all_equal();
-    let item = types::common_type(&kinds).filter(|_| strings_agree);
+    let item = call.common(&kinds).filter(|_| strings_agree);
     let item = item.ok_or_else(|| call.differing("ARRAY_FUNCTION_DIFF_TYPES"))?;
     call.cast_at(0, &array(item.clone()))?.cast_at(index, &item)
 }
@@ -175,7 +176,11 @@ fn size(call: Call) -> Result<Typed> {
         call.item(0)?;
     }
     let kernel = Kernel::rows("size", Int32, |r| Ok(items(r).len().into()));
-    call.apply(kernel.infallible().shortcut(lengths))
+    let size = call.clone().apply(kernel.infallible().shortcut(lengths))?;
+    if call.settings.ansi || call.name == "array_size" {
+        return Ok(size);
+    }
+    call.call("coalesce", [size, Typed::of(-1)])
 }
 
 pub fn out_of_bounds(class: &'static str, index: i64, length: usize) -> Error {
@@ -186,7 +191,7 @@ pub fn out_of_bounds(class: &'static str, index: i64, length: usize) -> Error {
 /// `array[index]`, counting from 0.
 pub fn index(call: Call) -> Result<Typed> {
     let item = call.item(0)?;
-    call.takes_at(1, &Int32)?.try_map(item, |r| {
+    call.takes_at(1, &Int32)?.forgiving().try_map(item, |r| {
         let found = usize::try_from(r.at(1).int()).ok().and_then(|at| items(r).get(at));
         Ok(found
             .ok_or_else(|| out_of_bounds("INVALID_ARRAY_INDEX", r.at(1).int(), items(r).len()))?
@@ -210,7 +215,7 @@ fn element_at(call: Call) -> Result<Typed> {
     if call.entry(0).is_ok() {
         return maps::lookup(call);
     }
-    let (item, lenient) = (call.item(0)?, call.is_try());
+    let (item, lenient) = (call.item(0)?, call.is_try() || !call.settings.ansi);
     // Position 0 is an error even for `try_element_at`.
     let kernel = Kernel::rows(call.name, item, move |r| {
         let (position, length) = (r.at(1).int(), items(r).len());
@@ -258,53 +263,4 @@ fn insert(call: Call) -> Result<Typed> {
         turn(&mut all);
         Ok(all.into_iter().collect())
     })
-}
-
-fn sequence(call: Call) -> Result<Typed> {
-    let ends = if call.kind(0).is_temporal() { 2 } else { call.args.len() };
-    let (call, kind) = call.unify(0..ends)?;
-    let step = call.kind(2);
-    match kind {
-        Date32 | Timestamp(..) if matches!(step, Null | Interval(_) | Duration(_)) => {
-            let zone = if kind == Date32 { Zone::UTC } else { clock_of(&call, 0).1 };
-            call.try_map(array(kind.clone()), move |r| times(r, &kind, &step, zone))
-        }
-        _ if kind.is_integer() => call.try_map(array(kind), |r| {
-            let (start, stop) = (r.at(0).digits(), r.at(1).digits());
-            let step = if r.at(2).is_null() {
-                if start <= stop { 1 } else { -1 }
-            } else {
-                r.at(2).digits()
-            };
-            Ok((0..steps(stop - start, step)?).map(|n| (start + step * n as i128) as i64).collect())
-        }),
-        _ => Err(call.differing("SEQUENCE_WRONG_INPUT_TYPES")),
-    }
-}
-
-/// How many elements cover a distance, both ends included.
-fn steps(distance: i128, step: i128) -> Result<usize> {
-    if distance != 0 && distance.signum() != step.signum() {
-        return Err(invalid_parameter(
-            "STEP",
-            "The step of a sequence must lead to its stop.".into(),
-        ));
-    }
-    generated_length((distance.checked_div(step).unwrap_or(0) + 1).try_into().unwrap_or(i64::MAX))
-}
-
-fn times<'a>(r: &Value, kind: &DataType, interval: &DataType, zone: Zone) -> Result<Value<'a>> {
-    let micros =
-        |at| if *kind == Date32 { calendar::midnight(r.at(at).int()) } else { Ok(r.at(at).int()) };
-    let (start, stop) = (micros(0)?, micros(1)?);
-    let daily = Span { days: if start <= stop { 1 } else { -1 }, ..Span::default() };
-    let step = if r.at(2).is_null() { daily } else { Span::of(r.at(2), interval) };
-    let shortest =
-        i128::from(step.months * 28 + step.days) * i128::from(DAY) + i128::from(step.micros);
-    let most = steps(i128::from(stop) - i128::from(start), shortest)? + usize::from(shortest != 0);
-    let all = (0..most as i64).map(|n| step.times(n)?.after(start, zone));
-    let within = all.take_while(|time| {
-        time.as_ref().map_or(true, |time| (start.min(stop)..=start.max(stop)).contains(time))
-    });
-    within.map_ok(|time| if *kind == Date32 { time.div_euclid(DAY) } else { time }).collect()
 }

@@ -7,6 +7,7 @@ use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, ScalarUDF};
 
+use super::registry::Builder;
 use crate::error::{Error, Result};
 use crate::settings::Settings;
 use crate::types::declared::uncollated;
@@ -26,33 +27,48 @@ pub struct Call<'s> {
     pub name: &'static str,
     pub args: Vec<Typed>,
     pub settings: &'s Settings,
+    /// Whether the errors of its kernel become NULL.
+    gives_null: bool,
 }
 
 impl<'s> Call<'s> {
-    pub fn find<Builder: Copy + 'static>(
-        mut table: impl Iterator<Item = &'static Entry<Builder>>,
-        wanted: &str,
+    pub(super) fn find(
+        name: &str,
         args: Vec<Typed>,
         settings: &'s Settings,
     ) -> Result<(Self, Builder)> {
-        let found = table.find_map(|entry| {
-            Some((entry.0.split(' ').find(|name| name.eq_ignore_ascii_case(wanted))?, entry))
-        });
-        let (name, &(_, least, most, build)) = found.ok_or_else(|| super::unknown(wanted))?;
-        let call = Self::new(name, args, settings)?;
-        match most {
-            _ if (least..=most).contains(&call.args.len()) => Ok((call, build)),
-            MANY => Err(call.wrong_count(format!("at least {least}"))),
-            _ if least == most => Err(call.wrong_count(least)),
-            _ => Err(call.wrong_count(format!("{least} to {most}"))),
+        let function = super::describe(name).ok_or_else(|| super::unknown(name))?;
+        let call = Self::new(function.name, args, settings)?;
+        if !function.takes(call.args.len()) {
+            return Err(call.wrong_count(function.arity()));
         }
+        Ok((call, function.builder))
     }
 
     pub fn new(name: &'static str, args: Vec<Typed>, settings: &'s Settings) -> Result<Self> {
         let is_blind = matches!(name, "isnull" | "isnotnull");
         let plain =
             |arg| if is_blind { Ok(arg) } else { uncollated(arg, format_args!("`{name}`")) };
-        Ok(Self { name, args: args.into_iter().map(plain).collect::<Result<_>>()?, settings })
+        Ok(Self::unchecked(name, args.into_iter().map(plain).collect::<Result<_>>()?, settings))
+    }
+
+    /// A call whose arguments keep their collations.
+    pub fn unchecked(name: &'static str, args: Vec<Typed>, settings: &'s Settings) -> Self {
+        Self { name, args, settings, gives_null: false }
+    }
+
+    /// The same call, of a function whose errors are NULL without ANSI mode.
+    pub fn forgiving(self) -> Self {
+        Self { gives_null: !self.settings.ansi, ..self }
+    }
+
+    /// Whether an integer that overflows wraps around.
+    pub fn wraps(&self) -> bool {
+        !self.settings.ansi && !self.is_try()
+    }
+
+    pub fn common(&self, kinds: &[DataType]) -> Option<DataType> {
+        types::common_type(kinds, self.settings)
     }
 
     pub fn zone(&self) -> Zone {
@@ -77,7 +93,7 @@ impl<'s> Call<'s> {
     }
 
     pub fn with(&self, args: Vec<Typed>) -> Self {
-        Self { name: self.name, args, settings: self.settings }
+        Self { args, ..*self }
     }
 
     pub fn named(self, name: &'static str) -> Self {
@@ -116,7 +132,7 @@ impl<'s> Call<'s> {
     /// Casts the arguments at these positions to their common type, and gives that type.
     pub fn unify(self, at: impl Iterator<Item = usize> + Clone) -> Result<(Self, DataType)> {
         let kinds: Vec<_> = at.clone().map(|index| self.kind(index)).collect();
-        let common = types::common_type(&kinds).ok_or_else(|| self.differing("DATA_DIFF_TYPES"))?;
+        let common = self.common(&kinds).ok_or_else(|| self.differing("DATA_DIFF_TYPES"))?;
         Ok((at.into_iter().try_fold(self, |call, index| call.cast_at(index, &common))?, common))
     }
 
@@ -206,7 +222,7 @@ impl<'s> Call<'s> {
 
     /// Calls a kernel. Under a name that starts with `try_`, its errors become NULL.
     pub fn apply(self, kernel: Kernel) -> Result<Typed> {
-        Ok(if self.is_try() { kernel.or_null() } else { kernel }.call(self.args))
+        Ok(if self.is_try() || self.gives_null { kernel.or_null() } else { kernel }.call(self.args))
     }
 
     pub fn is_try(&self) -> bool {

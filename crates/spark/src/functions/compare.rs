@@ -30,7 +30,7 @@ pub fn boolean(expr: Expr) -> Typed {
 }
 
 fn logic(call: Call, op: Operator) -> Result<Typed> {
-    if !matches!(types::common_type(&call.kinds()), Some(Boolean | Null)) {
+    if !matches!(call.common(&call.kinds()), Some(Boolean | Null)) {
         return Err(call.wrong_operands());
     }
     // DataFusion takes `x IN (1, 2) AND x IN (3, 4)` for false even where it is NULL, so a second
@@ -73,6 +73,7 @@ fn balanced(mut operands: Vec<Expr>, op: Operator) -> Expr {
 }
 
 fn compare(call: Call, op: Operator) -> Result<Typed> {
+    let call = if call.settings.ansi { call } else { legacy_operands(call, op)? };
     let call = comparable(shrink_literal(call)?, "BINARY_OP_DIFF_TYPES")?;
     let is_float = call.kind(0).is_floating();
     let is_number = |index| call.constant(index).is_ok_and(|value| !value.float().is_nan());
@@ -95,6 +96,23 @@ fn compare(call: Call, op: Operator) -> Result<Typed> {
     let loose = prunable.then(|| binary_expr(left.expr.clone(), op, right.expr.clone()));
     let exact = binary_expr(normalize(left).expr, op, normalize(right).expr);
     Ok(boolean(loose.into_iter().fold(exact, |exact, loose| loose.and(exact))))
+}
+
+/// Without ANSI mode a string is read as the other operand's own type, and a boolean can equal a
+/// number.
+fn legacy_operands(call: Call, op: Operator) -> Result<Call> {
+    let is_equality = matches!(op, Operator::Eq | Operator::NotEq | Operator::IsNotDistinctFrom);
+    for (index, other) in [(0, 1), (1, 0)] {
+        match (call.kind(index), call.kind(other)) {
+            (Utf8, Decimal128(..)) => return call.cast_at(index, &Float64),
+            (Utf8, kind) if !kind.is_nested() && kind != Null => return call.cast_at(index, &kind),
+            (Boolean, kind) if is_equality && kind.is_numeric() => {
+                return call.cast_at(index, &kind);
+            }
+            _ => {}
+        }
+    }
+    Ok(call)
 }
 
 /// DataFusion merges the lists of neighbouring tests as sets, which is wrong for a NULL item and
@@ -122,7 +140,7 @@ fn in_list(call: Call) -> Result<Typed> {
 fn comparable<'s>(call: Call<'s>, subclass: &str) -> Result<Call<'s>> {
     let first = call.kind(0);
     let kinds: Vec<_> = call.args.iter().map(|arg| named_like(&arg.data_type, &first)).collect();
-    let common = types::common_type(&kinds).ok_or_else(|| call.differing(subclass))?;
+    let common = call.common(&kinds).ok_or_else(|| call.differing(subclass))?;
     let common = if common == Null { Boolean } else { common };
     call.orderable(&common)?;
     if let Some(args) = narrowed(&call, &common) {

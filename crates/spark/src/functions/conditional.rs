@@ -1,6 +1,4 @@
-//! Choosing between values, and functions of the session.
-
-use std::sync::Mutex;
+//! Choosing between values.
 
 use arrow::array::ArrayRef;
 use arrow::compute::is_not_null;
@@ -9,16 +7,14 @@ use arrow::datatypes::DataType::*;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Case, Expr};
 use itertools::Itertools;
-use rand::{Rng, SeedableRng, rngs::StdRng};
 
 use super::call::{Call, Function, MANY};
 use super::compare::boolean;
 use super::guard::may_fail;
 use crate::error::{Error, Result};
-use crate::settings::Settings;
+use crate::types::Typed;
 use crate::types::kernel::Kernel;
 use crate::types::value::Value;
-use crate::types::{self, Typed};
 
 pub const FUNCTIONS: &[Function] = &[
     ("when", 2, MANY, when),
@@ -41,11 +37,6 @@ pub const FUNCTIONS: &[Function] = &[
         let c = c.takes(std::slice::from_ref(&kind))?;
         c.map_nulls(kind, |r| Ok(r.at(r.at(0).float().is_nan().into()).into()))
     }),
-    ("typeof", 1, 1, |c| {
-        let interval =
-            c.arg(0).units.map(|units| format!("interval {}", units.name().to_lowercase()));
-        Ok(Typed::of(interval.unwrap_or_else(|| types::name(&c.kind(0)))))
-    }),
     ("raise_error", 1, 1, |c| {
         let raise = Kernel::rows(c.name, Null, |r| Err(raised(r.at(0).str())));
         c.takes(&[Utf8])?.apply(raise.seeing_nulls())
@@ -56,9 +47,6 @@ pub const FUNCTIONS: &[Function] = &[
             if r.at(0).is_true() { Ok(Value::Null) } else { Err(raised(r.at(1).str())) }
         })
     }),
-    ("current_database current_schema", 0, 0, |c| Ok(Typed::of(c.settings.database.as_str()))),
-    ("current_catalog", 0, 0, |_| Ok(Typed::of("spark_catalog"))),
-    ("rand random randn uuid", 0, 1, random),
 ];
 
 fn raised(message: &str) -> Error {
@@ -110,45 +98,4 @@ fn extreme(call: Call, pick: for<'a> fn(&'a [Value<'a>]) -> Value<'a>) -> Result
     let (call, kind) = call.unify_all()?;
     call.orderable(&kind)?;
     call.map_nulls(kind, move |r| Ok(pick(r.list())))
-}
-
-type Draw = fn(&mut StdRng) -> Value<'static>;
-
-fn drawing(name: &str) -> (arrow::datatypes::DataType, Draw) {
-    match name {
-        "uuid" => (Utf8, |source| {
-            uuid::Builder::from_random_bytes(source.random()).into_uuid().to_string().into()
-        }),
-        "randn" => (Float64, |source| {
-            let (radius, turn): (f64, f64) = (source.random(), source.random());
-            ((-2.0 * (1.0 - radius).ln()).sqrt() * (std::f64::consts::TAU * turn).cos()).into()
-        }),
-        _ => (Float64, |source| source.random::<f64>().into()),
-    }
-}
-
-fn seed_of(call: Call) -> Result<u64> {
-    let call = call.takes(&[Int64])?;
-    Ok(if call.args.is_empty() { rand::random() } else { call.constant(0)?.int() as u64 })
-}
-
-fn random(call: Call) -> Result<Typed> {
-    let (name, (kind, draw)) = (call.name, drawing(call.name));
-    let seed = seed_of(call)?;
-    let source = Mutex::new(StdRng::seed_from_u64(seed));
-    let kernel = Kernel::rows(format!("{name}_{seed}"), kind, move |_| {
-        Ok(source.lock().ok().map_or(Value::Null, |mut source| draw(&mut source)))
-    });
-    Ok(kernel.infallible().volatile().call(Vec::new()))
-}
-
-/// The value that a seed gives to the row numbered `row`. It is not the one that Spark draws.
-pub fn random_at(name: &str, seed: Typed, row: Typed, settings: &Settings) -> Result<Typed> {
-    let (call, _) = Call::find(FUNCTIONS.iter(), name, vec![seed], settings)?;
-    let ((kind, draw), seed) = (drawing(name), seed_of(call)?);
-    let first: u64 = StdRng::seed_from_u64(seed).random();
-    let kernel = Kernel::rows(format!("{name}_{seed}_at"), kind, move |r| {
-        Ok(draw(&mut StdRng::seed_from_u64(first.wrapping_add(r.at(0).int() as u64))))
-    });
-    Ok(kernel.infallible().call(vec![row]))
 }

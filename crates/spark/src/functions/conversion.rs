@@ -5,6 +5,7 @@ use arrow::datatypes::DataType::*;
 
 use super::arithmetic::overflow;
 use super::call::{Call, Function};
+use super::time;
 use crate::error::{Error, Result};
 use crate::types::calendar::SECOND;
 use crate::types::value::Value;
@@ -40,7 +41,9 @@ pub const FUNCTIONS: &[Function] = &[
     ("unix_micros", 1, 1, |c| since_epoch(c, 1)),
     ("timestamp_seconds", 1, 1, |c| match c.kind(0).is_integer() {
         true => from_epoch(c, SECOND),
-        false => cast(c.number_at(0)?, timestamp()),
+        false => {
+            types::cast(c.clone().number_at(0)?.arg(0), &timestamp(), CastMode::Ansi, c.settings)
+        }
     }),
     ("timestamp_millis", 1, 1, |c| from_epoch(c, 1000)),
     ("timestamp_micros", 1, 1, |c| from_epoch(c, 1)),
@@ -49,12 +52,12 @@ pub const FUNCTIONS: &[Function] = &[
 const DEFAULT_PATTERN: &str = "yyyy-MM-dd HH:mm:ss";
 
 fn cast(call: Call, to: DataType) -> Result<Typed> {
-    let mode = if call.is_try() { CastMode::Try } else { CastMode::Ansi };
+    let mode = if call.is_try() { CastMode::Try } else { call.settings.cast_mode() };
     types::cast(call.arg(0), &to, mode, call.settings)
 }
 
 /// A function whose second argument is a date-time pattern, compiled once if it is a constant.
-fn patterned(
+pub fn patterned(
     call: Call,
     returns: DataType,
     row: impl Fn(&Pattern, &Value) -> Result<Value<'static>> + Send + Sync + 'static,
@@ -73,7 +76,7 @@ fn parse(call: Call, to: DataType) -> Result<Typed> {
         return cast(call, to);
     }
     let (zone, returns) = (call.zone(), to.clone());
-    patterned(call.takes(&[Utf8])?, returns, move |pattern, r| {
+    patterned(call.takes(&[Utf8])?.forgiving(), returns, move |pattern, r| {
         let parsed = match to {
             Timestamp(_, None) => pattern.parse_local(r.at(0).str()).map(|(local, _)| local),
             _ => pattern.parse(r.at(0).str(), zone),
@@ -103,6 +106,10 @@ fn unix_timestamp(call: Call) -> Result<Typed> {
 }
 
 fn date_format(call: Call) -> Result<Typed> {
+    if call.kind(0) == types::TIME {
+        let write = |pattern: &Pattern, r: &Value| pattern.format(time::micros(r.at(0)), Zone::UTC);
+        return patterned(call, Utf8, move |pattern, r| Ok(write(pattern, r)?.into()));
+    }
     let (zone, kind) = match call.kind(0) {
         TIMESTAMP_NTZ => (Zone::UTC, TIMESTAMP_NTZ),
         _ => (call.zone(), timestamp()),

@@ -6,12 +6,15 @@ use chrono::{Datelike, NaiveDate};
 use datafusion::common::ScalarValue;
 
 use super::call::{Call, Function};
-use super::temporal::clock_of;
+use super::temporal::{Span, clock_of};
+use super::time;
 use crate::error::{Error, Result};
 use crate::types::calendar::{self, DAY, HOUR, MINUTE, SECOND};
 use crate::types::kernel::{Kernel, Row};
 use crate::types::value::Value;
-use crate::types::{DAY_TIME, TIMESTAMP_NTZ, Typed, YEAR_MONTH, Zone, timestamp};
+use crate::types::{
+    CALENDAR, DAY_TIME, TIME, TIMESTAMP_NTZ, Typed, Unit, YEAR_MONTH, Zone, timestamp,
+};
 
 pub const FUNCTIONS: &[Function] = &[
     ("current_timestamp now", 0, 0, |c| Ok(now(&c))),
@@ -42,7 +45,7 @@ pub const FUNCTIONS: &[Function] = &[
             Ok((r.at(0).int() + i64::from(date.num_days_in_month()) - i64::from(date.day())).into())
         })
     }),
-    ("next_day", 2, 2, |c| c.takes(&[Date32, Utf8])?.try_map(Date32, next_day)),
+    ("next_day", 2, 2, |c| c.takes(&[Date32, Utf8])?.forgiving().try_map(Date32, next_day)),
     ("trunc", 2, 2, |c| {
         let c = c.takes(&[Date32, Utf8])?;
         c.try_map(
@@ -52,9 +55,12 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     ("date_trunc", 2, 2, date_trunc),
     ("months_between", 2, 3, months_between),
-    ("make_date", 3, 3, |c| c.takes(&[Int32])?.try_map(Date32, |r| Ok(make_date(r)?.into()))),
-    ("make_timestamp make_timestamp_ltz try_make_timestamp", 6, 7, |c| make_timestamp(c, true)),
-    ("make_timestamp_ntz", 6, 6, |c| make_timestamp(c, false)),
+    ("make_date", 3, 3, |c| {
+        c.takes(&[Int32])?.forgiving().try_map(Date32, |r| Ok(make_date(r)?.into()))
+    }),
+    ("make_timestamp try_make_timestamp", 1, 7, |c| make_timestamp(c, true)),
+    ("make_timestamp_ltz try_make_timestamp_ltz", 2, 7, |c| make_timestamp(c, true)),
+    ("make_timestamp_ntz try_make_timestamp_ntz", 2, 6, |c| make_timestamp(c, false)),
     ("from_utc_timestamp", 2, 2, |c| rezone(c, Zone::local)),
     ("to_utc_timestamp", 2, 2, |c| rezone(c, Zone::instant)),
     ("convert_timezone", 2, 3, convert_timezone),
@@ -85,6 +91,9 @@ fn common_part(call: Call, arrow: DatePart, read: fn(NaiveDate) -> i32) -> Resul
 fn time_part(call: Call, unit: i64, period: i64) -> Result<Typed> {
     let (kind, zone) = clock_of(&call, 0);
     let returns = if unit == 1 { Decimal128(8, 6) } else { Int32 };
+    if call.kind(0) == TIME {
+        return call.map(returns, move |r| (time::micros(r.at(0)) % period / unit).into());
+    }
     call.takes(&[kind])?.try_map(returns, move |r| {
         Ok((zone.local(r.at(0).int())?.rem_euclid(period) / unit).into())
     })
@@ -111,14 +120,27 @@ fn extract(call: Call) -> Result<Typed> {
     let of_interval = |source: Call, returns, unit: i64, period: i64| {
         source.map(returns, move |r| (r.at(0).int() % period / unit).into())
     };
+    let of_calendar = |source: Call, returns, part: fn(Span) -> i64| {
+        source.map(returns, move |r| part(Span::of(r.at(0), &CALENDAR)).into())
+    };
+    let has_field =
+        |unit| source.arg(0).units.is_none_or(|it| (it.first..=it.last).contains(&unit));
     match (source.kind(0), name) {
-        (YEAR_MONTH, "year") => of_interval(source, Int32, 12, i64::MAX),
-        (YEAR_MONTH, "month") => of_interval(source, Int8, 1, 12),
-        (DAY_TIME, "day") => of_interval(source, Int32, DAY, i64::MAX),
-        (DAY_TIME, "hour") => of_interval(source, Int8, HOUR, DAY),
-        (DAY_TIME, "minute") => of_interval(source, Int8, MINUTE, HOUR),
-        (DAY_TIME, "seconds") => of_interval(source, Decimal128(8, 6), 1, MINUTE),
-        (kind @ (YEAR_MONTH | DAY_TIME), _) | (kind, "") => {
+        (YEAR_MONTH, "year") if has_field(Unit::Year) => of_interval(source, Int32, 12, i64::MAX),
+        (YEAR_MONTH, "month") if has_field(Unit::Month) => of_interval(source, Int8, 1, 12),
+        (DAY_TIME, "day") if has_field(Unit::Day) => of_interval(source, Int32, DAY, i64::MAX),
+        (DAY_TIME, "hour") if has_field(Unit::Hour) => of_interval(source, Int8, HOUR, DAY),
+        (DAY_TIME, "minute") if has_field(Unit::Minute) => of_interval(source, Int8, MINUTE, HOUR),
+        (DAY_TIME, "seconds") if has_field(Unit::Second) => {
+            of_interval(source, Decimal128(8, 6), 1, MINUTE)
+        }
+        (CALENDAR, "year") => of_calendar(source, Int32, |span| span.months / 12),
+        (CALENDAR, "month") => of_calendar(source, Int8, |span| span.months % 12),
+        (CALENDAR, "day") => of_calendar(source, Int32, |span| span.days + span.micros / DAY),
+        (CALENDAR, "hour") => of_calendar(source, Int8, |span| span.micros % DAY / HOUR),
+        (CALENDAR, "minute") => of_calendar(source, Int8, |span| span.micros % HOUR / MINUTE),
+        (CALENDAR, "seconds") => of_calendar(source, Decimal128(8, 6), |it| it.micros % MINUTE),
+        (kind @ (YEAR_MONTH | DAY_TIME | CALENDAR), _) | (kind, "") => {
             let message = format!("{} has no field {field}.", crate::types::sql_name(&kind));
             Err(Error::new("INVALID_EXTRACT_FIELD", message))
         }
@@ -222,8 +244,18 @@ fn make_date(r: &Value) -> Result<i64> {
 /// The seconds may be exactly 60, which rolls over.
 fn make_timestamp(call: Call, zoned: bool) -> Result<Typed> {
     let (kind, zone) = if zoned { (timestamp(), call.zone()) } else { (TIMESTAMP_NTZ, Zone::UTC) };
+    if call.args.len() <= 2 + usize::from(zoned) {
+        return call.takes(&[Date32, TIME, Utf8])?.try_map(kind, move |r| {
+            let zone = if r.at(2).is_null() { zone } else { Zone::parse(r.at(2).str())? };
+            let local = calendar::midnight(r.at(0).int())?.saturating_add(time::micros(r.at(1)));
+            Ok(zone.instant(local)?.into())
+        });
+    }
+    if call.args.len() < 6 {
+        return Err(call.wrong_count("a date and a time, or six fields, as its"));
+    }
     let call = call.takes(&[Int32, Int32, Int32, Int32, Int32, Decimal128(16, 6), Utf8])?;
-    call.try_map(kind, move |r| {
+    call.forgiving().try_map(kind, move |r| {
         let (hour, minute, micros) = (r.at(3).int(), r.at(4).int(), r.at(5).digits() as i64);
         if !(0..24).contains(&hour) || !(0..60).contains(&minute) || !(0..=MINUTE).contains(&micros)
         {

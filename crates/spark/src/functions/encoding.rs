@@ -1,11 +1,10 @@
 //! Bytes and numbers as text, and back.
 
 use arrow::datatypes::DataType::*;
-use datafusion_spark::function::url;
 use itertools::Itertools;
 
 use super::arithmetic::overflow;
-use super::call::{Call, Function, invalid_parameter};
+use super::call::{Call, Function};
 use crate::error::{Error, Result};
 use crate::types::Typed;
 use crate::types::kernel::Row;
@@ -26,17 +25,11 @@ pub const FUNCTIONS: &[Function] = &[
     ("hex", 1, 1, hex),
     ("unhex", 1, 1, |c| c.takes(&[Utf8])?.map(Binary, |r| unhex(r.at(0).str()).into())),
     ("bin", 1, 1, |c| c.takes(&[Int64])?.map(Utf8, |r| format!("{:b}", r.at(0).int()).into())),
-    ("conv", 3, 3, |c| c.takes(&[Utf8, Int32])?.try_map(Utf8, conv)),
-    ("encode", 2, 2, |c| utf8_only(c.takes(&[Utf8])?)?.map(Binary, |r| r.at(0).bytes().into())),
-    ("decode", 2, 2, |c| {
-        utf8_only(c.takes(&[Binary, Utf8])?)?.try_map(Utf8, |r| {
-            let malformed =
-                |_| Error::new("MALFORMED_CHARACTER_CODING", "The bytes are not UTF-8.");
-            Ok(str::from_utf8(r.at(0).bytes()).map_err(malformed)?.into())
-        })
+    ("conv", 3, 3, |c| {
+        let saturates = c.wraps();
+        c.takes(&[Utf8, Int32])?.try_map(Utf8, move |r| conv(r, saturates))
     }),
-    ("url_encode", 1, 1, |c| c.takes(&[Utf8])?.native(url::url_encode(), Utf8)),
-    ("url_decode", 1, 1, |c| c.takes(&[Utf8])?.native(url::url_decode(), Utf8)),
+    ("to_binary try_to_binary", 1, 2, to_binary),
 ];
 
 /// Spark breaks base64 into lines as MIME does.
@@ -74,7 +67,7 @@ fn hex(call: Call) -> Result<Typed> {
     }
 }
 
-fn unhex(text: &str) -> Option<Vec<u8>> {
+pub fn unhex(text: &str) -> Option<Vec<u8>> {
     let byte = |pair: &[u8]| {
         pair.iter()
             .try_fold(0, |sum, digit| Some(sum * 16 + char::from(*digit).to_digit(16)? as u8))
@@ -82,22 +75,35 @@ fn unhex(text: &str) -> Option<Vec<u8>> {
     text.as_bytes().rchunks(2).rev().map(byte).collect()
 }
 
-fn utf8_only(call: Call) -> Result<Call> {
-    let charset = call.constant(1)?.str().to_uppercase();
-    match charset.as_str() {
-        "UTF-8" => Ok(call),
-        "US-ASCII" | "ISO-8859-1" | "UTF-16" | "UTF-16BE" | "UTF-16LE" | "UTF-32" => {
-            Err(Error::unsupported(format!("The character set {charset}")))
-        }
-        _ => Err(invalid_parameter(
-            "CHARSET",
-            format!("'{charset}' is not a character set. Use 'UTF-8'."),
-        )),
-    }
+/// Unlike `unhex` and `unbase64`, this refuses a text with anything else in it.
+fn to_binary(call: Call) -> Result<Typed> {
+    let call = call.or(1, "hex").takes(&[Utf8])?;
+    let format = call.constant(1)?;
+    let read: fn(&str) -> Option<Vec<u8>> = match format.str().to_lowercase().as_str() {
+        "hex" => unhex,
+        "utf-8" | "utf8" => |text| Some(text.into()),
+        "base64" => |text| {
+            let dense: String = text.split_whitespace().collect();
+            let digits = dense.trim_end_matches('=');
+            let is_padded =
+                dense.len() == digits.len() || dense.len() == digits.len().next_multiple_of(4);
+            unbase64(digits)
+                .filter(|_| is_padded && digits.bytes().all(|it| ALPHABET.contains(&it)))
+        },
+        _ if format.is_null() || call.is_try() => |_| None,
+        _ => return Err(call.mismatch("INVALID_ARG_VALUE", "reads 'hex', 'utf-8' or 'base64'")),
+    };
+    call.try_map(Binary, move |r| {
+        read(r.at(0).str()).map(Value::from).ok_or_else(|| {
+            let (text, format) = (r.at(0).str(), r.at(1).str());
+            let help = "Use `try_to_binary` to get NULL instead.";
+            Error::new("CONVERSION_INVALID_INPUT", format!("'{text}' is not {format}. {help}"))
+        })
+    })
 }
 
 /// Numbers are unsigned 64-bit, and are written signed only for a negative target base.
-fn conv(r: Row<'_>) -> Result<Value<'_>> {
+fn conv(r: Row<'_>, saturates: bool) -> Result<Value<'_>> {
     let (text, from, to) = (r.at(0).str().trim_matches(' '), r.at(1).int(), r.at(2).int());
     if text.is_empty() || !(2..=36).contains(&from) || !(2..=36).contains(&to.abs()) {
         return Ok(Value::Null);
@@ -106,7 +112,7 @@ fn conv(r: Row<'_>) -> Result<Value<'_>> {
     let mut digits = unsigned.unwrap_or(text).chars().map_while(|c| c.to_digit(from as u32));
     let number =
         digits.try_fold(0_u64, |sum, d| sum.checked_mul(from as u64)?.checked_add(d.into()));
-    let number = number.ok_or_else(|| overflow(text, &Int64))?;
+    let number = number.or(saturates.then_some(u64::MAX)).ok_or_else(|| overflow(text, &Int64))?;
     let (negative, magnitude) = match (to < 0, unsigned.is_some(), (number as i64) < 0) {
         (true, minus, high) => (minus || high, (number as i64).unsigned_abs()),
         (false, true, true) => (false, u64::MAX),

@@ -16,6 +16,7 @@ pub const FUNCTIONS: &[Function] = &[
         item @ Struct(_) if !types::is_variant(&item) => Ok(c.arg(0)),
         _ => Err(c.wrong_type(0, "an array of structs")),
     }),
+    ("variant_explode variant_explode_outer", 1, 1, super::variant::explode),
     ("stack", 2, MANY, stack),
     ("json_tuple", 2, MANY, json_tuple),
 ];
@@ -53,8 +54,7 @@ fn stack(call: Call) -> Result<Typed> {
     let column = |index: usize| {
         let kinds: Vec<DataType> =
             call.kinds().into_iter().skip(1 + index).step_by(width).collect();
-        let common =
-            types::common_type(&kinds).filter(|c| kinds.iter().all(|k| k == c || *k == Null));
+        let common = call.common(&kinds).filter(|c| kinds.iter().all(|k| k == c || *k == Null));
         Ok((
             format!("col{index}"),
             common.ok_or_else(|| call.differing("STACK_COLUMN_DIFF_TYPES"))?,

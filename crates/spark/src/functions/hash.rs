@@ -65,7 +65,7 @@ fn chain(value: &Value, kind: &DataType, seed: u64, hash: Hash) -> u64 {
 }
 
 /// 32-bit MurmurHash3, except that Spark mixes each trailing byte as a whole, signed word.
-fn murmur3(bytes: &[u8], seed: u32) -> u32 {
+pub fn murmur3(bytes: &[u8], seed: u32) -> u32 {
     let (words, tail) = bytes.as_chunks::<4>();
     let words = words.iter().map(|word| u32::from_le_bytes(*word));
     let mixed = words.chain(tail.iter().map(|byte| *byte as i8 as u32)).fold(seed, |hash, word| {

@@ -90,7 +90,7 @@ fn parameters(call: &Call, index: usize) -> Result<Vec<DataType>> {
         ("aggregate" | "reduce", 1) => vec![call.kind(1)],
         ("map_zip_with", 0) => {
             let (left, right) = (call.entry(0)?, call.entry(1)?);
-            let key = types::common_type(&[left.0, right.0]);
+            let key = call.common(&[left.0, right.0]);
             vec![key.ok_or_else(|| call.differing("MAP_ZIP_WITH_DIFF_TYPES"))?, left.1, right.1]
         }
         (_, 0) => <[DataType; 2]>::from(call.entry(0)?).into(),
@@ -137,13 +137,14 @@ pub fn higher_order(
         }
         _ => {
             let kind = maps::map_type(&call, wanted, call.entry(0)?.1)?;
-            results.try_map(kind, |r| maps::checked(calls(r).map(|c| entry(c, 2, 1))))
+            let keys = maps::Keys::of(&call);
+            results.try_map(kind, move |r| keys.checked(calls(r).map(|c| entry(c, 2, 1))))
         }
     }
 }
 
 fn returning(call: &Call, body: Typed, wanted: &DataType) -> Result<Typed> {
-    if types::common_type(&[body.data_type.clone(), wanted.clone()]).as_ref() != Some(wanted) {
+    if call.common(&[body.data_type.clone(), wanted.clone()]).as_ref() != Some(wanted) {
         let (wanted, given) = (types::sql_name(wanted), types::sql_name(&body.data_type));
         return Err(call.mismatch(
             "UNEXPECTED_INPUT_TYPE",

@@ -12,32 +12,49 @@
 mod aggregate;
 mod arithmetic;
 mod arrays;
+mod bitmap;
 mod call;
+mod charset;
+mod cipher;
 mod compare;
 mod conditional;
 mod conversion;
 mod datetime;
 mod encoding;
 mod fields;
+mod formats;
 mod gather;
 mod generator;
 mod guard;
 mod hash;
+mod java_regex;
 mod json;
 mod lambda;
 mod lambda_udf;
+mod like;
 mod maps;
 mod math;
+mod number_format;
+mod percentile;
 mod printf;
+mod random;
 mod regexp;
+mod registry;
 mod round;
+mod sequence;
+mod session;
 mod statistics;
 mod strings;
 mod structs;
+mod sums;
 mod temporal;
+mod time;
+mod time_window;
+mod url;
 mod variant;
 mod vector;
 mod window;
+mod words;
 
 use datafusion::logical_expr::{Expr, SortExpr, WindowFrame};
 use itertools::Itertools;
@@ -45,21 +62,18 @@ use itertools::Itertools;
 use crate::error::{Error, Result};
 use crate::settings::Settings;
 use crate::types::{Typed, Units};
-use call::{Call, Function};
-pub use conditional::random_at;
+use call::Call;
 pub(crate) use encoding::base64;
 pub use fields::{fields_by_name, update_field};
+pub use formats::{Conversion, Formats};
 pub use guard::{GuardRule, guard};
+pub(crate) use java_regex::JavaRegex;
 pub use lambda::{higher_order, lambda_parameters, lambda_variable};
+pub use random::{is_seeded, random_at};
+use registry::Builder;
+pub use registry::{Description, Kind, describe, kind, names, unknown};
+pub use session::SPARK_VERSION;
 pub use structs::extract_value;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Scalar,
-    Aggregate,
-    Window,
-    Generator,
-}
 
 /// What may follow the arguments of an aggregate or window function.
 #[derive(Clone, Debug, Default)]
@@ -105,55 +119,10 @@ pub struct Lambda {
     pub body: Typed,
 }
 
-const SCALARS: &[&[Function]] = &[
-    arithmetic::FUNCTIONS,
-    compare::FUNCTIONS,
-    conditional::FUNCTIONS,
-    math::FUNCTIONS,
-    strings::FUNCTIONS,
-    round::FUNCTIONS,
-    regexp::FUNCTIONS,
-    hash::FUNCTIONS,
-    conversion::FUNCTIONS,
-    encoding::FUNCTIONS,
-    datetime::FUNCTIONS,
-    temporal::FUNCTIONS,
-    arrays::FUNCTIONS,
-    maps::FUNCTIONS,
-    structs::FUNCTIONS,
-    json::FUNCTIONS,
-    variant::FUNCTIONS,
-    lambda::FUNCTIONS,
-];
-
-fn scalars() -> impl Iterator<Item = &'static Function> {
-    SCALARS.iter().copied().flatten()
-}
-
-fn aggregates() -> impl Iterator<Item = &'static aggregate::Aggregate> {
-    aggregate::FUNCTIONS.iter().chain(statistics::FUNCTIONS)
-}
-
-fn registry() -> impl Iterator<Item = (&'static str, Kind)> {
-    let scalars = scalars().map(|row| (row.0, Kind::Scalar));
-    scalars
-        .chain(aggregates().map(|row| (row.0, Kind::Aggregate)))
-        .chain(window::FUNCTIONS.iter().map(|row| (row.0, Kind::Window)))
-        .chain(generator::FUNCTIONS.iter().map(|row| (row.0, Kind::Generator)))
-        .flat_map(|(names, kind)| names.split(' ').map(move |name| (name, kind)))
-}
-
-pub fn kind(name: &str) -> Option<Kind> {
-    registry().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, kind)| kind)
-}
-
-/// The name of every function and operator, sorted.
-pub fn names() -> Vec<&'static str> {
-    registry().map(|(name, _)| name).sorted_unstable().collect()
-}
-
 pub fn scalar(name: &str, args: Vec<Typed>, settings: &Settings) -> Result<Typed> {
-    let (call, build) = Call::find(scalars(), name, args, settings)?;
+    let (call, Builder::Rowwise(build)) = Call::find(name, args, settings)? else {
+        return Err(Error::internal(format!("`{name}` takes a group of rows.")));
+    };
     Ok(keeping_units(&call)(build(call)?))
 }
 
@@ -175,24 +144,23 @@ pub fn aggregate(
     modifiers: Modifiers,
     settings: &Settings,
 ) -> Result<Typed> {
-    let rows = window::FUNCTIONS.iter().chain(aggregates());
-    let (call, build) = Call::find(rows, name, args, settings)?;
+    let (call, Builder::Grouped(build)) = Call::find(name, args, settings)? else {
+        return Err(Error::internal(format!("`{name}` takes one row.")));
+    };
     aggregate::check(&call, &modifiers)?;
     Ok(keeping_units(&call)(build(call, modifiers)?))
 }
 
-pub fn generator(name: &str, args: Vec<Typed>, settings: &Settings) -> Result<Generated> {
-    let (call, build) = Call::find(generator::FUNCTIONS.iter(), name, args, settings)?;
-    let outer = call.name.ends_with("_outer");
-    let rows = build(call)?;
-    Ok(Generated { names: generator::column_names(&rows), rows, outer })
+/// `arrays_zip`, with the names of those arguments that have one.
+pub fn zip_named(
+    args: Vec<Typed>,
+    names: Vec<Option<String>>,
+    settings: &Settings,
+) -> Result<Typed> {
+    arrays::zip(Call::find("arrays_zip", args, settings)?.0, names)
 }
 
-/// The error for a function that does not exist, with the nearest names that do.
-pub fn unknown(name: &str) -> Error {
-    let wanted = name.to_lowercase();
-    let by_distance = |known: &&str| strsim::damerau_levenshtein(known, &wanted);
-    let words = names().into_iter().filter(|known| known.starts_with(char::is_alphabetic));
-    let near = words.sorted_by_key(by_distance).take(3).join("`, `");
-    Error::new("UNRESOLVED_ROUTINE", format!("There is no function `{name}`. Nearest: `{near}`."))
+pub fn generator(name: &str, args: Vec<Typed>, settings: &Settings) -> Result<Generated> {
+    let (rows, outer) = (scalar(name, args, settings)?, name.ends_with("_outer"));
+    Ok(Generated { names: generator::column_names(&rows), rows, outer })
 }

@@ -1,7 +1,7 @@
 //! `format_string`, for the conversions of Java's formatter that have to do with text and numbers.
 
-use arrow::datatypes::DataType;
 use arrow::datatypes::DataType::*;
+use arrow::datatypes::{DataType, i256};
 
 use super::call::{Call, invalid_parameter};
 use super::round::grouped;
@@ -39,6 +39,7 @@ fn format(args: &Value, kinds: &[DataType]) -> Result<String> {
         invalid_parameter("FORMAT", format!("The format '{format}' does not fit its arguments."))
     };
     let (mut out, mut rest, mut unnumbered) = (String::new(), Cursor(format), 1..);
+    let mut position = None;
     while let Some((literal, tail)) = rest.0.split_once('%') {
         out += literal;
         rest.0 = tail;
@@ -47,9 +48,11 @@ fn format(args: &Value, kinds: &[DataType]) -> Result<String> {
         out += &match specifier.conversion {
             '%' => "%".to_owned(),
             'n' => "\n".to_owned(),
-            's' | 'S' | 'b' | 'B' | 'd' | 'o' | 'x' | 'X' | 'f' => {
-                let position =
-                    specifier.position.or_else(|| unnumbered.next()).filter(|at| *at > 0);
+            's' | 'S' | 'b' | 'B' | 'd' | 'o' | 'x' | 'X' | 'f' | 'e' | 'E' | 'g' | 'G' | 'c' => {
+                if !specifier.flags.contains('<') {
+                    position =
+                        specifier.position.or_else(|| unnumbered.next()).filter(|at| *at > 0);
+                }
                 let written = position.and_then(|at| specifier.write(args.at(at), kinds.get(at)?));
                 written.ok_or_else(misfit)?
             }
@@ -64,7 +67,7 @@ impl<'a> Specifier<'a> {
         let number = |text: &mut Cursor| text.digits(1, 9)?.parse::<usize>().ok();
         let mut ahead = *text;
         let position = number(&mut ahead).filter(|_| ahead.eat('$')).inspect(|_| *text = ahead);
-        let (flags, rest) = text.0.split_at(text.0.find(|c| !"-+ 0,".contains(c))?);
+        let (flags, rest) = text.0.split_at(text.0.find(|c| !"-+ 0,(#<".contains(c))?);
         text.0 = rest;
         let width = number(text).unwrap_or(0);
         let precision = if text.eat('.') { Some(number(text)?) } else { None };
@@ -89,14 +92,17 @@ impl<'a> Specifier<'a> {
             ('d', Value::Int(number)) => {
                 self.number(*number < 0, &number.unsigned_abs().to_string(), 0)
             }
-            ('x', Value::Int(_)) => self.number(false, &format!("{:x}", bits()), 0),
-            ('o', Value::Int(_)) => self.number(false, &format!("{:o}", bits()), 0),
-            ('f', Value::Float(number)) => match decimal::from_double(number.abs()) {
-                Some(exact) => self.fixed(number.is_sign_negative(), exact)?,
+            ('x', Value::Int(_)) => self.prefixed("0x", &format!("{:x}", bits())),
+            ('o', Value::Int(_)) => self.prefixed("0", &format!("{:o}", bits())),
+            ('c', Value::Int(code)) if *kind != Int64 => {
+                char::from_u32((*code).try_into().ok()?)?.to_string()
+            }
+            ('f' | 'e' | 'g', Value::Float(number)) => match decimal::from_double(number.abs()) {
+                Some(exact) => self.real(number.is_sign_negative(), exact)?,
                 None => text::float(*number),
             },
-            ('f', Value::Decimal(digits)) => {
-                self.fixed(*digits < 0, (wide(digits.abs()), Decimal::of(kind)?.scale))?
+            ('f' | 'e' | 'g', Value::Decimal(digits)) => {
+                self.real(*digits < 0, (wide(digits.abs()), Decimal::of(kind)?.scale))?
             }
             _ => return None,
         };
@@ -109,13 +115,31 @@ impl<'a> Specifier<'a> {
         text.chars().take(self.precision.unwrap_or(usize::MAX)).collect()
     }
 
+    fn prefixed(&self, prefix: &str, digits: &str) -> String {
+        self.padded(if self.flags.contains('#') { prefix } else { "" }, digits, "")
+    }
+
     /// Java rounds a double's shortest digits half up, and not its exact value.
-    fn fixed(
-        &self,
-        negative: bool,
-        (digits, scale): (arrow::datatypes::i256, i32),
-    ) -> Option<String> {
-        let places = self.precision.unwrap_or(6);
+    fn real(&self, negative: bool, (digits, scale): (i256, i32)) -> Option<String> {
+        let (form, precision) = (self.conversion.to_ascii_lowercase(), self.precision.unwrap_or(6));
+        if form == 'f' {
+            return self.fixed(negative, (digits, scale), precision);
+        }
+        let places = if form == 'g' { precision.saturating_sub(1) } else { precision };
+        let length = |digits: i256| digits.to_string().len() as i32;
+        let excess = (length(digits) - 1 - places as i32).max(0);
+        let (digits, scale) =
+            (decimal::rescale(digits, excess, 0, Rounding::HalfUp)?, scale - excess);
+        let exponent = if digits == i256::ZERO { 0 } else { length(digits) - 1 - scale };
+        if form == 'g' && (-4..=places as i32).contains(&exponent) {
+            return self.fixed(negative, (digits, scale), (places as i32 - exponent) as usize);
+        }
+        let mantissa = text::decimal(digits, length(digits) - 1);
+        let mantissa = grouped(mantissa.get(..places + 2).unwrap_or(&mantissa), places, "");
+        Some(self.signed(negative, &format!("{mantissa}e{exponent:+03}")))
+    }
+
+    fn fixed(&self, negative: bool, (digits, scale): (i256, i32), places: usize) -> Option<String> {
         let kept = scale.min(places.try_into().ok()?);
         let digits = decimal::rescale(digits, scale, kept, Rounding::HalfUp)?;
         let zeros = "0".repeat(kept.min(0).unsigned_abs() as usize);
@@ -123,11 +147,24 @@ impl<'a> Specifier<'a> {
     }
 
     fn number(&self, negative: bool, digits: &str, places: usize) -> String {
+        self.signed(
+            negative,
+            &grouped(digits, places, if self.flags.contains(',') { "," } else { "" }),
+        )
+    }
+
+    fn signed(&self, negative: bool, digits: &str) -> String {
         let has = |flag: &&str| self.flags.contains(flag);
-        let sign = if negative { "-" } else { ["+", " "].into_iter().find(has).unwrap_or("") };
-        let digits = grouped(digits, places, if has(&",") { "," } else { "" });
-        let zeros =
-            if has(&"0") { self.width.saturating_sub(sign.len() + digits.len()) } else { 0 };
-        [sign, &"0".repeat(zeros), &digits].concat()
+        match negative {
+            true if has(&"(") => self.padded("(", digits, ")"),
+            true => self.padded("-", digits, ""),
+            false => self.padded(["+", " "].into_iter().find(has).unwrap_or(""), digits, ""),
+        }
+    }
+
+    fn padded(&self, before: &str, digits: &str, after: &str) -> String {
+        let missing = self.width.saturating_sub(before.len() + digits.len() + after.len());
+        let zeros = if self.flags.contains('0') { missing } else { 0 };
+        [before, &"0".repeat(zeros), digits, after].concat()
     }
 }

@@ -2,12 +2,11 @@
 
 use arrow::datatypes::DataType::*;
 
-use super::arithmetic::overflow;
+use super::arithmetic::{fitted, overflow};
 use super::call::{Call, Function};
-use crate::error::Result;
-use crate::types::coerce::narrow;
+use crate::error::{Error, Result};
 use crate::types::decimal::{self, Decimal, Rounding, rescale, wide};
-use crate::types::value::{Value, generated_length};
+use crate::types::value::Value;
 use crate::types::{Typed, text};
 
 pub const FUNCTIONS: &[Function] = &[
@@ -24,6 +23,7 @@ const FURTHEST_PLACE: i64 = 400;
 fn round(call: Call, rounding: Rounding) -> Result<Typed> {
     let call = call.or(1, 0).number_at(0)?.takes_at(1, &Int32)?;
     let places = call.constant(1)?.int().clamp(-FURTHEST_PLACE, FURTHEST_PLACE) as i32;
+    let wraps = call.wraps();
     match (call.kind(0), Decimal::of(&call.kind(0))) {
         (Decimal128(..), Some(from)) => {
             let (whole, scale) = (from.whole() + 1, places.clamp(0, from.scale));
@@ -33,8 +33,8 @@ fn round(call: Call, rounding: Rounding) -> Result<Typed> {
         (kind, Some(_)) => call.try_map(kind.clone(), move |r| {
             let rounded = rescale(wide(r.at(0).digits()), 0, places.min(0), rounding);
             let whole = rounded.and_then(|digits| rescale(digits, places.min(0), 0, rounding));
-            let fitting = whole.and_then(|digits| narrow(digits.to_i128()?, &kind));
-            fitting.map(Value::Int).ok_or_else(|| overflow("The rounded value", &kind))
+            let fitting = whole.and_then(|digits| fitted(digits.to_i128()?, &kind, wraps));
+            fitting.ok_or_else(|| overflow("The rounded value", &kind))
         }),
         (kind, None) => {
             call.map(kind, move |r| round_double(r.at(0).float(), places, rounding).into())
@@ -82,29 +82,80 @@ fn directed(call: Call, rounding: Rounding, on_double: fn(f64) -> f64) -> Result
 }
 
 fn format_number(call: Call) -> Result<Typed> {
-    if call.kind(1) == Utf8 {
-        return Err(crate::error::Error::unsupported("`format_number` with a pattern"));
-    }
-    let call = call.number_at(0)?.takes_at(1, &Int32)?;
+    let call = call.number_at(0)?;
+    let call = if call.kind(1) == Utf8 { call } else { call.takes_at(1, &Int32)? };
     let scale = Decimal::of(&call.kind(0)).map_or(0, |exact| exact.scale);
     call.try_map(Utf8, move |r| {
-        let places = generated_length(r.at(1).int().min(FURTHEST_PLACE))?;
-        let plain = match r.at(0) {
-            _ if r.at(1).int() < 0 => return Ok(Value::Null),
-            Value::Float(x) if x.is_nan() => return Ok("NaN".into()),
-            Value::Float(x) if x.is_infinite() => {
-                return Ok(if *x < 0.0 { "-∞" } else { "∞" }.into());
-            }
-            Value::Float(x) => double_places(*x, places),
+        let layout = match r.at(1) {
+            Value::Int(..0) => return Ok(Value::Null),
+            Value::Int(places) => Layout::grouped(*places.min(&FURTHEST_PLACE) as usize),
+            pattern => Layout::of(pattern.str())?,
+        };
+        Ok(layout.write(r.at(0), scale).into())
+    })
+}
+
+/// One of Java's decimal patterns, such as `$#,##0.00`.
+struct Layout<'a> {
+    prefix: &'a str,
+    suffix: &'a str,
+    least_digits: usize,
+    is_grouped: bool,
+    places: std::ops::RangeInclusive<usize>,
+}
+
+impl<'a> Layout<'a> {
+    fn grouped(places: usize) -> Self {
+        Self { prefix: "", suffix: "", least_digits: 1, is_grouped: true, places: places..=places }
+    }
+
+    fn of(pattern: &'a str) -> Result<Self> {
+        let is_digits = |c: char| "#0,.".contains(c);
+        let (prefix, rest) = pattern.split_at(pattern.find(is_digits).unwrap_or(pattern.len()));
+        let (digits, suffix) = rest.split_at(rest.find(|c| !is_digits(c)).unwrap_or(rest.len()));
+        let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+        let group = whole.rsplit_once(',').map(|(_, last)| last.len());
+        if pattern.contains(['E', ';', '\'', '‰', '¤'])
+            || suffix.contains(is_digits)
+            || fraction.contains([',', '.'])
+            || group.is_some_and(|size| size != 3)
+        {
+            return Err(Error::unsupported(format!("The pattern '{pattern}' of `format_number`")));
+        }
+        if pattern.is_empty() {
+            return Ok(Self::grouped(0));
+        }
+        let least_digits = whole.matches('0').count().max(usize::from(!digits.contains('0')));
+        let places = fraction.matches('0').count()..=fraction.len();
+        Ok(Self { prefix, suffix, least_digits, is_grouped: group.is_some(), places })
+    }
+
+    fn write(&self, number: &Value, scale: i32) -> String {
+        let Self { prefix, suffix, least_digits, .. } = *self;
+        let factor = if prefix.contains('%') || suffix.contains('%') { 100 } else { 1 };
+        let is_negative = number.digits() < 0 || number.float().is_sign_negative();
+        let sign = if is_negative { "-" } else { "" };
+        let plain = match number {
+            Value::Float(x) if x.is_nan() => return "NaN".to_owned(),
+            Value::Float(x) if x.is_infinite() => return format!("{sign}{prefix}∞{suffix}"),
+            Value::Float(x) => double_places(x.abs() * f64::from(factor), *self.places.end()),
             exact => {
-                let kept = scale.min(places as i32);
-                let digits = rescale(wide(exact.digits().abs()), scale, kept, Rounding::HalfEven);
-                let sign = if exact.digits() < 0 { "-" } else { "" };
-                format!("{sign}{}", text::decimal(digits.unwrap_or_default(), kept))
+                let kept = scale.min(*self.places.end() as i32);
+                let digits = wide(exact.digits().abs()) * wide(factor.into());
+                text::decimal(
+                    rescale(digits, scale, kept, Rounding::HalfEven).unwrap_or_default(),
+                    kept,
+                )
             }
         };
-        Ok(grouped(&plain, places, ",").into())
-    })
+        let (whole, fraction) = plain.split_once('.').unwrap_or((&plain, ""));
+        let (whole, fraction) = (whole.trim_start_matches('0'), fraction.trim_end_matches('0'));
+        let padding = "0".repeat(least_digits.saturating_sub(whole.len()));
+        let places = fraction.len().max(*self.places.start());
+        let separator = if self.is_grouped { "," } else { "" };
+        let digits = grouped(&format!("{padding}{whole}.{fraction}"), places, separator);
+        format!("{sign}{prefix}{}{suffix}", if digits.is_empty() { "0" } else { &digits })
+    }
 }
 
 /// The shortest digits if they all fit, and otherwise the exact value rounded half to even.

@@ -5,12 +5,11 @@ use std::sync::Arc;
 use arrow::array::AsArray;
 use arrow::compute::kernels::concat_elements::concat_elements_utf8_many;
 use arrow::datatypes::DataType::*;
-use datafusion_spark::function::string as spark;
 use itertools::Itertools;
 
 use super::arrays;
 use super::call::{Call, Function, MANY};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::types::kernel::{Kernel, Row};
 use crate::types::value::{Value, generated_length};
 use crate::types::{self, Typed};
@@ -22,10 +21,7 @@ pub const FUNCTIONS: &[Function] = &[
     ("lower lcase", 1, 1, |c| text(c, |r| r.at(0).str().to_lowercase().into())),
     ("initcap", 1, 1, |c| text(c, |r| r.at(0).str().split(' ').map(capitalized).join(" ").into())),
     ("length len char_length character_length", 1, 1, |c| {
-        text_or_bytes(c, 1)?.map(Int32, |r| match r.at(0) {
-            Value::Str(text) => text.chars().count().into(),
-            binary => binary.bytes().len().into(),
-        })
+        text_or_bytes(c, 1)?.map(Int32, |r| length(r.at(0)).into())
     }),
     ("octet_length", 1, 1, |c| text_or_bytes(c, 1)?.map(Int32, |r| r.at(0).bytes().len().into())),
     ("bit_length", 1, 1, |c| {
@@ -38,8 +34,8 @@ pub const FUNCTIONS: &[Function] = &[
     ("ltrim", 1, 2, |c| trim(c, |text, set| text.trim_start_matches(|c| set.contains(c)))),
     ("rtrim", 1, 2, |c| trim(c, |text, set| text.trim_end_matches(|c| set.contains(c)))),
     ("btrim", 1, 2, |c| c.call("trim", c.args.iter().rev().cloned().collect_vec())),
-    ("lpad", 2, 3, |c| pad(c, |text, padding| padding + text)),
-    ("rpad", 2, 3, |c| pad(c, |text, padding| text.to_owned() + &padding)),
+    ("lpad", 2, 3, |c| pad(c, true)),
+    ("rpad", 2, 3, |c| pad(c, false)),
     ("repeat", 2, 2, |c| {
         c.takes(&[Utf8, Int32])?.try_map(Utf8, |r| repeat(r.at(0).str(), r.at(1).int()))
     }),
@@ -55,10 +51,16 @@ pub const FUNCTIONS: &[Function] = &[
         })
     }),
     ("translate", 3, 3, |c| text(c, translate)),
-    ("overlay", 3, 4, |c| only_text(c)?.or(3, -1).takes(&[Utf8, Utf8, Int32])?.map(Utf8, overlay)),
-    ("contains", 2, 2, |c| test(c, |text, part| text.contains(part))),
-    ("startswith", 2, 2, |c| test(c, |text, part| text.starts_with(part))),
-    ("endswith", 2, 2, |c| test(c, |text, part| text.ends_with(part))),
+    ("overlay", 3, 4, overlay),
+    ("contains", 2, 2, |c| {
+        text_or_bytes(c, 2)?.map(Boolean, |r| match (r.at(0), r.at(1).bytes()) {
+            (Value::Str(text), _) => text.contains(r.at(1).str()).into(),
+            (_, []) => true.into(),
+            (whole, part) => whole.bytes().windows(part.len()).contains(part).into(),
+        })
+    }),
+    ("startswith", 2, 2, |c| test(c, <[u8]>::starts_with)),
+    ("endswith", 2, 2, |c| test(c, <[u8]>::ends_with)),
     ("instr", 2, 2, |c| c.call("locate", [c.arg(1), c.arg(0)])),
     ("locate position", 2, 3, |c| c.or(2, 1).takes(&[Utf8, Utf8, Int32])?.map_nulls(Int32, locate)),
     ("find_in_set", 2, 2, |c| {
@@ -79,7 +81,8 @@ pub const FUNCTIONS: &[Function] = &[
         })
     }),
     ("elt", 2, MANY, |c| {
-        c.takes(&[Int32, Utf8])?.map_nulls(Utf8, |r| match r.at(0) {
+        let kind = if c.kinds().iter().skip(1).all(|kind| *kind == Binary) { Binary } else { Utf8 };
+        c.takes(&[Int32, kind.clone()])?.forgiving().map_nulls(kind, |r| match r.at(0) {
             Value::Int(index) if (1..r.list().len() as i64).contains(index) => {
                 Ok(r.at(*index as usize).into())
             }
@@ -89,10 +92,6 @@ pub const FUNCTIONS: &[Function] = &[
             _ => Ok(Value::Null),
         })
     }),
-    ("levenshtein", 2, 2, |c| {
-        c.takes(&[Utf8])?.map(Int32, |r| strsim::levenshtein(r.at(0).str(), r.at(1).str()).into())
-    }),
-    ("soundex", 1, 1, |c| c.takes(&[Utf8])?.native(spark::soundex(), Utf8)),
     ("format_string printf", 1, MANY, super::printf::format_string),
 ];
 
@@ -100,18 +99,8 @@ fn text(call: Call, row: for<'a> fn(Row<'a>) -> Value<'a>) -> Result<Typed> {
     call.takes(&[Utf8])?.map(Utf8, row)
 }
 
-fn test(call: Call, holds: fn(&str, &str) -> bool) -> Result<Typed> {
-    only_text(call)?
-        .takes(&[Utf8])?
-        .map(Boolean, move |r| holds(r.at(0).str(), r.at(1).str()).into())
-}
-
-/// Refuses binary values where Spark would work on their bytes and we would on their characters.
-fn only_text(call: Call) -> Result<Call> {
-    match call.kind(0) {
-        Binary => Err(Error::unsupported(format!("`{}` of a BINARY value", call.name))),
-        _ => Ok(call),
-    }
+fn test(call: Call, holds: fn(&[u8], &[u8]) -> bool) -> Result<Typed> {
+    text_or_bytes(call, 2)?.map(Boolean, move |r| holds(r.at(0).bytes(), r.at(1).bytes()).into())
 }
 
 /// Casts the first `count` arguments to strings, unless all of them are binary.
@@ -162,13 +151,21 @@ fn capitalized(word: &str) -> String {
 fn cut(call: Call, span: fn(&Value) -> (i64, i64)) -> Result<Typed> {
     let call = text_or_bytes(call, 1)?.takes_at(1, &Int32)?.takes_at(2, &Int32)?;
     let kind = call.kind(0);
-    call.map(kind, move |r| match (r.at(0), span(r)) {
-        (Value::Str(text), (position, length)) => substring(text, position, length).into(),
-        (binary, (position, length)) => {
-            let (start, count) = window(position, length, || binary.bytes().len());
-            binary.bytes().iter().skip(start).take(count).copied().collect_vec().into()
-        }
-    })
+    call.map(kind, move |r| part(r.at(0), span(r)))
+}
+
+fn part<'a>(whole: &'a Value, (position, length): (i64, i64)) -> Value<'a> {
+    if let Value::Str(text) = whole {
+        return substring(text, position, length).into();
+    }
+    let (start, count) = window(position, length, || whole.bytes().len());
+    let tail = whole.bytes().get(start..).unwrap_or_default();
+    tail.get(..count).unwrap_or(tail).into()
+}
+
+/// The characters of a string, or the bytes of a binary value.
+fn length(value: &Value) -> usize {
+    if let Value::Str(text) = value { text.chars().count() } else { value.bytes().len() }
 }
 
 /// How many units to skip and to take. A negative position counts from the end.
@@ -192,12 +189,18 @@ fn trim(mut call: Call, trim: for<'a> fn(&'a str, &str) -> &'a str) -> Result<Ty
     call.or(1, " ").takes(&[Utf8])?.map(Utf8, move |r| trim(r.at(0).str(), r.at(1).str()).into())
 }
 
-fn pad(call: Call, join: fn(&str, String) -> String) -> Result<Typed> {
-    only_text(call)?.or(2, " ").takes(&[Utf8, Int32, Utf8])?.try_map(Utf8, move |r| {
-        let length = generated_length(r.at(1).int())?;
-        let kept = split_chars(r.at(0).str(), length).0;
-        let padding = r.at(2).str().chars().cycle().take(length - kept.chars().count());
-        Ok(join(kept, padding.collect()).into())
+fn pad(call: Call, at_start: bool) -> Result<Typed> {
+    let is_binary = call.kind(0) == Binary && (call.args.len() == 2 || call.kind(2) == Binary);
+    let (kind, blank) = if is_binary { (Binary, "\0") } else { (Utf8, " ") };
+    call.or(2, blank).takes(&[kind.clone(), Int32, kind.clone()])?.try_map(kind, move |r| {
+        let (wanted, filler) = (generated_length(r.at(1).int())?, r.at(2));
+        let kept = part(r.at(0), (1, wanted as i64));
+        let (missing, each) = (wanted - length(&kept), length(filler).max(1));
+        let mut padding = filler.bytes().repeat(missing / each);
+        padding.extend(part(filler, (1, (missing % each) as i64)).bytes());
+        Ok(if at_start { [&padding, kept.bytes()] } else { [kept.bytes(), &padding] }
+            .concat()
+            .into())
     })
 }
 
@@ -214,11 +217,16 @@ fn translate(r: Row<'_>) -> Value<'_> {
     r.at(0).str().chars().filter_map(translated).collect::<String>().into()
 }
 
-fn overlay(r: Row<'_>) -> Value<'_> {
-    let (text, patch, position) = (r.at(0).str(), r.at(1).str(), r.at(2).int());
-    let replaced = if r.at(3).int() < 0 { patch.chars().count() as i64 } else { r.at(3).int() };
-    let tail = substring(text, position + replaced, i32::MAX.into());
-    [substring(text, 1, position - 1), patch, tail].concat().into()
+fn overlay(call: Call) -> Result<Typed> {
+    let call = text_or_bytes(call, 2)?.or(3, -1).takes_at(2, &Int32)?.takes_at(3, &Int32)?;
+    let kind = call.kind(0);
+    call.map(kind, |r| {
+        let (whole, patch, position) = (r.at(0), r.at(1), r.at(2).int());
+        let replaced = if r.at(3).int() < 0 { length(patch) as i64 } else { r.at(3).int() };
+        let head = part(whole, (1, position - 1));
+        let tail = part(whole, (position + replaced, i32::MAX.into()));
+        [head.bytes(), patch.bytes(), tail.bytes()].concat().into()
+    })
 }
 
 fn locate(r: Row<'_>) -> Result<Value<'_>> {

@@ -56,7 +56,7 @@ pub fn extract_value(value: Typed, key: Typed, settings: &Settings) -> Result<Ty
         Map(..) => declared::uncollated(value, "a lookup")?,
         _ => value,
     };
-    let part = extract(Call { name: "index", args: vec![value, key.clone()], settings })?;
+    let part = extract(Call::unchecked("index", vec![value, key.clone()], settings))?;
     Ok(Typed { declared: whole.and_then(|whole| declared::part(&whole, &key)), ..part })
 }
 

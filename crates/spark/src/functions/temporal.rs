@@ -37,7 +37,7 @@ pub const FUNCTIONS: &[Function] =
         ("make_dt_interval", 0, 4, |c| {
             make(c, &[Int32, Int32, Int32, Decimal128(18, 6)], &[DAY, HOUR, MINUTE, 1], DAY_TIME)
         }),
-        ("make_interval", 0, 7, make_interval),
+        ("make_interval try_make_interval", 0, 7, make_interval),
     ];
 
 /// A distance in time, as the three amounts that do not convert to each other.
@@ -126,6 +126,7 @@ pub fn operator(mut call: Call, op: Op) -> Result<Typed> {
             sum(call, sign)
         }
         (YEAR_MONTH | DAY_TIME, _) if matches!(op, Op::Multiply | Op::Divide) => scale(call, op),
+        (CALENDAR, _) if matches!(op, Op::Multiply | Op::Divide) => scale_calendar(call, op),
         (a @ (YEAR_MONTH | DAY_TIME), b) if a == b && op == Op::Quotient => {
             call.try_map(Int64, move |r| {
                 op.check_divisor(r.at(1).int() == 0)?;
@@ -160,6 +161,9 @@ fn add_days(call: Call, sign: i64) -> Result<Typed> {
 /// A date stays a date unless the interval has a field shorter than a day; a string stays a string.
 fn shift(call: Call, sign: i64) -> Result<Typed> {
     let (start, interval) = (call.kind(0), call.kind(1));
+    if start == Date32 && interval == CALENDAR && !call.settings.ansi {
+        return call.cast(shift(call.clone().cast_at(0, &timestamp())?, sign)?, &Date32);
+    }
     if start == Date32 && (interval != DAY_TIME || call.arg(1).units == Some(Units::DAYS)) {
         return call.try_map(Date32, move |r| {
             let span = Span::of(r.at(1), &interval).times(sign)?;
@@ -196,8 +200,7 @@ fn difference(call: Call) -> Result<Typed> {
 }
 
 fn sum(call: Call, sign: i64) -> Result<Typed> {
-    let kind =
-        types::common_type(&call.kinds()).ok_or_else(|| call.differing("UNEXPECTED_INPUT_TYPE"))?;
+    let kind = call.common(&call.kinds()).ok_or_else(|| call.differing("UNEXPECTED_INPUT_TYPE"))?;
     call.takes(std::slice::from_ref(&kind))?.try_map(kind.clone(), move |r| {
         if kind != CALENDAR {
             return fit(weighted(r.list(), &[1, sign]), &kind);
@@ -216,7 +219,7 @@ fn scale(call: Call, op: Op) -> Result<Typed> {
     let scaled = call.try_map(kind.clone(), move |r| {
         let (amount, factor) = (r.at(0).digits(), r.at(1));
         if op == Op::Divide && factor.digits() == 0 && factor.float() == 0.0 {
-            return Err(Error::new("INTERVAL_DIVIDED_BY_ZERO", "An interval is divided by zero."));
+            return Err(divided_by_zero());
         }
         let exact = match (factor, op) {
             (Value::Float(x), _) => {
@@ -233,6 +236,25 @@ fn scale(call: Call, op: Op) -> Result<Typed> {
     Ok(Typed { units, ..scaled })
 }
 
+/// What is left of a month is dropped, and what is left of a day becomes time.
+fn scale_calendar(call: Call, op: Op) -> Result<Typed> {
+    call.takes_at(1, &Float64)?.forgiving().try_map(CALENDAR, move |r| {
+        let (span, factor) = (Span::of(r.at(0), &CALENDAR), r.at(1).float());
+        if op == Op::Divide && factor == 0.0 {
+            return Err(divided_by_zero());
+        }
+        let scaled = |amount: i64| {
+            if op == Op::Divide { amount as f64 / factor } else { amount as f64 * factor }
+        };
+        let micros = (scaled(span.micros) + DAY as f64 * scaled(span.days).fract()).round() as i64;
+        Span { months: scaled(span.months) as i64, days: scaled(span.days) as i64, micros }.value()
+    })
+}
+
+fn divided_by_zero() -> Error {
+    Error::new("INTERVAL_DIVIDED_BY_ZERO", "An interval is divided by zero.")
+}
+
 fn make(call: Call, fields: &[DataType], lengths: &'static [i64], kind: DataType) -> Result<Typed> {
     let (call, units) = (call.or(0, 0).takes(fields)?, Units::of(&kind));
     let made = call.try_map(kind.clone(), move |r| fit(weighted(r.list(), lengths), &kind))?;
@@ -242,7 +264,7 @@ fn make(call: Call, fields: &[DataType], lengths: &'static [i64], kind: DataType
 fn make_interval(call: Call) -> Result<Typed> {
     let call =
         call.or(0, 0).takes(&[Int32, Int32, Int32, Int32, Int32, Int32, Decimal128(18, 6)])?;
-    call.try_map(CALENDAR, |r| {
+    call.forgiving().try_map(CALENDAR, |r| {
         let total = |from: usize, lengths: &[i64]| {
             Ok::<_, Error>(
                 fit(weighted(r.list().get(from..).unwrap_or_default(), lengths), &Int64)?.int(),

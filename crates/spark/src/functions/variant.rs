@@ -2,11 +2,12 @@
 
 use arrow::datatypes::DataType::*;
 
+use super::aggregate::{Aggregate, gather, present};
 use super::call::{Call, Function};
 use crate::error::{Error, Result};
 use crate::types::kernel::Kernel;
 use crate::types::value::Value;
-use crate::types::variant::{Variant, can_read_as};
+use crate::types::variant::{Schema, Variant, can_read_as};
 use crate::types::{self, CastMode, Typed, is_variant, sql_name, variant};
 
 pub const FUNCTIONS: &[Function] = &[
@@ -19,6 +20,12 @@ pub const FUNCTIONS: &[Function] = &[
             Ok((!r.at(0).is_null() && matches!(Variant::decode(r.at(0))?, Variant::Null)).into())
         })
     }),
+    ("is_valid_variant", 1, 1, |c| {
+        c.takes(&[variant()])?.map(Boolean, |r| Variant::decode(r.at(0)).is_ok().into())
+    }),
+    ("schema_of_variant", 1, 1, |c| {
+        c.takes(&[variant()])?.try_map(Utf8, |r| schema(r.list().iter()))
+    }),
     ("to_variant_object", 1, 1, |c| match c.kind(0) {
         kind if kind.is_nested() && !is_variant(&kind) && can_read_as(&kind) => {
             c.try_map(variant(), move |r| Variant::wrap(r.at(0), &kind)?.encode())
@@ -26,6 +33,32 @@ pub const FUNCTIONS: &[Function] = &[
         _ => Err(c.wrong_type(0, "a struct, an array, or a map with strings as keys")),
     }),
 ];
+
+pub const AGGREGATES: &[Aggregate] = &[("schema_of_variant_agg", 1, 1, |c, m| {
+    gather(c.takes(&[variant()])?, m, Utf8, |rows| schema(present(rows)))
+})];
+
+fn schema<'a>(mut values: impl Iterator<Item = &'a Value<'a>>) -> Result<Value<'a>> {
+    let merge = |all: Schema, next| Variant::decode(next).map(|next| all.merge(Schema::of(&next)));
+    Ok(values.try_fold(Schema::VOID, merge)?.to_string().into())
+}
+
+/// The position, the key if it has one, and the value of each part of an array or object.
+pub fn explode(call: Call) -> Result<Typed> {
+    let row = types::structure([("pos", Int32), ("key", Utf8), ("value", variant())]);
+    call.takes(&[variant()])?.try_map(types::array(row), |r| {
+        let parts: Vec<_> = match Variant::decode(r.at(0))? {
+            Variant::Array(items) => items.into_iter().map(|item| (None, item)).collect(),
+            Variant::Object(members) => {
+                members.into_iter().map(|(key, it)| (Some(key), it)).collect()
+            }
+            _ => Vec::new(),
+        };
+        let rows = parts.into_iter().zip(0_i32..);
+        rows.map(|((key, part), at)| Ok(Value::List(vec![at.into(), key.into(), part.encode()?])))
+            .collect()
+    })
+}
 
 fn get(call: Call) -> Result<Typed> {
     let call = call.or(2, "variant").takes(&[variant(), Utf8])?;

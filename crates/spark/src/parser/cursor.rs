@@ -227,7 +227,8 @@ impl<'a> Parser<'a> {
 
     pub fn expected(&self, wanted: &str) -> Error {
         let token = self.peek();
-        let near: String = token.text.chars().take(EXCERPT_CHARS).collect();
+        let near = if self.is_confidential() { "..." } else { token.text };
+        let near: String = near.chars().take(EXCERPT_CHARS).collect();
         let (class, message) = match token.kind {
             Kind::Unclosed if token.text.starts_with("/*") => {
                 ("UNCLOSED_BRACKETED_COMMENT", "This comment has no closing */".to_owned())
@@ -246,12 +247,22 @@ impl<'a> Parser<'a> {
         self.error_at(token, class, &message)
     }
 
+    /// Text that names a storage setting or signs a URL may hold a credential, so no error
+    /// repeats it.
+    fn is_confidential(&self) -> bool {
+        let text = self.text.to_ascii_lowercase();
+        ["fs.s3a.", "fs.azure.", "fs.gs.", "?sig=", "&sig="].iter().any(|mark| text.contains(mark))
+    }
+
     /// An error with the token's line and position, and a caret under it.
     pub fn error_at(&self, token: Token<'_>, class: &'static str, message: &str) -> Error {
         let (before, after) = self.text.split_at_checked(token.start).unwrap_or((self.text, ""));
         let line = before.matches('\n').count() + 1;
         let left = before.rsplit('\n').next().unwrap_or_default();
         let position = left.chars().count();
+        if self.is_confidential() {
+            return Error::new(class, format!("{message} (line {line}, pos {position})"));
+        }
         let left: String = left.chars().skip(position.saturating_sub(EXCERPT_CHARS)).collect();
         let right = after.lines().next().unwrap_or_default();
         let right: String = right.chars().take(EXCERPT_CHARS).collect();

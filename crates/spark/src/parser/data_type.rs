@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 
 use super::cursor::Parser;
 use crate::plan::quote_if_needed;
+use crate::types::Units;
 use crate::types::declared::METADATA_KEY;
 use crate::{Result, types};
 
@@ -56,6 +57,14 @@ impl Member {
 impl Parser<'_> {
     pub fn data_type(&mut self) -> Result<DataType> {
         Ok(self.declared()?.data_type)
+    }
+
+    /// A cast's plain type, with its fields if it is an interval that names them.
+    pub fn cast_type(&mut self) -> Result<(DataType, Option<Units>)> {
+        if self.at_interval_fields() && self.eat("INTERVAL") {
+            return self.units().map(|units| (units.data_type(), Some(units)));
+        }
+        Ok((types::plain(&self.data_type()?), None))
     }
 
     pub fn schema(&mut self) -> Result<Vec<Field>> {
@@ -124,7 +133,7 @@ impl Parser<'_> {
     }
 
     fn declared(&mut self) -> Result<Declared> {
-        self.refuse("The type", &["TIME", "GEOMETRY", "GEOGRAPHY"])?;
+        self.refuse("The type", &["GEOMETRY", "GEOGRAPHY"])?;
         let token = self.peek();
         if !token.is_identifier() {
             return Err(self.expected("a type"));
@@ -136,6 +145,7 @@ impl Parser<'_> {
             "struct" => self.nested(Self::struct_type)?,
             "decimal" | "dec" | "numeric" => self.decimal_type()?.into(),
             "interval" => self.interval_type()?.into(),
+            "time" => self.time_type()?.into(),
             "char" | "character" => self.bounded_string("char")?,
             "varchar" => self.bounded_string("varchar")?,
             "timestamp" if self.eat("WITHOUT TIME ZONE") => types::TIMESTAMP_NTZ.into(),
@@ -197,6 +207,14 @@ impl Parser<'_> {
             return Err(self.error_at(start, "UNSUPPORTED_DATATYPE", message));
         }
         Ok(DataType::Decimal128(precision as u8, scale as i8))
+    }
+
+    fn time_type(&mut self) -> Result<DataType> {
+        if self.at("(") && self.bracketed(Self::unsigned::<u32>)? != 6 {
+            return Err(self.refusal("A TIME whose precision is not 6"));
+        }
+        self.eat("WITHOUT TIME ZONE");
+        Ok(types::TIME)
     }
 
     fn bounded_string(&mut self, name: &str) -> Result<Declared> {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::cursor::Parser;
 use super::lexer::Kind;
+use crate::Result;
 use crate::plan::{Expr, Name, SortKey};
-use crate::{Result, types};
 
 /// Each binary operator's tokens, its precedence, and its function.
 const OPERATORS: &[(&str, u8, &str)] = &[
@@ -262,8 +262,8 @@ impl Parser<'_> {
     }
 
     pub fn cast_to(&mut self, expr: Expr, or_null: bool) -> Result<Expr> {
-        let data_type = types::plain(&self.data_type()?);
-        Ok(Expr::Cast { expr: Box::new(expr), data_type, or_null })
+        let (data_type, units) = self.cast_type()?;
+        Ok(Expr::Cast { expr: Box::new(expr), data_type, units, or_null })
     }
 
     fn primary(&mut self) -> Result<Expr> {

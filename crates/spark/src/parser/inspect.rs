@@ -6,21 +6,18 @@ use super::statement::DATABASE;
 use crate::Result;
 use crate::plan::{Command, Name, same_name};
 
+/// Whether each form lists the user's functions, and whether the built-in ones.
+const FUNCTION_KINDS: [(&str, (bool, bool)); 4] = [
+    ("FUNCTIONS", (true, true)),
+    ("ALL FUNCTIONS", (true, true)),
+    ("USER FUNCTIONS", (true, false)),
+    ("SYSTEM FUNCTIONS", (false, true)),
+];
+
 impl Parser<'_> {
     pub fn show(&mut self) -> Result<Command> {
-        let unsupported = [
-            "FUNCTIONS",
-            "USER FUNCTIONS",
-            "SYSTEM FUNCTIONS",
-            "ALL FUNCTIONS",
-            "CATALOGS",
-            "TABLE EXTENDED",
-            "PROCEDURES",
-            "GRANT",
-            "ROLES",
-            "LOCKS",
-            "INDEXES",
-        ];
+        let unsupported =
+            ["CATALOGS", "TABLE EXTENDED", "PROCEDURES", "GRANT", "ROLES", "LOCKS", "INDEXES"];
         self.refuse("SHOW", &unsupported)?;
         if self.eat_any(&["DATABASES", "SCHEMAS", "NAMESPACES"]) {
             Ok(Command::ShowDatabases { catalog: self.container()?, pattern: self.pattern()? })
@@ -28,6 +25,12 @@ impl Parser<'_> {
             Ok(Command::ShowTables { database: self.container()?, pattern: self.pattern()? })
         } else if self.eat("VIEWS") {
             Ok(Command::ShowViews { database: self.container()?, pattern: self.pattern()? })
+        } else if let Some((user, system)) = self.choose(&FUNCTION_KINDS) {
+            self.container()?;
+            let is_bare = self.peek().is_identifier() && !self.at("LIKE");
+            let pattern =
+                if is_bare { Some(self.name()?.last().to_owned()) } else { self.pattern()? };
+            Ok(Command::ShowFunctions { user, system, pattern })
         } else if self.eat("COLUMNS") {
             self.show_columns()
         } else if self.eat("TBLPROPERTIES") {
@@ -44,7 +47,8 @@ impl Parser<'_> {
             Ok(Command::ShowCurrentDatabase)
         } else {
             Err(self.expected(
-                "DATABASES, TABLES, VIEWS, COLUMNS, TBLPROPERTIES, PARTITIONS or CREATE TABLE",
+                "DATABASES, TABLES, VIEWS, COLUMNS, FUNCTIONS, TBLPROPERTIES, PARTITIONS or CREATE \
+                 TABLE",
             ))
         }
     }
@@ -79,11 +83,14 @@ impl Parser<'_> {
 
     pub fn describe(&mut self) -> Result<Command> {
         if self.ahead(1).is_identifier() {
-            self.refuse("DESCRIBE", &["FUNCTION", "PROCEDURE"])?;
+            self.refuse("DESCRIBE", &["PROCEDURE"])?;
         }
         if self.eat_before_name(DATABASE) {
             let extended = self.eat_before_name(&["EXTENDED"]);
             Ok(Command::DescribeDatabase { name: self.name()?, extended })
+        } else if self.eat_before_name(&["FUNCTION"]) {
+            self.eat_before_name(&["EXTENDED"]);
+            Ok(Command::DescribeFunction { name: self.function_name()? })
         } else if self.eat_before_name(&["HISTORY"]) {
             let table = self.delta_table()?;
             Ok(Command::DescribeHistory { table, limit: self.after("LIMIT", Self::unsigned)? })
@@ -93,6 +100,15 @@ impl Parser<'_> {
             Ok(Command::DescribeQuery { query: self.query()? })
         } else {
             self.describe_table()
+        }
+    }
+
+    /// A word, a string or an operator.
+    fn function_name(&mut self) -> Result<String> {
+        match self.peek().kind {
+            Kind::String => self.string(),
+            Kind::Symbol => Ok(self.advance().text.to_owned()),
+            _ => self.identifier(),
         }
     }
 

@@ -89,13 +89,13 @@ impl Parser<'_> {
     }
 
     fn typed_literal(&mut self) -> Result<Expr> {
-        self.refuse("The type", &["TIME"])?;
         let keyword = self.advance();
         let text = self.string()?;
         let data_type = match keyword.text.to_ascii_uppercase().as_str() {
             "DATE" => DataType::Date32,
             "TIMESTAMP" | "TIMESTAMP_LTZ" => types::timestamp(),
             "TIMESTAMP_NTZ" => types::TIMESTAMP_NTZ,
+            "TIME" => types::TIME,
             "X" => {
                 let message = "X'..' takes only hexadecimal digits";
                 let bytes = hex_bytes(&text)
@@ -104,7 +104,7 @@ impl Parser<'_> {
             }
             other => {
                 let message = format!(
-                    "{other} cannot start a literal. DATE, TIMESTAMP, TIMESTAMP_NTZ, \
+                    "{other} cannot start a literal. DATE, TIME, TIMESTAMP, TIMESTAMP_NTZ, \
                      TIMESTAMP_LTZ, INTERVAL and X can"
                 );
                 return Err(self.error_at(keyword, "UNSUPPORTED_TYPED_LITERAL", &message));

@@ -22,6 +22,7 @@ mod literal;
 mod maintain;
 mod query;
 mod relation;
+mod sample;
 mod statement;
 
 use arrow::datatypes::{DataType, Schema};
@@ -94,6 +95,11 @@ pub fn parse_column_type(text: &str) -> Result<arrow::datatypes::Field> {
 /// Parses a declared type.
 pub fn parse_type(text: &str) -> Result<DataType> {
     parse(text, Parser::data_type)
+}
+
+/// Parses the type of a cast, with its fields if it is an interval that names them.
+pub fn parse_cast_type(text: &str) -> Result<(DataType, Option<crate::types::Units>)> {
+    parse(text, Parser::cast_type)
 }
 
 /// Parses `a INT, b STRING` or `STRUCT<a: INT, b: STRING>` to a declared schema.

@@ -70,10 +70,8 @@ impl Parser<'_> {
         if !self.eat("WITH") {
             return Ok(Vec::new());
         }
-        if self.at("RECURSIVE") && !self.ahead(1).is_any(&["AS", "("]) {
-            return Err(self.refusal("WITH RECURSIVE"));
-        }
-        let tables = self.list(Self::common_table)?;
+        let may_recur = !self.ahead(1).is_any(&["AS", "("]) && self.eat("RECURSIVE");
+        let tables = self.list(|parser| parser.common_table(may_recur))?;
         for (position, table) in tables.iter().enumerate() {
             if tables.iter().take(position).any(|other| same_name(&other.name, &table.name)) {
                 let message = format!("This WITH defines `{}` twice", table.name);
@@ -83,11 +81,11 @@ impl Parser<'_> {
         Ok(tables)
     }
 
-    fn common_table(&mut self) -> Result<CommonTable> {
+    fn common_table(&mut self, may_recur: bool) -> Result<CommonTable> {
         let name = self.identifier()?;
         let columns = self.optional_columns()?;
         self.eat("AS");
-        Ok(CommonTable { name, columns, query: Arc::new(self.bracketed(Self::query)?) })
+        Ok(CommonTable { name, columns, may_recur, query: Arc::new(self.bracketed(Self::query)?) })
     }
 
     /// A bracketed list of column names, if one comes next.

@@ -122,7 +122,7 @@ impl Parser<'_> {
         } else {
             self.read_or_argument()?
         };
-        self.refuse("", &["TABLESAMPLE"])?;
+        let query = if self.eat("TABLESAMPLE") { self.sample(query)? } else { query };
         self.aliased(query)
     }
 

@@ -37,6 +37,15 @@ pub enum Command {
         database: Option<Name>,
         pattern: Option<String>,
     },
+    ShowFunctions {
+        /// Whether to list the user's functions, and whether the built-in ones.
+        user: bool,
+        system: bool,
+        pattern: Option<String>,
+    },
+    DescribeFunction {
+        name: String,
+    },
     ShowViews {
         database: Option<Name>,
         pattern: Option<String>,

@@ -62,11 +62,8 @@ impl Printer<'_> {
             Expr::Literal(value) => self.literal(value),
             Expr::TypedLiteral { data_type, text } => {
                 let canonical = self.naming.and_then(|around| around.timestamp(data_type, text));
-                format!(
-                    "{} {}",
-                    types::sql_name(data_type),
-                    quoted(canonical.as_ref().unwrap_or(text))
-                )
+                let keyword = types::sql_name(data_type).replace("(6)", "");
+                format!("{keyword} {}", quoted(canonical.as_ref().unwrap_or(text)))
             }
             Expr::Interval { value, units } => units.text(match value {
                 ScalarValue::IntervalYearMonth(Some(months)) => i64::from(*months),
@@ -90,9 +87,11 @@ impl Printer<'_> {
                 format!("update_fields({}, {change})", self.expr(value))
             }
             Expr::Call(call) => self.call(call),
-            Expr::Cast { expr, data_type, or_null } => {
+            Expr::Cast { expr, data_type, units, or_null } => {
                 let function = if *or_null { "TRY_CAST" } else { "CAST" };
-                format!("{function}({} AS {})", self.expr(expr), types::sql_name(data_type))
+                let interval = units.map(|units| format!("INTERVAL {}", units.name()));
+                let target = interval.unwrap_or_else(|| types::sql_name(data_type));
+                format!("{function}({} AS {target})", self.expr(expr))
             }
             Expr::Field { value, name } => format!("{}.{}", self.expr(value), self.word(name)),
             Expr::Index { value, key }
@@ -138,7 +137,9 @@ impl Printer<'_> {
             ScalarValue::Binary(Some(bytes)) => {
                 return format!("X'{:02X}'", bytes.iter().format(""));
             }
-            ScalarValue::Date32(_) | ScalarValue::TimestampMicrosecond(..) => {
+            ScalarValue::Date32(_)
+            | ScalarValue::Time64Nanosecond(_)
+            | ScalarValue::TimestampMicrosecond(..) => {
                 return self.expr(&as_typed_literal(value));
             }
             _ if self.naming.is_some() => "",
@@ -171,8 +172,16 @@ impl Printer<'_> {
         if let Some(text) = self.operator(&call.name, &args) {
             return text;
         }
-        let name =
-            if self.naming.is_some() { respell(&call.name, &mut args) } else { call.name.clone() };
+        let name = match &call.udf {
+            Some(UdfUse { udf, keywords }) => {
+                for (arg, keyword) in args.iter_mut().rev().zip(keywords.iter().rev()) {
+                    *arg = format!("{keyword} => {arg}");
+                }
+                udf.name.clone()
+            }
+            None if self.naming.is_some() => respell(&call.name, &mut args),
+            None => call.name.clone(),
+        };
         let distinct = if call.distinct { "DISTINCT " } else { "" };
         let mut text = format!("{name}({distinct}{})", args.join(", "));
         if !call.order_by.is_empty() {
@@ -219,6 +228,7 @@ impl Printer<'_> {
             ("trim", [characters, text]) => format!("TRIM(BOTH {characters} FROM {text})"),
             ("ltrim", [characters, text]) => format!("TRIM(LEADING {characters} FROM {text})"),
             ("rtrim", [characters, text]) => format!("TRIM(TRAILING {characters} FROM {text})"),
+            ("window" | "session_window", _) if is_name => name.to_owned(),
             (_, [value]) if is_name && is_cast(name) => value.clone(),
             _ => return None,
         })

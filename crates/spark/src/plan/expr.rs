@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 
-use super::{Name, PlanId, Query, Selection};
+use super::{Name, PlanId, Query, Selection, UdfUse};
 use crate::types::Units;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -51,6 +51,8 @@ pub enum Expr {
     Cast {
         expr: Box<Expr>,
         data_type: DataType,
+        /// The fields, if the type is an interval that names them.
+        units: Option<Units>,
         or_null: bool,
     },
     /// `value.field`
@@ -90,6 +92,8 @@ pub struct Call {
     /// `WITHIN GROUP (ORDER BY ..)`
     pub order_by: Vec<SortKey>,
     pub over: Option<Window>,
+    /// The function itself, where a DataFrame's call carries it.
+    pub udf: Option<UdfUse>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -150,6 +154,10 @@ impl Expr {
 
     pub fn star() -> Self {
         Self::Star { qualifier: Name::default(), except: Vec::new() }
+    }
+
+    pub fn cast(self, data_type: DataType) -> Self {
+        Self::Cast { expr: Box::new(self), data_type, units: None, or_null: false }
     }
 
     pub fn alias(self, name: impl Into<String>) -> Self {

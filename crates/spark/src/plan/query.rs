@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
+use datafusion::catalog::TableProvider;
 
-use super::{Call, Edit, Expr, Name, PlanId, SortKey, Step, WindowSpec};
+use super::{Call, Edit, Expr, MapRows, Name, PlanId, SortKey, Step, WindowSpec};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Query {
@@ -26,6 +27,7 @@ pub enum Node {
     OneRow,
     Values(Vec<Vec<Expr>>),
     Local(Local),
+    Provided(Provided),
     /// `range(..)`, or a generator such as `explode(..)`, in `FROM`.
     TableFunction {
         name: String,
@@ -53,6 +55,7 @@ pub enum Node {
     Join(Box<Join>),
     /// `LATERAL VIEW`: each input row, once for every row that the generator makes of it.
     Generate(Box<Generate>),
+    MapRows(MapRows),
     Pivot(Box<Pivot>),
     Unpivot(Box<Unpivot>),
     Distinct(Arc<Query>),
@@ -108,6 +111,21 @@ pub struct Local {
     pub batches: Vec<RecordBatch>,
 }
 
+/// Rows that the caller keeps somewhere else.
+#[derive(Clone, Debug)]
+pub struct Provided {
+    /// As in [`Local`].
+    pub schema: SchemaRef,
+    /// Its columns have distinct names, and the plain forms of the schema's types.
+    pub table: Arc<dyn TableProvider>,
+}
+
+impl PartialEq for Provided {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.table, &other.table)
+    }
+}
+
 /// A reference to a table, a view or a common table expression.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Read {
@@ -136,6 +154,8 @@ pub enum AsOf {
 pub struct CommonTable {
     pub name: String,
     pub columns: Vec<String>,
+    /// Under `WITH RECURSIVE`, where its own name in its query means itself.
+    pub may_recur: bool,
     pub query: Arc<Query>,
 }
 

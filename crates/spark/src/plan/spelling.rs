@@ -3,7 +3,7 @@
 /// Functions that Spark writes in capitals.
 const CAPITALS: &str = "acos acosh asin asinh atan atan2 atanh cbrt ceil cos cosh cot csc \
     degrees dense_rank e exp expm1 floor hypot log log10 log1p log2 percent_rank pi power radians \
-    rank regexp regexp_like rlike sec signum sin sinh sqrt tan tanh";
+    rank regexp regexp_like rlike sec signum sin sinh spark_partition_id sqrt tan tanh";
 
 /// Functions whose names show the arguments that were left out: how many arguments come before
 /// the optional ones, and the defaults of those.
@@ -23,11 +23,24 @@ const DEFAULTS: &[(&str, usize, &[&str])] = &[
     ("lag lead", 1, &["1", "NULL"]),
     ("listagg string_agg", 1, &["NULL"]),
     ("str_to_map", 1, &[",", ":"]),
+    ("regexp_instr", 2, &["0"]),
+    ("mask", 1, &["X", "x", "n", "NULL"]),
+    ("sentences", 1, &["", ""]),
+    ("aes_encrypt", 2, &["GCM", "DEFAULT", "", ""]),
+    ("aes_decrypt try_aes_decrypt", 2, &["GCM", "DEFAULT", ""]),
+    ("make_ym_interval", 0, &["0", "0"]),
+    ("make_dt_interval", 0, &["0", "0", "0", "0.000000"]),
+    ("make_interval try_make_interval", 0, &["0", "0", "0", "0", "0", "0", "0.000000"]),
+    ("current_time", 0, &["6"]),
 ];
 
 /// Functions that are a cast, and are named as their argument alone.
 const CASTS: &str =
-    "boolean tinyint smallint int bigint float double decimal date timestamp binary string";
+    "boolean tinyint smallint int bigint float double decimal date time timestamp binary string";
+
+/// Functions whose names show only their first argument.
+const FIRST_ALONE: &str = "first last first_value last_value any_value mode shuffle from_json \
+    to_json schema_of_json from_csv to_csv schema_of_csv";
 
 const INFIX: &str = "+ - * / % div = < <= > >= <=> & | ^ << >> >>>";
 
@@ -52,9 +65,8 @@ pub(super) fn respell(name: &str, args: &mut Vec<String>) -> String {
     match name {
         "uuid" => args.clear(),
         "log" if args.len() == 1 => args.insert(0, "E()".to_owned()),
-        "first" | "last" | "first_value" | "last_value" | "any_value" | "from_json" | "mode" => {
-            args.truncate(1)
-        }
+        _ if is_among(FIRST_ALONE, name) => args.truncate(1),
+        "try_make_timestamp" => args.truncate(6),
         _ if name.ends_with("likeany") || name.ends_with("likeall") => args.truncate(1),
         _ => {}
     }

@@ -98,13 +98,35 @@ impl Query {
         finder.query(self);
         finder.frame_columns
     }
+
+    /// The names of the functions that it calls.
+    pub fn functions(&self) -> Vec<&str> {
+        let calls = self.all_exprs().into_iter().filter_map(|expr| match expr {
+            Expr::Call(call) => Some(call.name.as_str()),
+            _ => None,
+        });
+        calls.collect()
+    }
+
+    /// Its expressions and their operands, at any depth.
+    pub(crate) fn all_exprs(&self) -> Vec<&Expr> {
+        let mut finder = Finder::default();
+        finder.query(self);
+        finder.exprs
+    }
+
+    /// Whether any step of it says how rows are to be shared out.
+    pub(crate) fn is_distributed(&self) -> bool {
+        matches!(self.node, Node::Distribute { .. })
+            || self.node.inputs().into_iter().any(Self::is_distributed)
+    }
 }
 
 impl Node {
     fn inputs(&self) -> Vec<&Query> {
         match self {
             Self::Read(_) | Self::OneRow | Self::Values(_) | Self::Local(_) => vec![],
-            Self::TableFunction { .. } => vec![],
+            Self::TableFunction { .. } | Self::Provided(_) => vec![],
             Self::Project { input, .. }
             | Self::Edit { input, .. }
             | Self::Step { input, .. }
@@ -120,6 +142,7 @@ impl Node {
             Self::Generate(generate) => vec![&generate.input],
             Self::Pivot(pivot) => vec![&pivot.input],
             Self::Unpivot(unpivot) => vec![&unpivot.input],
+            Self::MapRows(map) => map.inputs.iter().map(|(input, _)| input.as_ref()).collect(),
             Self::Join(join) => vec![&join.left, &join.right],
             Self::SetOperation { inputs, .. } | Self::UnionByName { inputs, .. } => {
                 inputs.iter().map(Arc::as_ref).collect()
@@ -146,12 +169,14 @@ impl Node {
             Self::Pivot(pivot) => {
                 pivot.keys.iter().flatten().chain(&pivot.aggregates).chain(&pivot.columns).collect()
             }
+            Self::MapRows(map) => map.inputs.iter().flat_map(|(_, keys)| keys).collect(),
             Self::Edit { edit, .. } => edit.exprs().iter().collect(),
             Self::Step { step, .. } => step.exprs(),
             Self::Sort { keys, .. } => keys.iter().map(|key| &key.expr).collect(),
             Self::WithWindows { windows, .. } => windows.iter().flat_map(|w| w.1.exprs()).collect(),
             Self::Read(_)
             | Self::Local(_)
+            | Self::Provided(_)
             | Self::OneRow
             | Self::Unpivot(_)
             | Self::Distinct(_)
@@ -179,6 +204,7 @@ struct Finder<'a> {
     common: Vec<&'a str>,
     found: Vec<&'a Read>,
     frame_columns: Vec<&'a Expr>,
+    exprs: Vec<&'a Expr>,
 }
 
 impl<'a> Finder<'a> {
@@ -188,6 +214,7 @@ impl<'a> Finder<'a> {
             Node::Read(read) if !self.is_common(&read.name) => self.found.push(read),
             Node::With { tables, .. } => {
                 for table in tables {
+                    self.common.extend(table.may_recur.then_some(table.name.as_str()));
                     self.query(&table.query);
                     self.common.push(&table.name);
                 }
@@ -203,6 +230,7 @@ impl<'a> Finder<'a> {
         if matches!(expr, Expr::Column { plan_id: Some(_), .. } | Expr::Columns(_)) {
             self.frame_columns.push(expr);
         }
+        self.exprs.push(expr);
         if let Some(query) = expr.subquery() {
             self.query(query);
         }

@@ -21,6 +21,9 @@ use crate::{Error, Result};
 impl Lowering<'_> {
     pub fn aggregation(&mut self, select: Select, environment: Environment) -> Result<Relation> {
         let input = self.query(select.input, environment)?;
+        let written = select.grouping.map(Grouping::keys).unwrap_or_default();
+        let (input, window) =
+            self.with_time_window(input, select.items.iter().chain(written), environment)?;
         let enclosing = std::mem::take(&mut self.grouping_calls);
         let context = Context::new(&input.scope, Clause::Select, environment);
         let mut output = self.items(select.items, context)?;
@@ -35,6 +38,10 @@ impl Lowering<'_> {
         let scope = Scope::new(output.columns());
         self.origins.note(select.id, &scope);
         let keys = self.keys(select, &output.items, &scope, context)?;
+        let rows = match window {
+            Some(window) => window.define(input.plan, Some(&keys))?,
+            None => input.plan,
+        };
         let mut groups = Groups::new(keys, &input.scope)?;
         let sort_context = Context { preferred: Some(&scope), ..context };
         let order = self.sort_keys(select.order, &scope, sort_context)?;
@@ -52,7 +59,7 @@ impl Lowering<'_> {
         let keys =
             output.sort_keys.iter().zip(order).map(|(item, (_, key))| (item.column.typed(), key));
         let keys = keys.collect();
-        let plan = output.compute(groups.build(input.plan, sets, calls)?)?;
+        let plan = output.compute(groups.build(rows, sets, calls)?)?;
         Ok(Relation { plan: sort::sorted(plan, keys)?, scope })
     }
 

@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::Lowering;
 use super::context::{self, Chain, Clause, Context};
+use super::time_window::is_time_window;
 use crate::engine::nodes;
 use crate::functions::{self, Kind, Lambda, Modifiers};
 use crate::limits::MAX_COPIED_EXPRESSION;
@@ -13,11 +14,6 @@ use crate::plan::{Call, Expr, same_name};
 use crate::types::Typed;
 use crate::types::declared::uncollated;
 use crate::{Error, Result};
-
-pub fn is_aggregate(expr: &Expr) -> bool {
-    matches!(expr, Expr::Call(call)
-        if call.over.is_none() && functions::kind(&call.name) == Some(Kind::Aggregate))
-}
 
 /// A copy of a value that a rewrite uses twice. Nested rewrites would double it at each level.
 pub fn copied(value: &Typed) -> Result<Typed> {
@@ -31,9 +27,16 @@ pub fn copied(value: &Typed) -> Result<Typed> {
 }
 
 impl Lowering<'_> {
+    pub fn has_aggregate(&self, expr: &Expr) -> bool {
+        expr.any(&|part| {
+            matches!(part, Expr::Call(call)
+                if call.over.is_none() && self.kind(call) == Some(Kind::Aggregate))
+        })
+    }
+
     pub fn call(&mut self, call: &Call, context: Context) -> Result<Typed> {
         let name = call.name.as_str();
-        match functions::kind(name) {
+        match self.kind(call) {
             Some(Kind::Aggregate | Kind::Window) if call.over.is_some() => {
                 self.window_call(call, context)
             }
@@ -43,6 +46,7 @@ impl Lowering<'_> {
                 Err(Error::new("WINDOW_FUNCTION_WITHOUT_OVER_CLAUSE", message))
             }
             Some(Kind::Generator) => Err(misplaced_generator(name, context.clause)),
+            _ if let Some(used) = self.udf(call) => self.udf_scalar(used, call, context),
             kind => {
                 let value = self.scalar_call(call, kind.is_some(), context)?;
                 refuse_modifiers(call).map(|()| value)
@@ -59,14 +63,10 @@ impl Lowering<'_> {
             "between" | "case" => self.comparisons(call, context),
             "struct" => self.struct_call(&call.args, context),
             "grouping" | "grouping_id" => self.grouping_call(call, context),
-            "<<" | ">>" | ">>>" => {
-                let function = match name {
-                    "<<" => "shiftleft",
-                    ">>" => "shiftright",
-                    _ => "shiftrightunsigned",
-                };
-                let args = self.exprs(&call.args, context)?;
-                self.function(function, args)
+            "arrays_zip" => {
+                let members = self.members_of(&call.args, context)?;
+                let (names, args) = members.into_iter().unzip();
+                functions::zip_named(args, names, self.settings)
             }
             _ if name.ends_with("likeany") || name.ends_with("likeall") => {
                 self.like_each(call, context)
@@ -162,25 +162,41 @@ impl Lowering<'_> {
 
     /// A field takes its argument's own name, or else `col` and its position.
     fn struct_call(&mut self, args: &[Expr], context: Context) -> Result<Typed> {
+        let named = |((name, value), at): ((Option<String>, _), usize)| {
+            (name.unwrap_or_else(|| format!("col{at}")), value)
+        };
+        let members = self.members_of(args, context)?.into_iter().zip(1..).map(named).collect();
+        self.structure(members)
+    }
+
+    /// Each argument, with its name if it is a column, a field or an alias.
+    fn members_of(
+        &mut self,
+        args: &[Expr],
+        context: Context,
+    ) -> Result<Vec<(Option<String>, Typed)>> {
         let mut members = Vec::new();
         for arg in args {
             if let Some(items) = self.several(arg, context)? {
-                members.extend(items.into_iter().map(|item| (item.column.name, item.value)));
+                members.extend(items.into_iter().map(|item| (Some(item.column.name), item.value)));
                 continue;
             }
             let name = match arg {
-                Expr::Field { name, .. } => name.clone(),
+                Expr::Field { name, .. } => Some(name.clone()),
                 Expr::Index { key, .. }
                     if let Expr::Literal(ScalarValue::Utf8(Some(name))) = key.as_ref() =>
                 {
-                    name.clone()
+                    Some(name.clone())
                 }
-                Expr::Alias { .. } | Expr::Column { .. } => context.output_name(arg, self.settings),
-                _ => format!("col{}", members.len() + 1),
+                Expr::Alias { .. } | Expr::Column { .. } => {
+                    Some(context.output_name(arg, self.settings))
+                }
+                Expr::Call(call) if is_time_window(call) => Some(call.name.clone()),
+                _ => None,
             };
             members.push((name, self.expr(arg, context)?));
         }
-        self.structure(members)
+        Ok(members)
     }
 
     fn higher_order(&mut self, call: &Call, context: Context) -> Result<Typed> {
@@ -227,7 +243,7 @@ impl Lowering<'_> {
                 format!("{} in a subquery cannot aggregate the outer query's rows.", call.name);
             return Err(Error::new(class, message));
         }
-        functions::aggregate(&call.name, args, modifiers, self.settings)
+        self.aggregated(call, args, modifiers)
     }
 
     /// The arguments and modifiers of an aggregate or window function, but for its window.

@@ -6,7 +6,9 @@ use datafusion::logical_expr::Expr as Lowered;
 
 use super::Lowering;
 use super::context::Context;
+use super::metadata::field_read_by;
 use super::scope::{Column, Match};
+use super::time_window::is_time_window;
 use crate::engine::parameters::outer_reference;
 use crate::plan::{Expr, Name, PlanId, same_name};
 use crate::types::{self, CastMode, Typed};
@@ -14,7 +16,14 @@ use crate::{Error, Result, functions};
 
 /// The function that a bare word calls when no column has its name.
 pub fn niladic(name: &Name) -> Option<&'static str> {
-    let functions = ["current_date", "current_timestamp", "current_user", "session_user", "user"];
+    let functions = [
+        "current_date",
+        "current_time",
+        "current_timestamp",
+        "current_user",
+        "session_user",
+        "user",
+    ];
     functions.into_iter().find(|function| name.0.len() == 1 && same_name(function, name.last()))
 }
 
@@ -40,10 +49,15 @@ impl Lowering<'_> {
                 functions::update_field(value, &path.0, new)
             }
             Expr::Alias { expr, names } if names.len() == 1 => self.expr(expr, context),
+            Expr::Call(call) if is_time_window(call) => self.time_window_call(call, context),
+            Expr::Call(call) if let Some(field) = field_read_by(call) => {
+                self.input_file(&call.name, field, context)
+            }
             Expr::Call(call) => self.call(call, context),
-            Expr::Cast { expr, data_type, or_null } => {
-                let mode = if *or_null { CastMode::Try } else { CastMode::Ansi };
-                types::cast(self.expr(expr, context)?, data_type, mode, self.settings)
+            Expr::Cast { expr, data_type, units, or_null } => {
+                let mode = if *or_null { CastMode::Try } else { self.settings.cast_mode() };
+                let value = self.expr(expr, context)?;
+                types::cast_with_units(value, data_type, *units, mode, self.settings)
             }
             Expr::Field { value, name } => {
                 let value = self.expr(value, context)?;
@@ -153,6 +167,9 @@ impl Lowering<'_> {
         context: Context<'a>,
     ) -> Result<Option<&'a Column>> {
         let found = match expr {
+            Expr::Call(call) if is_time_window(call) => {
+                return Ok(context.input.spares(&call.name).last());
+            }
             Expr::Column { name, plan_id: Some(id) } if self.origins.knows(*id) => {
                 self.origins.find(*id, name, context.input)?
             }

@@ -16,12 +16,15 @@ mod generate;
 mod groups;
 mod join;
 mod local;
+mod metadata;
 mod nullability;
 mod origins;
 mod pivot;
 mod project;
+mod python;
 mod query;
 mod read;
+mod recursion;
 mod scope;
 mod select;
 mod set_operation;
@@ -30,6 +33,7 @@ mod stage;
 mod star;
 mod subquery;
 mod tables;
+mod time_window;
 mod values;
 mod window;
 
@@ -141,11 +145,20 @@ struct Lowering<'a> {
     /// The `grouping(..)` calls of the aggregation that is being resolved.
     grouping_calls: Vec<groups::GroupingCall>,
     origins: Origins,
+    /// Whether tables are to have the column `_metadata`.
+    needs_metadata: bool,
 }
 
 impl<'a> Lowering<'a> {
     fn new(settings: &'a Settings, tables: &'a Tables<'a>) -> Self {
-        Self { settings, tables, size: 0, grouping_calls: Vec::new(), origins: Origins::default() }
+        Self {
+            settings,
+            tables,
+            size: 0,
+            grouping_calls: Vec::new(),
+            origins: Origins::default(),
+            needs_metadata: false,
+        }
     }
 }
 

@@ -68,10 +68,12 @@ impl Lowering<'_> {
             Expr::Alias { expr, .. } | Expr::Annotated { expr, .. } => {
                 self.is_never_null(expr, context)
             }
-            Expr::Cast { expr, data_type, or_null: false } if !data_type.is_null() => {
+            Expr::Cast { expr, data_type, or_null: false, .. }
+                if !data_type.is_null() && self.settings.ansi =>
+            {
                 self.is_never_null(expr, context)
             }
-            Expr::Call(call) => self.is_call_never_null(call, context),
+            Expr::Call(call) => self.udf(call).is_none() && self.is_call_never_null(call, context),
             _ => matches!(self.bare_column(expr, context), Ok(Some(it)) if !it.is_nullable()),
         }
     }

@@ -9,7 +9,6 @@ use datafusion::logical_expr::{Expr as Lowered, lit, when};
 use itertools::Itertools;
 
 use super::Lowering;
-use super::call::is_aggregate;
 use super::constant::evaluate;
 use super::context::{Clause, Context, Environment};
 use super::groups::Groups;
@@ -25,7 +24,7 @@ impl Lowering<'_> {
     pub fn pivot(&mut self, pivot: &Pivot, environment: Environment) -> Result<Relation> {
         let input = self.query(&pivot.input, environment)?;
         let context = Context::new(&input.scope, Clause::Select, environment);
-        if let Some(plain) = pivot.aggregates.iter().find(|expr| !expr.any(&is_aggregate)) {
+        if let Some(plain) = pivot.aggregates.iter().find(|expr| !self.has_aggregate(expr)) {
             let message = format!("PIVOT takes aggregates, and {plain} is not one.");
             return Err(Error::new("MISSING_AGGREGATION", message));
         }
@@ -148,7 +147,7 @@ impl Lowering<'_> {
             let types =
                 rows.iter().filter_map(|(_, values)| Some(values.get(at)?.data_type.clone()));
             let types = types.unique().collect_vec();
-            if super::values::common_without_strings(&types).is_none() {
+            if super::values::common_without_strings(&types, self.settings).is_none() {
                 let names = types.iter().map(types::sql_name).join(" and ");
                 let message =
                     format!("UNPIVOT cannot put {names} in one column. Cast them to one type.");

@@ -14,9 +14,9 @@ use super::context::{Clause, Context, Environment};
 use super::frame::numbered_for;
 use super::generate::{Expansion, is_generator};
 use super::scope::{Column, Relation, Scope};
-use super::select::aggregates;
 use super::stage::Stage;
 use super::star::Item;
+use super::time_window::time_windows;
 use crate::plan::{Edit, Expr, Node, PlanId, Query, same_name};
 use crate::types::Typed;
 use crate::{Error, Result};
@@ -41,9 +41,9 @@ struct Run {
 }
 
 impl<'a> Link<'a> {
-    fn of(query: &'a Query, environment: Environment) -> Option<Self> {
+    fn of(query: &'a Query, lowering: &Lowering, environment: Environment) -> Option<Self> {
         let (input, items, edit) = match &query.node {
-            Node::Project { input, items } if !aggregates(items, environment) => {
+            Node::Project { input, items } if !lowering.aggregates(items, environment) => {
                 (input, items.as_slice(), None)
             }
             Node::Edit { input, edit } => (input, edit.exprs(), Some(edit)),
@@ -56,14 +56,15 @@ impl<'a> Link<'a> {
     fn generates(&self) -> bool {
         let generates = |item: &Expr| matches!(item, Expr::Call(call) if is_generator(&call.name));
         self.items.iter().any(|item| generates(item.without_alias()))
+            || !time_windows(self.items).is_empty()
     }
 }
 
 impl Lowering<'_> {
     /// Lowers a projection or an edit, with those directly under it.
     pub fn project(&mut self, query: &Query, environment: Environment) -> Result<Relation> {
-        let links = std::iter::successors(Link::of(query, environment), |above| {
-            Link::of(above.input, environment)
+        let links = std::iter::successors(Link::of(query, self, environment), |above| {
+            Link::of(above.input, self, environment)
                 .filter(|link| !above.generates() && !link.generates())
         });
         let links = links.collect_vec();
@@ -71,6 +72,10 @@ impl Lowering<'_> {
         self.grow(links.len() - 1)?;
         self.origins.depth += links.len() - 1;
         let input = self.query(lowest.input, environment)?;
+        let (mut input, window) = self.with_time_window(input, lowest.items, environment)?;
+        if let Some(window) = &window {
+            input.plan = window.define(input.plan, None)?;
+        }
         // The rows that a generator makes would share their source's number.
         let plain = links.iter().filter(|link| !link.generates());
         let (input, row) = numbered_for(input, plain.flat_map(|link| link.items))?;
@@ -81,6 +86,9 @@ impl Lowering<'_> {
                 self.origins.note(link.id, &run.scope);
                 self.origins.depth -= 1;
             }
+        }
+        if let Some(window) = window {
+            run.remove(|column| column.is_spare && column.id == window.id);
         }
         run.finish(input)
     }
@@ -95,7 +103,7 @@ impl Lowering<'_> {
         let context = Context { row, ..Context::new(&run.scope, Clause::Select, environment) };
         match link.edit {
             None | Some(Edit::Set(_)) => {
-                if aggregates(link.items, environment) {
+                if self.aggregates(link.items, environment) {
                     let message = "withColumn cannot aggregate. Use agg, or give it a window.";
                     return Err(Error::new("MISSING_GROUP_BY", message));
                 }
@@ -133,7 +141,8 @@ impl Run {
         self.dropped.extend(columns.into_iter().into_group_map_by(|it| it.name.to_lowercase()));
     }
 
-    fn keep_only(&mut self, columns: Vec<Column>) {
+    fn keep_only(&mut self, mut columns: Vec<Column>) {
+        columns.extend(self.scope.columns.iter().filter(|column| column.is_spare).cloned());
         let old = std::mem::replace(&mut self.scope, Scope::new(columns));
         self.retire(old.columns);
     }

@@ -7,19 +7,22 @@ use datafusion::logical_expr::LogicalPlanBuilder;
 use super::Lowering;
 use super::context::{self, Chain, Clause, Context, Environment};
 use super::frame::numbered_for;
+use super::metadata::needs_metadata;
 use super::origins::Origins;
+use super::recursion::reads;
 use super::scope::Relation;
-use super::select::{Select, aggregates};
+use super::select::Select;
 use crate::engine::nodes;
 use crate::engine::shared::{is_unrepeatable, share};
 use crate::limits::MAX_PLAN_NODES;
-use crate::plan::{CommonTable, Expr, Node, Query, same_name};
+use crate::plan::{CommonTable, Expr, Node, Query};
 use crate::{Error, Result};
 
 impl Lowering<'_> {
     /// A statement's or a view's query, outside which its DataFrames mean nothing.
     pub fn whole_query(&mut self, query: &Query, environment: Environment) -> Result<Relation> {
         let outer = std::mem::replace(&mut self.origins, Origins::asked_by(query.frame_columns()));
+        self.needs_metadata |= query.all_exprs().into_iter().any(needs_metadata);
         let relation = self.query(query, environment);
         self.origins = outer;
         relation
@@ -41,8 +44,9 @@ impl Lowering<'_> {
             Node::OneRow => Ok(Relation::new(nodes::one_row(), Vec::new())),
             Node::Values(rows) => self.values(rows, environment),
             Node::Local(local) => super::local::scan_rows(local),
+            Node::Provided(rows) => super::local::scan_provided(rows),
             Node::TableFunction { name, args } => self.table_function(name, args, environment),
-            Node::Project { input, items } if aggregates(items, environment) => {
+            Node::Project { input, items } if self.aggregates(items, environment) => {
                 self.aggregation(Select::projection(input, items), environment)
             }
             Node::Project { .. } | Node::Edit { .. } => self.project(query, environment),
@@ -56,6 +60,7 @@ impl Lowering<'_> {
             Node::Filter { input, condition } => self.filter(input, condition, environment),
             Node::Join(join) => self.join(join, environment),
             Node::Generate(generate) => self.lateral_view(generate, environment),
+            Node::MapRows(map) => self.map_rows(map, environment),
             Node::Pivot(pivot) => self.pivot(pivot, environment),
             Node::Unpivot(unpivot) => self.unpivot(unpivot, environment),
             Node::Distinct(input) => self.distinct(input, environment),
@@ -99,7 +104,10 @@ impl Lowering<'_> {
             return self.query(input, environment);
         };
         let before = self.size;
-        let mut relation = self.query(&table.query, environment)?;
+        let mut relation = match table.may_recur && reads(&table.query, &table.name) > 0 {
+            true => self.recursive(table, environment)?,
+            false => self.query(&table.query, environment)?,
+        };
         if uses(&table.name, later, input) > 1 && is_unrepeatable(&relation.plan)? {
             relation.plan = share(relation.plan)?;
         }
@@ -120,7 +128,7 @@ impl Lowering<'_> {
         // A DataFrame's filter on an aggregation is a `HAVING`, where it has aggregates of its own.
         if let Node::Aggregate(aggregate) = &input.node
             && aggregate.having.is_none()
-            && condition.any(&super::call::is_aggregate)
+            && self.has_aggregate(condition)
         {
             let (having, id) = (Some(condition), input.id);
             return self
@@ -176,6 +184,5 @@ impl Lowering<'_> {
 /// How often the rest of a `WITH` reads the table `name`.
 fn uses(name: &str, later: &[CommonTable], input: &Query) -> usize {
     let queries = later.iter().map(|table| table.query.as_ref()).chain([input]);
-    let reads = queries.flat_map(Query::tables);
-    reads.filter(|read| read.name.0.len() == 1 && same_name(read.name.last(), name)).count()
+    queries.map(|query| reads(query, name)).sum()
 }

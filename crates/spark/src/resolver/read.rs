@@ -29,9 +29,14 @@ impl Lowering<'_> {
             return table.relation.copy();
         }
         match self.tables.get(read, environment.namespace, self.settings)? {
-            Found::Table { provider, qualifier, declared } => {
-                let table = heeding(scan(&qualifier.join("."), provider)?, &declared)?;
-                showing(table, &declared).aliased(&qualifier, &[])
+            Found::Table { provider, with_metadata, qualifier, declared } => {
+                let own = provider.schema().fields().len();
+                let wider = with_metadata.filter(|_| self.needs_metadata);
+                let table = scan(&qualifier.join("."), wider.clone().unwrap_or(provider))?;
+                let table = showing(heeding(table, &declared)?, &declared);
+                let table =
+                    if wider.is_some() { self.packing_metadata(table, own)? } else { table };
+                table.aliased(&qualifier, &[])
             }
             Found::View { query, qualifier, database, temporary_views, pinned, columns } => {
                 refuse_time_travel(read)?;
@@ -81,6 +86,9 @@ impl Lowering<'_> {
             exprs.push(value.expr.alias(&column.id));
             columns.push(column);
         }
+        let spares = relation.scope.columns.iter().filter(|column| column.is_spare);
+        exprs.extend(spares.clone().map(Column::expr));
+        columns.extend(spares.cloned());
         Ok(Relation::new(nodes::project(relation.plan, exprs)?, columns))
     }
 }

@@ -43,8 +43,11 @@ pub struct Column {
     pub declared: Option<FieldRef>,
     /// Whether the plan holds it as a table does, so that each use must pad its CHARs.
     pub is_stored: bool,
-    /// One side's copy of a `USING` column, which only a qualified name reaches.
+    /// Left out of `*`, as one side's copy of a `USING` column is, which only a qualified name
+    /// reaches.
     pub hidden: bool,
+    /// A hidden column, such as `_metadata`, that its name reaches if no other has that name.
+    pub is_spare: bool,
     /// Where it has NOT NULL or metadata to show in a schema. The field's name means nothing.
     pub shown: Option<FieldRef>,
 }
@@ -62,7 +65,8 @@ impl Relation {
 
     /// The same columns under new ids, so that two uses of one plan can meet in a join.
     pub fn copy(&self) -> Result<Self> {
-        let renamed = self.scope.visible().map(|old| {
+        let kept = self.scope.columns.iter().filter(|column| !column.hidden || column.is_spare);
+        let renamed = kept.map(|old| {
             let new = Column { id: new_id(&old.name), ..old.clone() };
             (old.expr().alias(&new.id), new)
         });
@@ -73,15 +77,17 @@ impl Relation {
     /// Names the relation, and its columns too unless `names` is empty.
     pub fn aliased(self, qualifier: &[String], names: &[String]) -> Result<Self> {
         let qualifier: Arc<[String]> = qualifier.into();
-        let visible = self.scope.columns.into_iter().filter(|column| !column.hidden);
+        let visible = self.scope.columns.into_iter().filter(|it| !it.hidden || it.is_spare);
         let mut columns =
             visible.map(|c| Column { qualifier: qualifier.clone(), ..c }).collect_vec();
-        if !names.is_empty() && names.len() != columns.len() {
-            let (alias, given, count) = (qualifier.join("."), names.len(), columns.len());
+        let count = columns.iter().filter(|column| !column.hidden).count();
+        if !names.is_empty() && names.len() != count {
+            let (alias, given) = (qualifier.join("."), names.len());
             let message = format!("`{alias}` has {count} columns, but {given} names for them.");
             return Err(Error::new("ASSIGNMENT_ARITY_MISMATCH", message));
         }
-        columns.iter_mut().zip(names).for_each(|(column, name)| column.name.clone_from(name));
+        let named = columns.iter_mut().filter(|column| !column.hidden).zip(names);
+        named.for_each(|(column, name)| column.name.clone_from(name));
         Ok(Self::new(self.plan, columns))
     }
 }
@@ -98,6 +104,7 @@ impl Column {
             declared: None,
             is_stored: false,
             hidden: false,
+            is_spare: false,
             shown: None,
         }
     }
@@ -123,15 +130,20 @@ impl Column {
         }
     }
 
+    pub fn spare(self) -> Self {
+        Self { hidden: true, is_spare: true, ..self }
+    }
+
     pub fn renamed(&self, name: &str) -> Self {
         Self { name: name.to_owned(), qualifier: Arc::default(), ..self.clone() }
     }
 
     pub fn field(&self) -> Field {
-        match &self.shown {
+        let field = match &self.shown {
             Some(shown) => Field::clone(shown).with_name(&self.name),
             None => Field::new(&self.name, self.data_type.clone(), true),
-        }
+        };
+        Units::mark(self.units, field)
     }
 
     pub fn is_nullable(&self) -> bool {
@@ -165,11 +177,12 @@ impl Column {
 
     /// Whether `qualifier`, which may be empty, reaches this column.
     pub fn is_under(&self, qualifier: &[String]) -> bool {
-        let ends_alike =
-            self.qualifier.iter().rev().zip(qualifier.iter().rev()).all(|(a, b)| same_name(a, b));
-        ends_alike
-            && qualifier.len() <= self.qualifier.len()
-            && !(self.hidden && qualifier.is_empty())
+        self.has_qualifier(qualifier) && !self.is_spare && !(self.hidden && qualifier.is_empty())
+    }
+
+    fn has_qualifier(&self, qualifier: &[String]) -> bool {
+        let mut pairs = self.qualifier.iter().rev().zip(qualifier.iter().rev());
+        qualifier.len() <= self.qualifier.len() && pairs.all(|(a, b)| same_name(a, b))
     }
 
     fn full_name(&self) -> Name {
@@ -215,6 +228,10 @@ impl Scope {
         replaced
     }
 
+    pub fn spares<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Column> {
+        self.named(name).filter(|column| column.is_spare)
+    }
+
     pub fn visible(&self) -> impl Iterator<Item = &Column> {
         self.columns.iter().filter(|column| !column.hidden)
     }
@@ -225,8 +242,11 @@ impl Scope {
             let Some((qualifier, [wanted, fields @ ..])) = name.0.split_at_checked(length) else {
                 continue;
             };
-            let found =
+            let mut found =
                 self.named(wanted).filter(|column| column.is_under(qualifier)).collect_vec();
+            if found.is_empty() {
+                found.extend(self.spares(wanted).filter(|column| column.has_qualifier(qualifier)));
+            }
             let Some(&column) = found.first() else { continue };
             if found.iter().any(|other| other.id != column.id) {
                 let choices = found.iter().map(|column| column.full_name().quoted()).join(", ");

@@ -17,7 +17,7 @@ use super::sort::comparable;
 use crate::engine::nodes::{self, column, new_id};
 use crate::plan::{Query, SetOperator};
 use crate::types::{self, Typed};
-use crate::{Error, Result};
+use crate::{Error, Result, Settings};
 
 const ON_MAP: &str = "UNSUPPORTED_FEATURE.SET_OPERATION_ON_MAP_TYPE";
 
@@ -51,7 +51,7 @@ impl Lowering<'_> {
 
     /// The result's columns, which stand for the first input's.
     fn result_columns(&mut self, inputs: &[Relation]) -> Result<Vec<Column>> {
-        let columns = common_columns(inputs)?;
+        let columns = common_columns(inputs, self.settings)?;
         let first = inputs.iter().take(1).flat_map(|input| input.scope.visible());
         self.origins.follow(&first.map(|column| column.id.clone()).collect_vec(), &columns);
         Ok(columns)
@@ -133,7 +133,7 @@ fn distinct(input: Relation) -> Result<Relation> {
 }
 
 /// The first input's names, with types wide enough for every input.
-fn common_columns(inputs: &[Relation]) -> Result<Vec<Column>> {
+fn common_columns(inputs: &[Relation], settings: &Settings) -> Result<Vec<Column>> {
     let mut inputs = inputs.iter().map(|input| input.scope.visible().collect_vec());
     let first = inputs.next().unwrap_or_default().into_iter();
     let like = |own: &Column| Column { id: new_id(&own.name), ..own.renamed(&own.name) };
@@ -146,7 +146,7 @@ fn common_columns(inputs: &[Relation]) -> Result<Vec<Column>> {
             return Err(Error::new("NUM_COLUMNS_MISMATCH", message));
         }
         for (column, other) in columns.iter_mut().zip(others) {
-            column.data_type = wider(column, &other.data_type, number)?;
+            column.data_type = wider(column, &other.data_type, number, settings)?;
             let nullable = column.is_nullable() || other.is_nullable();
             column.shown.take_if(|own| own.data_type() != other.field().data_type());
             *column = column.clone().with_nullable(nullable);
@@ -158,10 +158,10 @@ fn common_columns(inputs: &[Relation]) -> Result<Vec<Column>> {
     Ok(columns)
 }
 
-fn wider(column: &Column, other: &DataType, query: usize) -> Result<DataType> {
+fn wider(column: &Column, other: &DataType, query: usize, settings: &Settings) -> Result<DataType> {
     let pair = [column.data_type.clone(), other.clone()];
     let same_shape = pair[0].equals_datatype(other).then(|| column.data_type.clone());
-    types::common_type(&pair).or(same_shape).ok_or_else(|| {
+    types::common_type(&pair, settings).or(same_shape).ok_or_else(|| {
         let (name, [own, other]) =
             (&column.name, pair.map(|data_type| types::sql_name(&data_type)));
         let message = format!(

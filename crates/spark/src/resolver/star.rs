@@ -2,12 +2,12 @@
 
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
-use regex::{Regex, RegexBuilder};
 
 use super::Lowering;
 use super::context::Context;
 use super::scope::{Column, Scope};
 use crate::engine::parameters::outer_reference;
+use crate::functions::JavaRegex;
 use crate::plan::{Expr, Name, Selection, same_name};
 use crate::types::{self, Typed};
 use crate::{Error, Result};
@@ -25,7 +25,10 @@ impl Item {
     }
 
     pub fn passing(column: &Column) -> Self {
-        Self { column: Column { hidden: false, ..column.clone() }, value: column.typed() }
+        Self {
+            column: Column { hidden: false, is_spare: false, ..column.clone() },
+            value: column.typed(),
+        }
     }
 }
 
@@ -38,8 +41,10 @@ impl Lowering<'_> {
                 self.origins.all(*id, context.input)?.into_iter().map(Item::passing).collect()
             }
             Expr::Columns(Selection::Matching { qualifier, pattern }) => {
-                let (matches, all) = (name_test(pattern)?, self.all_under(qualifier, context)?);
-                all.into_iter().filter(|item| matches(&item.column.name)).collect()
+                let whole = JavaRegex::new(&format!(r"(?i)\A(?:{pattern})\z"))?;
+                let all = self.all_under(qualifier, context)?.into_iter();
+                let test = |item: Item| Ok(whole.is_match(&item.column.name)?.then_some(item));
+                all.map(test).filter_map(Result::transpose).collect::<Result<_>>()?
             }
             _ => return Ok(None),
         }))
@@ -130,22 +135,4 @@ impl Lowering<'_> {
             |(name, value): (String, Typed)| [Typed::literal(ScalarValue::from(name)), value];
         self.function("named_struct", members.into_iter().flat_map(pair).collect())
     }
-}
-
-/// Tests whole names. Spark's way to leave columns out is `(a|b)?+.+`, whose first group never
-/// gives back what it took, so that group is matched by itself.
-fn name_test(pattern: &str) -> Result<impl Fn(&str) -> bool + use<>> {
-    let compile = |anchored: String| -> Result<Regex> {
-        let is_possessive = ["?+", "*+", "++"].iter().any(|mark| anchored.contains(mark));
-        let regex = RegexBuilder::new(&anchored).case_insensitive(true).build().ok();
-        regex
-            .filter(|_| !is_possessive)
-            .ok_or_else(|| Error::unsupported(format!("The column pattern {pattern}")))
-    };
-    let (group, rest) = match pattern.split_once(")?+").filter(|_| pattern.starts_with('(')) {
-        Some((group, rest)) => (format!("^{group})?"), rest),
-        None => (String::new(), pattern),
-    };
-    let (group, rest) = (compile(group)?, compile(format!("^(?:{rest})$"))?);
-    Ok(move |name: &str| rest.is_match(&group.replace(name, "")))
 }

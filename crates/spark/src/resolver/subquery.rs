@@ -79,7 +79,8 @@ impl Lowering<'_> {
     fn comparable_pair(&self, value: Typed, item: Typed) -> Result<(Lowered, Lowered)> {
         let (value, item) = (uncollated(value, "IN")?, uncollated(item, "IN")?);
         let sides = [value.data_type.clone(), item.data_type.clone()];
-        if let Some(common) = types::common_type(&sides).filter(types::is_orderable) {
+        if let Some(common) = types::common_type(&sides, self.settings).filter(types::is_orderable)
+        {
             let common = if common.is_null() { DataType::Boolean } else { common };
             let side = |side| self.convert(side, &common).map(|side| types::normalize(side).expr);
             return Ok((side(value)?, side(item)?));

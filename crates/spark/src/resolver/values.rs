@@ -16,15 +16,15 @@ use super::scope::{Column, Relation, Scope};
 
 use crate::plan::Expr;
 use crate::types::{self, Typed};
-use crate::{Error, Result};
+use crate::{Error, Result, Settings};
 
 /// The common type, unless it would read strings as another type, as `UNION` may.
-pub fn common_without_strings(types: &[DataType]) -> Option<DataType> {
+pub fn common_without_strings(types: &[DataType], settings: &Settings) -> Option<DataType> {
     let known = types.iter().filter(|data_type| !data_type.is_null());
     known
         .map(|data_type| *data_type == DataType::Utf8)
         .all_equal()
-        .then(|| types::common_type(types))?
+        .then(|| types::common_type(types, settings))?
 }
 
 impl Lowering<'_> {
@@ -62,7 +62,7 @@ impl Lowering<'_> {
     /// One column, with its cells in their common type.
     fn unify(&self, cells: Vec<Typed>, number: usize) -> Result<(Column, ArrayRef)> {
         let given = cells.iter().map(|cell| &cell.data_type).unique().cloned().collect_vec();
-        let data_type = common_without_strings(&given).ok_or_else(|| {
+        let data_type = common_without_strings(&given, self.settings).ok_or_else(|| {
             let given = given.iter().map(types::sql_name).join(" and ");
             let message =
                 format!("Column {number} of VALUES mixes {given}. Cast its values to one type.");

@@ -1,4 +1,4 @@
-//! Which type two values meet in, under ANSI rules.
+//! Which type two values meet in.
 
 use arrow::datatypes::DataType;
 use arrow::datatypes::DataType::*;
@@ -7,18 +7,26 @@ use super::decimal::Decimal;
 use super::kernel::Kernel;
 use super::value::{Value, canonical};
 use super::{Typed, array, contains, map, map_parts, structure};
+use crate::settings::Settings;
 
 /// The type of a column or result that takes values of all these types.
-pub fn common_type(types: &[DataType]) -> Option<DataType> {
-    types.iter().try_fold(Null, |found, next| wider(&found, next))
+pub fn common_type(types: &[DataType], settings: &Settings) -> Option<DataType> {
+    // Without ANSI mode a string takes in types that would not meet each other.
+    let start = if !settings.ansi && types.contains(&Utf8) { Utf8 } else { Null };
+    types.iter().try_fold(start, |found, next| wider(&found, next, settings.ansi))
 }
 
-fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
+fn wider(a: &DataType, b: &DataType, ansi: bool) -> Option<DataType> {
+    let wider = |a: &DataType, b: &DataType| wider(a, b, ansi);
     match (a, b) {
         _ if a == b => Some(a.clone()),
         (Null, other) | (other, Null) => Some(other.clone()),
         _ if super::is_variant(a) || super::is_variant(b) => None,
-        (Utf8, other) | (other, Utf8) => beside_string(other),
+        (Utf8, other) | (other, Utf8) if ansi => beside_string(other),
+        (Utf8, other) | (other, Utf8) => {
+            (other.is_primitive() && *other != super::CALENDAR).then_some(Utf8)
+        }
+        (Float32, other) | (other, Float32) if !ansi && other.is_integer() => Some(Float32),
         _ if a.is_numeric() && b.is_numeric() => wider_number(a, b),
         (Date32, time @ Timestamp(..)) | (time @ Timestamp(..), Date32) => Some(time.clone()),
         (Timestamp(..), Timestamp(..)) => Some(super::timestamp()),
@@ -26,7 +34,8 @@ fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
         (Map(..), Map(..)) => {
             let (a, b) = (map_parts(a)?, map_parts(b)?);
             // A key must not become NULL, as a string cast to a number could.
-            let keys_agree = (*a.0 == Utf8) == (*b.0 == Utf8) || *a.0 == Null || *b.0 == Null;
+            let keys_agree =
+                !ansi || (*a.0 == Utf8) == (*b.0 == Utf8) || *a.0 == Null || *b.0 == Null;
             Some(map(wider(a.0, b.0).filter(|_| keys_agree)?, wider(a.1, b.1)?))
         }
         (Struct(a), Struct(b)) if a.len() == b.len() => {
@@ -45,7 +54,7 @@ fn beside_string(other: &DataType) -> Option<DataType> {
     match other {
         _ if other.is_integer() => Some(Int64),
         _ if other.is_numeric() => Some(Float64),
-        Boolean | Binary | Date32 | Timestamp(..) => Some(other.clone()),
+        Boolean | Binary | Date32 | Timestamp(..) | Time64(_) => Some(other.clone()),
         _ => None,
     }
 }
@@ -109,4 +118,10 @@ pub fn bounds(data_type: &DataType) -> (i64, i64) {
 pub fn narrow(number: i128, data_type: &DataType) -> Option<i64> {
     let (least, greatest) = bounds(data_type);
     i64::try_from(number).ok().filter(|number| (least..=greatest).contains(number))
+}
+
+/// The low bits of the number, for a type that is held as an integer.
+pub fn wrapped(number: i128, data_type: &DataType) -> i64 {
+    let unused = 64 - 8 * data_type.primitive_width().unwrap_or(8).min(8);
+    (number as i64) << unused >> unused
 }

@@ -1,7 +1,7 @@
 //! Spark's types, held as Arrow types, and the rules that move values between them.
 //!
 //! DataFusion never chooses a type for us. Every expression is a [`Typed`] whose operands were
-//! already cast by Spark's ANSI rules (`coerce`), so DataFusion's own coercion finds nothing to do.
+//! already cast by Spark's rules (`coerce`), so DataFusion's own coercion finds nothing to do.
 //! What DataFusion computes differently is a `kernel`: a closure over one row of `Value`s, with
 //! an optional vectorised shortcut.
 
@@ -29,7 +29,7 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
 
 pub use cast::{CastMode, cast, cast_array, typed_literal};
-pub(crate) use cast::{cast_value, convert, is_widening};
+pub(crate) use cast::{cast_value, cast_with_units, convert, is_widening};
 pub use coerce::{common_type, normalize};
 pub use interval::{Unit, Units};
 pub use names::{name, sql_name};
@@ -40,6 +40,8 @@ pub use variant::{is_variant, variant, variants_as_json};
 pub use zone::Zone;
 
 pub const TIMESTAMP_NTZ: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
+/// A time of day. It is held in nanoseconds, as clients expect, but only to the microsecond.
+pub const TIME: DataType = DataType::Time64(TimeUnit::Nanosecond);
 pub const YEAR_MONTH: DataType = DataType::Interval(IntervalUnit::YearMonth);
 pub const DAY_TIME: DataType = DataType::Duration(TimeUnit::Microsecond);
 pub const CALENDAR: DataType = DataType::Interval(IntervalUnit::MonthDayNano);

@@ -48,6 +48,7 @@ fn atomic_name(data_type: &DataType) -> String {
         DataType::Utf8 => "string",
         DataType::Binary => "binary",
         DataType::Date32 => "date",
+        DataType::Time64(_) => "time(6)",
         DataType::Timestamp(_, Some(_)) => "timestamp",
         DataType::Timestamp(_, None) => "timestamp_ntz",
         DataType::Interval(IntervalUnit::YearMonth) => "interval year to month",

@@ -26,6 +26,13 @@ pub fn integer(text: &str) -> Option<i64> {
     trim(text).parse().ok()
 }
 
+/// Without ANSI mode an integer may have a fraction, which is dropped.
+pub fn whole_part(text: &str) -> Option<i64> {
+    let Some((whole, fraction)) = trim(text).split_once('.') else { return integer(text) };
+    let whole = if matches!(whole, "" | "+" | "-") { "0" } else { whole };
+    whole.parse().ok().filter(|_| fraction.bytes().all(|byte| byte.is_ascii_digit()))
+}
+
 /// Also reads `inf`, `Infinity`, `NaN`, and Java's type suffixes, as in `1.5d`.
 pub fn float<F: std::str::FromStr>(text: &str) -> Option<F> {
     let text = trim(text);
@@ -109,6 +116,13 @@ pub fn date(text: &str) -> Option<i64> {
     let mut cursor = Cursor(trim(text));
     let date = cursor.date()?;
     (cursor.0.is_empty() || cursor.0.starts_with([' ', 'T'])).then(|| calendar::days(date))
+}
+
+/// Nanoseconds since midnight.
+pub fn time(text: &str) -> Option<i64> {
+    let mut cursor = Cursor(trim(text));
+    let time = (cursor.eat('T') || text.contains(':')).then(|| cursor.time())??;
+    (time - NaiveTime::MIN).num_nanoseconds().filter(|_| cursor.0.is_empty())
 }
 
 /// The wall-clock time, and the zone if the text names one.

@@ -52,9 +52,10 @@ impl Sink {
             DataType::Int32 | DataType::Date32 | DataType::Interval(IntervalUnit::YearMonth) => {
                 self.bytes.push(value.int() as i32)
             }
-            DataType::Int64 | DataType::Timestamp(..) | DataType::Duration(_) => {
-                self.bytes.push(value.int())
-            }
+            DataType::Int64
+            | DataType::Timestamp(..)
+            | DataType::Duration(_)
+            | DataType::Time64(_) => self.bytes.push(value.int()),
             DataType::Float32 => self.bytes.push(float() as f32),
             DataType::Float64 => self.bytes.push(float()),
             DataType::Decimal128(..) => self.bytes.push(value.digits()),

@@ -5,7 +5,7 @@ use arrow::datatypes::{DataType, Field};
 use super::cast::{self, CastMode};
 use super::declared::Limit;
 use super::kernel::Kernel;
-use super::{Typed, convert, plain, sql_name};
+use super::{Typed, plain, sql_name};
 use crate::error::{Error, Result};
 use crate::settings::Settings;
 
@@ -17,12 +17,13 @@ pub enum Assignment {
 }
 
 /// Casts a value to its column's type. Delta allows every cast that `CAST` does, a string for a
-/// number included, but reports a number that does not fit by the column's name.
+/// number included, but reports a number that does not fit by the column's name. These casts are
+/// strict without ANSI mode too.
 pub fn store(value: Typed, column: &Field, how: Assignment, settings: &Settings) -> Result<Typed> {
     let (from, to) = (value.data_type.clone(), plain(column.data_type()));
     if from == to || cast::is_widening(&from, &to) || !super::contains(&from, DataType::is_numeric)
     {
-        return convert(value, &to, settings);
+        return cast::cast(value, &to, CastMode::Ansi, settings);
     }
     let class = match how {
         Assignment::Insert => "CAST_OVERFLOW_IN_TABLE_INSERT",

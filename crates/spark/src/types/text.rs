@@ -19,6 +19,7 @@ pub fn text(value: &Value, data_type: &DataType, zone: Zone) -> Result<String> {
         (Value::Int(days), DataType::Date32) => date(*days)?,
         (Value::Int(micros), DataType::Timestamp(_, None)) => timestamp(*micros)?,
         (Value::Int(micros), DataType::Timestamp(..)) => timestamp(zone.local(*micros)?)?,
+        (Value::Int(nanos), DataType::Time64(_)) => time(nanos / 1000)?,
         (Value::Int(value), _) => {
             Units::of(data_type).map_or_else(|| value.to_string(), |units| units.text(*value))
         }
@@ -102,9 +103,12 @@ pub fn date(days: i64) -> Result<String> {
 
 /// A wall-clock time, without trailing zeros.
 pub fn timestamp(local: i64) -> Result<String> {
-    let (day, time) = (date(local.div_euclid(DAY))?, calendar::clock(local)?);
-    let fraction = fraction(local.rem_euclid(SECOND).unsigned_abs());
-    Ok(format!("{day} {:02}:{:02}:{:02}{fraction}", time.hour(), time.minute(), time.second()))
+    Ok(format!("{} {}", date(local.div_euclid(DAY))?, time(local)?))
+}
+
+fn time(local: i64) -> Result<String> {
+    let (time, micros) = (calendar::clock(local)?, local.rem_euclid(SECOND).unsigned_abs());
+    Ok(format!("{:02}:{:02}:{:02}{}", time.hour(), time.minute(), time.second(), fraction(micros)))
 }
 
 /// The microseconds of a second, such as `.25`, or nothing for none.

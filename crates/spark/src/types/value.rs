@@ -43,6 +43,9 @@ impl<'a> Value<'a> {
             DataType::Timestamp(TimeUnit::Microsecond, _) => {
                 int::<TimestampMicrosecondType>(array, row).into()
             }
+            DataType::Time64(TimeUnit::Nanosecond) => {
+                int::<Time64NanosecondType>(array, row).into()
+            }
             DataType::Duration(TimeUnit::Microsecond) => {
                 int::<DurationMicrosecondType>(array, row).into()
             }

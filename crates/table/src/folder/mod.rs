@@ -58,8 +58,8 @@ impl FolderTable {
                 None => Err(Error::invalid(
                     "CONFLICTING_PARTITION_COLUMN_NAMES",
                     format!(
-                        "/{} is in no folder for the partition column `{name}`.",
-                        meta.location
+                        "{} is in no folder for the partition column `{name}`.",
+                        bayou_log::shown(&meta.location)
                     ),
                 )),
             }
@@ -69,6 +69,7 @@ impl FolderTable {
             id: id as u32,
             path: file.meta.location.clone(),
             size: file.meta.size,
+            modified_millis: file.meta.last_modified.timestamp_millis(),
             partition,
             ..DataFile::default()
         };

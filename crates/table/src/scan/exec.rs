@@ -64,6 +64,7 @@ enum Origin {
     Partition(usize),
     File,
     Row,
+    Fact(super::Fact),
 }
 
 impl ScanExec {
@@ -83,6 +84,9 @@ impl ScanExec {
             }
             match shape.partition.iter().position(|column| column == index) {
                 Some(slot) => Origin::Partition(slot),
+                None if let Some(fact) = scan.facts.get(index - shape.plain.fields().len()) => {
+                    Origin::Fact(*fact)
+                }
                 None if *index == shape.plain.fields().len() => Origin::File,
                 None => Origin::Row,
             }
@@ -181,6 +185,7 @@ impl Reader {
             pruner: self.pruner.clone(),
             field_names: self.scan.shape.field_names.clone(),
             positions: self.columns.contains(&Origin::Row)
+                || self.columns.contains(&Origin::Fact(super::Fact::RowIndex))
                 || selection.is_some()
                 || self.scan.shape.row_id.is_some(),
         };
@@ -218,6 +223,9 @@ impl Reader {
                     }
                 }
                 Origin::Row => positions()?.clone(),
+                Origin::Fact(fact) => {
+                    fact.column(file, &self.scan.location, positions().ok(), rows)?
+                }
                 Origin::Partition(slot) => file.partition[slot].to_array_of_size(rows)?,
                 Origin::File => Arc::new(UInt32Array::from_value(file.id, rows)),
             })

@@ -21,6 +21,7 @@ pub struct DataFile {
     pub id: u32,
     pub path: Path,
     pub size: u64,
+    pub modified_millis: i64,
     pub rows: Option<u64>,
     /// In the order of [`Shape::partition`].
     pub partition: Vec<ScalarValue>,
@@ -46,6 +47,7 @@ impl DataFile {
                 id: id as u32,
                 path: location.resolve(&add.path)?,
                 size: u64::try_from(add.size).unwrap_or(0),
+                modified_millis: add.modification_time,
                 rows: add.live_records().and_then(|rows| u64::try_from(rows).ok()),
                 partition,
                 deleted: add.deletion_vector.clone(),

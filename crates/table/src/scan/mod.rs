@@ -4,6 +4,7 @@
 mod exec;
 mod files;
 mod keys;
+mod metadata;
 mod prune;
 mod selection;
 
@@ -24,6 +25,8 @@ use self::exec::ScanExec;
 pub use self::exec::{input_files, input_state};
 pub use self::files::{DataFile, Partitions, partition_arrays, partition_rows};
 pub use self::keys::KeySet;
+use self::metadata::Fact;
+pub use self::metadata::with_metadata;
 pub use self::prune::{Pruner, is_static};
 pub use self::selection::positions;
 use crate::job::Job;
@@ -44,6 +47,8 @@ pub struct Scan {
     format: Arc<dyn Format>,
     time_zone: Tz,
     keys: Vec<KeySet>,
+    /// What follows the shape's columns in a scan [`with_metadata`].
+    facts: Vec<Fact>,
 }
 
 #[derive(Clone, Debug)]
@@ -74,7 +79,16 @@ impl Scan {
         time_zone: Tz,
     ) -> Self {
         let (schema, files) = (shape.plain.clone(), Files::Listed(files.into()));
-        Self { location, shape, schema, files, format, time_zone, keys: Vec::new() }
+        Self {
+            location,
+            shape,
+            schema,
+            files,
+            format,
+            time_zone,
+            keys: Vec::new(),
+            facts: Vec::new(),
+        }
     }
 
     /// Some files of the table that `job` changes, with columns named for a command's plan.

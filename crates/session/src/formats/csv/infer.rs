@@ -47,7 +47,7 @@ fn widen(csv: &Csv, mut cells: Cells, types: &mut [DataType]) -> Result<()> {
     }
 }
 
-fn column_type(csv: &Csv, texts: &StringArray) -> Result<DataType> {
+pub(super) fn column_type(csv: &Csv, texts: &StringArray) -> Result<DataType> {
     let mut found = DataType::Null;
     for text in texts.iter().flatten().filter(|text| !text.is_empty()) {
         found = wider_type(&found, &value_type(csv.float_text(text)));

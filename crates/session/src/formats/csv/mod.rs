@@ -4,6 +4,7 @@ mod header;
 mod infer;
 mod read;
 mod records;
+mod single;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};

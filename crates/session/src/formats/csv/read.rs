@@ -133,7 +133,7 @@ impl Csv {
         self.special_floats.iter().find(|(own, _)| own == text).map_or(text, |(_, usual)| usual)
     }
 
-    fn parse(&self, texts: &StringArray, data_type: &DataType) -> Result<ArrayRef> {
+    pub(super) fn parse(&self, texts: &StringArray, data_type: &DataType) -> Result<ArrayRef> {
         if *data_type == DataType::Utf8 {
             return Ok(Arc::new(texts.clone()));
         }

@@ -62,6 +62,11 @@ impl Record {
         (self.line, self.unclosed) = (lines.number, false);
         self.values.clear();
         self.fields.clear();
+        self.split(lines, syntax).map(|()| true)
+    }
+
+    /// Finds the fields in `source`, which a quoted one may continue from `lines`.
+    pub fn split(&mut self, lines: &mut Lines, syntax: &Syntax) -> Result<()> {
         let mut at = 0;
         while at <= self.source.len() {
             if self.width() == MAX_COLUMNS {
@@ -69,7 +74,7 @@ impl Record {
             }
             at = self.read_field(at, lines, syntax)? + syntax.separator.len();
         }
-        Ok(true)
+        Ok(())
     }
 
     /// Reads the field that starts at `at`, and returns where it ends.

@@ -54,6 +54,15 @@ pub(super) fn schema(json: &Json, files: impl Iterator<Item = Result<Lines>>) ->
 }
 
 impl Json {
+    /// The type of one well-formed value.
+    pub fn value_type(&self, json: &str) -> Result<DataType> {
+        let mut shape = UNKNOWN;
+        if let Ok(value) = serde_json::from_str(json) {
+            self.widen(&mut shape, value, 0)?;
+        }
+        Ok(self.settle(shape).unwrap_or_else(|| DataType::Struct(Fields::empty())))
+    }
+
     fn widen_members(&self, members: &mut Members, object: Object, depth: usize) -> Result<()> {
         for (key, value) in object {
             if !members.contains_key(key.0.as_ref()) {

@@ -27,8 +27,7 @@ const ROUNDING: f64 = 1e-6;
 fn depends_on_place(call: &Call) -> bool {
     match call.name.as_str() {
         "monotonically_increasing_id" | "distributed_sequence_id" => call.args.is_empty(),
-        "rand" | "random" | "randn" | "uuid" => call.args.len() == 1,
-        _ => false,
+        name => functions::is_seeded(name, call.args.len()),
     }
 }
 
@@ -72,7 +71,7 @@ impl Lowering<'_> {
             return Ok(None);
         }
         let row = context.row.cloned();
-        let Some(seed) = call.args.first() else {
+        if call.args.is_empty() {
             let refuse = || {
                 Error::unsupported(format!(
                     "{} in an aggregation, a join or beside a generator",
@@ -80,11 +79,11 @@ impl Lowering<'_> {
                 ))
             };
             return row.map(Some).ok_or_else(refuse);
-        };
+        }
         // A lambda draws anew for each element.
         let Some(row) = row.filter(|_| context.variables.is_none()) else { return Ok(None) };
-        let seed = self.expr(seed, context)?;
-        functions::random_at(&call.name, seed, row, self.settings).map(Some)
+        let args = self.exprs(&call.args, context)?;
+        functions::random_at(&call.name, args, row, self.settings).map(Some)
     }
 
     pub(super) fn sample(&self, mut input: Relation, sample: &Sample) -> Result<Relation> {
@@ -99,7 +98,7 @@ impl Lowering<'_> {
         }
         let (Relation { plan, scope }, row) = with_numbers(input)?;
         let seed = Typed::literal(sample.seed.into());
-        let drawn = functions::random_at("rand", seed, row, self.settings)?;
+        let drawn = functions::random_at("rand", vec![seed], row, self.settings)?;
         if sample.with_replacement {
             let (expansion, _) = self.generated("explode", vec![copies(drawn, fraction)], &[])?;
             return Ok(Relation { plan: expansion.apply(plan)?, scope });

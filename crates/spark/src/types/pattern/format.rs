@@ -19,7 +19,7 @@ impl Pattern {
                 Item::Open | Item::Close => {}
                 Item::Field('V', _) => out += &zone.to_string(),
                 Item::Field('z', _) => out += &zone.abbreviation(instant)?,
-                Item::Field(letter @ ('X' | 'x' | 'Z'), count) => {
+                Item::Field(letter @ ('X' | 'x' | 'Z' | 'O'), count) => {
                     out += &offset(zone.offset(instant)?, letter, count);
                 }
                 Item::Field('y', count) if has_era => out += &year(time.year_ce().1.into(), count),
@@ -76,8 +76,10 @@ fn offset(seconds: i64, letter: char, count: usize) -> String {
     let (hours, minutes) = (seconds.abs() / 3600, seconds.abs() / 60 % 60);
     match (letter, count) {
         ('X', _) | ('Z', 5) if seconds == 0 => "Z".to_owned(),
-        ('Z', 4) if seconds == 0 => "GMT".to_owned(),
-        ('Z', 4) => format!("GMT{sign}{hours:02}:{minutes:02}"),
+        ('Z', 4) | ('O', _) if seconds == 0 => "GMT".to_owned(),
+        ('O', 1) if minutes == 0 => format!("GMT{sign}{hours}"),
+        ('O', 1) => format!("GMT{sign}{hours}:{minutes:02}"),
+        ('Z' | 'O', 4) => format!("GMT{sign}{hours:02}:{minutes:02}"),
         ('X' | 'x', 1) if minutes == 0 => format!("{sign}{hours:02}"),
         ('X' | 'x', 3) | (_, 5) => format!("{sign}{hours:02}:{minutes:02}"),
         _ => format!("{sign}{hours:02}{minutes:02}"),

@@ -80,7 +80,8 @@ fn field(pattern: &str, letter: char, count: usize) -> Result<Item> {
         'y' => 1..=6,
         'S' => 1..=9,
         'V' => 2..=2,
-        'O' => return Err(Error::unsupported("The date-time pattern letter 'O'")),
+        'O' if count == 4 => 4..=4,
+        'O' => 1..=1,
         'Y' | 'W' | 'w' | 'u' | 'e' | 'c' => {
             let message =
                 format!("Spark 3 dropped the week-based letter '{letter}' of '{pattern}'.");

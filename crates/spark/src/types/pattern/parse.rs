@@ -88,7 +88,7 @@ impl Fields {
             ('E', _) => drop(name(text, WEEKDAYS.map(|day| spelled(day, count)))?),
             ('a', _) => self.afternoon = Some(name(text, ["AM", "PM"])? == 1),
             ('G', _) => self.before_christ = name(text, ["AD", "BC"])? == 1,
-            ('V' | 'z', _) => self.zone = Some(zone_id(text)?),
+            ('V' | 'z' | 'O', _) => self.zone = Some(zone_id(text)?),
             ('X' | 'x' | 'Z', _) => self.zone = Some(offset(text, letter, count)?),
             _ => return None,
         }

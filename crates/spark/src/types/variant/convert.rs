@@ -62,7 +62,7 @@ impl Variant {
         let value = match (self, to, map_parts(to)) {
             _ if is_variant(to) => return self.encode(),
             (Self::Null, ..) => return Ok(Value::Null),
-            (Self::Scalar(value, from), ..) if castable(from, to) => {
+            (Self::Scalar(value, from), ..) if castable(from, to, CastMode::Ansi) => {
                 cast_value(value, from, to, zone).ok().map(Value::into_owned)
             }
             (_, Utf8, _) => return Ok(self.to_json(zone)?.into()),

@@ -6,6 +6,7 @@
 mod binary;
 mod convert;
 mod json;
+mod schema;
 
 use std::collections::BTreeMap;
 
@@ -18,6 +19,7 @@ use super::value::Value;
 use crate::error::Result;
 
 pub(crate) use convert::{can_read_as, can_wrap};
+pub(crate) use schema::Schema;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Variant {

@@ -1,11 +1,20 @@
 //! The fields of intervals, and intervals as text.
 
+mod parse;
+
 use std::fmt::Write;
 
-use arrow::datatypes::{DataType, IntervalMonthDayNano};
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, Field, IntervalMonthDayNano};
 
+pub use self::parse::{calendar, from_fields, from_words, part, total, unit, with_fields};
 use super::calendar::{DAY, HOUR, MINUTE, SECOND};
+use super::kernel::{Batch, Kernel};
 use super::{DAY_TIME, YEAR_MONTH, text};
+use crate::error::Result;
+
+/// Where a result's column says which fields its interval has.
+const FIELD_KEY: &str = "bayou::interval";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Unit {
@@ -52,6 +61,23 @@ impl Units {
         all.into_iter().find(|(kind, _)| kind == data_type).map(|(_, units)| units)
     }
 
+    pub fn data_type(self) -> DataType {
+        if self.first <= Unit::Month { YEAR_MONTH } else { DAY_TIME }
+    }
+
+    /// The fields that [`Self::mark`] recorded.
+    pub fn of_field(field: &Field) -> Option<Self> {
+        let mut fields = field.metadata().get(FIELD_KEY)?.split(' ').filter_map(unit);
+        let (first, _) = fields.next()?;
+        Some(Self { first, last: fields.next().map_or(first, |(last, _)| last) })
+    }
+
+    pub fn mark(units: Option<Self>, mut field: Field) -> Field {
+        field.metadata_mut().remove(FIELD_KEY);
+        field.metadata_mut().extend(units.map(|units| (FIELD_KEY.to_owned(), units.name())));
+        field
+    }
+
     pub(crate) fn union(self, other: Self) -> Self {
         Self { first: self.first.min(other.first), last: self.last.max(other.last) }
     }
@@ -62,6 +88,12 @@ impl Units {
         let name =
             if first == last { format!("{first:?}") } else { format!("{first:?} to {last:?}") };
         name.to_uppercase()
+    }
+
+    /// Each interval of a column as a literal with these fields.
+    pub fn texts(self, column: &ArrayRef) -> Result<ArrayRef> {
+        let kernel = Kernel::rows("", DataType::Utf8, move |r| Ok(self.text(r.at(0).int()).into()));
+        kernel.run(&Batch { columns: std::slice::from_ref(column), rows: column.len() }, None)
     }
 
     /// The interval of `amount` months or microseconds, as a literal with these fields.

@@ -1,0 +1,135 @@
+//! Functions that read or write one record of a file format, by the rules for its files.
+
+use std::fmt::Debug;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::DataType::*;
+use arrow::datatypes::{DataType, Fields};
+use itertools::Itertools;
+
+use super::call::{Call, Function};
+use super::json::Leniency;
+use crate::error::{Error, Result};
+use crate::plan::quote_if_needed;
+use crate::types::kernel::Kernel;
+use crate::types::{self, Typed, Zone};
+
+pub type Conversion = Box<dyn Fn(&ArrayRef) -> Result<ArrayRef> + Send + Sync>;
+
+/// The file formats, which lie above this crate. `options` are those of their files.
+pub trait Formats: Debug + Send + Sync {
+    /// From strings to structs of `fields`.
+    fn csv_reader(
+        &self,
+        fields: Fields,
+        options: &[(String, String)],
+        zone: Zone,
+    ) -> Result<Conversion>;
+
+    /// From structs to strings.
+    fn csv_writer(&self, options: &[(String, String)], zone: Zone) -> Result<Conversion>;
+
+    fn csv_type(&self, record: &str, options: &[(String, String)], zone: Zone) -> Result<DataType>;
+
+    fn json_type(&self, value: &str, options: &[(String, String)], zone: Zone) -> Result<DataType>;
+}
+
+pub const FUNCTIONS: &[Function] = &[
+    ("from_csv", 2, 3, |c| {
+        let Struct(fields) = schema_at(&c, 1)? else {
+            return Err(c.wrong_type(1, "a list of columns"));
+        };
+        let read = formats(&c)?.csv_reader(fields.clone(), &options_at(&c, 2)?, c.zone())?;
+        converting(c.takes_at(0, &Utf8)?, Struct(fields), read)
+    }),
+    ("to_csv", 1, 2, |c| {
+        if !matches!(c.kind(0), Struct(_)) || types::contains(&c.kind(0), types::is_variant) {
+            return Err(c.wrong_type(0, "a struct without variants"));
+        }
+        let write = formats(&c)?.csv_writer(&options_at(&c, 1)?, c.zone())?;
+        converting(c, Utf8, write)
+    }),
+    ("schema_of_csv", 1, 2, |c| {
+        Ok(Typed::of(ddl(&formats(&c)?.csv_type(&sample(&c)?, &options_at(&c, 1)?, c.zone())?)))
+    }),
+    ("schema_of_json", 1, 2, schema_of_json),
+];
+
+fn formats(call: &Call) -> Result<&'static dyn Formats> {
+    call.settings
+        .formats
+        .ok_or_else(|| Error::unsupported(format!("`{}` outside a session", call.name)))
+}
+
+/// The schema and options stay as arguments, since they tell one such call from another.
+fn converting(call: Call, returns: DataType, convert: Conversion) -> Result<Typed> {
+    let kernel = Kernel::columns(call.name, returns, move |batch| {
+        convert(batch.columns.first().ok_or_else(|| Error::internal("There is no record."))?)
+    });
+    call.apply(kernel.fallible())
+}
+
+/// An argument that is a constant map of strings, or is absent.
+pub fn options_at(call: &Call, index: usize) -> Result<Vec<(String, String)>> {
+    if index >= call.args.len() {
+        return Ok(Vec::new());
+    }
+    let map = call.constant(index)?;
+    if call.kind(index) != types::map(Utf8, Utf8)
+        && (!map.list().is_empty() || call.entry(index).is_err())
+    {
+        let message = format!("The options of `{}` are a map of strings to strings.", call.name);
+        return Err(Error::new("INVALID_OPTIONS.NON_STRING_TYPE", message));
+    }
+    Ok(map.list().iter().map(|it| (it.at(0).str().to_owned(), it.at(1).str().to_owned())).collect())
+}
+
+/// The type that an argument spells, where a list of columns is a struct.
+pub fn schema_at(call: &Call, index: usize) -> Result<DataType> {
+    let schema = call.constant(index)?;
+    // A DataFrame gives its schema as the type of a NULL.
+    let kind = match call.kind(index) {
+        nested if nested.is_nested() && schema.is_null() => nested,
+        _ => crate::parse_type(schema.str()).or_else(|_| {
+            crate::parse_schema(schema.str()).map(|schema| Struct(schema.fields().clone()))
+        })?,
+    };
+    Ok(types::plain(&kind))
+}
+
+fn sample(call: &Call) -> Result<String> {
+    match call.clone().takes_at(0, &Utf8)?.constant(0)? {
+        text if text.is_null() => Err(call.mismatch("UNEXPECTED_NULL", "needs a record, not NULL")),
+        text => Ok(text.str().to_owned()),
+    }
+}
+
+fn schema_of_json(call: Call) -> Result<Typed> {
+    let (mut leniency, mut options) = (Leniency::default(), Vec::new());
+    for (name, value) in options_at(&call, 1)? {
+        if !leniency.takes(&name, &value)? {
+            options.push((name, value));
+        }
+    }
+    let json = leniency.document(&sample(&call)?).ok_or_else(|| {
+        Error::new(
+            "MALFORMED_RECORD_IN_PARSING.WITHOUT_SUGGESTION",
+            "The sample of `schema_of_json` is not JSON.",
+        )
+    })?;
+    Ok(Typed::of(ddl(&formats(&call)?.json_type(json.get(), &options, call.zone())?)))
+}
+
+/// A type in words that parse back to it.
+fn ddl(kind: &DataType) -> String {
+    match kind {
+        List(item) => format!("ARRAY<{}>", ddl(item.data_type())),
+        Struct(fields) => {
+            let mut fields = fields
+                .iter()
+                .map(|it| format!("{}: {}", quote_if_needed(it.name()), ddl(it.data_type())));
+            format!("STRUCT<{}>", fields.join(", "))
+        }
+        other => types::sql_name(other),
+    }
+}

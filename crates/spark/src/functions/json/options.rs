@@ -1,0 +1,101 @@
+//! The options of `from_json` and `to_json`. One that is not here is refused.
+
+use arrow::datatypes::DataType;
+use arrow::datatypes::DataType::*;
+
+use crate::error::{Error, Result};
+use crate::functions::call::Call;
+use crate::functions::formats::options_at;
+use crate::types::{Pattern, Zone};
+
+/// What a text may have that JSON forbids.
+#[derive(Clone, Copy, Default)]
+pub struct Leniency {
+    pub(super) bare_names: bool,
+    pub(super) comments: bool,
+}
+
+impl Leniency {
+    /// Whether the option was one of these.
+    pub fn takes(&mut self, name: &str, value: &str) -> Result<bool> {
+        match name.to_lowercase().as_str() {
+            "allowunquotedfieldnames" => self.bare_names = flag(name, value)?,
+            "allowcomments" => self.comments = flag(name, value)?,
+            "allowsinglequotes" | "allownonnumericnumbers" | "allowunquotedcontrolchars" => {
+                return flag(name, value);
+            }
+            // A value is one record, however many lines it has.
+            "multiline" => {}
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+}
+
+pub struct Options {
+    pub leniency: Leniency,
+    pub fails_fast: bool,
+    pub corrupt_field: String,
+    pub writes_nulls: bool,
+    pub zone: Zone,
+    /// For dates, timestamps, and timestamps without a zone.
+    patterns: [Option<Pattern>; 3],
+}
+
+impl Options {
+    pub fn at(call: &Call, index: usize) -> Result<Self> {
+        let mut options = Self {
+            leniency: Leniency::default(),
+            fails_fast: false,
+            corrupt_field: "_corrupt_record".to_owned(),
+            writes_nulls: false,
+            zone: call.zone(),
+            patterns: [None, None, None],
+        };
+        for (name, value) in options_at(call, index)? {
+            match (name.to_lowercase().as_str(), value.to_uppercase().as_str()) {
+                _ if options.leniency.takes(&name, &value)? => {}
+                ("mode", mode @ ("PERMISSIVE" | "FAILFAST")) => {
+                    options.fails_fast = mode == "FAILFAST"
+                }
+                ("columnnameofcorruptrecord", _) => options.corrupt_field = value,
+                ("ignorenullfields", _) => options.writes_nulls = !flag(&name, &value)?,
+                ("timezone", _) => options.zone = Zone::parse(&value)?,
+                ("dateformat", _) => options.patterns[0] = Some(Pattern::new(&value)?),
+                ("timestampformat", _) => options.patterns[1] = Some(Pattern::new(&value)?),
+                ("timestampntzformat", _) => options.patterns[2] = Some(Pattern::new(&value)?),
+                _ => {
+                    let option = format!("The option {name} = '{value}' of `{}`", call.name);
+                    return Err(Error::unsupported(option));
+                }
+            }
+        }
+        Ok(options)
+    }
+
+    /// With Spark's patterns for writing, where the user gave none.
+    pub fn for_writing(mut self) -> Result<Self> {
+        let usual = ["yyyy-MM-dd", "yyyy-MM-dd'T'HH:mm:ss.SSSXXX", "yyyy-MM-dd'T'HH:mm:ss.SSS"];
+        for (own, usual) in self.patterns.iter_mut().zip(usual) {
+            own.get_or_insert(Pattern::new(usual)?);
+        }
+        Ok(self)
+    }
+
+    /// A type's pattern, and the zone that goes with it.
+    pub fn pattern(&self, kind: &DataType) -> Option<(&Pattern, Zone)> {
+        match (kind, &self.patterns) {
+            (Date32, [Some(pattern), ..]) => Some((pattern, Zone::UTC)),
+            (Timestamp(_, Some(_)), [_, Some(pattern), _]) => Some((pattern, self.zone)),
+            (Timestamp(_, None), [.., Some(pattern)]) => Some((pattern, Zone::UTC)),
+            _ => None,
+        }
+    }
+}
+
+fn flag(name: &str, value: &str) -> Result<bool> {
+    value.to_lowercase().parse().map_err(|_| {
+        let message = format!("The option {name} takes true or false, not '{value}'.");
+        Error::new("INVALID_OPTIONS.INVALID_VALUE", message)
+    })
+}

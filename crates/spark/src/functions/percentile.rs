@@ -1,0 +1,190 @@
+//! Aggregates that look at where values lie: percentiles, modes and histograms.
+
+use std::cmp::Reverse;
+
+use arrow::datatypes::DataType::*;
+use itertools::Itertools;
+
+use super::Modifiers;
+use super::aggregate::{Aggregate, apply, present};
+use super::call::Call;
+use super::gather::Gather;
+use crate::error::{Error, Result};
+use crate::types::value::Value;
+use crate::types::{Typed, Units, array, structure};
+
+pub const FUNCTIONS: &[Aggregate] = &[
+    ("median", 1, 1, |c, m| percentile(measured(c.or(1, 0.5))?, m, interpolated)),
+    ("percentile", 2, 3, |c, m| percentile(measured(c)?.takes_at(2, &Int64)?, m, interpolated)),
+    ("percentile_cont", 1, 2, |c, m| within_group(c, m, interpolated)),
+    ("percentile_disc", 1, 2, |c, m| within_group(c, m, nearest)),
+    ("percentile_approx approx_percentile", 2, 3, |c, m| {
+        let c = c.with(vec![c.arg(0), c.arg(1)]);
+        percentile(if c.kind(0).is_temporal() { c } else { c.number_at(0)? }, m, nearest)
+    }),
+    ("mode", 0, 2, mode),
+    ("histogram_numeric", 2, 2, histogram),
+];
+
+/// The first argument as a double, unless it is an interval.
+fn measured(call: Call) -> Result<Call> {
+    if Units::of(&call.kind(0)).is_some() { Ok(call) } else { call.takes_at(0, &Float64) }
+}
+
+/// Sorted values, each with the count of rows up to and including its own.
+type Ranked<'r, 'a> = &'r [(&'a Value<'a>, i128)];
+
+/// Picks the value at a fraction of the way through them.
+type Pick = for<'a> fn(Ranked<'_, 'a>, f64) -> Option<Value<'a>>;
+
+fn at_rank<'a>(ranked: Ranked<'_, 'a>, rank: f64) -> Option<&'a Value<'a>> {
+    Some(ranked.get(ranked.partition_point(|(_, count)| *count <= rank as i128))?.0)
+}
+
+fn interpolated<'a>(ranked: Ranked<'_, 'a>, fraction: f64) -> Option<Value<'a>> {
+    let position = (ranked.last()?.1 - 1) as f64 * fraction;
+    let (below, above) = (position.floor(), position.ceil());
+    let (low, high) = (at_rank(ranked, below)?, at_rank(ranked, above)?);
+    let between = |low: f64, high: f64| (above - position) * low + (position - below) * high;
+    Some(match low {
+        _ if low == high => low.into(),
+        Value::Int(low) => (between(*low as f64, high.int() as f64) as i64).into(),
+        _ => between(low.float(), high.float()).into(),
+    })
+}
+
+fn nearest<'a>(ranked: Ranked<'_, 'a>, fraction: f64) -> Option<Value<'a>> {
+    at_rank(ranked, ((ranked.last()?.1 as f64 * fraction).ceil() - 1.0).max(0.0)).map(Value::from)
+}
+
+fn missing_order(call: &Call) -> Error {
+    let message = format!("`{}` needs WITHIN GROUP (ORDER BY one key).", call.name);
+    Error::new("INVALID_WITHIN_GROUP_EXPRESSION.WITHIN_GROUP_MISSING", message)
+}
+
+/// The arguments are the fraction and the key of WITHIN GROUP.
+fn within_group(mut call: Call, modifiers: Modifiers, pick: Pick) -> Result<Typed> {
+    if modifiers.order_by.len() != 1 {
+        return Err(missing_order(&call));
+    }
+    call.args.reverse();
+    percentile(measured(call)?, modifiers, pick)
+}
+
+/// The second argument is a fraction, or an array of them for an array of results. A third says
+/// how often each row counts.
+fn percentile(call: Call, modifiers: Modifiers, pick: Pick) -> Result<Typed> {
+    let (kind, several) = (call.kind(0), matches!(call.kind(1), List(_)));
+    let mut call = call.takes_at(1, &if several { array(Float64) } else { Float64 })?;
+    let given = call.constant(1)?;
+    let given = if several { given.list() } else { std::slice::from_ref(&given) };
+    if given.iter().any(|fraction| fraction.is_null() || !(0.0..=1.0).contains(&fraction.float())) {
+        return Err(call.mismatch("VALUE_OUT_OF_RANGE", "needs fractions from 0 to 1"));
+    }
+    let fractions = given.iter().map(Value::float).collect_vec();
+    let descending = modifiers.order_by.iter().any(|key| !key.asc);
+    let name = format!("{}_{fractions:?}_{several}_{descending}", call.name);
+    let returns = if several { array(kind.clone()) } else { kind };
+    call.args.remove(1);
+    let function = Gather::new(name, call.kinds(), returns.clone(), move |rows| {
+        let rows = rows.iter().filter(|row| !row.at(0).is_null());
+        let (mut ranked, mut count) = (Vec::new(), 0);
+        for row in rows.sorted_by(|a, b| if descending { b.cmp(a) } else { a.cmp(b) }) {
+            match row.list().get(1).map_or(1, Value::digits) {
+                ..0 => {
+                    return Err(Error::new(
+                        "NEGATIVE_VALUES_IN_FREQUENCY_EXPRESSION",
+                        "A frequency is negative.",
+                    ));
+                }
+                0 => continue,
+                frequency => count += frequency,
+            }
+            ranked.push((row.at(0), count));
+        }
+        let mut picked = fractions.iter().map(|fraction| pick(&ranked, *fraction));
+        Ok(if several { picked.collect::<Option<Value>>() } else { picked.next().flatten() }.into())
+    });
+    apply(function.function(), call, modifiers, returns)
+}
+
+/// The lowest of several modes, which is what a second argument asks for. Spark gives the highest
+/// for WITHIN GROUP in ascending order.
+fn mode(call: Call, modifiers: Modifiers) -> Result<Typed> {
+    if call.args.is_empty() || (call.args.len() > 1 && !modifiers.order_by.is_empty()) {
+        return Err(missing_order(&call));
+    }
+    let call = call.takes_at(1, &Boolean)?;
+    let (kind, highest) = (call.kind(0), modifiers.order_by.iter().any(|key| !key.asc));
+    call.orderable(&kind)?;
+    let function =
+        Gather::new(format!("mode_{highest}"), vec![kind.clone()], kind.clone(), move |rows| {
+            let sorted = present(rows).sorted_by(|a, b| if highest { b.cmp(a) } else { a.cmp(b) });
+            Ok(sorted
+                .dedup_with_count()
+                .min_by_key(|(count, _)| Reverse(*count))
+                .map(|it| it.1)
+                .into())
+        });
+    apply(function.function(), call.with(vec![call.arg(0)]), modifiers, kind)
+}
+
+/// The centre and height of each bin. A new value is a bin, and then the two nearest bins merge.
+fn histogram(call: Call, modifiers: Modifiers) -> Result<Typed> {
+    let call = call.number_at(0)?.takes_at(1, &Int32)?;
+    let most @ 2.. = call.constant(1)?.int() else {
+        return Err(call.mismatch("VALUE_OUT_OF_RANGE", "needs at least two bins"));
+    };
+    let bins = |centre| array(structure([("x", centre), ("y", Float64)]));
+    let function =
+        Gather::new(format!("histogram_{most}"), vec![Float64], bins(Float64), move |rows| {
+            let (mut bins, mut ties) = (Vec::<(f64, f64)>::new(), JavaRandom::new(31183));
+            for x in present(rows).map(Value::float) {
+                match bins.binary_search_by(|bin| bin.0.total_cmp(&x)) {
+                    Ok(at) => bins[at].1 += 1.0,
+                    Err(at) => bins.insert(at, (x, 1.0)),
+                }
+                if bins.len() as i64 > most {
+                    merge_nearest(&mut bins, &mut ties);
+                }
+            }
+            let pairs = bins.iter().map(|(x, y)| Value::pair((*x).into(), (*y).into()));
+            Ok((!bins.is_empty()).then(|| pairs.collect::<Value>()).into())
+        });
+    let values = call.with(vec![call.cast(call.arg(0), &Float64)?]);
+    call.cast(apply(function.function(), values, modifiers, bins(Float64))?, &bins(call.kind(0)))
+}
+
+fn merge_nearest(bins: &mut Vec<(f64, f64)>, ties: &mut JavaRandom) {
+    let (mut least, mut place, mut alike) = (f64::INFINITY, 0, 1.0);
+    for (at, gap) in bins.iter().tuple_windows().map(|(a, b)| b.0 - a.0).enumerate() {
+        if gap < least {
+            (least, place, alike) = (gap, at, 1.0);
+        } else if gap == least {
+            alike += 1.0;
+            place = if ties.double() <= 1.0 / alike { at } else { place };
+        }
+    }
+    let (next, bin) = (bins.remove(place + 1), &mut bins[place]);
+    let height = bin.1 + next.1;
+    *bin = (bin.0 * (bin.1 / height) + next.0 / height * next.1, height);
+}
+
+/// `java.util.Random`, by which Spark breaks the ties between gaps.
+struct JavaRandom(u64);
+
+impl JavaRandom {
+    const FACTOR: u64 = 0x5_deec_e66d;
+
+    fn new(seed: u64) -> Self {
+        Self(seed ^ Self::FACTOR)
+    }
+
+    fn double(&mut self) -> f64 {
+        let mut bits = |count: u32| {
+            self.0 = self.0.wrapping_mul(Self::FACTOR).wrapping_add(11) & ((1 << 48) - 1);
+            self.0 >> (48 - count)
+        };
+        (bits(26) << 27 | bits(27)) as f64 / (1_u64 << 53) as f64
+    }
+}

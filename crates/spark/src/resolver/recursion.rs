@@ -1,0 +1,127 @@
+//! `WITH RECURSIVE`: a first query, and a step that runs on its own last rows until it gives none.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema};
+use datafusion::catalog::cte_worktable::CteWorkTable;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, lit};
+use itertools::Itertools;
+
+use super::Lowering;
+use super::context::{self, Chain, Environment};
+use super::read::scan;
+use super::scope::{Column, Relation};
+use crate::engine::nodes::{self, new_id};
+use crate::engine::subqueries::flatten;
+use crate::limits::MAX_RECURSION_LEVELS;
+use crate::plan::{CommonTable, Node, Query, SetOperator, same_name};
+use crate::types::Typed;
+use crate::types::kernel::Kernel;
+use crate::types::value::Value;
+use crate::{Error, Result};
+
+/// How often `query` reads the table `name`.
+pub fn reads(query: &Query, name: &str) -> usize {
+    let tables = query.tables().into_iter();
+    tables.filter(|read| read.name.0.len() == 1 && same_name(read.name.last(), name)).count()
+}
+
+fn misplaced(name: &str) -> Error {
+    let message = format!(
+        "The step of `{name}` must read it once, and not in a subquery of an expression, under an \
+         aggregation or on the optional side of an outer join."
+    );
+    Error::new("INVALID_RECURSIVE_REFERENCE.PLACE", message)
+}
+
+impl Lowering<'_> {
+    pub fn recursive(&mut self, table: &CommonTable, environment: Environment) -> Result<Relation> {
+        let name = table.name.as_str();
+        let (first, step) = match &table.query.node {
+            Node::SetOperation { operator: SetOperator::Union, all: true, inputs }
+                if let Some((step, first)) = inputs.split_last()
+                    && first.iter().all(|query| reads(query, name) == 0) =>
+            {
+                (first, step)
+            }
+            _ => {
+                let message = format!("`{name}` must be a query, UNION ALL a step that reads it.");
+                return Err(Error::new("INVALID_RECURSIVE_CTE", message));
+            }
+        };
+        let first = first.iter().map(|query| self.query(query, environment));
+        let first = first.collect::<Result<Vec<_>>>()?;
+        let first =
+            self.union(first)?.aliased(std::slice::from_ref(&table.name), &table.columns)?;
+        let columns =
+            first.scope.columns.into_iter().map(|it| it.with_nullable(true)).collect_vec();
+
+        // Each row carries its level in a spare column, whose name no query can spell.
+        let level = Column::new(&new_id("level"), DataType::Int64).spare();
+        let all = columns.iter().chain([&level]).collect_vec();
+        let fields = all.iter().map(|it| Field::new(&it.id, it.data_type.clone(), true));
+        let rows = CteWorkTable::new(&level.id, Arc::new(Schema::new(fields.collect_vec())));
+        let last = scan(&level.id, Arc::new(rows))?;
+        let named = |(own, like): (Column, &&Column)| Column { id: own.id, ..(*like).clone() };
+        let relation =
+            Relation::new(last.plan, last.scope.columns.into_iter().zip(&all).map(named).collect());
+        let item = context::CommonTable { name: table.name.clone(), relation, size: 1 };
+        let link = Chain { item, rest: environment.common_tables };
+        let next = self.query(step, Environment { common_tables: Some(&link), ..environment })?;
+
+        let reached =
+            next.scope.spares(&level.name).exactly_one().ok().filter(|_| reads(step, name) == 1);
+        let deeper = deeper(reached.ok_or_else(|| misplaced(name))?.typed(), name);
+        let values = self.step_values(&next, &columns, name)?.into_iter().chain([deeper.expr]);
+        let shaped = |plan, values: Vec<datafusion::logical_expr::Expr>| -> Result<LogicalPlan> {
+            let values =
+                values.into_iter().zip(&all).map(|(value, column)| value.alias(&column.id));
+            Ok(flatten(nodes::project(plan, values.collect())?)?)
+        };
+        let start =
+            shaped(first.plan, columns.iter().map(Column::expr).chain([lit(1_i64)]).collect())?;
+        let next = shaped(next.plan, values.collect())?;
+        let plan =
+            LogicalPlanBuilder::from(start).to_recursive_query(level.id.clone(), next, false)?;
+        Ok(Relation::new(plan.build()?, columns))
+    }
+
+    /// The step's columns in the types of the first query's, which must hold them.
+    fn step_values(
+        &self,
+        step: &Relation,
+        columns: &[Column],
+        name: &str,
+    ) -> Result<Vec<datafusion::logical_expr::Expr>> {
+        if step.scope.visible().count() != columns.len() {
+            let message = format!("The step of `{name}` needs {} columns.", columns.len());
+            return Err(Error::new("NUM_COLUMNS_MISMATCH", message));
+        }
+        let value = |(own, first): (&Column, &Column)| {
+            let kinds = [first.data_type.clone(), own.data_type.clone()];
+            if crate::types::common_type(&kinds, self.settings).as_ref() != Some(&first.data_type) {
+                let [wanted, found] = kinds.map(|kind| crate::types::sql_name(&kind));
+                let message = format!(
+                    "`{}` starts as {wanted}, but a step makes it {found}. Add a CAST.",
+                    first.name
+                );
+                return Err(Error::new("CANNOT_MERGE_INCOMPATIBLE_DATA_TYPE", message));
+            }
+            Ok(self.convert(own.typed(), &first.data_type)?.expr)
+        };
+        step.scope.visible().zip(columns).map(value).collect()
+    }
+}
+
+fn deeper(level: Typed, name: &str) -> Typed {
+    let name = name.to_owned();
+    let kernel = Kernel::rows("deeper", DataType::Int64, move |r| match r.at(0) {
+        Value::Int(level) if *level < MAX_RECURSION_LEVELS => Ok((level + 1).into()),
+        Value::Int(_) => {
+            let message = format!("`{name}` goes deeper than {MAX_RECURSION_LEVELS} levels.");
+            Err(Error::new("RECURSION_LEVEL_LIMIT_EXCEEDED", message))
+        }
+        _ => Err(misplaced(&name)),
+    });
+    kernel.seeing_nulls().call(vec![level])
+}
