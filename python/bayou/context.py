@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import sys
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NoReturn
 
 if TYPE_CHECKING:
@@ -86,6 +88,18 @@ class SparkContext:
 
     def setJobGroup(self, groupId: str, description: str, interruptOnCancel: bool = False) -> None:
         """Another label. Cancelling by group is refused: use spark.addTag and interruptTag."""
+
+    def addPyFile(self, path: str) -> None:
+        """The script can import it too, as in Spark."""
+        self.session.addArtifact(path, pyfile=True)
+        if path.endswith(".py"):
+            sys.path.append(os.path.dirname(os.path.abspath(path)))
+
+    def broadcast(self, value: object) -> SimpleNamespace:
+        """The value travels in the pickle of each function that uses it, and needs no freeing."""
+        return SimpleNamespace(
+            value=value, unpersist=lambda blocking=False: None, destroy=lambda blocking=False: None
+        )
 
     def stop(self) -> None:
         self.session.stop()

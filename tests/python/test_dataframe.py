@@ -283,9 +283,16 @@ def test_a_dataframe_sees_the_latest_version_even_when_cached(spark, path):
     assert len(df.sample(0.5).inputFiles()) == 2
 
 
+def test_transpose_makes_a_column_of_each_row(spark):
+    data = [(10, 1, 2.5), (None, 0, 0.0), (9, None, 4.0)]
+    turned = spark.createDataFrame(data, "id int, n int, x double").transpose()
+    assert turned.dtypes == [("key", "string"), ("9", "double"), ("10", "double")]
+    assert list(map(tuple, turned.collect())) == [("n", None, 1.0), ("x", 4.0, 2.5)]
+
+
 def test_what_is_not_supported_is_named(people):
     for name, df in [
-        ("Transpose", people.transpose()),
+        ("AsOfJoin", people._joinAsOf(people, people.columns[0], people.columns[0])),
         ("meta", people.select(people.metadataColumn("m"))),
     ]:
         with pytest.raises(PySparkException, match=f"UNSUPPORTED_FEATURE.*{name}"):

@@ -270,6 +270,13 @@ def test_a_query_is_checked_when_it_is_written_and_run_when_it_is_used(spark):
     assert spark.sql("SELECT 1 / id AS x FROM range(1)").columns == ["x"]
 
 
+def test_an_error_has_the_sql_state_of_its_class(spark):
+    for query, state in [("SELECT 1 / 0", "22012"), ("SELECT nothing", "42703")]:
+        with pytest.raises(errors.PySparkException) as raised:
+            spark.sql(query).collect()
+        assert raised.value.getSqlState() == state
+
+
 def test_a_long_message_arrives_whole(spark):
     with pytest.raises(errors.SparkRuntimeException, match=r"é{20000}!") as raised:
         spark.sql(f"SELECT raise_error('{'é' * 20000}!')").collect()
@@ -277,14 +284,14 @@ def test_a_long_message_arrives_whole(spark):
 
 
 def test_what_is_unsupported_is_named(spark, tmp_path):
-    with pytest.raises(errors.UnsupportedOperationException, match="MapPartitions"):
-        spark.range(1).mapInPandas(lambda frames: frames, "id long").collect()
+    with pytest.raises(errors.UnsupportedOperationException, match="Barrier"):
+        spark.range(1).mapInPandas(lambda frames: frames, "id long", barrier=True).collect()
     collated = T.StructType().add("s", T.StringType("UTF8_LCASE"))
     with pytest.raises(errors.UnsupportedOperationException, match="collation"):
         spark.createDataFrame([("a",)], collated).collect()
     (module := tmp_path / "mine.py").write_text("")
     with pytest.raises(Exception, match=r"mine\.py, is not supported"):
-        spark.addArtifact(str(module), pyfile=True)
+        spark.addArtifact(str(module), file=True)
 
 
 def test_a_lost_race_is_deltas_exception(server, spark, path):

@@ -1,22 +1,26 @@
-//! A session's uploads of local data.
+//! A session's uploads: local data, and Python modules.
 //!
-//! A client never says when it has finished with one, so they wait on disk and not in memory: in
+//! A client never says when it has finished with data, so that waits on disk and not in memory: in
 //! one file with no name, which the system removes however the server ends.
 
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use bytes::Bytes;
+use tempfile::TempDir;
 
 use crate::Result;
 use crate::client::lock;
-use crate::error::invalid;
+use crate::error::{invalid, malformed};
 use crate::limits::MAX_SESSION_ARTIFACT_BYTES;
 
 /// The folder in an upload's name that marks it as local data.
 pub const CACHE: &str = "cache/";
+/// The one that marks a Python module, or a zip file of them.
+pub const MODULES: &str = "pyfiles/";
 
 #[derive(Default)]
 pub struct Artifacts(Mutex<Store>);
@@ -26,6 +30,7 @@ struct Store {
     file: Option<File>,
     /// Each upload's offset and length, by name.
     places: HashMap<String, (u64, usize)>,
+    modules: Option<TempDir>,
 }
 
 impl Artifacts {
@@ -50,6 +55,26 @@ impl Artifacts {
         file.write_all(data)?;
         store.places.insert(name.to_owned(), (offset, data.len()));
         Ok(())
+    }
+
+    /// Stores a module, and gives the path from which Python can import it.
+    pub fn add_module(&self, name: &str, data: &[u8]) -> Result<PathBuf> {
+        if Path::new(name).file_name().is_none_or(|file| file != name) {
+            return Err(malformed(format_args!("a module cannot be named {name}")));
+        }
+        let mut store = lock(&self.0);
+        let folder = match &mut store.modules {
+            Some(folder) => folder,
+            none => none.insert(tempfile::tempdir()?),
+        };
+        let file = folder.path().join(name);
+        if !file.exists() {
+            std::fs::write(&file, data)?;
+        } else if std::fs::read(&file)? != data {
+            let message = format!("This session has another {name}. Start a new one to change it.");
+            return Err(invalid("ARTIFACT_ALREADY_EXISTS", message));
+        }
+        Ok(if name.ends_with(".py") { folder.path().to_owned() } else { file })
     }
 
     pub fn cached(&self, hash: &str) -> Result<Bytes> {

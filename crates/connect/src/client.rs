@@ -5,6 +5,7 @@ use std::hash::Hash;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use bayou_session::plan::Node;
 use bayou_session::{Session, Warehouse};
 use indexmap::IndexMap;
 use uuid::Uuid;
@@ -45,6 +46,8 @@ pub struct Client {
     pub server_id: String,
     pub artifacts: Artifacts,
     pub persisted: Persisted,
+    /// By the ids that the client knows them by.
+    pub checkpoints: Mutex<HashMap<String, Node>>,
     pub catalog: Mutex<crate::catalog::Remembered>,
     /// Errors too long for a status, by the ids under which they can be fetched.
     pub errors: Mutex<IndexMap<String, Error>>,
@@ -67,6 +70,7 @@ impl Client {
             server_id: Uuid::new_v4().to_string(),
             artifacts: Artifacts::default(),
             persisted: Persisted::default(),
+            checkpoints: Mutex::default(),
             catalog: Mutex::default(),
             errors: Mutex::default(),
             operations: Mutex::default(),

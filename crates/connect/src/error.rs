@@ -33,6 +33,14 @@ pub fn unsupported_case(noun: &str, case: &impl Debug) -> Error {
     unsupported(format_args!("The {noun} {}", name.0))
 }
 
+/// The SQLSTATE that Spark or Delta gives a class. A line of the table is a state and its classes.
+pub fn sql_state(class: &str) -> Option<&'static str> {
+    let class = class.split('.').next()?;
+    let lines = include_str!("sql_states.txt").lines().filter_map(|line| line.split_once(' '));
+    let mut states = lines.filter(|(_, classes)| classes.split(' ').any(|known| known == class));
+    states.next().map(|(state, _)| state)
+}
+
 /// A field that protobuf lets a message leave out, but that we need.
 pub fn required<'a, T>(field: &'a Option<T>, name: &str) -> Result<&'a T> {
     field.as_ref().ok_or_else(|| {

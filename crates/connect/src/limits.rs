@@ -59,3 +59,6 @@ pub const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// How many values a pivot may find for itself. Each becomes a column.
 pub const MAX_PIVOT_VALUES: i32 = 10_000;
+
+/// How many rows `transpose` takes. Each becomes a column.
+pub const MAX_TRANSPOSED_ROWS: i32 = 500;

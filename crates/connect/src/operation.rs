@@ -98,7 +98,9 @@ impl Operation {
     ) {
         engine.spawn(async move {
             let mut state = self.state.subscribe();
-            let stopped = state.wait_for(|state| state.outcome.is_some()).map(drop);
+            let stopped = async move { drop(state.wait_for(|it| it.outcome.is_some()).await) };
+            let stopped = stopped.shared();
+            let work = bayou_session::python::stopping_at(stopped.clone(), work);
             let outcome = tokio::select! {
                 biased;
                 () = stopped => return,

@@ -15,6 +15,7 @@ use tokio::runtime::Handle;
 
 use crate::client::Client;
 use crate::error::{malformed, required};
+use crate::observation::Observation;
 use crate::proto::plan::OpType;
 use crate::proto::relation::RelType;
 use crate::{Result, proto};
@@ -24,6 +25,8 @@ pub struct Translator<'a> {
     pub client: &'a Client,
     /// By id, the DataFrames that expressions use as subqueries.
     pub references: HashMap<i64, Arc<Query>>,
+    /// What the plan observes, for the action to report when it ends.
+    pub observations: Vec<Arc<Observation>>,
 }
 
 /// What a request asks to have done, and how it wants the answer.
@@ -39,6 +42,10 @@ pub enum Action {
     Show { query: Query, rows: usize, layout: Layout },
     /// Run the command, if there is one, and send rows that are already known.
     Answer { command: Option<Box<Command>>, rows: RecordBatch },
+    /// Run it, keep its rows, and send their id.
+    Checkpoint(Query),
+    /// There is nothing left to run or to send.
+    Done,
 }
 
 impl Action {
@@ -50,6 +57,15 @@ impl Action {
         Self::Perform(Statement::Command(Box::new(command)))
     }
 
+    /// Whether the DataFrames in it are run, and not only checked or given a name.
+    pub fn reads_rows(&self) -> bool {
+        match self {
+            Self::Perform(Statement::Command(it)) => !matches!(**it, Command::CreateView(_)),
+            Self::Sql { statement, .. } => matches!(statement, Statement::Command(_)),
+            _ => true,
+        }
+    }
+
     pub fn value(command: Option<Command>, value: impl Array + 'static) -> Result<Self> {
         let rows = RecordBatch::try_from_iter([("value", Arc::new(value) as ArrayRef)])?;
         Ok(Self::Answer { command: command.map(Box::new), rows })
@@ -58,7 +74,7 @@ impl Action {
 
 impl<'a> Translator<'a> {
     pub fn new(client: &'a Client) -> Self {
-        Self { client, references: HashMap::new() }
+        Self { client, references: HashMap::new(), observations: Vec::new() }
     }
 
     pub fn session(&self) -> &'a Session {

@@ -66,7 +66,8 @@ pub async fn config(
         OpType::GetWithDefault(get) => {
             let given = session.settings();
             for KeyValue { key, value } in &get.pairs {
-                give(key, given.get(key).or(value.as_ref()).cloned());
+                let set = session.setting(key).filter(|_| given.contains_key(key));
+                give(key, set.or(value.clone()));
             }
         }
         OpType::GetAll(all) => {

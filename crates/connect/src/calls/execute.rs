@@ -37,9 +37,16 @@ pub fn start(
     client.register(&id, &operation)?;
     let (caller, output) = (Arc::clone(&client), Arc::clone(&operation));
     operation.start(engine, async move {
-        let action = Translator::new(&caller).action(required(&request.plan, "plan")?)?;
+        let mut translator = Translator::new(&caller);
+        let action = translator.action(required(&request.plan, "plan")?)?;
         drop(request.plan);
-        perform(&caller.session, action, &output).await
+        let is_observed = action.reads_rows();
+        perform(&caller, action, &output).await?;
+        for observation in translator.observations.iter().filter(|_| is_observed) {
+            let observed_metrics = vec![observation.metrics(&caller.session).await?];
+            output.send(Response { observed_metrics, ..Response::default() }).await;
+        }
+        Ok(())
     });
     responses(client, id, None)
 }
@@ -97,7 +104,8 @@ pub async fn interrupt(
     })
 }
 
-async fn perform(session: &Session, action: Action, output: &Operation) -> Result<()> {
+async fn perform(client: &Client, action: Action, output: &Operation) -> Result<()> {
+    let session = &client.session;
     match action {
         Action::Fetch(statement) => {
             let rows = session.execute(&statement).await?;
@@ -119,6 +127,12 @@ async fn perform(session: &Session, action: Action, output: &Operation) -> Resul
         }
         Action::Sql { statement, .. } => {
             send_relation(as_relation(session.execute(&statement).await?).await?, output).await;
+            Ok(())
+        }
+        Action::Done => Ok(()),
+        Action::Checkpoint(query) => {
+            let response_type = Some(client.checkpoint(&query).await?);
+            output.send(Response { response_type, ..Response::default() }).await;
             Ok(())
         }
         Action::Show { query, rows, layout } => {

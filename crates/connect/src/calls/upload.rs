@@ -1,10 +1,10 @@
-//! Receiving local data that is too large to travel in a plan.
+//! Receiving local data that is too large to travel in a plan, and Python modules.
 
 use std::sync::Arc;
 
 use futures::{Stream, TryStreamExt};
 
-use crate::artifacts::CACHE;
+use crate::artifacts::{CACHE, MODULES};
 use crate::client::Client;
 use crate::error::{invalid, malformed, required, unsupported};
 use crate::limits::MAX_ARTIFACT_BYTES;
@@ -19,7 +19,12 @@ pub async fn add(
 ) -> Result<proto::AddArtifactsResponse> {
     let mut artifacts = Vec::new();
     let mut store = |name: &str, data: &[u8]| -> Result<()> {
-        client.artifacts.add(name, data)?;
+        match name.strip_prefix(MODULES) {
+            Some(file) => {
+                client.session.python.add_import_path(client.artifacts.add_module(file, data)?)
+            }
+            None => client.artifacts.add(name, data)?,
+        }
         artifacts.push(ArtifactSummary { name: name.to_owned(), is_crc_successful: true });
         Ok(())
     };
@@ -65,10 +70,10 @@ async fn gather(
 }
 
 fn check_name(name: &str) -> Result<()> {
-    if name.starts_with(CACHE) {
+    if name.starts_with(CACHE) || name.starts_with(MODULES) {
         return Ok(());
     }
-    Err(unsupported(format_args!("Adding files or code to the server, such as {name},")))
+    Err(unsupported(format_args!("Adding jars, archives or data files, such as {name},")))
 }
 
 fn intact(chunk: &ArtifactChunk) -> Result<&[u8]> {

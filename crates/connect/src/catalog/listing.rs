@@ -6,7 +6,7 @@ use arrow::array::{
     ArrayRef, AsArray, BooleanArray, ListBuilder, RecordBatch, StringArray, StringBuilder,
 };
 use bayou_session::plan::{Command, Name};
-use bayou_session::{ErrorKind, matcher};
+use bayou_session::{ErrorKind, Session, matcher};
 use bayou_spark::{functions, parse_name};
 use futures::TryStreamExt;
 use itertools::Itertools;
@@ -104,22 +104,26 @@ pub fn catalogs(pattern: Option<&str>) -> Result<RecordBatch> {
     ])?)
 }
 
-pub fn list_functions(pattern: Option<&str>) -> Result<RecordBatch> {
+pub fn list_functions(session: &Session, pattern: Option<&str>) -> Result<RecordBatch> {
     let matches = matcher(pattern);
-    let names = functions::names().into_iter().filter(|name| matches(name));
-    describe_functions(&names.sorted().collect_vec())
+    let registered = session.python.names();
+    let names = registered
+        .iter()
+        .map(String::as_str)
+        .chain(functions::names().into_iter().map(|name| -> &str { name }));
+    describe_functions(&names.filter(|name| matches(name)).sorted().dedup().collect_vec())
 }
 
-pub fn function(name: &str) -> Result<RecordBatch> {
+pub fn function(session: &Session, name: &str) -> Result<RecordBatch> {
     let name = name.to_lowercase();
-    if functions::kind(&name).is_none() {
+    if functions::kind(&name).is_none() && session.python.registered(&name).is_none() {
         let message = format!("There is no function `{name}`.");
         return Err(Error::new(ErrorKind::NotFound, "UNRESOLVED_ROUTINE", message));
     }
     describe_functions(&[&name])
 }
 
-/// Every function is built in, and Spark calls those temporary.
+/// Every function is built in or registered, and Spark calls both temporary.
 fn describe_functions(names: &[&str]) -> Result<RecordBatch> {
     let unknown = || texts(names, |_| None);
     Ok(RecordBatch::try_from_iter([

@@ -67,9 +67,13 @@ impl Translator<'_> {
                 return exists(self.tables(&[within(&ask.db_name, &ask.table_name)?]));
             }
             Call::ListColumns(list) => self.list_columns(&within(&list.db_name, &list.table_name)?),
-            Call::ListFunctions(list) => listing::list_functions(list.pattern.as_deref()),
-            Call::GetFunction(get) => listing::function(&get.function_name),
-            Call::FunctionExists(ask) => return exists(listing::function(&ask.function_name)),
+            Call::ListFunctions(list) => {
+                listing::list_functions(self.session(), list.pattern.as_deref())
+            }
+            Call::GetFunction(get) => listing::function(self.session(), &get.function_name),
+            Call::FunctionExists(ask) => {
+                return exists(listing::function(self.session(), &ask.function_name));
+            }
             Call::DropTempView(drop) => return self.drop_temporary(Name::simple(&drop.view_name)),
             Call::DropGlobalTempView(drop) => {
                 return self

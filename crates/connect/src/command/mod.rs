@@ -5,6 +5,7 @@ mod view;
 mod write;
 
 pub use self::write::names;
+use crate::client::lock;
 use crate::error::{required, unsupported_case};
 use crate::proto::command::CommandType;
 use crate::proto::relation::RelType;
@@ -20,6 +21,15 @@ impl Translator<'_> {
             CommandType::WriteOperationV2(write) => self.write_to(write).map(Action::perform),
             CommandType::MergeIntoTableCommand(it) => self.merge_into(it).map(Action::perform),
             CommandType::Extension(it) => crate::delta::command(it).map(Action::perform),
+            CommandType::RegisterFunction(udf) => self.register(udf),
+            CommandType::CheckpointCommand(it) => {
+                self.query(required(&it.relation, "relation")?).map(Action::Checkpoint)
+            }
+            CommandType::RemoveCachedRemoteRelationCommand(it) => {
+                let id = &required(&it.relation, "relation")?.relation_id;
+                lock(&self.client.checkpoints).remove(id);
+                Ok(Action::Done)
+            }
             other => Err(unsupported_case("command", other)),
         }
     }

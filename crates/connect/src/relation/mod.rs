@@ -8,13 +8,14 @@ mod rows;
 mod select;
 mod sql;
 mod statistics;
+mod transpose;
 
 use std::sync::Arc;
 
 use bayou_session::plan::{Expr, Node, PlanId, Query, Step};
 use datafusion::common::ScalarValue;
 
-use crate::error::{required, unsupported_case};
+use crate::error::{required, unsupported, unsupported_case};
 use crate::proto::relation::RelType;
 use crate::translate::Translator;
 use crate::{Result, proto};
@@ -78,6 +79,15 @@ impl Translator<'_> {
             RelType::ApproxQuantile(quantiles) => self.quantiles(quantiles),
             RelType::FreqItems(frequent) => self.frequent_items(frequent),
             RelType::SampleBy(sample) => self.sample_by(sample),
+            RelType::Transpose(transpose) => self.transpose(transpose),
+            RelType::CollectMetrics(metrics) => self.observe(metrics),
+            RelType::CachedRemoteRelation(kept) => self.client.checkpointed(&kept.relation_id),
+            RelType::MapPartitions(map) => self.map_partitions(map),
+            RelType::GroupMap(map) => self.group_map(map),
+            RelType::CoGroupMap(map) => self.cogroup_map(map),
+            RelType::CommonInlineUserDefinedTableFunction(udtf) => {
+                Err(unsupported(format_args!("The Python table function `{}`", udtf.function_name)))
+            }
             other => Err(unsupported_case("DataFrame operation", other)),
         }
     }

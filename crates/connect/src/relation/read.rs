@@ -68,7 +68,7 @@ impl Translator<'_> {
 /// Delta reads `/data/t@v3` as version 3 of `/data/t`, unless a folder has that very name.
 fn version_suffix(path: &str) -> Option<(&str, &str)> {
     let (table, version) = path.rsplit_once("@v")?;
-    let is_folder = Location::parse(path).ok()?.local_path()?.exists();
+    let is_folder = Location::parse(path).ok()?.local_path().is_some_and(|path| path.exists());
     (version.parse::<u64>().is_ok() && !is_folder).then_some((table, version))
 }
 

@@ -135,6 +135,10 @@ const EXCEPTIONS: &[(&str, &[&str])] = &[
             "USER_RAISED_EXCEPTION",
         ],
     ),
+    (
+        "org.apache.spark.api.python.PythonException",
+        &["PYTHON_EXCEPTION", "PYTHON_VERSION_MISMATCH"],
+    ),
     ("org.apache.spark.SparkUpgradeException", &["INCONSISTENT_BEHAVIOR_CROSS_VERSION"]),
     ("org.apache.spark.sql.connect.common.InvalidPlanInput", &["CONNECT_INVALID_PLAN"]),
     (
@@ -149,6 +153,8 @@ const EXCEPTIONS: &[(&str, &[&str])] = &[
             "INVALID_HANDLE",
             "MALFORMED_RECORD_IN_PARSING",
             "OPERATION_CANCELED",
+            "PYTHON_NOT_FOUND",
+            "PYTHON_WORKER_CRASHED",
         ],
     ),
     ("io.delta.exceptions.ConcurrentAppendException", &["DELTA_CONCURRENT_APPEND"]),

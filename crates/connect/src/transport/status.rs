@@ -9,6 +9,7 @@ use uuid::Uuid;
 
 use super::exceptions::hierarchy;
 use crate::client::{Client, lock, remember};
+use crate::error::sql_state;
 use crate::limits::{REMEMBERED_ERRORS, STATUS_MESSAGE_BYTES};
 use crate::proto::fetch_error_details_response::{self as details, SparkThrowable};
 use crate::{Error, Result, proto};
@@ -42,6 +43,7 @@ pub fn status(error: &Error, client: Option<&Client>) -> Status {
         ("classes".to_owned(), serde_json::Value::from(classes.as_slice()).to_string()),
         ("errorClass".to_owned(), error.class.to_string()),
     ]);
+    metadata.extend(sql_state(&error.class).map(|state| ("sqlState".to_owned(), state.to_owned())));
     let mut message = error.to_string();
     if message.len() > STATUS_MESSAGE_BYTES {
         message.truncate(message.floor_char_boundary(STATUS_MESSAGE_BYTES));
@@ -70,6 +72,7 @@ pub async fn error_details(
         error_type_hierarchy: hierarchy(&error),
         message: error.to_string(),
         spark_throwable: Some(SparkThrowable {
+            sql_state: sql_state(&error.class).map(str::to_owned),
             error_class: Some(error.class.into_owned()),
             ..SparkThrowable::default()
         }),

@@ -213,7 +213,8 @@ fn program_kernel(
     })
 }
 
-fn member(all: &Typed, at: usize, field: &Field) -> Typed {
+/// The field at a position of a struct that is never NULL.
+pub fn member(all: &Typed, at: usize, field: &Field) -> Typed {
     let kernel = Kernel::columns(format!("step_{at}"), field.data_type().clone(), move |batch| {
         let all = batch.columns.first().and_then(|all| all.as_struct_opt());
         all.and_then(|all| all.columns().get(at)).cloned().ok_or_else(lost)

@@ -16,10 +16,14 @@ mod null_safe;
 mod optimizer;
 pub(crate) mod parameters;
 mod physical;
+mod planner;
+pub(crate) mod python;
 pub(crate) mod sequence;
 pub(crate) mod shared;
 mod simplify;
+pub(crate) mod spool;
 pub(crate) mod subqueries;
+pub(crate) mod tap;
 
 use std::sync::Arc;
 
@@ -47,13 +51,16 @@ pub fn engine_state(config: SessionConfig, runtime: Arc<RuntimeEnv>) -> SessionS
         .with_runtime_env(runtime)
         .with_analyzer_rules(vec![
             Arc::new(subqueries::SubqueriesToJoins),
+            Arc::new(python::CallOnce),
             Arc::new(long_conditions::WrapLongConditions),
             Arc::new(TypeCoercion::new()),
         ])
         .with_optimizer_rules(vec![
             Arc::new(optimizer::Rewrites::new()),
             Arc::new(GuardRule),
+            Arc::new(python::PythonLast),
             Arc::new(long_conditions::BalanceConditions),
         ])
+        .with_query_planner(Arc::new(planner::Planner))
         .with_physical_optimizer_rules(physical::rules())
 }

@@ -1,23 +1,28 @@
 //! Runs a plan once for all its readers, where two runs could give different rows.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{MemTable, Session, TableProvider};
 use datafusion::common::Result;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableType};
-use datafusion::physical_plan::{ExecutionPlan, collect};
+use datafusion::physical_plan::{ExecutionPlan, SendableRecordBatchStream, execute_stream};
+use futures::TryStreamExt;
 use futures::lock::Mutex;
 use itertools::{Itertools, izip};
 
 use super::nodes::{self, new_id};
 use super::parameters::outer_references;
+use super::python::{MapNode, calls_python};
 use super::sequence::has_node;
+use super::spool::{Spool, renamed};
 use super::subqueries::flatten;
+use crate::Settings;
+use crate::limits::MAX_HELD_BYTES;
 
 /// Whether a plan draws random values, or keeps only some of several equally good rows.
 pub fn is_unrepeatable(plan: &LogicalPlan) -> Result<bool> {
@@ -32,9 +37,15 @@ fn is_random(node: &LogicalPlan) -> bool {
 /// since what is kept has no known order.
 pub fn needs_keeping(plan: &LogicalPlan) -> Result<bool> {
     if nodes::ordering(plan).is_empty() {
-        return is_unrepeatable(plan);
+        return Ok(is_unrepeatable(plan)? || has_node(plan, runs_python)?);
     }
     has_node(plan, is_random)
+}
+
+/// Python is slow, and may have effects that a script means to have once.
+fn runs_python(node: &LogicalPlan) -> bool {
+    let is_map = matches!(node, LogicalPlan::Extension(it) if it.node.as_any().is::<MapNode>());
+    is_map || node.expressions().iter().any(calls_python)
 }
 
 /// The rows of a plan's last run, which stand for it until its inputs change. Clones share them.
@@ -43,29 +54,63 @@ pub struct Cache {
     /// Describes the stored data that a plan reads.
     inputs: fn(&dyn ExecutionPlan) -> String,
     kept: Arc<Mutex<Option<Kept>>>,
+    first_used: Arc<OnceLock<i64>>,
 }
 
 struct Kept {
     inputs: String,
     batches: Vec<RecordBatch>,
+    /// Has all the rows instead, if they are many.
+    spool: Option<Spool>,
+}
+
+impl Kept {
+    async fn of(inputs: String, mut rows: SendableRecordBatchStream) -> Result<Self> {
+        let (mut batches, mut spool, mut bytes) = (Vec::new(), None, 0);
+        while let Some(batch) = rows.try_next().await? {
+            bytes += batch.get_array_memory_size();
+            batches.push(batch);
+            if bytes > MAX_HELD_BYTES {
+                let spool = match &mut spool {
+                    Some(spool) => spool,
+                    none => none.insert(Spool::new(rows.schema())?),
+                };
+                batches.drain(..).try_for_each(|batch| spool.push(batch))?;
+            }
+        }
+        Ok(Self { inputs, batches, spool })
+    }
+
+    /// Each statement gives the columns new ids.
+    fn table(&self, schema: SchemaRef) -> Result<Arc<dyn TableProvider>> {
+        if let Some(spool) = &self.spool {
+            return Ok(Arc::new(spool.table(schema)?));
+        }
+        let batches = self.batches.iter().map(|it| renamed(it.clone(), &schema)).try_collect()?;
+        Ok(Arc::new(MemTable::try_new(schema, vec![batches])?))
+    }
 }
 
 impl Cache {
     pub fn new(inputs: fn(&dyn ExecutionPlan) -> String) -> Self {
-        Self { inputs, kept: Arc::default() }
+        Self { inputs, kept: Arc::default(), first_used: Arc::default() }
     }
 
-    async fn rows(&self, plan: &LogicalPlan, state: &dyn Session) -> Result<Vec<RecordBatch>> {
+    /// The time for the plan's expressions, which stands still from the first use on.
+    pub(crate) fn clock(&self, settings: &Settings) -> i64 {
+        *self.first_used.get_or_init(|| settings.now_micros)
+    }
+
+    async fn rows(&self, of: &Shared, state: &dyn Session) -> Result<Arc<dyn TableProvider>> {
         let mut kept = self.kept.lock().await;
-        let physical = state.create_physical_plan(plan).await?;
-        let types = plan.schema().fields().iter().map(|field| field.data_type()).join(",");
+        let physical = state.create_physical_plan(&of.plan).await?;
+        let types = of.plan.schema().fields().iter().map(|field| field.data_type()).join(",");
         let inputs = types + &(self.inputs)(physical.as_ref());
-        let batches = match kept.as_ref().filter(|kept| kept.inputs == inputs) {
-            Some(kept) => kept.batches.clone(),
-            None => collect(physical, state.task_ctx()).await?,
+        let current = match kept.take().filter(|kept| kept.inputs == inputs) {
+            Some(current) => current,
+            None => Kept::of(inputs, execute_stream(physical, state.task_ctx())?).await?,
         };
-        *kept = Some(Kept { inputs, batches: batches.clone() });
-        Ok(batches)
+        kept.insert(current).table(of.schema())
     }
 }
 
@@ -81,7 +126,7 @@ impl PartialEq for Cache {
     }
 }
 
-/// A plan with the same columns, whose copies all give the rows of one run, held in memory.
+/// A plan with the same columns, whose copies all give the rows of one run.
 pub fn share(plan: LogicalPlan) -> Result<LogicalPlan> {
     // Within one statement, no input changes.
     share_through(plan, Cache::new(|_| String::new()))
@@ -128,14 +173,6 @@ impl TableProvider for Shared {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let schema = self.schema();
-        // Each statement gives the columns new ids.
-        let renamed = self.cache.rows(&self.plan, state).await?.into_iter().map(|batch| {
-            let (_, columns, rows) = batch.into_parts();
-            let options = RecordBatchOptions::new().with_row_count(Some(rows));
-            RecordBatch::try_new_with_options(Arc::clone(&schema), columns, &options)
-        });
-        let table = MemTable::try_new(self.schema(), vec![renamed.try_collect()?])?;
-        table.scan(state, projection, filters, limit).await
+        self.cache.rows(self, state).await?.scan(state, projection, filters, limit).await
     }
 }

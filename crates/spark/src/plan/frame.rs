@@ -4,6 +4,8 @@ use arrow::datatypes::SchemaRef;
 
 use super::{Expr, Name, PlanId};
 pub use crate::engine::shared::Cache;
+pub use crate::engine::spool::Spool;
+pub use crate::engine::tap::{Observer, Tap};
 
 /// A change to some columns that leaves the others as they are.
 #[derive(Clone, Debug, PartialEq)]
@@ -49,6 +51,7 @@ pub enum Step {
     Melt(Melt),
     /// `persist`: rows that another run might not give again are kept.
     Cache(Cache),
+    Observe(Tap),
 }
 
 /// Each row draws a number from 0 to 1, and is kept if that lies in `from..to`.

@@ -7,6 +7,7 @@ mod command;
 mod display;
 mod expr;
 mod frame;
+mod python;
 mod query;
 mod spelling;
 mod walk;
@@ -17,6 +18,7 @@ pub use command::*;
 pub(crate) use display::{Surroundings, output_name, value_text};
 pub use expr::*;
 pub use frame::*;
+pub use python::*;
 pub use query::*;
 
 #[derive(Clone, Debug)]

@@ -1,4 +1,4 @@
-//! Rows that are already in memory.
+//! Rows that are in memory, or that the caller provides.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::read::scan;
 use super::scope::Relation;
-use crate::plan::Local;
+use crate::plan::{Local, Provided};
 use crate::{Result, types};
 
 pub fn scan_rows(Local { schema: declared, batches }: &Local) -> Result<Relation> {
@@ -24,7 +24,11 @@ pub fn scan_rows(Local { schema: declared, batches }: &Local) -> Result<Relation
         RecordBatch::try_new_with_options(Arc::clone(&schema), batch.columns().to_vec(), &options)
     });
     let table = MemTable::try_new(Arc::clone(&schema), vec![renamed.try_collect()?])?;
-    let mut relation = scan("local", Arc::new(table))?;
+    scan_provided(&Provided { schema: Arc::clone(declared), table: Arc::new(table) })
+}
+
+pub fn scan_provided(Provided { schema: declared, table }: &Provided) -> Result<Relation> {
+    let mut relation = scan("local", Arc::clone(table))?;
     for (column, field) in relation.scope.columns.iter_mut().zip(declared.fields()) {
         (column.name, column.shown) = (field.name().clone(), Some(Arc::clone(field)));
     }

@@ -10,10 +10,11 @@ use super::context::{Clause, Context, Environment};
 use super::scope::{Column, Relation, Scope};
 use super::select::Output;
 use super::star::Item;
-use crate::Result;
 use crate::engine::shared;
-use crate::plan::{Cache, Query, Step};
+use crate::engine::tap::TapNode;
+use crate::plan::{Cache, Query, Step, Tap};
 use crate::types::Typed;
+use crate::{Result, Settings};
 pub use rows::numbered_for;
 
 impl Lowering<'_> {
@@ -23,7 +24,10 @@ impl Lowering<'_> {
         step: &Step,
         environment: Environment,
     ) -> Result<Relation> {
-        let input = self.query(input, environment)?;
+        let input = match step {
+            Step::Cache(cache) => self.query_at(cache.clock(self.settings), input, environment)?,
+            _ => self.query(input, environment)?,
+        };
         match step {
             Step::Deduplicate(names) => rows::deduplicate(input, names),
             Step::Sample(sample) => self.sample(input, sample),
@@ -35,8 +39,25 @@ impl Lowering<'_> {
             Step::Replace { columns, pairs } => self.replace(input, columns, pairs),
             Step::Summary(statistics) => self.summary(input, statistics),
             Step::Cache(cache) => cached(input, cache),
+            Step::Observe(tap) => Ok(observed(input, tap)),
             Step::Melt(melt) => self.melt(input, melt, environment),
         }
+    }
+
+    /// Lowers a query for which `current_timestamp()` is another moment than the statement's.
+    fn query_at(
+        &mut self,
+        now_micros: i64,
+        query: &Query,
+        around: Environment,
+    ) -> Result<Relation> {
+        let settings = Settings { now_micros, ..self.settings.clone() };
+        let origins = std::mem::take(&mut self.origins);
+        let mut then =
+            Lowering { size: self.size, origins, ..Lowering::new(&settings, self.tables) };
+        let relation = then.query(query, around);
+        (self.size, self.origins) = (then.size, then.origins);
+        relation
     }
 
     /// Gives some columns new values under their old names.
@@ -60,6 +81,12 @@ fn cached(input: Relation, cache: &Cache) -> Result<Relation> {
         return Ok(input);
     }
     Ok(Relation::new(shared::share_through(input.plan, cache.clone())?, input.scope.columns))
+}
+
+fn observed(Relation { plan, scope }: Relation, tap: &Tap) -> Relation {
+    let columns = scope.visible().enumerate().filter(|(at, _)| tap.columns.contains(at));
+    let ids = columns.map(|(_, column)| column.id.clone()).collect();
+    Relation::new(TapNode::plan(plan, ids, tap.clone()), scope.columns)
 }
 
 fn projected(items: Vec<Item>, input: Relation) -> Result<Relation> {

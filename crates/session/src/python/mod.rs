@@ -1,0 +1,90 @@
+//! The user's Python, in processes of its own.
+//!
+//! ```text
+//! process   starts an interpreter on modules that the binary carries, and exchanges frames
+//!   pool    a session's idle workers
+//!   runner  one function in one statement: it borrows a worker for each batch or stream
+//! ```
+//!
+//! The other end is `python/bayou/worker`. The two sides take turns, so at most one batch is on
+//! its way, and a worker that is dropped in the middle of a turn is killed.
+
+mod pool;
+pub mod process;
+mod runner;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use bayou_spark::plan::{Expr, Query, Udf};
+
+use crate::{Error, Result};
+use pool::Pool;
+pub use runner::stopping_at;
+
+/// A session's registered functions, importable files and workers.
+#[derive(Default)]
+pub struct Python {
+    /// By name in lower case.
+    registered: Mutex<BTreeMap<String, Arc<Udf>>>,
+    import_paths: Mutex<Vec<PathBuf>>,
+    pool: Arc<Pool>,
+}
+
+impl Python {
+    /// Lets SQL call the function by its name, in place of any that had the name.
+    pub fn register(&self, udf: Arc<Udf>) {
+        lock(&self.registered).insert(udf.name.to_lowercase(), udf);
+    }
+
+    pub fn registered(&self, name: &str) -> Option<Arc<Udf>> {
+        lock(&self.registered).get(&name.to_lowercase()).cloned()
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        lock(&self.registered).keys().cloned().collect()
+    }
+
+    /// Lets functions import from a folder or a zip file.
+    pub fn add_import_path(&self, path: PathBuf) {
+        let mut paths = lock(&self.import_paths);
+        if !paths.contains(&path) {
+            paths.push(path);
+        }
+    }
+
+    pub fn import_paths(&self) -> Vec<PathBuf> {
+        lock(&self.import_paths).clone()
+    }
+
+    /// A registered function ends with the session, so no stored view may call it.
+    pub(crate) fn refuse_in_view(&self, query: &Query) -> Result<()> {
+        let Some(udf) = query.functions().into_iter().find_map(|name| self.registered(name)) else {
+            return Ok(());
+        };
+        let message = format!(
+            "The view would outlive the function `{}`, which it calls. Make it TEMPORARY.",
+            udf.name
+        );
+        Err(Error::invalid("INVALID_TEMP_OBJ_REFERENCE", message))
+    }
+
+    /// Nor may a table's own expressions, which must mean the same to every writer.
+    pub(crate) fn refuse_in_table(&self, expr: &Expr) -> Result<()> {
+        if !expr.any(&|it| matches!(it, Expr::Call(call) if self.registered(&call.name).is_some()))
+        {
+            return Ok(());
+        }
+        let message = format!(
+            "{expr} calls a function that this session registered. Constraints, defaults, \
+             generated columns and replaceWhere take only built-in functions."
+        );
+        Err(Error::unsupported("UNSUPPORTED_FEATURE.UDF_IN_TABLE_EXPRESSION", message))
+    }
+}
+
+/// No critical section here can leave its data half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,81 @@
+//! Workers are kept between calls, since one takes most of a second to import pandas.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Instant;
+
+use super::lock;
+use super::process::{Module, Process};
+use crate::Result;
+use crate::limits::WORKER_IDLE_TIME;
+
+macro_rules! module {
+    ($name:literal) => {
+        (
+            concat!("bayou.worker.", $name),
+            include_str!(concat!("../../../../python/bayou/worker/", $name, ".py")),
+        )
+    };
+}
+
+/// Each comes after those that it imports.
+const MODULES: [Module; 5] =
+    [module!("objects"), module!("columns"), module!("scalar"), module!("tables"), module!("udfs")];
+
+/// Holds the id of a function that no statement needs any more.
+const FORGET: u8 = b'F';
+
+pub struct Worker {
+    pub process: Process,
+    /// The functions that it holds by id, each with a sign of whether its statement still runs.
+    pub loaded: HashMap<u64, Weak<()>>,
+}
+
+#[derive(Default)]
+pub struct Pool(Mutex<Idle>);
+
+#[derive(Default)]
+struct Idle {
+    /// The most recently used last, so that any which are not needed grow old.
+    workers: Vec<(Worker, Instant)>,
+    is_swept: bool,
+}
+
+impl Pool {
+    /// Never waits for a busy one: a function's input may need a worker too.
+    pub async fn take(&self) -> Result<Worker> {
+        loop {
+            let Some((mut worker, _)) = lock(&self.0).workers.pop() else { break };
+            if worker.process.is_alive() && worker.forget_finished().await.is_ok() {
+                return Ok(worker);
+            }
+        }
+        Ok(Worker { process: Process::start(&MODULES).await?, loaded: HashMap::new() })
+    }
+
+    pub fn put(self: &Arc<Self>, worker: Worker) {
+        let mut idle = lock(&self.0);
+        idle.workers.push((worker, Instant::now()));
+        if !std::mem::replace(&mut idle.is_swept, true) {
+            tokio::spawn(sweep(Arc::downgrade(self)));
+        }
+    }
+}
+
+impl Worker {
+    async fn forget_finished(&mut self) -> Result<()> {
+        let finished = self.loaded.extract_if(|_, statement| statement.strong_count() == 0);
+        for (id, _) in finished.collect::<Vec<_>>() {
+            self.process.send(FORGET, id.to_string().as_bytes()).await?;
+        }
+        Ok(())
+    }
+}
+
+async fn sweep(pool: Weak<Pool>) {
+    loop {
+        tokio::time::sleep(WORKER_IDLE_TIME / 2).await;
+        let Some(pool) = pool.upgrade() else { return };
+        lock(&pool.0).workers.retain(|(_, since)| since.elapsed() < WORKER_IDLE_TIME);
+    }
+}

@@ -1,0 +1,1 @@
+"""What runs in the processes that the server starts. The binary carries these modules."""
