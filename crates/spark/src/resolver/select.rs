@@ -7,7 +7,6 @@ use datafusion::logical_expr::{Expr as Lowered, LogicalPlan};
 use itertools::Itertools;
 
 use super::Lowering;
-use super::call::is_aggregate;
 use super::context::{Context, Environment};
 use super::generate::{Expansion, is_generator};
 use super::scope::{Column, Scope};
@@ -49,21 +48,21 @@ impl<'a> Select<'a> {
     }
 }
 
-/// Whether a list of items makes one row of all its input.
-pub fn aggregates(items: &[Expr], environment: Environment) -> bool {
-    let in_window = |name: &str| {
-        let mut keys = environment.window(name).into_iter().flat_map(WindowSpec::exprs);
-        keys.any(|key| key.any(&is_aggregate))
-    };
-    let aggregates = |expr: &Expr| match expr {
-        Expr::Call(call) if let Some(Window::Named(name)) = &call.over => in_window(name),
-        Expr::Call(call) if matches!(call.name.as_str(), "grouping" | "grouping_id") => true,
-        _ => is_aggregate(expr),
-    };
-    items.iter().any(|item| item.any(&aggregates))
-}
-
 impl Lowering<'_> {
+    /// Whether a list of items makes one row of all its input.
+    pub fn aggregates(&self, items: &[Expr], environment: Environment) -> bool {
+        let in_window = |name: &str| {
+            let mut keys = environment.window(name).into_iter().flat_map(WindowSpec::exprs);
+            keys.any(|key| self.has_aggregate(key))
+        };
+        let groups = |expr: &Expr| match expr {
+            Expr::Call(call) if let Some(Window::Named(name)) = &call.over => in_window(name),
+            Expr::Call(call) => matches!(call.name.as_str(), "grouping" | "grouping_id"),
+            _ => false,
+        };
+        items.iter().any(|item| self.has_aggregate(item) || item.any(&groups))
+    }
+
     pub fn items(&mut self, items: &[Expr], context: Context) -> Result<Output> {
         let (mut output, mut aliases) = (Output::default(), Scope::default());
         for item in items {

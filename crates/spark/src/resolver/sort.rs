@@ -9,7 +9,7 @@ use super::Lowering;
 use super::context::{Clause, Context, Environment};
 use super::frame::numbered_for;
 use super::scope::{Relation, Scope};
-use super::select::{Select, aggregates};
+use super::select::Select;
 use super::stage::with_windows;
 use crate::engine::nodes;
 use crate::plan::{Expr, Node, Query, SortKey, same_name};
@@ -44,7 +44,7 @@ impl Lowering<'_> {
         environment: Environment,
     ) -> Result<Relation> {
         let select = match &input.node {
-            Node::Project { input, items } if aggregates(items, environment) => {
+            Node::Project { input, items } if self.aggregates(items, environment) => {
                 Some(Select::projection(input, items))
             }
             Node::Aggregate(aggregate) => Some(Select::aggregation(aggregate)),
@@ -58,7 +58,7 @@ impl Lowering<'_> {
             numbered_for(input, order.iter().map(|key| &key.expr))?;
         let context = Context::new(&scope, Clause::Select, environment);
         let context = Context { sees_dropped: true, row: row.as_ref(), ..context };
-        if order.iter().any(|key| key.expr.any(&super::call::is_aggregate)) {
+        if order.iter().any(|key| self.has_aggregate(&key.expr)) {
             let message = "ORDER BY can use an aggregate only if its own SELECT aggregates.";
             return Err(Error::new("UNSUPPORTED_EXPR_FOR_OPERATOR", message));
         }

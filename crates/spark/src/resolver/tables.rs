@@ -35,7 +35,7 @@ struct Reference {
 }
 
 pub struct Tables<'a> {
-    catalog: &'a dyn Catalog,
+    pub catalog: &'a dyn Catalog,
     /// A failure is kept until lowering reaches it, so that errors come in the statement's order.
     found: Mutex<HashMap<Reference, Result<Found>>>,
 }

@@ -10,7 +10,7 @@ use super::Lowering;
 use super::call::misplaced_aggregate;
 use super::context::{Clause, Context};
 use super::sort::comparable;
-use crate::functions::{self, Kind, Over};
+use crate::functions::{Kind, Over};
 use crate::plan::{Call, Expr, Frame, FrameBound, FrameUnits, Window, WindowSpec};
 use crate::types::calendar::DAY;
 use crate::types::{self, Typed};
@@ -31,13 +31,13 @@ impl Lowering<'_> {
             })?,
             None => &WindowSpec::default(),
         };
-        if functions::kind(&call.name) == Some(Kind::Window) && spec.order_by.is_empty() {
+        if self.kind(call) == Some(Kind::Window) && spec.order_by.is_empty() {
             let message = format!("{} needs ORDER BY in its window.", call.name);
             return Err(Error::new("WINDOW_FUNCTION_FRAME_NOT_ORDERED", message));
         }
         let (args, mut modifiers) = self.aggregate_parts(call, context)?;
         modifiers.over = Some(self.over(spec, context)?);
-        functions::aggregate(&call.name, args, modifiers, self.settings)
+        self.aggregated(call, args, modifiers)
     }
 
     fn over(&mut self, spec: &WindowSpec, context: Context) -> Result<Over> {
