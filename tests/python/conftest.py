@@ -8,6 +8,7 @@ import time
 import uuid
 from pathlib import Path
 
+import clouds
 import pytest
 from servers import connected, serving
 
@@ -19,6 +20,7 @@ os.environ["TZ"] = "UTC"
 time.tzset()
 # A run in the background ignores Ctrl-C, and the processes under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+clouds.forget_credentials()
 
 
 @pytest.fixture(scope="session")
@@ -41,7 +43,7 @@ def path(tmp_path):
 def bayou(binary, tmp_path, warehouse):
     """Run `bayou sql` in tmp_path, check its exit code, and return the finished process."""
 
-    def run(*arguments, code=0, stdin="", text=True, zone="UTC", cwd=tmp_path):
+    def run(*arguments, code=0, stdin="", text=True, zone="UTC", cwd=tmp_path, warehouse=warehouse):
         done = subprocess.run(
             [binary, "sql", "--warehouse", warehouse, *arguments],
             input=stdin if text else stdin.encode(),
@@ -103,3 +105,43 @@ def db(spark):
     spark.sql(f"CREATE DATABASE {name}")
     yield name
     spark.sql(f"DROP DATABASE IF EXISTS {name} CASCADE")
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    with clouds.minio(tmp_path_factory.mktemp("minio")) as port:
+        yield port
+
+
+@pytest.fixture(scope="session")
+def azurite(tmp_path_factory):
+    with clouds.azurite(tmp_path_factory.mktemp("azurite")) as port:
+        yield port
+
+
+@pytest.fixture
+def s3(minio):
+    """A new bucket."""
+    return clouds.S3(minio)
+
+
+@pytest.fixture
+def azure(azurite):
+    """A new container."""
+    return clouds.Azure(azurite)
+
+
+@pytest.fixture(params=["s3", "azure"])
+def cloud(request, monkeypatch):
+    """Each kind of bucket in turn, with its credentials in the environment."""
+    bucket = request.getfixturevalue(request.param)
+    clouds.export(monkeypatch, bucket.environment())
+    return bucket
+
+
+@pytest.fixture
+def proxy(s3, monkeypatch):
+    """Stands between bayou and the bucket `s3`."""
+    with clouds.Proxy(s3.port) as proxy:
+        clouds.export(monkeypatch, s3.environment(proxy.port))
+        yield proxy

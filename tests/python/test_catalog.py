@@ -100,7 +100,7 @@ def test_processes_that_create_one_table_fill_it_once(sql, form):
     [
         ("", "CORRUPT_CATALOG"),
         ('{"format": 1, "cat', "CORRUPT_CATALOG"),
-        (json.dumps({"format": 2, "catalog": []}), "UNSUPPORTED_FEATURE.CATALOG_FORMAT"),
+        (json.dumps({"format": 3, "catalog": []}), "UNSUPPORTED_FEATURE.CATALOG_FORMAT"),
     ],
 )
 def test_a_catalog_that_cannot_be_read_is_not_taken_for_empty(sql, warehouse, path, text, error):

@@ -38,6 +38,17 @@ pub(crate) fn hint_path(table: &Location) -> Path {
     folder(table).join("_last_checkpoint")
 }
 
+/// Whether a listing shows the very file that was read. A cloud's reply to a read has only whole
+/// seconds, and quotes the tag where its listing may not.
+pub(crate) fn is_same_file(listed: &ObjectMeta, read: &ObjectMeta) -> bool {
+    let (Some(listed_tag), Some(read_tag)) = (&listed.e_tag, &read.e_tag) else {
+        return listed == read;
+    };
+    (&listed.location, listed.size) == (&read.location, read.size)
+        && listed_tag.trim_matches('"') == read_tag.trim_matches('"')
+        && listed.last_modified.timestamp() == read.last_modified.timestamp()
+}
+
 /// One version may have several checkpoints. They are alternatives, and are never mixed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Layout {

@@ -14,7 +14,7 @@ use object_store::ObjectMeta;
 
 use crate::checkpoint::{Checkpoint, INCOMPLETE};
 use crate::commit::{CommitFile, Head};
-use crate::listing::{CheckpointFiles, Listing};
+use crate::listing::{CheckpointFiles, Listing, is_same_file};
 use crate::{Error, ErrorKind, Location, Result, Version, files};
 
 #[derive(Clone, Default)]
@@ -67,8 +67,8 @@ impl Segment {
     ) -> Result<Self> {
         let mut next = checkpoint.as_ref().map_or(Version(0), |c| c.files.version.next());
         let unchanged = |version| {
-            self.commit(version)
-                .filter(|commit| listing.commits.get(&version) == Some(&commit.file))
+            let listed = listing.commits.get(&version)?;
+            self.commit(version).filter(|commit| is_same_file(listed, &commit.file))
         };
         let mut commits = Vec::new();
         for (&(start, end), file) in
@@ -99,7 +99,7 @@ impl Segment {
         file: &ObjectMeta,
         end: Version,
     ) -> Option<Arc<CommitFile>> {
-        if let Some(known) = self.ending_at(end).filter(|known| known.file == *file) {
+        if let Some(known) = self.ending_at(end).filter(|known| is_same_file(file, &known.file)) {
             return Some(known);
         }
         let compaction = CommitFile::read_at(table, &file.location, end).await.ok()?;

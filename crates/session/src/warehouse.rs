@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bayou_log::{Location, Log};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
-use futures::{StreamExt, TryStreamExt, stream};
 use indexmap::IndexMap;
 
 use crate::Result;
@@ -18,31 +17,52 @@ use crate::memory::Pool;
 #[derive(Clone)]
 pub struct Warehouse {
     pub(crate) location: Location,
-    pub(crate) catalog: Arc<Store>,
+    pub(crate) catalog: Store,
     pub(crate) runtime: Arc<RuntimeEnv>,
     global_views: Arc<Mutex<BTreeMap<String, Object>>>,
-    /// By location, the most recently used last.
-    logs: Arc<Mutex<IndexMap<String, Log>>>,
+    /// The most recently used last. Sessions with other credentials share none.
+    logs: Arc<Mutex<IndexMap<Location, Log>>>,
+    clock: Option<Arc<dyn Fn() -> i64 + Send + Sync>>,
 }
 
 impl Warehouse {
     /// Touches no file: the folder is made when something is first stored in it. Sorts, joins and
     /// aggregates share `memory_limit` bytes, by default a share of the machine's, and past it spill.
     pub fn open(folder: &str, memory_limit: Option<usize>) -> Result<Self> {
-        let location = Location::parse(folder)?;
+        Self::at(Location::parse(folder)?, memory_limit)
+    }
+
+    /// As [`Warehouse::open`], and in any store.
+    pub fn at(location: Location, memory_limit: Option<usize>) -> Result<Self> {
         let mut runtime = RuntimeEnvBuilder::new();
         if let Some(bytes) = memory_limit.or_else(crate::memory::default_limit) {
             runtime = runtime.with_memory_pool(Arc::new(Pool::new(bytes)));
             runtime = runtime.with_max_spill_merge_fan_in(MAX_MERGED_RUNS);
         }
-        let catalog = Arc::new(Store::new(&location));
+        let catalog = Store::new(&location);
         Ok(Self {
             location,
             catalog,
             runtime: runtime.build_arc()?,
             global_views: Arc::default(),
             logs: Arc::default(),
+            clock: None,
         })
+    }
+
+    /// Replaces the clock of its tables, which gives milliseconds since the epoch.
+    pub fn with_clock(self, clock: impl Fn() -> i64 + Send + Sync + 'static) -> Self {
+        Self { clock: Some(Arc::new(clock)), ..self }
+    }
+
+    /// The warehouse as a session with these settings reaches it, and every place located from it.
+    pub(crate) fn with_settings(&self, settings: &BTreeMap<String, String>) -> Self {
+        let location = self.location.with_settings(settings);
+        Self { catalog: self.catalog.reached_from(&location), location, ..self.clone() }
+    }
+
+    pub(crate) fn locate(&self, path: &str) -> Result<Location> {
+        Ok(self.location.locate(path)?)
     }
 
     /// The temporary views that its sessions share, by name in lower case.
@@ -53,9 +73,11 @@ impl Warehouse {
     /// The log at a location. It is kept, so that its next snapshot reads only newer commits.
     pub(crate) fn log(&self, location: &Location) -> Log {
         let mut logs = self.logs.lock().unwrap_or_else(PoisonError::into_inner);
-        let key = location.to_string();
-        let log = logs.shift_remove(&key).unwrap_or_else(|| Log::new(location.clone()));
-        logs.insert(key, log.clone());
+        let log = logs.shift_remove(location).unwrap_or_else(|| match self.clock.clone() {
+            Some(clock) => Log::new(location.clone()).with_clock(move || clock()),
+            None => Log::new(location.clone()),
+        });
+        logs.insert(location.clone(), log.clone());
         if logs.len() > MAX_CACHED_LOGS {
             logs.shift_remove_index(0);
         }
@@ -65,14 +87,14 @@ impl Warehouse {
     /// Lets go of the log of a table that is no longer at `location`.
     pub(crate) fn forget(&self, location: &Location) {
         let mut logs = self.logs.lock().unwrap_or_else(PoisonError::into_inner);
-        logs.shift_remove(&location.to_string());
+        logs.retain(|known, _| known.root() != location.root());
     }
 
     /// Deletes a managed table's folder.
     pub(crate) async fn erase(&self, location: &Location) -> Result<()> {
         self.forget(location);
-        let paths = location.list().await?.into_iter().map(|file| Ok(file.location));
-        location.store().delete_stream(stream::iter(paths).boxed()).try_collect::<Vec<_>>().await?;
+        let paths = location.list().await?.into_iter().map(|file| file.location);
+        location.delete(paths.collect()).await?;
         prune(location).await
     }
 }

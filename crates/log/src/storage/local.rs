@@ -33,7 +33,7 @@ const WRITTEN: PutResult = PutResult { e_tag: None, version: None };
 pub(crate) struct Disposable;
 
 /// Whether a failed put has certainly not created its file, and never will.
-pub(crate) fn left_nothing(error: &Error) -> bool {
+pub fn left_nothing(error: &Error) -> bool {
     matches!(
         error,
         Error::Generic { store: STORE, .. }
@@ -46,7 +46,7 @@ pub(crate) fn left_nothing(error: &Error) -> bool {
 }
 
 /// Whether a failed put has created its file, which a power cut could still take away.
-pub(crate) fn left_unsynced(error: &Error) -> bool {
+pub fn left_unsynced(error: &Error) -> bool {
     matches!(error, Error::Generic { store: UNSYNCED, .. })
 }
 

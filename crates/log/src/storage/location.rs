@@ -2,61 +2,117 @@
 //! literal, and the URI in the log, which is escaped exactly once.
 
 use std::borrow::Cow;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::{Path, PathPart};
-use object_store::{ObjectMeta, ObjectStore};
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use super::{LocalStore, folders};
+use super::cloud::{Bucket, Layer, Settings, shown};
+use super::folders;
+use super::stores::Stores;
+use super::url::{LOCAL, check_unsigned, invalid_path, normalise, split_origin};
 use crate::{Error, Result, parallel};
-
-const LOCAL: &str = "file:";
 
 /// More than a URI needs, because some readers take `+` for a space and `a:b` for a scheme.
 const ESCAPED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'=').remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
+/// Two are equal if they are spelt alike and reached with the same credentials.
 #[derive(Clone, Debug)]
 pub struct Location {
     store: Arc<dyn ObjectStore>,
     root: Path,
-    /// The scheme and authority: `file:` or `s3://bucket`.
+    /// The scheme and authority as they were written: `file:` or `s3a://bucket`.
     origin: String,
+    /// What stands for the origin at the start of a path. Only a cloud's is not empty.
+    mount: String,
+    /// `None` if the store was given to [`Location::new`].
+    stores: Option<Arc<Stores>>,
 }
 
 impl Location {
-    /// A local folder, by an absolute or relative path or a `file:` URL. As in Spark, the text is
-    /// literal: `%20` is three characters of a name.
+    /// A folder, by an absolute or relative path or a URL. As in Spark, the text is literal: `%20`
+    /// is three characters of a name. A cloud is reached with the environment's credentials.
     pub fn parse(text: &str) -> Result<Self> {
+        Self::among(Arc::default(), text)
+    }
+
+    /// Another folder, reached as this one is.
+    pub fn locate(&self, text: &str) -> Result<Self> {
+        let other = || Self::among(self.stores.clone().unwrap_or_default(), text);
+        match (&self.stores, split_origin(text)) {
+            (None, (origin, path)) if origin.as_deref().unwrap_or(LOCAL) == self.origin => {
+                let root = if self.origin == LOCAL { other()?.root } else { normalise("", path)? };
+                Ok(Self { root, ..self.clone() })
+            }
+            _ => other(),
+        }
+    }
+
+    fn among(stores: Arc<Stores>, text: &str) -> Result<Self> {
         let (origin, path) = split_origin(text);
-        if let Some(origin) = origin.filter(|origin| origin != LOCAL) {
-            return Err(Error::unsupported(
-                "UNSUPPORTED_FILE_SYSTEM",
-                format!(
-                    "{text} is on {origin}, but bayou reaches only the local disk. Give a path \
-                     or a file: URL."
-                ),
-            ));
-        }
-        if path.is_empty() {
-            return Err(Error::invalid(
-                "INVALID_EMPTY_LOCATION",
-                "The path is empty. Name a folder.",
-            ));
-        }
-        let absolute = std::path::absolute(path)?;
-        let root = normalise(absolute.to_str().ok_or_else(|| invalid_path(text))?)?;
-        Ok(Self::new(Arc::new(LocalStore), root, "file:/"))
+        let origin = origin.unwrap_or_else(|| LOCAL.to_owned());
+        let mount = mount_of(&origin)?;
+        let root = if origin != LOCAL {
+            check_unsigned(path)?;
+            normalise(&mount, path)?
+        } else if path.is_empty() {
+            let message = "The path is empty. Name a folder.";
+            return Err(Error::invalid("INVALID_EMPTY_LOCATION", message));
+        } else {
+            let absolute = std::path::absolute(path)?;
+            normalise("", absolute.to_str().ok_or_else(|| invalid_path(text))?)?
+        };
+        Ok(Self { store: stores.clone(), root, origin, mount, stores: Some(stores) })
     }
 
     /// The folder `root` of any store. `url` supplies the store's scheme and authority.
     pub fn new(store: Arc<dyn ObjectStore>, root: Path, url: impl AsRef<str>) -> Self {
         let origin = split_origin(url.as_ref()).0.unwrap_or_else(|| LOCAL.to_owned());
-        Self { store, root, origin }
+        Self { store, root, origin, mount: String::new(), stores: None }
+    }
+
+    /// Reached with the `fs.*` among a session's settings, in place of any other session's.
+    pub fn with_settings(&self, settings: &BTreeMap<String, String>) -> Self {
+        let session = Layer::of(settings.iter().map(|(key, value)| (&**key, &**value)));
+        self.reached_with(|settings| settings.session = session)
+    }
+
+    /// Reached with the `fs.*` among the options of a read or write too.
+    pub fn with_options(&self, options: &[(String, String)]) -> Self {
+        let given = options.iter().map(|(key, value)| (&**key, &**value));
+        let earlier = self.settings().into_iter().flat_map(|own| own.options.pairs());
+        self.reached_with(|own| own.options = Layer::of(earlier.chain(given)))
+    }
+
+    fn reached_with(&self, change: impl FnOnce(&mut Settings)) -> Self {
+        let Some(stores) = &self.stores else { return self.clone() };
+        let mut settings = Settings::clone(&stores.settings);
+        change(&mut settings);
+        let stores = Arc::new(stores.with(settings));
+        Self { store: stores.clone(), stores: Some(stores), ..self.clone() }
+    }
+
+    fn settings(&self) -> Option<&Settings> {
+        self.stores.as_ref().map(|stores| &*stores.settings)
+    }
+
+    /// One text for all the spellings of this folder, whoever's credentials reach it.
+    pub fn place(&self) -> String {
+        match self.settings().filter(|_| !self.mount.is_empty()) {
+            Some(settings) => format!("{}{}", self.root, settings.endpoints()),
+            None => self.to_string(),
+        }
+    }
+
+    pub fn is_same_place(&self, other: &Self) -> bool {
+        self.place() == other.place()
     }
 
     pub fn store(&self) -> &Arc<dyn ObjectStore> {
@@ -75,6 +131,12 @@ impl Location {
         Self { root: self.root.parts().chain(parts).collect(), ..self.clone() }
     }
 
+    /// The folder above this one, unless this is the top of its disk or bucket.
+    pub fn parent(&self) -> Option<Self> {
+        let root = self.root.parent().filter(|_| self.root.as_ref() != self.mount)?;
+        Some(Self { root, ..self.clone() })
+    }
+
     pub fn local_path(&self) -> Option<PathBuf> {
         (self.origin == LOCAL).then(|| folders::on_disk(&self.root))
     }
@@ -82,20 +144,36 @@ impl Location {
     /// The object that a path in the log names.
     pub fn resolve(&self, logged: &str) -> Result<Path> {
         let (origin, path) = split_origin(logged);
-        if origin.is_some_and(|origin| origin != self.origin) {
-            return Err(Error::unsupported(
-                "UNSUPPORTED_FILE_SYSTEM",
-                format!(
-                    "The table at {self} lists {logged}, which is in another store. Copy the \
-                     file into the table."
-                ),
-            ));
-        }
+        let mount = match origin.filter(|origin| *origin != self.origin) {
+            None => Cow::from(&self.mount),
+            // A table that others can write must not lead its readers to their own disks.
+            Some(origin) if self.stores.is_some() && origin != LOCAL => mount_of(&origin)?.into(),
+            Some(_) => {
+                let message = format!(
+                    "The table at {self} cannot list {logged}, which is in another store. Copy \
+                     the file into the table, as DEEP CLONE does."
+                );
+                return Err(Error::unsupported("UNSUPPORTED_FILE_SYSTEM", message));
+            }
+        };
         let path = percent_decode_str(path).decode_utf8().map_err(|_| invalid_path(logged))?;
         if path.starts_with('/') {
-            normalise(&path)
+            normalise(&mount, &path)
         } else {
-            normalise(&format!("{}/{path}", self.root))
+            normalise(&mount, &format!("{}/{path}", self.split(&self.root).1))
+        }
+    }
+
+    /// An object's origin, spelt as this folder's if it is the same, and its name there.
+    fn split<'a>(&'a self, path: &'a Path) -> (Cow<'a, str>, &'a str) {
+        let own = path.as_ref().strip_prefix(&self.mount).filter(|_| !self.mount.is_empty());
+        if let Some(name) = own.and_then(|rest| rest.strip_prefix('/')) {
+            return (self.origin.as_str().into(), name);
+        }
+        match Bucket::of_path(path) {
+            Some((_, name)) if own == Some("") => (self.origin.as_str().into(), name),
+            Some((bucket, name)) => (bucket.to_string().into(), name),
+            None => (self.origin.as_str().into(), path.as_ref()),
         }
     }
 
@@ -107,15 +185,22 @@ impl Location {
         }
     }
 
-    /// What any table's log may call an object of this store.
+    /// What any table's log may call an object.
     pub fn uri(&self, path: &Path) -> String {
-        format!("{}/{}", self.origin, utf8_percent_encode(path.as_ref(), ESCAPED))
+        let (origin, name) = self.split(path);
+        format!("{origin}/{}", utf8_percent_encode(name, ESCAPED))
     }
 
     /// An object's whole URL, as Spark lists it.
     pub fn url_of(&self, path: &Path) -> String {
-        let origin = if self.origin == LOCAL { "file://" } else { &self.origin };
-        format!("{origin}/{}", utf8_percent_encode(path.as_ref(), ESCAPED))
+        let uri = self.uri(path);
+        uri.strip_prefix(LOCAL).map(|name| format!("file://{name}")).unwrap_or(uri)
+    }
+
+    /// An object's URL with nothing escaped, as Hadoop spells it.
+    pub fn literal(&self, path: &Path) -> String {
+        let (origin, name) = self.split(path);
+        format!("{origin}/{name}")
     }
 
     /// One text for all the ways in which logs spell one file.
@@ -126,9 +211,7 @@ impl Location {
             return logged.into();
         }
         match self.resolve(logged) {
-            Ok(path) => {
-                self.relative(&path).map_or_else(|| format!("/{path}"), str::to_owned).into()
-            }
+            Ok(path) => self.relative(&path).map_or_else(|| shown(&path), str::to_owned).into(),
             Err(_) => percent_decode_str(logged).decode_utf8_lossy(),
         }
     }
@@ -142,7 +225,37 @@ impl Location {
     pub async fn list(&self) -> Result<Vec<ObjectMeta>> {
         let mut files: Vec<_> = self.store.list(Some(&self.root)).try_collect().await?;
         files.sort_unstable_by(|a, b| a.location.cmp(&b.location));
+        if self.origin != LOCAL {
+            // Hadoop marks a folder with an empty object.
+            let folders: HashSet<_> = files.iter().filter_map(|f| f.location.parent()).collect();
+            files.retain(|file| file.size > 0 || !folders.contains(&file.location));
+        }
         Ok(files)
+    }
+
+    /// Whether there is neither a file nor a folder here. A cloud has no empty folders.
+    pub async fn is_absent(&self) -> Result<bool> {
+        if let Some(path) = self.local_path() {
+            return Ok(path.try_exists().is_ok_and(|found| !found));
+        }
+        if self.store.list(Some(&self.root)).try_next().await?.is_some() {
+            return Ok(false);
+        }
+        match self.store.head(&self.root).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(true),
+            found => Ok(found.map(|_| false)?),
+        }
+    }
+
+    /// Deletes objects, in as few requests as the store allows. Absent ones are passed over.
+    pub async fn delete(&self, paths: Vec<Path>) -> Result<()> {
+        let mut deletions = self.store.delete_stream(stream::iter(paths).map(Ok).boxed());
+        while let Some(deletion) = deletions.next().await {
+            if !matches!(deletion, Err(object_store::Error::NotFound { .. })) {
+                deletion?;
+            }
+        }
+        Ok(())
     }
 
     /// Removes the folders below this one that hold no file, except hidden ones. Only the local
@@ -158,47 +271,25 @@ impl Location {
 
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.origin, self.root)
+        f.write_str(&self.literal(&self.root))
     }
 }
 
-/// Splits `scheme://authority/path` and `scheme:/path`. Anything else is only a path.
-fn split_origin(text: &str) -> (Option<String>, &str) {
-    let is_scheme = |scheme: &str| {
-        scheme.starts_with(|c: char| c.is_ascii_alphabetic())
-            && scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
-    };
-    let Some((scheme, rest)) =
-        text.split_once(':').filter(|(s, rest)| is_scheme(s) && rest.starts_with('/'))
-    else {
-        return (None, text);
-    };
-    let (authority, path) = match rest.strip_prefix("//") {
-        Some(rest) => rest.split_at(rest.find('/').unwrap_or(rest.len())),
-        None => ("", rest),
-    };
-    let origin = match (scheme.to_ascii_lowercase().as_str(), authority) {
-        ("file", "" | "localhost") => LOCAL.to_owned(),
-        (scheme, authority) => format!("{scheme}://{authority}"),
-    };
-    (Some(origin), path)
-}
-
-fn normalise(text: &str) -> Result<Path> {
-    let mut parts = Vec::new();
-    for part in text.split('/') {
-        match part {
-            "" | "." => {}
-            ".." => drop(parts.pop()),
-            name => parts.push(name),
-        }
+impl PartialEq for Location {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.origin, &self.root, self.settings())
+            == (&other.origin, &other.root, other.settings())
     }
-    Path::parse(parts.join("/")).map_err(|_| invalid_path(text))
 }
 
-fn invalid_path(text: &str) -> Error {
-    Error::invalid(
-        "INVALID_LOCATION",
-        format!("The path {text:?} is not UTF-8 or has a control character. Use another name."),
-    )
+impl Eq for Location {}
+
+impl Hash for Location {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.root.hash(state);
+    }
+}
+
+fn mount_of(origin: &str) -> Result<String> {
+    Ok(if origin == LOCAL { String::new() } else { Bucket::of_origin(origin)?.mount() })
 }

@@ -19,6 +19,11 @@ pub fn is_staged_upload(path: &object_store::path::Path) -> bool {
     path.filename().is_some_and(|name| name.starts_with('.') && name.ends_with(SUFFIX))
 }
 
+/// A new name that [`is_staged_upload`] knows.
+pub(super) fn hidden_name() -> String {
+    format!(".{}{SUFFIX}", uuid::Uuid::new_v4().simple())
+}
+
 /// Dropping it removes the hidden name.
 #[derive(Debug)]
 pub(super) struct Staged {
@@ -29,7 +34,7 @@ pub(super) struct Staged {
 
 impl Staged {
     pub fn create(target: PathBuf) -> io::Result<Self> {
-        let hidden = target.with_file_name(format!(".{}{SUFFIX}", uuid::Uuid::new_v4().simple()));
+        let hidden = target.with_file_name(hidden_name());
         let mut created = File::create_new(&hidden);
         for _ in 0..limits::FOLDER_ATTEMPTS {
             if !is_absent(&created) {

@@ -33,6 +33,10 @@ pub(crate) struct Database {
     pub location: Option<String>,
     pub notes: Notes,
     pub entries: BTreeMap<String, Entry>,
+    /// The folders of managed tables that do not follow from their names, since a cloud cannot
+    /// move one. A name keeps its folder when it has no table, so no two names ever share one.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub folders: BTreeMap<String, String>,
 }
 
 /// What `COMMENT` and `TBLPROPERTIES` say.
@@ -142,14 +146,25 @@ impl Contents {
 
     pub fn database_location(&self, name: &str, warehouse: &Location) -> Result<Location> {
         Ok(match &self.database(name)?.location {
-            Some(location) => Location::parse(location)?,
+            Some(location) => warehouse.locate(location)?,
             None if name == DEFAULT_DATABASE => warehouse.clone(),
             None => warehouse.child(&format!("{}.db", checked_name(name)?)),
         })
     }
 
     pub fn managed_location(&self, key: &Key, warehouse: &Location) -> Result<Location> {
-        Ok(self.database_location(&key.database, warehouse)?.child(checked_name(&key.name)?))
+        let given = self.database(&key.database)?.folders.get(checked_name(&key.name)?);
+        Ok(self.database_location(&key.database, warehouse)?.child(given.unwrap_or(&key.name)))
+    }
+
+    /// Gives the folder of `old` to `new`, and `old` one that no name could have.
+    pub fn hand_over_folder(&mut self, old: &Key, new: &Key) -> Result<()> {
+        let database = self.databases.get_mut(&old.database);
+        let folders = &mut database.ok_or_else(|| no_database(&old.database))?.folders;
+        let fresh = format!("{}-{:016x}", old.name, rand::random::<u64>());
+        let folder = folders.insert(old.name.clone(), fresh).unwrap_or_else(|| old.name.clone());
+        folders.insert(new.name.clone(), folder);
+        Ok(())
     }
 }
 

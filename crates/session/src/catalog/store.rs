@@ -4,11 +4,20 @@
 //! change is lost. A superseded version is emptied, never deleted: its name stays taken, so a slow
 //! writer cannot succeed with a stale state, and the names have no gaps, so the newest is found
 //! by bisection rather than by listing them all.
+//!
+//! A reply can be lost after the version is stored. So each has a random id, which outlasts its
+//! contents, and a writer believes no failure until it has read whose version it is.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use bayou_log::Location;
+use bayou_log::limits::COMMIT_SENDS;
 use object_store::path::Path;
 use object_store::{ObjectStoreExt, PutMode, PutPayload};
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use super::Contents;
 use crate::limits::MAX_CATALOG_ATTEMPTS;
@@ -18,35 +27,47 @@ use crate::{Error, ErrorKind, Result};
 const FOLDER: &str = "_bayou.catalog";
 
 /// Raised whenever an older bayou would misread the document, or lose part of it in a rewrite.
-const FORMAT: u32 = 1;
+/// Format 2 adds `folders`, and is written only when there are some.
+const FORMAT: u32 = 2;
 
-#[derive(Serialize, Deserialize)]
+const RESEND_PAUSE: Duration = Duration::from_millis(50);
+
+#[derive(Default, Serialize, Deserialize)]
 struct Document<T> {
     format: u32,
-    catalog: T,
+    id: Option<String>,
+    /// `None` once it is superseded.
+    catalog: Option<T>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Store {
     folder: Location,
+    /// The newest version seen, from which the search starts.
+    seen: Arc<AtomicU64>,
 }
 
 impl Store {
     pub fn new(warehouse: &Location) -> Self {
-        Self { folder: warehouse.child(FOLDER) }
+        Self { folder: warehouse.child(FOLDER), seen: Arc::default() }
+    }
+
+    /// The same catalog, with the credentials of `warehouse`.
+    pub fn reached_from(&self, warehouse: &Location) -> Self {
+        Self { seen: Arc::clone(&self.seen), ..Self::new(warehouse) }
     }
 
     pub async fn read(&self) -> Result<Contents> {
-        Ok(self.newest().await?.1)
+        Ok(self.newest().await?.2)
     }
 
     /// Applies `edit` to the newest contents, again whenever another process writes first.
     pub async fn change<T>(&self, edit: impl Fn(&mut Contents) -> Result<T>) -> Result<T> {
         for _ in 0..MAX_CATALOG_ATTEMPTS {
-            let (version, before) = self.newest().await?;
+            let (version, id, before) = self.newest().await?;
             let mut after = before.clone();
             let outcome = edit(&mut after)?;
-            if after == before || self.supersede(version, after).await? {
+            if after == before || self.supersede(version, id, after).await? {
                 return Ok(outcome);
             }
         }
@@ -54,38 +75,77 @@ impl Store {
         Err(Error::new(ErrorKind::Conflict, "CONCURRENT_CATALOG_CHANGE", message))
     }
 
-    /// Writes the version after `version`. Returns false if it was taken.
-    async fn supersede(&self, version: u64, catalog: Contents) -> Result<bool> {
-        let document = serde_json::to_vec(&Document { format: FORMAT, catalog });
-        let document = document.map_err(|cause| self.damaged(version, cause))?;
-        let (store, next) = (self.folder.store(), self.path(version.saturating_add(1)));
-        match store.put_opts(&next, document.into(), PutMode::Create.into()).await {
-            Err(object_store::Error::AlreadyExists { .. }) => return Ok(false),
-            outcome => outcome?,
-        };
+    /// Writes the version after `version`, whose id is `old_id`. Returns false if it was taken.
+    async fn supersede(&self, version: u64, old_id: Option<String>, new: Contents) -> Result<bool> {
+        let has_folders = new.databases.values().any(|database| !database.folders.is_empty());
+        let format = if has_folders { FORMAT } else { 1 };
+        let id = format!("{:032x}", rand::random::<u128>());
+        let document = Document { format, id: Some(id), catalog: Some(new) };
+        if !self.publish(version.saturating_add(1), &document).await? {
+            return Ok(false);
+        }
+        let emptied = self.encode(version, &Document { format, id: old_id, catalog: None })?;
         if version > 0
-            && let Err(cause) = store.put(&self.path(version), PutPayload::new()).await
+            && let Err(cause) = self.folder.store().put(&self.path(version), emptied).await
         {
             tracing::warn!("An old version of the catalog was not cleared: {cause}");
         }
         Ok(true)
     }
 
-    /// Version 0 is the empty catalog, and has no file.
-    async fn newest(&self) -> Result<(u64, Contents)> {
-        let mut version = self.last_version_from(0).await?;
-        while version > 0 {
-            let bytes = self.folder.store().get(&self.path(version)).await?.bytes().await?;
-            if !bytes.is_empty() {
-                return Ok((version, self.decode(version, &bytes)?));
+    async fn publish(&self, version: u64, document: &Document<Contents>) -> Result<bool> {
+        let (bytes, path) = (self.encode(version, document)?, self.path(version));
+        let mut sends = 0;
+        let cause = loop {
+            sends += 1;
+            let put = self.folder.store().put_opts(&path, bytes.clone(), PutMode::Create.into());
+            let error = match put.await {
+                Ok(_) => return Ok(true),
+                Err(error) if bayou_log::left_unsynced(&error) => break error,
+                Err(error) if sends == 1 && bayou_log::left_nothing(&error) => {
+                    return Err(error.into());
+                }
+                Err(error) => error,
+            };
+            match self.fetch(version).await {
+                Ok(Some(stored)) => return Ok(stored.id == document.id),
+                _ if sends == COMMIT_SENDS => break error,
+                _ => tokio::time::sleep(RESEND_PAUSE * sends).await,
             }
-            let emptied = version;
-            version = self.last_version_from(emptied).await?;
-            if version == emptied {
+        };
+        let message = format!(
+            "The catalog in {} may or may not have taken the change: {}. Look at SHOW TABLES \
+             before you run the statement again.",
+            self.folder,
+            bayou_log::Error::from(cause).message
+        );
+        Err(Error::new(ErrorKind::UnknownOutcome, "CATALOG_CHANGE_OUTCOME_UNKNOWN", message))
+    }
+
+    /// Its number, id and contents. Version 0 is the empty catalog, and has no file.
+    async fn newest(&self) -> Result<(u64, Option<String>, Contents)> {
+        let mut version = self.last_version_from(self.seen.load(Ordering::Relaxed)).await?;
+        while version > 0 {
+            let newer = match self.fetch(version).await? {
+                Some(Document { id, catalog: Some(json), .. }) => {
+                    self.seen.store(version, Ordering::Relaxed);
+                    let catalog = serde_json::from_str(json.get());
+                    return Ok((
+                        version,
+                        id,
+                        catalog.map_err(|cause| self.damaged(version, cause))?,
+                    ));
+                }
+                Some(_) => self.last_version_from(version).await?,
+                // The warehouse was deleted, and perhaps begun again.
+                None => self.last_version_from(0).await?,
+            };
+            if newer == version {
                 return Err(self.damaged(version, "the file is empty"));
             }
+            version = newer;
         }
-        Ok((0, Contents::default()))
+        Ok((0, None, Contents::default()))
     }
 
     async fn last_version_from(&self, mut present: u64) -> Result<u64> {
@@ -110,19 +170,30 @@ impl Store {
         }
     }
 
-    fn decode(&self, version: u64, bytes: &[u8]) -> Result<Contents> {
-        let damaged = |cause| self.damaged(version, cause);
-        let document: Document<&serde_json::value::RawValue> =
-            serde_json::from_slice(bytes).map_err(damaged)?;
-        if document.format != FORMAT {
+    fn encode(&self, version: u64, document: &Document<Contents>) -> Result<PutPayload> {
+        Ok(serde_json::to_vec(document).map_err(|cause| self.damaged(version, cause))?.into())
+    }
+
+    async fn fetch(&self, version: u64) -> Result<Option<Document<Box<RawValue>>>> {
+        let bytes = match self.folder.store().get(&self.path(version)).await {
+            Err(object_store::Error::NotFound { .. }) => return Ok(None),
+            reply => reply?.bytes().await?,
+        };
+        // Versions without an id were emptied to nothing.
+        if bytes.is_empty() {
+            return Ok(Some(Document::default()));
+        }
+        let document: Document<_> =
+            serde_json::from_slice(&bytes).map_err(|cause| self.damaged(version, cause))?;
+        if !(1..=FORMAT).contains(&document.format) {
             let (folder, format) = (&self.folder, document.format);
             let message = format!(
-                "The catalog in {folder} has format {format}, and this bayou knows format \
+                "The catalog in {folder} has format {format}, and this bayou knows formats up to \
                  {FORMAT}. Use a newer bayou."
             );
             return Err(Error::unsupported("UNSUPPORTED_FEATURE.CATALOG_FORMAT", message));
         }
-        serde_json::from_str(document.catalog.get()).map_err(damaged)
+        Ok(Some(document))
     }
 
     fn path(&self, version: u64) -> Path {

@@ -1,0 +1,201 @@
+//! S3, Azure and Google Cloud Storage. `object_store` speaks to them. Here are the settings that
+//! it is built from, and the rules that hold for every request.
+
+mod azure;
+mod bucket;
+mod failure;
+mod google;
+mod s3;
+mod s3_credentials;
+mod settings;
+mod upload;
+
+use std::fmt;
+use std::sync::Arc;
+
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt, future};
+use object_store::path::Path;
+use object_store::{
+    ClientOptions, Error as StoreError, GetOptions, GetResult, GetResultPayload, ListResult,
+    MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutOptions, PutPayload,
+    PutResult, Result, RetryConfig,
+};
+use tokio::sync::{OnceCell, Semaphore};
+
+pub use self::bucket::shown;
+pub(super) use self::bucket::{Bucket, Provider};
+pub(super) use self::failure::unsent;
+pub use self::settings::storage_setting;
+pub(super) use self::settings::{Layer, Settings};
+pub use self::upload::uploads_settled;
+use super::staged::hidden_name;
+use crate::{Error, limits};
+
+/// A store, and the endpoint that it was given if that is not its cloud's own.
+type Built = (Box<dyn ObjectStore>, Option<url::Url>);
+
+/// One bucket, reached with one set of credentials.
+pub(super) struct Client {
+    bucket: Bucket,
+    store: Box<dyn ObjectStore>,
+    endpoint: Option<url::Url>,
+    requests: Semaphore,
+    honours_conditions: OnceCell<()>,
+}
+
+/// The store is left out, since it would show its credentials.
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Client({})", self.bucket)
+    }
+}
+
+fn client_options() -> ClientOptions {
+    ClientOptions::new().with_timeout(limits::REQUEST_TIMEOUT)
+}
+
+fn retries(most: Option<usize>) -> RetryConfig {
+    RetryConfig {
+        max_retries: most.unwrap_or(limits::REQUEST_RETRIES),
+        retry_timeout: limits::REQUEST_DEADLINE,
+        ..RetryConfig::default()
+    }
+}
+
+fn misconfigured(bucket: &Bucket, cause: &StoreError) -> Error {
+    let message = format!("The settings for {bucket} do not work: {}", failure::summary(cause));
+    Error::invalid("INVALID_STORAGE_SETTING", message)
+}
+
+impl Client {
+    pub async fn new(bucket: Bucket, settings: &Settings) -> crate::Result<Self> {
+        let (store, endpoint) = match bucket.provider {
+            Provider::S3 => Box::pin(s3::build(&bucket, settings)).await?,
+            Provider::Azure => azure::build(&bucket, settings)?,
+            Provider::Google => google::build(&bucket, settings)?,
+        };
+        let requests = Semaphore::new(limits::BUCKET_REQUESTS);
+        Ok(Self { bucket, store, endpoint, requests, honours_conditions: OnceCell::new() })
+    }
+
+    async fn request<T>(&self, key: &Path, request: impl Future<Output = Result<T>>) -> Result<T> {
+        let _permit = self.requests.acquire().await;
+        request.await.map_err(|error| self.cleaned(error, key))
+    }
+
+    fn cleaned(&self, error: StoreError, key: &Path) -> StoreError {
+        failure::cleaned(error, &self.bucket, key.as_ref())
+    }
+
+    pub async fn put(&self, key: &Path, data: PutPayload, opts: PutOptions) -> Result<PutResult> {
+        if let Some(endpoint) = self.endpoint.as_ref().filter(|_| opts.mode == PutMode::Create) {
+            let probe = || self.probe(key, endpoint);
+            self.honours_conditions.get_or_try_init(probe).await.map_err(unsent)?;
+        }
+        self.request(key, self.store.put_opts(key, data, opts)).await
+    }
+
+    /// Some look-alikes of S3 ignore the condition on a write, and one commit would then replace
+    /// another. So before the first, an empty file beside it is created twice.
+    async fn probe(&self, beside: &Path, endpoint: &url::Url) -> crate::Result<()> {
+        let key = beside.parent().unwrap_or_default().join(hidden_name());
+        let create = || {
+            self.request(&key, self.store.put_opts(&key, PutPayload::new(), PutMode::Create.into()))
+        };
+        let second = async {
+            create().await?;
+            create().await
+        };
+        let second = second.await;
+        // One that stays is litter, which the clean-up of the log removes.
+        let _ = self.request(&key, self.store.delete(&key)).await;
+        match second {
+            Err(StoreError::AlreadyExists { .. }) => Ok(()),
+            Err(error) if !is_unimplemented(&error) => Err(error.into()),
+            _ => Err(Error::unsupported(
+                "UNSUPPORTED_FILE_SYSTEM.CONDITIONAL_WRITE",
+                format!(
+                    "The store of {} at {endpoint} has no conditional writes, so one commit could \
+                     replace another. Bayou only reads tables there. Upgrade it, or use another.",
+                    self.bucket
+                ),
+            )),
+        }
+    }
+
+    pub async fn upload(self: Arc<Self>, key: Path) -> Result<Box<dyn MultipartUpload>> {
+        Ok(Box::new(upload::Upload::start(self, key).await?))
+    }
+
+    /// A range is fetched whole while it holds its place among the requests. A whole object may
+    /// be read at its reader's pace, so it gives up its place once the reply begins.
+    pub async fn get(&self, key: &Path, options: GetOptions) -> Result<GetResult> {
+        if key.is_root() {
+            let (path, source) = (self.bucket.to_string(), "a bucket is not a file".into());
+            return Err(StoreError::NotFound { path, source });
+        }
+        let is_range = options.range.is_some();
+        let fetch = async {
+            let reply = self.store.get_opts(key, options).await?;
+            let meta = self.mounted(reply.meta.clone())?;
+            let (range, attributes) = (reply.range.clone(), reply.attributes.clone());
+            let body = match is_range {
+                true => stream::iter([Ok(reply.bytes().await?)]).boxed(),
+                false => reply.into_stream(),
+            };
+            let (bucket, key) = (self.bucket.clone(), key.clone());
+            let body = body.map_err(move |error| failure::cleaned(error, &bucket, key.as_ref()));
+            Ok(GetResult {
+                payload: GetResultPayload::Stream(body.boxed()),
+                meta,
+                range,
+                attributes,
+            })
+        };
+        self.request(key, fetch).await
+    }
+
+    fn mounted(&self, meta: ObjectMeta) -> Result<ObjectMeta> {
+        Ok(ObjectMeta { location: self.bucket.path_of(&meta.location)?, ..meta })
+    }
+
+    pub fn list(
+        self: Arc<Self>,
+        folder: Path,
+        offset: Path,
+    ) -> BoxStream<'static, Result<ObjectMeta>> {
+        let files = match offset.is_root() {
+            true => self.store.list(Some(&folder)),
+            false => self.store.list_with_offset(Some(&folder), &offset),
+        };
+        // Hadoop marks a folder with an empty object, and not every store heeds an offset.
+        let own = folder.clone();
+        let files =
+            files.try_filter(move |f| future::ready(f.location != own && f.location > offset));
+        files.map(move |file| self.mounted(file.map_err(|e| self.cleaned(e, &folder))?)).boxed()
+    }
+
+    pub async fn children(&self, folder: &Path) -> Result<ListResult> {
+        let found = self.request(folder, self.store.list_with_delimiter(Some(folder))).await?;
+        let folders = found.common_prefixes.iter().map(|key| self.bucket.path_of(key));
+        let files = found.objects.into_iter().filter(|file| file.location != *folder);
+        Ok(ListResult {
+            common_prefixes: folders.collect::<Result<_>>()?,
+            objects: files.map(|file| self.mounted(file)).collect::<Result<_>>()?,
+        })
+    }
+
+    /// In as few requests as the cloud allows.
+    pub fn delete(self: Arc<Self>, keys: Vec<Path>) -> BoxStream<'static, Result<Path>> {
+        let folder = keys.first().and_then(Path::parent).unwrap_or_default();
+        let deleted = self.store.delete_stream(stream::iter(keys).map(Ok).boxed());
+        deleted
+            .map(move |key| self.bucket.path_of(&key.map_err(|e| self.cleaned(e, &folder))?))
+            .boxed()
+    }
+}
+
+fn is_unimplemented(error: &StoreError) -> bool {
+    ["NotImplemented", "code: 501"].iter().any(|code| error.to_string().contains(code))
+}
