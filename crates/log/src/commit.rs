@@ -236,7 +236,10 @@ impl Piece {
 fn damaged(path: &Path, cause: impl Display) -> Error {
     Error::corrupt(
         "DELTA_LOG_FILE_DAMAGED",
-        format!("The commit /{path} cannot be read: {cause}. Restore the file from a backup."),
+        format!(
+            "The commit {} cannot be read: {cause}. Restore the file from a backup.",
+            crate::shown(path)
+        ),
     )
 }
 

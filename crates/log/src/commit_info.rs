@@ -41,6 +41,9 @@ pub struct CommitInfo {
     pub user_metadata: Option<String>,
     pub engine_info: Option<String>,
     pub txn_id: Option<String>,
+    /// How long the command worked before it committed. Only bayou logs this.
+    #[serde(skip)]
+    pub duration_ms: Option<i64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -85,6 +88,7 @@ impl CommitInfo {
             user_metadata: text(info, "userMetadata"),
             engine_info: text(info, "engineInfo"),
             txn_id: text(info, "txnId"),
+            duration_ms: number("durationMs"),
         }
     }
 }
@@ -122,6 +126,7 @@ pub(crate) struct Provenance {
     pub read_version: Option<Version>,
     pub isolation_level: &'static str,
     pub is_blind_append: bool,
+    pub millis: u64,
 }
 
 impl Operation {
@@ -150,6 +155,7 @@ impl Operation {
             "tags": (!tags.is_empty()).then_some(tags),
             "engineInfo": format!("{ENGINE}{}", env!("CARGO_PKG_VERSION")),
             "txnId": provenance.txn_id,
+            "durationMs": provenance.millis,
         });
         if let Some(fields) = info.as_object_mut() {
             fields.retain(|_, value| !value.is_null());

@@ -85,7 +85,7 @@ impl DeletionVector {
             damaged(WRONG_SIZE, table, format!("it claims {} bytes", self.size_in_bytes))
         })?;
         let (bitmap, place) = match self.file(table)? {
-            Some(path) => (self.stored(table, &path, size).await?, format!("/{path}")),
+            Some(path) => (self.stored(table, &path, size).await?, crate::shown(&path)),
             None => (self.inline(table, size)?, format!("the log of {table}")),
         };
         let rows = decode(&bitmap).map_err(|cause| damaged(DAMAGED, &place, cause))?;
@@ -109,7 +109,7 @@ impl DeletionVector {
     }
 
     async fn stored(&self, table: &Location, path: &Path, size: usize) -> Result<Bytes> {
-        let fault = |class, cause: &str| damaged(class, format!("/{path}"), cause);
+        let fault = |class, cause: &str| damaged(class, crate::shown(path), cause);
         let start = u64::try_from(self.offset.unwrap_or(1));
         let start = start.map_err(|_| fault(DAMAGED, "its offset is negative"))?;
         let ranges = [0..1, start..start + size as u64 + 8];

@@ -34,10 +34,11 @@ pub(crate) struct Scope<'a> {
     pub merge_source: KeptSource,
     pub cleanups: Cleanups,
     catalog: OnceCell<Contents>,
-    /// By [`place`], so that two names for one table read the same version.
+    /// By [`Self::place`], so that two names for one table read the same version.
     snapshots: Mutex<HashMap<String, Arc<Snapshot>>>,
     /// Those of them that a query reads.
     queried: std::sync::Mutex<HashMap<String, Arc<Snapshot>>>,
+    places: std::sync::Mutex<HashMap<String, String>>,
     opened: Mutex<Vec<(Reading, Opened)>>,
 }
 
@@ -81,6 +82,7 @@ impl<'a> Scope<'a> {
             catalog: OnceCell::new(),
             snapshots: Mutex::default(),
             queried: Default::default(),
+            places: Default::default(),
             opened: Mutex::default(),
         })
     }
@@ -90,7 +92,7 @@ impl<'a> Scope<'a> {
     }
 
     pub async fn snapshot(&self, log: &Log) -> Result<Arc<Snapshot>> {
-        let (mut snapshots, key) = (self.snapshots.lock().await, place(log.location()));
+        let (mut snapshots, key) = (self.snapshots.lock().await, self.place(log.location()));
         if let Some(snapshot) = snapshots.get(&key) {
             return Ok(Arc::clone(snapshot));
         }
@@ -106,7 +108,7 @@ impl<'a> Scope<'a> {
         travel: Option<TimeTravel>,
         options: &[(String, String)],
     ) -> Result<Opened> {
-        let (place, storage) = (place(&source.location), source.storage.clone());
+        let (place, storage) = (self.place(&source.location), source.storage.clone());
         let key = source.key().cloned();
         let reading = Reading { place, key, storage, travel, options: options.to_vec() };
         let is_same = |(earlier, _): &&(Reading, Opened)| *earlier == reading;
@@ -128,7 +130,7 @@ impl<'a> Scope<'a> {
 
     /// The latest version of the table at `location`, if a query has been resolved against it.
     pub fn queried_version(&self, location: &Location) -> Option<Arc<Snapshot>> {
-        self.queried_tables().get(&place(location)).cloned()
+        self.queried_tables().get(&self.place(location)).cloned()
     }
 
     /// For after resolving a query that will not be run.
@@ -138,10 +140,20 @@ impl<'a> Scope<'a> {
 
     /// Lets the statement see what has since been committed to one table.
     pub fn refresh(&mut self, location: &Location) {
-        let place = place(location);
+        let place = self.place(location);
         self.snapshots.get_mut().remove(&place);
         self.opened.get_mut().retain(|(read, _)| read.place != place || read.travel.is_some());
         self.forget_queries();
+    }
+
+    /// One text for all the paths to a folder, which stays the same if the folder comes or goes.
+    fn place(&self, location: &Location) -> String {
+        let mut places = self.places.lock().unwrap_or_else(PoisonError::into_inner);
+        let find = || {
+            let real = location.local_path().and_then(|path| path.canonicalize().ok());
+            real.map_or_else(|| location.place(), |path| path.display().to_string())
+        };
+        places.entry(location.place()).or_insert_with(find).clone()
     }
 
     fn queried_tables(&self) -> MutexGuard<'_, HashMap<String, Arc<Snapshot>>> {
@@ -160,12 +172,6 @@ impl<'a> Scope<'a> {
         let (options, cleanups) = (&self.options, &self.cleanups);
         Engine { state: &self.session.engine, dialect: self, options, cleanups }
     }
-}
-
-/// One text for all the paths to a folder.
-fn place(location: &Location) -> String {
-    let real = location.local_path().and_then(|path| path.canonicalize().ok());
-    real.map_or_else(|| location.place(), |path| path.display().to_string())
 }
 
 /// A query's columns under the names that the user sees.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, FieldRef};
 use async_trait::async_trait;
 use bayou_log::schema::{field_metadata, with_field_metadata};
+use bayou_log::{Location, Snapshot};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use crate::Result;
@@ -91,6 +92,10 @@ pub trait Dialect: Send + Sync {
     /// Reads an expression that a table's metadata holds as text.
     fn parse(&self, text: &str) -> Result<Clause>;
     async fn resolve(&self, clause: &Clause, scope: &[Binding]) -> Result<Typed>;
+
+    /// The version of `table` that the statement's source or subqueries read as its latest, if any
+    /// does. Plans cannot tell: they hide cached rows and change feeds behind other providers.
+    fn queried(&self, table: &Location) -> Option<Arc<Snapshot>>;
 
     /// Prepares an expression to be evaluated outside a plan, where no optimizer rule sees it.
     fn standalone(&self, expr: Expr) -> Result<Expr>;

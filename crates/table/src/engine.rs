@@ -1,19 +1,23 @@
 //! What a command needs from the session that runs it.
 
+use std::sync::Arc;
+
 use arrow::array::timezone::Tz;
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Schema};
+use bayou_log::{Log, Snapshot};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, lit};
 
-use crate::{Binding, Clause, Codec, Dialect, Error, Parquet, Result, limits};
+use crate::{Binding, Clause, Cleanups, Codec, Dialect, Error, Parquet, Result, limits};
 
 #[derive(Clone, Copy)]
 pub struct Engine<'a> {
     pub state: &'a SessionState,
     pub dialect: &'a dyn Dialect,
     pub options: &'a Options,
+    pub cleanups: &'a Cleanups,
 }
 
 /// The session's settings, as far as they concern tables.
@@ -87,6 +91,15 @@ impl Options {
 }
 
 impl Engine<'_> {
+    /// The table that a write is to start from, if there is one. Rows that come from the table
+    /// itself hold it to the version that they come from.
+    pub(crate) async fn existing(&self, log: &Log) -> Result<Option<Arc<Snapshot>>> {
+        if let Some(snapshot) = self.dialect.queried(log.location()) {
+            return Ok(Some(snapshot));
+        }
+        Ok(if log.exists().await? { Some(log.snapshot().await?) } else { None })
+    }
+
     /// Resolves a condition. An absent one is true.
     pub(crate) async fn condition(
         &self,

@@ -38,12 +38,12 @@ impl ParquetFile {
             _ => Content::Whole(reply.bytes().await?),
         };
         let footer =
-            read_footer(&content).map_err(|cause| super::damaged(&format!("/{path}"), cause))?;
+            read_footer(&content).map_err(|cause| super::damaged(&crate::shown(&path), cause))?;
         Ok(Arc::new(Self { path, content, footer }))
     }
 
     pub fn damaged(&self, cause: Error) -> Error {
-        super::damaged(&format!("/{}", self.path), cause.message)
+        super::damaged(&crate::shown(&self.path), cause.message)
     }
 
     pub fn groups(&self) -> &[RowGroupMetaData] {

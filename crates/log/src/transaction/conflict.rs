@@ -7,7 +7,9 @@ use futures::TryStreamExt;
 
 use crate::commit::{self, CommitFile, Head};
 use crate::files::{FileSet, Pruner};
-use crate::{Action, DeletionVector, Error, FileFilter, Location, Result, Snapshot};
+use crate::{Action, AppVersion, DeletionVector, Error, FileFilter, Location, Result, Snapshot};
+
+const ALREADY_WRITTEN: &str = "DELTA_CONCURRENT_TRANSACTION.ALREADY_WRITTEN";
 
 #[derive(Debug, Default)]
 pub(super) struct Reads {
@@ -44,6 +46,23 @@ impl Footprint<'_> {
         self.actions.iter().filter_map(Action::as_remove).map(|file| &file.path)
     }
 
+    pub fn batches(&self) -> impl Iterator<Item = &AppVersion> {
+        self.actions.iter().filter_map(|action| match action {
+            Action::AppVersion(batch) => Some(batch),
+            _ => None,
+        })
+    }
+
+    pub fn check_unwritten(&self, latest: &Snapshot) -> Result<()> {
+        let is_written =
+            |ours: &&AppVersion| latest.app_version(&ours.app_id) >= Some(ours.version);
+        let Some(AppVersion { app_id, version, .. }) = self.batches().find(is_written) else {
+            return Ok(());
+        };
+        let message = format!("{} already has batch {version} of '{app_id}'.", latest.location());
+        Err(Error::conflict(ALREADY_WRITTEN, message))
+    }
+
     /// Checks each commit after `checked`, up to `latest`.
     pub async fn check(&self, checked: &Snapshot, latest: &Snapshot) -> Result<()> {
         let table = checked.location();
@@ -53,24 +72,18 @@ impl Footprint<'_> {
         let versions = checked.version().next().through(latest.version());
         let mut winners =
             CommitFile::read_each(table, versions, |version| latest.segment().commit(version));
+        // A change of definition is final, so it outranks an earlier clash that could be run again.
+        let mut over_files = None;
         while let Some(winner) = winners.try_next().await.map_err(|error| outrun(table, error))? {
-            let clash = match self.head_clash(&winner.head) {
-                None if !self.is_blind_append() => self.file_clash(checked, winner.clone()).await?,
-                clash => clash,
-            };
-            if let Some((class, deed)) = clash {
-                let operation =
-                    winner.head.info.as_ref().and_then(|info| info.operation.as_deref());
-                let (version, operation) =
-                    (winner.version, operation.unwrap_or("unknown operation"));
-                let message = format!(
-                    "Another writer committed version {version} ({operation}) of {table} first, \
-                     and {deed}. Nothing was committed: run the statement again."
-                );
-                return Err(Error::conflict(class, message));
+            if let Some(clash) = self.head_clash(&winner.head) {
+                return Err(lost_to(&winner, table, clash));
+            }
+            if over_files.is_none() && !self.is_blind_append() {
+                let clash = self.file_clash(checked, winner.clone()).await?;
+                over_files = clash.map(|clash| lost_to(&winner, table, clash));
             }
         }
-        Ok(())
+        over_files.map_or(Ok(()), Err)
     }
 
     fn head_clash(&self, winner: &Head) -> Option<Clash> {
@@ -126,6 +139,24 @@ impl Footprint<'_> {
             .removed_paths()
             .find(is_removed)
             .map(|path| ("DELTA_CONCURRENT_DELETE_DELETE", deed(path))))
+    }
+}
+
+fn lost_to(winner: &CommitFile, table: &Location, (class, deed): Clash) -> Error {
+    let operation = winner.head.info.as_ref().and_then(|info| info.operation.as_deref());
+    let message = format!(
+        "Another writer committed version {} ({}) of {table} first, and {deed}. Nothing was \
+         committed: run the statement again.",
+        winner.version,
+        operation.unwrap_or("unknown operation")
+    );
+    Error::conflict(class, message)
+}
+
+impl Error {
+    /// Whether a commit lost to another writer of the same batch, and so should be skipped.
+    pub fn is_already_written(&self) -> bool {
+        self.class == ALREADY_WRITTEN
     }
 }
 

@@ -19,11 +19,14 @@ mod upkeep;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+use tokio::sync::Mutex;
+use tracing::Instrument;
 
 use self::conflict::{Footprint, Reads};
 use self::draft::{Attempt, Draft};
-use self::publish::{Outcome, publish};
+use self::publish::{Outcome, publish, withdraw_if_orphaned};
 use crate::commit_info::Provenance;
 use crate::{
     Action, Add, AppVersion, Error, ErrorKind, FileFilter, Log, Metadata, Operation, Protocol,
@@ -44,6 +47,10 @@ pub struct Transaction {
     /// The domains that change. `None` removes one.
     domains: BTreeMap<String, Option<String>>,
     app_versions: Vec<AppVersion>,
+    /// True from when a commit file is sent until it is known not to be in the log. It is
+    /// locked while the file is on its way.
+    may_have_landed: Arc<Mutex<bool>>,
+    started: Instant,
 }
 
 impl Transaction {
@@ -58,6 +65,8 @@ impl Transaction {
             domains: BTreeMap::new(),
             metadata: None,
             app_versions: Vec::new(),
+            may_have_landed: Arc::default(),
+            started: Instant::now(),
         })
     }
 
@@ -79,7 +88,15 @@ impl Transaction {
         Ok(files)
     }
 
-    /// Records an application's progress. Of two writers that do so for one id, the later fails.
+    /// To be awaited once the transaction has ended or been dropped, even in mid-commit. If it
+    /// gives true, the table may need the files that the transaction was to add.
+    pub fn may_have_landed(&self) -> impl Future<Output = bool> + Send + use<> {
+        let flag = self.may_have_landed.clone();
+        async move { *flag.lock().await }
+    }
+
+    /// Records an application's progress. Of two writers that do so for one id, the later fails:
+    /// see [`Error::is_already_written`].
     pub fn set_app_version(&mut self, app_id: impl Into<String>, version: i64) {
         let app = AppVersion { app_id: app_id.into(), version, last_updated: Some(self.log.now()) };
         self.app_versions.retain(|other| other.app_id != app.app_id);
@@ -111,10 +128,16 @@ impl Transaction {
                 "Serializable"
             },
             is_blind_append: footprint.is_blind_append(),
+            millis: self.started.elapsed().as_millis() as u64,
         };
         let (operation, protocol) = (&operation, &self.protocol);
         let draft = Draft { operation, provenance, actions: &actions, metadata, protocol };
-        let (attempt, previous) = self.claim_version(&footprint, &draft).await?;
+        let claimed = self.claim_version(&footprint, &draft).await;
+        if let Err(Error { kind: ErrorKind::Conflict, class, .. }) = &claimed {
+            let table = self.log.location();
+            tracing::info!(name: "conflict", %table, class = &**class, "conflict");
+        }
+        let (attempt, previous) = claimed?;
         let version = attempt.version;
         self.upkeep(&draft, attempt, previous.as_deref(), &properties).await;
         Ok(version)
@@ -131,8 +154,7 @@ impl Transaction {
         loop {
             checked = self.catch_up(checked, footprint).await?;
             let attempt = draft.attempt(checked.as_deref(), self.log.now())?;
-            let outcome = publish(self.log.location(), attempt.version, &attempt.lines).await?;
-            if outcome == Outcome::Committed {
+            if self.send(&attempt, &draft.operation.name).await? == Outcome::Committed {
                 return Ok((attempt, checked));
             }
             if started < properties::cutoff(self.log.now(), limits::COMMIT_DEADLINE) {
@@ -146,9 +168,36 @@ impl Transaction {
                     ),
                 ));
             }
+            tracing::debug!(name: "retry", of = "commit", "another writer took the version");
             tokio::time::sleep(pause.mul_f64(rand::random())).await;
             pause = (pause * 2).min(limits::COMMIT_BACKOFF);
         }
+    }
+
+    /// Runs as a task of its own, so that the outcome is found even if the caller is cancelled.
+    async fn send(&self, attempt: &Attempt, operation: &str) -> Result<Outcome> {
+        let mut may_have_landed = self.may_have_landed.clone().lock_owned().await;
+        let (log, version, lines) = (self.log.clone(), attempt.version, attempt.lines.clone());
+        let operation = operation.to_owned();
+        let sent = async move {
+            *may_have_landed = true;
+            let outcome = match publish(log.location(), version, &lines).await {
+                Ok(Outcome::Committed) => withdraw_if_orphaned(&log, version).await,
+                other => other,
+            };
+            let (table, version) = (log.location(), version.0);
+            match &outcome {
+                Ok(Outcome::Committed) => {
+                    tracing::info!(name: "commit", %table, version, operation, "committed");
+                }
+                Err(error) if error.kind == ErrorKind::UnknownOutcome => {
+                    tracing::info!(name: "unclear", %table, version, "the commit may have landed");
+                }
+                _ => *may_have_landed = false,
+            }
+            outcome
+        };
+        tokio::spawn(sent.in_current_span()).await?
     }
 
     /// The latest snapshot, once nothing since `checked` has proved to conflict.
@@ -162,12 +211,19 @@ impl Transaction {
     ) -> Result<Option<Arc<Snapshot>>> {
         let table = self.log.location();
         let Some(checked) = checked else {
-            return if self.log.exists().await? { Err(conflict::created(table)) } else { Ok(None) };
+            if !self.log.exists().await? {
+                return Ok(None);
+            }
+            if footprint.batches().next().is_some() {
+                footprint.check_unwritten(&*self.log.snapshot().await?)?;
+            }
+            return Err(conflict::created(table));
         };
         let latest = self.log.snapshot().await.map_err(|error| match error.kind {
             ErrorKind::NotFound => conflict::replaced(table),
             _ => error,
         })?;
+        footprint.check_unwritten(&latest)?;
         footprint.check(&checked, &latest).await?;
         Ok(Some(latest))
     }

@@ -10,8 +10,9 @@ use bytes::Bytes;
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 
+use super::conflict;
 use crate::storage::{left_nothing, left_unsynced};
-use crate::{Error, ErrorKind, Location, Result, Version, limits, listing};
+use crate::{Error, ErrorKind, Location, Log, Result, Version, limits, listing};
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Outcome {
@@ -49,6 +50,28 @@ pub(super) async fn publish(table: &Location, version: Version, lines: &Bytes) -
             Error::from(cause).message
         ),
     ))
+}
+
+/// A local table's folder can be moved or deleted between the last look at its log and the put,
+/// which then makes the folder again. A commit that is alone in its log belongs to no table.
+pub(super) async fn withdraw_if_orphaned(log: &Log, version: Version) -> Result<Outcome> {
+    let table = log.location();
+    if version == Version(0) || table.local_path().is_none() {
+        return Ok(Outcome::Committed);
+    }
+    let before = table.store().head(&listing::commit_path(table, Version(version.0 - 1))).await;
+    let is_orphan = matches!(before, Err(object_store::Error::NotFound { .. }))
+        && log.list().await.is_ok_and(|listing| {
+            listing.checkpoints.is_empty()
+                && listing.files.first().is_some_and(|(first, _)| *first == version)
+        });
+    if !is_orphan {
+        return Ok(Outcome::Committed);
+    }
+    if let Err(error) = table.store().delete(&listing::commit_path(table, version)).await {
+        tracing::warn!("A stray commit file is left in {table}: {error}");
+    }
+    Err(conflict::replaced(table))
 }
 
 async fn read(store: &dyn ObjectStore, path: &Path) -> object_store::Result<Bytes> {

@@ -163,13 +163,28 @@ async fn a_change_of_metadata_or_protocol_fails_even_an_append() {
 #[tokio::test]
 async fn one_application_commits_a_batch_once() {
     let (table, mut t1, mut t2) = race().await;
-    let mut t3 = table.begin().await;
+    let (mut t3, mut t4) = (table.begin().await, table.begin().await);
+    t4.set_app_version("stream", 8);
     t1.set_app_version("stream", 7);
     t2.set_app_version("stream", 7);
     t3.set_app_version("another", 7);
     append(t1, "x", "a").await.unwrap();
-    assert_eq!(class(append(t2, "y", "a").await), "DELTA_CONCURRENT_TRANSACTION");
+    assert!(append(t2, "y", "a").await.unwrap_err().is_already_written());
+    assert_eq!(class(append(t4, "y", "a").await), "DELTA_CONCURRENT_TRANSACTION");
     append(t3, "z", "a").await.unwrap();
+}
+
+#[tokio::test]
+async fn a_batch_that_creates_its_table_is_written_once() {
+    let table = Table::absent();
+    let [t1, t2] = [(); 2].map(|()| {
+        let mut txn = Transaction::new(&table.log, None).unwrap();
+        txn.update_metadata(metadata(&[])).unwrap();
+        txn.set_app_version("stream", 7);
+        txn
+    });
+    append(t1, "x", "a").await.unwrap();
+    assert!(append(t2, "y", "a").await.unwrap_err().is_already_written());
 }
 
 #[tokio::test]

@@ -28,6 +28,7 @@ async fn a_commit_describes_itself_as_sparks_do() {
 
     let mut logged = table.read(1)[0]["commitInfo"].as_object().unwrap().clone();
     assert!(logged.remove("engineInfo").unwrap().as_str().unwrap().starts_with("bayou/"));
+    assert!(logged.remove("durationMs").unwrap().is_u64());
     assert_ne!(logged.remove("txnId").unwrap(), table.read(0)[0]["commitInfo"]["txnId"]);
     let expected = json!({
         "timestamp": 1234, "operation": "WRITE", "operationParameters": { "mode": "Append", "partitionBy": "[]" },

@@ -30,7 +30,7 @@ fn every_spelling_of_a_folder_gives_one_location() {
     }
     let relative = Location::parse("x/a:b").unwrap().local_path();
     assert_eq!(relative, Some(std::env::current_dir().unwrap().join("x/a:b")));
-    assert!(Location::parse("s3://bucket/t").unwrap_err().message.contains("s3://bucket"));
+    assert!(Location::parse("hdfs://node/t").unwrap_err().message.contains("hdfs"));
     assert_eq!(class(Location::parse("")), "INVALID_EMPTY_LOCATION");
 }
 
@@ -48,7 +48,7 @@ fn logged_paths_are_decoded_once() {
         assert_eq!(table.resolve(logged).unwrap().as_ref(), path);
     }
     assert_eq!(table.logged_path(&Path::parse("t%41x/a b").unwrap()), "file:/t%2541x/a%20b");
-    assert_eq!(class(table.resolve("s3://bucket/f")), "UNSUPPORTED_FILE_SYSTEM");
+    assert_eq!(class(table.resolve("hdfs://node/f")), "UNSUPPORTED_FILE_SYSTEM");
     assert!(table.child("../x").root().prefix_matches(table.root()));
 }
 

@@ -1,23 +1,22 @@
 //! CREATE and REPLACE TABLE.
 //!
 //! The files are written first and the name is entered last, so no one sees half a table. A new
-//! managed table claims its folder beforehand, by a marker that only one process can put. It can
-//! then empty the folder on failure without harming a rival.
+//! managed table claims its folder beforehand (`claim`), and so can empty it on failure without
+//! harming a rival.
 
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Field;
-use bayou_log::{Location, is_staged_upload, schema};
+use bayou_log::{Location, schema};
 use bayou_spark::plan::{
     Constraint, CreateMode, CreateTable, Expr, Properties, Template, same_name,
 };
 use bayou_table::folder::{Folder, FolderTable};
-use bayou_table::{Cloning, Create, Insert, InsertMode, Matching, Rows};
-use object_store::path::Path;
-use object_store::{ObjectStoreExt, PutMode, PutPayload};
+use bayou_table::{Cleanups, Cloning, Create, Insert, InsertMode, Matching, Rows};
 
+use super::claim::{Claim, OCCUPIED};
 use super::write_options::WriteOptions;
 use super::{alter, delta_only, template};
 use crate::catalog::{Contents, Entry, Files, Key, Notes, Storage, TableEntry, checked_name};
@@ -28,9 +27,6 @@ use crate::settings::DEFAULT_FORMAT;
 use crate::source::{Origin, Source, layout};
 use crate::warehouse::prune;
 use crate::{Error, ErrorKind, Result};
-
-const CLAIM: &str = ".bayou-creating";
-const OCCUPIED: &str = "LOCATION_ALREADY_EXISTS";
 
 /// The statement, with its format settled and `path` taken out of its options.
 struct Request<'a> {
@@ -47,14 +43,14 @@ pub async fn table(scope: &Scope<'_>, create: &CreateTable) -> Result<RecordBatc
     let create = &template::filled_in(scope, create).await?;
     let format = create.format.clone().or_else(|| scope.state.settings.get(DEFAULT_FORMAT));
     let storage = Storage::of_format(&format.unwrap_or_default())?;
-    let (location, options) = split_location(create.location.as_ref(), &create.options)?;
+    let (location, options) = split_location(scope, create.location.as_ref(), &create.options)?;
     let request = Request { scope, create, storage, location, options, report: OnceLock::new() };
     request.check()?;
     match format_and_path(&create.name) {
         Some((format, path))
             if format.eq_ignore_ascii_case("delta") && checked_name(path).is_err() =>
         {
-            request.at_path(Location::parse(path)?).await
+            request.at_path(scope.warehouse.locate(path)?.with_options(&create.options)).await
         }
         _ => request.in_catalog(scope.key(&create.name)?).await,
     }?;
@@ -62,13 +58,14 @@ pub async fn table(scope: &Scope<'_>, create: &CreateTable) -> Result<RecordBatc
 }
 
 /// Whether a CREATE that met a rival should look again, and so find the rival's table.
-pub fn may_rerun(create: &CreateTable, error: &Error) -> bool {
+pub fn met_rival(create: &CreateTable, error: &Error) -> bool {
     error.kind == ErrorKind::Conflict
         && (error.class == OCCUPIED || create.mode == CreateMode::IfNotExists)
 }
 
 /// The place that LOCATION or the option `path` gives, and the other options.
 pub fn split_location(
+    scope: &Scope<'_>,
     location: Option<&String>,
     options: &Properties,
 ) -> Result<(Option<Location>, Properties)> {
@@ -76,7 +73,10 @@ pub fn split_location(
         options.iter().cloned().partition(|(key, _)| key.eq_ignore_ascii_case("path"));
     let mut places = location.into_iter().chain(paths.iter().map(|(_, path)| path));
     match (places.next(), places.next()) {
-        (place, None) => Ok((place.map(|place| Location::parse(place)).transpose()?, options)),
+        (place, None) => {
+            let location = place.map(|place| scope.warehouse.locate(place)).transpose()?;
+            Ok((location.map(|location| location.with_options(&options)), options))
+        }
         _ => {
             let message = "The table has two places. Give either LOCATION or the option path.";
             Err(Error::invalid("DUPLICATE_CLAUSES", message))
@@ -86,7 +86,7 @@ pub fn split_location(
 
 pub fn check_location(given: Option<&Location>, actual: &Location) -> Result<()> {
     match given {
-        Some(given) if given.to_string() != actual.to_string() => {
+        Some(given) if given.root() != actual.root() => {
             let message = format!("The table is at {actual}, not {given}. Leave the location out.");
             Err(Error::invalid("DELTA_TABLE_LOCATION_MISMATCH", message))
         }
@@ -157,6 +157,7 @@ impl Request<'_> {
         }
         let rows = self.rows().await?;
         let Some(location) = &self.location else { return self.managed(key, managed, rows).await };
+        super::secrets::warn_unkept(&self.options);
         let storage = self.store(Origin::External(key.clone()), location.clone(), rows).await?;
         match self.enter(&key, TableEntry { location: Some(location.to_string()), storage }).await?
         {
@@ -180,29 +181,39 @@ impl Request<'_> {
     }
 
     async fn managed(&self, key: Key, folder: Location, rows: Option<Rows>) -> Result<()> {
-        let warehouse = self.scope.warehouse;
-        let claimed = claim(&folder).await;
+        let warehouse = self.scope.warehouse.clone();
+        let claimed = Claim::take(&warehouse, &key, &folder).await;
         // A rival enters its table before it lets go of the folder, so this look is the last word.
-        if warehouse.catalog.read().await?.entry(&key).is_some() {
-            if claimed.is_ok() {
-                release(&folder).await?;
+        let is_taken = warehouse.catalog.read().await.map(|catalog| catalog.entry(&key).is_some());
+        if !matches!(is_taken, Ok(false)) {
+            if let Ok(claim) = claimed {
+                claim.release().await;
             }
-            return self.taken(key);
+            return is_taken.and_then(|_| self.taken(key));
         }
-        claimed?;
-        let entered = async {
-            let storage = self.store(Origin::Managed(key.clone()), folder.clone(), rows).await?;
-            self.enter(&key, TableEntry { location: None, storage }).await
+        let (claim, jobs) = (Arc::new(claimed?), self.scope.cleanups.clone());
+        let erase = Arc::clone(&claim).erase(warehouse.clone());
+        let if_cancelled = Cleanups::default().on_drop(async move {
+            jobs.settled().await;
+            erase.await;
+        });
+        let stored = self.store(Origin::Managed(key.clone()), folder, rows).await;
+        // From here on the name may be entered, even if the statement is cancelled.
+        if_cancelled.dismiss();
+        let (entered, is_unclear) = match stored {
+            Ok(storage) => {
+                let entered = self.enter(&key, TableEntry { location: None, storage }).await;
+                let is_unclear = matches!(&entered, Err(e) if e.kind == ErrorKind::UnknownOutcome);
+                (entered, is_unclear)
+            }
+            Err(error) => (Err(error), false),
         };
-        match entered.await {
-            Ok(true) => release(&folder).await,
-            Ok(false) => warehouse.erase(&folder).await.and(self.taken(key)),
-            Err(error) => {
-                // The failure is what the user needs to hear of, even if tidying up fails too.
-                let _ = warehouse.erase(&folder).await;
-                Err(error)
-            }
+        match entered {
+            Ok(true) => claim.release().await,
+            _ if is_unclear => {}
+            _ => self.scope.cleanups.uninterrupted(claim.erase(warehouse)).await?,
         }
+        if entered? { Ok(()) } else { self.taken(key) }
     }
 
     /// Enters the table in the catalog. Returns false if its name was taken meanwhile.
@@ -229,8 +240,8 @@ impl Request<'_> {
         rows: Option<Rows>,
     ) -> Result<Storage> {
         let (name, storage) = (self.create.name.clone(), self.storage.clone());
-        let source = Source { name, origin, location, storage };
-        let was_absent = source.is_absent();
+        let source = Source { name, origin, location, storage }.with_options(&self.options);
+        let was_absent = source.lacks_local_folder();
         let stored = match &source.storage {
             Storage::Delta => self.store_delta(&source, rows).await.map(|()| Storage::Delta),
             Storage::Files(files) => {
@@ -239,6 +250,7 @@ impl Request<'_> {
         };
         // After a conflict, the folders may be those that the rival is about to write in.
         if was_absent && stored.as_ref().is_err_and(|error| error.kind != ErrorKind::Conflict) {
+            self.scope.cleanups.settled().await;
             let _ = prune(&source.location).await;
         }
         stored
@@ -304,7 +316,7 @@ impl Request<'_> {
         }
         let columns = rows.as_ref().map_or_else(|| create.columns.clone(), columns_of);
         if columns.is_empty() && folder.files.is_empty() && self.location.is_some() {
-            source.check_exists()?;
+            source.check_exists().await?;
         }
         let (schema, partition_columns) =
             layout(&folder, &format, &columns, &create.partitioned_by, scope).await?;
@@ -354,37 +366,4 @@ fn check_timeless(column: &Field) -> Result<()> {
 pub fn columns_of(rows: &Rows) -> Vec<Field> {
     let columns = rows.names.iter().zip(rows.plan.schema().fields());
     columns.map(|(name, field)| Field::new(name, field.data_type().clone(), true)).collect()
-}
-
-/// Takes an empty folder for a new managed table. Files that were there before must not become
-/// its rows, nor be deleted with it.
-async fn claim(folder: &Location) -> Result<()> {
-    let occupied = |kind, cause| {
-        let message = format!("{folder} {cause}. Delete the folder, or choose another name.");
-        Err(Error::new(kind, OCCUPIED, message))
-    };
-    let marker = folder.child(CLAIM);
-    match folder.store().put_opts(marker.root(), PutPayload::new(), PutMode::Create.into()).await {
-        Err(object_store::Error::AlreadyExists { .. }) => {
-            return occupied(
-                ErrorKind::Conflict,
-                "is held by a CREATE that is running or was killed",
-            );
-        }
-        outcome => outcome?,
-    };
-    // A rival's losing attempt at the marker shows for a moment as an upload.
-    let is_claim = |path: &Path| path == marker.root() || is_staged_upload(path);
-    if folder.list().await?.iter().map(|file| &file.location).all(is_claim) {
-        return Ok(());
-    }
-    release(folder).await?;
-    occupied(ErrorKind::Invalid, "holds files, which a table with LOCATION could take over")
-}
-
-async fn release(folder: &Location) -> Result<()> {
-    match folder.store().delete(folder.child(CLAIM).root()).await {
-        Err(object_store::Error::NotFound { .. }) => Ok(()),
-        outcome => Ok(outcome?),
-    }
 }

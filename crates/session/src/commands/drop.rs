@@ -2,17 +2,18 @@
 
 use bayou_spark::Name;
 
-use crate::catalog::{Contents, Entry};
+use super::claim::Turn;
+use crate::catalog::{Contents, Entry, Key};
 use crate::lookup::{Object, format_and_path};
 use crate::scope::Scope;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, Warehouse};
 
 pub async fn table(scope: &Scope<'_>, name: &Name, if_exists: bool) -> Result<()> {
     // As in Delta, dropping a table by its path leaves the files: no catalog owns them.
     if format_and_path(name).is_some_and(|(_, path)| path.contains('/'))
         && let Object::Table(source) = scope.object(name).await?
     {
-        if source.is_absent() && !if_exists {
+        if !if_exists && source.location.is_absent().await? {
             return Err(scope.key(name)?.not_found());
         }
         return Ok(());
@@ -29,7 +30,15 @@ async fn drop(scope: &Scope<'_>, name: &Name, if_exists: bool, view: bool) -> Re
         scope.change_temporary(name, |views| views.remove(&name.last().to_lowercase()));
         return Ok(());
     }
-    let (key, warehouse) = (scope.key(name)?, scope.warehouse);
+    let dropped = drop_listed(scope.warehouse.clone(), scope.key(name)?, view);
+    match scope.cleanups.uninterrupted(dropped).await? {
+        Err(error) if if_exists && error.kind == ErrorKind::NotFound => Ok(()),
+        outcome => outcome,
+    }
+}
+
+async fn drop_listed(warehouse: Warehouse, key: Key, view: bool) -> Result<()> {
+    let _turn = Turn::take(&warehouse).await;
     let remove = |catalog: &mut Contents| {
         let managed = match catalog.entry(&key).ok_or_else(|| key.not_found())? {
             Entry::View(_) if view => None,
@@ -46,9 +55,8 @@ async fn drop(scope: &Scope<'_>, name: &Name, if_exists: bool, view: bool) -> Re
         catalog.entries_mut(&key)?.remove(&key.name);
         Ok(managed)
     };
-    match warehouse.catalog.change(remove).await {
-        Ok(Some(folder)) => warehouse.erase(&folder).await,
-        Err(error) if !if_exists || error.kind != ErrorKind::NotFound => Err(error),
-        _ => Ok(()),
+    match warehouse.catalog.change(remove).await? {
+        Some(folder) => warehouse.erase(&folder).await,
+        None => Ok(()),
     }
 }

@@ -27,6 +27,7 @@ pub async fn note(
         lateral: false,
     };
     let located = scope.resolver().locate(&Node::Join(Box::new(join)).into(), &clauses).await?;
+    scope.forget_queries();
     let width = table.snapshot.schema().fields().len();
     let named = located.into_iter().map(|FrameColumn { id, name, fields, column: at }| {
         let column = at.checked_sub(width).map_or_else(|| target_column(at), source_column);

@@ -1,8 +1,11 @@
-//! ALTER TABLE and ALTER VIEW .. RENAME TO. A managed table's folder is named for it, so it moves.
+//! ALTER TABLE and ALTER VIEW .. RENAME TO. A managed table's folder is named for it, so on a
+//! local disk it moves. In a cloud it stays, and the catalog remembers it.
 
 use bayou_log::Location;
 use bayou_spark::Name;
+use object_store::{ObjectStoreExt, PutPayload};
 
+use super::claim::{OCCUPIED, Turn, remove};
 use super::create::already_exists;
 use super::refused;
 use crate::catalog::{Contents, Entry, Key, TableEntry, checked_name};
@@ -10,7 +13,11 @@ use crate::lookup::Object;
 use crate::scope::Scope;
 use crate::source::Source;
 use crate::view::View;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result, Warehouse};
+
+/// With the old name after it, marks a folder whose entry has yet to follow it. If the process
+/// dies then, the same statement finishes the job.
+const MOVING: &str = ".bayou-renaming-";
 
 pub async fn rename(scope: &Scope<'_>, from: &Name, to: &Name) -> Result<()> {
     let new_name = checked_name(to.last())?.to_lowercase();
@@ -21,7 +28,13 @@ pub async fn rename(scope: &Scope<'_>, from: &Name, to: &Name) -> Result<()> {
     if to.0.len() > 1 && scope.key(to)?.database != old.database {
         return Err(refused("RENAME TO another database", "Create the table there, as a CLONE"));
     }
-    let (new, catalog) = (Key { name: new_name, ..old.clone() }, scope.catalog().await?);
+    let new = Key { name: new_name, ..old.clone() };
+    scope.cleanups.uninterrupted(rename_listed(scope.warehouse.clone(), old, new)).await?
+}
+
+async fn rename_listed(warehouse: Warehouse, old: Key, new: Key) -> Result<()> {
+    let _turn = Turn::take(&warehouse).await;
+    let catalog = warehouse.catalog.read().await?;
     let entry = catalog.entry(&old).ok_or_else(|| old.not_found())?;
     let edit = |catalog: &mut Contents| {
         let entries = catalog.entries_mut(&old)?;
@@ -32,19 +45,35 @@ pub async fn rename(scope: &Scope<'_>, from: &Name, to: &Name) -> Result<()> {
         entries.insert(new.name.clone(), entry);
         Ok(())
     };
-    let warehouse = scope.warehouse;
     let is_managed = matches!(entry, Entry::Table(TableEntry { location: None, .. }));
     if !is_managed || catalog.entry(&new).is_some() {
         return warehouse.catalog.change(edit).await;
     }
     let folder = |key| catalog.managed_location(key, &warehouse.location);
     let (source, target) = (folder(&old)?, folder(&new)?);
-    move_folder(&source, &target).await?;
-    let renamed = warehouse.catalog.change(edit).await;
-    if renamed.is_err() {
-        move_folder(&target, &source).await?;
+    if source.local_path().is_none() {
+        let keep_folder = |catalog: &mut Contents| {
+            edit(catalog)?;
+            catalog.hand_over_folder(&old, &new)
+        };
+        return warehouse.catalog.change(keep_folder).await;
     }
-    [source, target].iter().for_each(|folder| warehouse.forget(folder));
+    let marker = |folder: &Location| folder.child(&format!("{MOVING}{}", old.name));
+    if !marker(&target).local_path().is_some_and(|path| path.exists()) {
+        check_vacant(&target).await?;
+        source.store().put(marker(&source).root(), PutPayload::new()).await?;
+        move_folder(&source, &target).await?;
+    }
+    [&source, &target].into_iter().for_each(|folder| warehouse.forget(folder));
+    let renamed = warehouse.catalog.change(edit).await;
+    match &renamed {
+        Ok(()) => remove(&marker(&target)).await?,
+        Err(error) if error.kind == ErrorKind::UnknownOutcome => {}
+        Err(_) => {
+            move_folder(&target, &source).await?;
+            remove(&marker(&source)).await?;
+        }
+    }
     renamed
 }
 
@@ -65,17 +94,20 @@ fn rename_temporary(scope: &Scope<'_>, from: &Name, to: &Name, mut object: Objec
     })
 }
 
-async fn move_folder(from: &Location, to: &Location) -> Result<()> {
+async fn check_vacant(to: &Location) -> Result<()> {
     if !to.list().await?.is_empty() {
         let message = format!("{to} holds files. Delete the folder, or choose another name.");
-        return Err(Error::invalid("LOCATION_ALREADY_EXISTS", message));
+        return Err(Error::invalid(OCCUPIED, message));
     }
-    let Some((from, to)) = from.local_path().zip(to.local_path()) else {
-        return Err(refused("RENAME TO for a managed table that is not local", "CLONE it"));
+    Ok(())
+}
+
+async fn move_folder(from: &Location, to: &Location) -> Result<()> {
+    let Some((from, to)) = from.local_path().zip(to.local_path()) else { return Ok(()) };
+    let moved = async {
+        tokio::fs::rename(from, &to).await?;
+        // The catalog is about to name the new folder durably.
+        tokio::fs::File::open(to.parent().unwrap_or(&to)).await?.sync_all().await
     };
-    match tokio::fs::rename(from, to).await {
-        // A table of plain files has no folder until it has rows.
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
-        moved => Ok(moved.map_err(bayou_log::Error::from)?),
-    }
+    Ok(moved.await.map_err(bayou_log::Error::from)?)
 }

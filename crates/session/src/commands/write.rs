@@ -21,7 +21,7 @@ use crate::source::{Origin, Source};
 use crate::{Error, Result};
 
 pub async fn insert(scope: &Scope<'_>, syntax: &plan::Insert) -> Result<()> {
-    let target = scope.table(&syntax.table, "INSERT").await?;
+    let target = scope.table(&syntax.table, "INSERT").await?.with_options(&syntax.options);
     let options = WriteOptions::new(&target.storage, &syntax.options, scope)?;
     let insert = Insert {
         mode: insert_mode(&syntax.mode, &options)?,
@@ -134,7 +134,9 @@ pub async fn merge(scope: &Scope<'_>, syntax: &plan::Merge) -> Result<RecordBatc
     let clauses = |clauses: &[plan::MergeClause], visible: &[String]| {
         clauses.iter().map(|each| merge_clause(scope, &table, each, visible)).collect::<Result<_>>()
     };
+    let reads_target = scope.queried_version(table.log.location()).is_some();
     let merge = Merge {
+        kept: if reads_target { Default::default() } else { scope.merge_source.clone() },
         condition: clause(&syntax.condition),
         matched: clauses(&syntax.matched, &[source.names.as_slice(), &target].concat())?,
         not_matched: clauses(&syntax.not_matched, &source.names)?,

@@ -40,7 +40,7 @@ pub enum CreateMode {
 }
 
 pub async fn create(log: &Log, create: Create, engine: Engine<'_>) -> Result<()> {
-    let existing = if log.exists().await? { Some(log.snapshot().await?) } else { None };
+    let existing = engine.existing(log).await?;
     match &existing {
         Some(snapshot) if create.mode == CreateMode::Create => return adopt(snapshot, &create),
         Some(_) => {}
@@ -70,6 +70,9 @@ pub async fn create(log: &Log, create: Create, engine: Engine<'_>) -> Result<()>
     let mut operation = create.mode.operation().to_owned();
     let (mut written, mut metrics) = (Outcome::default(), Vec::new());
     if let Some(rows) = &create.source {
+        if job.write_batch().is_replay() {
+            return Ok(());
+        }
         operation += " AS SELECT";
         let mut rows = job.conform(rows, &Matching::ByPosition, &[]).await?;
         if let Some(clause) = &create.replace_where {

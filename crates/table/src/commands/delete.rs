@@ -18,6 +18,9 @@ pub async fn delete(
     engine: Engine<'_>,
 ) -> Result<RecordBatch> {
     let mut job = Job::begin(table, engine)?;
+    if job.write_batch().is_replay() {
+        return report::counts([("num_affected_rows", 0)]);
+    }
     job.check_removable()?;
     let resolved = engine.condition(condition, &job.shape.bindings(table)).await?;
     let outcome = delete_rows(&mut job, resolved).await?;

@@ -45,7 +45,7 @@ pub(super) async fn write(
     mut parameters: Parameters,
 ) -> Result<()> {
     let (Insert { mode, matching, partition, source }, engine) = (insert, job.engine);
-    if job.is_replay() {
+    if job.write_batch().is_replay() {
         return Ok(());
     }
     if !matches!(mode, InsertMode::Append) {

@@ -41,7 +41,7 @@ pub enum SaveMode {
 
 /// `mergeSchema`, `partitionOverwriteMode`, `userMetadata` and `txnAppId` come as [`crate::Options`].
 pub async fn save(log: &Log, save: Save, engine: Engine<'_>) -> Result<()> {
-    let existing = if log.exists().await? { Some(log.snapshot().await?) } else { None };
+    let existing = engine.existing(log).await?;
     let mode = match (save.mode, &save.replace_where) {
         (SaveMode::Ignore, _) if existing.is_some() => return Ok(()),
         (SaveMode::ErrorIfExists, _) if existing.is_some() => {

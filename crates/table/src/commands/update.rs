@@ -18,6 +18,9 @@ pub async fn update(
     engine: Engine<'_>,
 ) -> Result<RecordBatch> {
     let mut job = Job::begin(table, engine)?;
+    if job.write_batch().is_replay() {
+        return report::counts([("num_affected_rows", 0)]);
+    }
     job.check_removable()?;
     let scope = job.shape.bindings(table);
     let resolved = engine.condition(condition, &scope).await?;

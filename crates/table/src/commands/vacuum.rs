@@ -6,14 +6,14 @@ use std::time::Duration;
 use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
 use bayou_log::{Action, DeletionVector, Location, is_staged_upload};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
+use object_store::ObjectMeta;
 use object_store::path::Path;
-use object_store::{ObjectMeta, ObjectStoreExt};
 use serde_json::json;
 
 use super::report;
 use crate::job::{Job, Metrics, Parameters};
-use crate::{Engine, Error, Result, Table, limits};
+use crate::{Engine, Error, Result, Table};
 
 const SECONDS_PER_HOUR: f64 = 3600.0;
 
@@ -40,10 +40,7 @@ pub async fn vacuum(table: &Table, vacuum: Vacuum, engine: Engine<'_>) -> Result
 
     let location = table.snapshot.location();
     let paths = if dry_run {
-        unused
-            .iter()
-            .map(|file| format!("{location}/{}", parts(table, &file.location).join("/")))
-            .collect()
+        unused.iter().map(|file| location.literal(&file.location)).collect()
     } else {
         let mut parameters = vec![
             ("retentionCheckEnabled", engine.options.retention_check.into()),
@@ -82,7 +79,7 @@ fn retention(hours: Option<f64>, default: Duration, check: bool) -> Result<Durat
 }
 
 /// Files last written by `cutoff` that no version has used since.
-async fn unused_files(table: &Table, cutoff: i64) -> Result<Vec<ObjectMeta>> {
+pub(super) async fn unused_files(table: &Table, cutoff: i64) -> Result<Vec<ObjectMeta>> {
     let location = table.snapshot.location();
     let listed = location.list().await?;
     // Taken after the listing, so that a file committed meanwhile is known to be in use.
@@ -92,8 +89,9 @@ async fn unused_files(table: &Table, cutoff: i64) -> Result<Vec<ObjectMeta>> {
     let recent = tombstones.filter(|remove| remove.deletion_timestamp.unwrap_or(0) > cutoff);
     let needed =
         paths(live.chain(recent.map(|remove| (remove.path, remove.deletion_vector))), location)?;
-    // The log may reach a file by another route, such as an absolute path through a symlink.
-    let elsewhere = needed.iter().filter(|path| !path.prefix_matches(location.root()));
+    // The log may reach a file by another route than the listing's, such as through a symlink.
+    let in_listing: HashSet<_> = listed.iter().map(|file| &file.location).collect();
+    let elsewhere = needed.iter().filter(|path| !in_listing.contains(path));
     let elsewhere: HashSet<_> = elsewhere.filter_map(Path::filename).collect();
 
     let inner_tables: HashSet<Vec<String>> =
@@ -137,7 +135,7 @@ async fn logged_files(table: &Table) -> Result<HashSet<Path>> {
 }
 
 /// Where logged files and their deletion vectors are stored.
-fn paths(
+pub(super) fn paths(
     files: impl Iterator<Item = (String, Option<Box<DeletionVector>>)>,
     location: &Location,
 ) -> Result<HashSet<Path>> {
@@ -178,15 +176,17 @@ async fn delete_files(
 
     let location = table.snapshot.location();
     let paths: Vec<Path> = files.iter().map(|file| file.location.clone()).collect();
-    let deletions = stream::iter(paths).map(|path| async move {
-        match location.store().delete(&path).await {
-            Ok(()) => Ok(1),
-            Err(object_store::Error::NotFound { .. }) => Ok(0),
-            Err(error) => Err(error),
+    let (mut deletions, mut deleted) =
+        (location.store().delete_stream(stream::iter(paths).map(Ok).boxed()), 0);
+    tracing::trace!(name: "files_deleted", total = files.len());
+    while let Some(deletion) = deletions.next().await {
+        tracing::trace!(name: "files_deleted", done = 1);
+        match deletion {
+            Ok(_) => deleted += 1,
+            Err(object_store::Error::NotFound { .. }) => {}
+            Err(error) => return Err(error.into()),
         }
-    });
-    let deletions = deletions.buffer_unordered(limits::CONCURRENT_REQUESTS);
-    let deleted = deletions.try_fold(0, |sum: i64, one| async move { Ok(sum + one) }).await?;
+    }
     location.remove_empty_folders().await?;
 
     let folders: HashSet<_> = files.iter().map(|file| file.location.parent()).collect();

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use arrow::datatypes::{Field, Fields, Schema};
 use bayou_log::schema::{field_metadata, tree_string, with_field_metadata};
-use bayou_log::{Action, Add, ErrorKind, Log, Metadata, Operation, Snapshot, Transaction};
+use bayou_log::{Action, Add, Log, Metadata, Operation, Snapshot, Transaction};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
@@ -17,7 +17,7 @@ pub use self::read::Candidates;
 use crate::commands::{check_listable, generate_manifests};
 use crate::schema::{Shape, children};
 use crate::write::{HIGH_WATER_MARK, Rules, Staged};
-use crate::{Clause, Engine, Error, Result, Table};
+use crate::{Clause, Cleanup, Engine, Error, Result, Table};
 
 pub type Parameters = Vec<(&'static str, Value)>;
 pub type Metrics = Vec<(&'static str, i64)>;
@@ -35,6 +35,10 @@ pub struct Job<'a> {
     /// The columns in which schema evolution has changed a type.
     widened: Vec<usize>,
     pub staged: Arc<Staged>,
+    /// Deletes the staged files when the job ends, however it ends, unless its commit may be in.
+    _cleanup: Cleanup,
+    /// The application and the version under which this job's rows are written once.
+    batch: Option<&'a (String, i64)>,
     started: Instant,
 }
 
@@ -62,6 +66,13 @@ impl<'a> Job<'a> {
     /// Starts from a transaction that has metadata.
     pub fn new(log: &Log, transaction: Transaction, engine: Engine<'a>) -> Result<Self> {
         let metadata = metadata_of(&transaction)?;
+        let staged = Arc::new(Staged::new(log.location()));
+        let (files, may_have_landed) = (staged.clone(), transaction.may_have_landed());
+        let cleanup = engine.cleanups.on_drop(async move {
+            if !may_have_landed.await {
+                files.discard().await;
+            }
+        });
         Ok(Self {
             engine,
             log: log.clone(),
@@ -71,7 +82,9 @@ impl<'a> Job<'a> {
             rules: None,
             changes_metadata: false,
             widened: Vec::new(),
-            staged: Arc::new(Staged::new(log.location())),
+            staged,
+            _cleanup: cleanup,
+            batch: None,
             started: Instant::now(),
         })
     }
@@ -121,14 +134,16 @@ impl<'a> Job<'a> {
         Ok(self.transaction.snapshot().map_or(Ok(()), |snapshot| snapshot.check_removable())?)
     }
 
+    /// Makes this job the batch that `txnAppId` and `txnVersion` name, if they are set.
+    pub fn write_batch(&mut self) -> &Self {
+        self.batch = self.engine.options.app_version.as_ref();
+        self
+    }
+
     /// Whether the application that is writing has written this batch before.
     pub fn is_replay(&self) -> bool {
-        let (Some((id, version)), Some(snapshot)) =
-            (&self.engine.options.app_version, self.transaction.snapshot())
-        else {
-            return false;
-        };
-        snapshot.app_version(id).is_some_and(|written| written >= *version)
+        let batch = self.batch.zip(self.transaction.snapshot());
+        batch.is_some_and(|((id, version), table)| table.app_version(id) >= Some(*version))
     }
 
     pub async fn rules(&mut self) -> Result<Arc<Rules>> {
@@ -154,20 +169,14 @@ impl<'a> Job<'a> {
         metrics: Metrics,
         actions: Vec<Action>,
     ) -> Result<()> {
-        let app = self
-            .engine
-            .options
-            .app_version
-            .as_ref()
-            .filter(|_| APPLICATION_WRITES.iter().any(|write| name.ends_with(write)));
-        match app {
-            Some(_) if self.is_replay() => {
-                self.staged.discard().await;
-                return Ok(());
-            }
+        match self.batch {
             Some((id, version)) => self.transaction.set_app_version(id, *version),
             None if actions.is_empty() && !self.changes_metadata => return Ok(()),
             None => {}
+        }
+        // A query may have read any of the table, so any concurrent change is a conflict.
+        if self.engine.dialect.queried(self.log.location()).is_some() {
+            self.files(None).await?;
         }
         self.raise_high_water_marks()?;
         self.record(name, parameters, metrics, actions).await
@@ -183,12 +192,7 @@ impl<'a> Job<'a> {
     ) -> Result<()> {
         let keeps_manifests = self.metadata.properties()?.symlink_manifest;
         if keeps_manifests {
-            self.staged
-                .or_discard(check_listable(
-                    &self.metadata,
-                    self.transaction.writes_deletion_vectors(),
-                ))
-                .await?;
+            check_listable(&self.metadata, self.transaction.writes_deletion_vectors())?;
         }
         let preserved = self
             .metadata
@@ -204,20 +208,12 @@ impl<'a> Job<'a> {
             user_metadata: self.engine.options.user_metadata.clone(),
             tags: preserved.into_iter().collect(),
         };
-        let Err(error) = self.transaction.commit(operation, actions).await else {
-            let update = async { generate_manifests(self.log.snapshot().await?.as_ref()).await };
-            if keeps_manifests && let Err(error) = update.await {
-                tracing::warn!(
-                    "The change is committed, but the manifests are out of date: {error}"
-                );
-            }
-            return Ok(());
-        };
-        // If the commit may have landed, the table may need the files.
-        if error.kind != ErrorKind::UnknownOutcome {
-            self.staged.discard().await;
+        self.transaction.commit(operation, actions).await?;
+        let update = async { generate_manifests(self.log.snapshot().await?.as_ref()).await };
+        if keeps_manifests && let Err(error) = update.await {
+            tracing::warn!("The change is committed, but the manifests are out of date: {error}");
         }
-        Err(error.into())
+        Ok(())
     }
 
     fn raise_high_water_marks(&mut self) -> Result<()> {
@@ -231,9 +227,6 @@ impl<'a> Job<'a> {
         self.evolve(&Schema::new(Fields::from(fields)), true, false)
     }
 }
-
-/// How the names end of the operations that `txnAppId` makes idempotent.
-const APPLICATION_WRITES: [&str; 5] = ["WRITE", "UPDATE", "DELETE", "MERGE", "AS SELECT"];
 
 /// Evolution adds fields only at the end, so the old ones match by position.
 fn is_retyped(old: &Field, new: &Field) -> bool {

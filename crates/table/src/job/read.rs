@@ -6,9 +6,7 @@ use arrow::array::{AsArray, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::Schema;
 use bayou_log::{Add, FileFilter};
 use datafusion::common::DFSchema;
-use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::datasource::source_as_provider;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 
 use super::Job;
 use crate::scan::{DataFile, KeySet, Pruner, Scan, is_static, partition_arrays};
@@ -84,20 +82,5 @@ impl Job<'_> {
     pub fn scan(&self, candidates: &Candidates) -> Result<LogicalPlanBuilder> {
         let scan = Scan::of_files(self, self.shape.clone(), self.data_files(&candidates.adds)?);
         scan.with_positions(candidates.keys.clone()).into_plan()
-    }
-
-    /// If `plan` reads this table as a query does, any concurrent change is a conflict.
-    pub async fn note_reads(&mut self, plan: &LogicalPlan) -> Result<()> {
-        let found = plan.apply_with_subqueries(|node| {
-            let LogicalPlan::TableScan(scan) = node else { return Ok(TreeNodeRecursion::Continue) };
-            let provider = source_as_provider(&scan.source).ok();
-            let scan = provider.as_ref().and_then(|provider| provider.downcast_ref::<Scan>());
-            let is_ours = scan.is_some_and(|scan| scan.reads(self.log.location()));
-            Ok(if is_ours { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
-        })?;
-        if found == TreeNodeRecursion::Stop {
-            self.files(None).await?;
-        }
-        Ok(())
     }
 }

@@ -18,7 +18,6 @@ impl Job<'_> {
         matching: &Matching,
         constants: &[Constant],
     ) -> Result<Conformed> {
-        self.note_reads(&rows.plan).await?;
         let rules = self.rules().await?;
         conform(rows, &self.shape.declared, matching, constants, &rules, self.engine)
     }

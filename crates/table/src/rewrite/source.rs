@@ -23,7 +23,6 @@ use datafusion::physical_plan::streaming::PartitionStream;
 use datafusion::physical_plan::{SpillManager, execute_stream};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::job::Job;
 use crate::planning::{memory_share, physical_plan};
 use crate::write::memory_size;
 use crate::{Binding, Engine, Result, Rows, Typed};
@@ -65,12 +64,11 @@ impl Source {
         rows.columns().enumerate().map(binding).collect()
     }
 
-    pub async fn evaluate(rows: &Rows, job: &mut Job<'_>) -> Result<Self> {
-        job.note_reads(&rows.plan).await?;
+    pub async fn evaluate(rows: &Rows, engine: Engine<'_>) -> Result<Self> {
         let fields =
             Self::bindings(rows).into_iter().map(|b| Field::new(b.column, b.data_type, true));
         let fields = fields.chain([Field::new(SOURCE_ROW, DataType::UInt64, false)]);
-        let (schema, state) = (Arc::new(Schema::new(fields.collect::<Vec<_>>())), job.engine.state);
+        let (schema, state) = (Arc::new(Schema::new(fields.collect::<Vec<_>>())), engine.state);
         let metrics = SpillMetrics::new(&ExecutionPlanMetricsSet::new(), 0);
         let manager = SpillManager::new(state.runtime_env().clone(), metrics, schema.clone());
         let memory = MemoryConsumer::new("The source of the MERGE")

@@ -8,6 +8,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use arrow::array::{ArrayRef, new_null_array};
 use bayou_log::{Add, Location, partition, stats};
 use bytes::Bytes;
+use futures::TryStreamExt;
 use object_store::buffered::BufWriter;
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
@@ -43,7 +44,7 @@ impl Partition {
 /// The files that a command has stored and not yet committed.
 #[derive(Debug)]
 pub struct Staged {
-    store: Arc<dyn ObjectStore>,
+    location: Location,
     paths: Mutex<Vec<Path>>,
     /// Numbers the files, so that sorted rows are in the order of their files' names.
     begun: AtomicUsize,
@@ -54,7 +55,7 @@ pub struct Staged {
 impl Staged {
     pub fn new(location: &Location) -> Self {
         Self {
-            store: location.store().clone(),
+            location: location.clone(),
             paths: Mutex::default(),
             begun: AtomicUsize::default(),
             discarded: RwLock::default(),
@@ -63,7 +64,7 @@ impl Staged {
 
     /// Stores a small file.
     pub async fn put(self: &Arc<Self>, path: Path, bytes: Bytes) -> Result<()> {
-        let mut writer = BufWriter::new(self.store.clone(), path.clone());
+        let mut writer = BufWriter::new(self.location.store().clone(), path.clone());
         writer.put(bytes).await?;
         self.publish(path, writer).await
     }
@@ -74,9 +75,11 @@ impl Staged {
         from: &Path,
         to: Path,
     ) -> Result<()> {
-        let (mut pieces, mut writer) =
-            (store.get(from).await?.into_stream(), BufWriter::new(self.store.clone(), to.clone()));
-        while let Some(bytes) = futures::TryStreamExt::try_next(&mut pieces).await? {
+        let (mut pieces, mut writer) = (
+            store.get(from).await?.into_stream(),
+            BufWriter::new(self.location.store().clone(), to.clone()),
+        );
+        while let Some(bytes) = pieces.try_next().await? {
             writer.put(bytes).await?;
         }
         self.publish(to, writer).await
@@ -105,13 +108,14 @@ impl Staged {
     }
 
     pub async fn discard(&self) {
-        *self.discarded.write().await = true;
+        // Held to the end, so that a second caller also waits for the files to be gone.
+        let mut discarded = self.discarded.write().await;
+        *discarded = true;
         let paths = std::mem::take(&mut *self.paths.lock().unwrap_or_else(PoisonError::into_inner));
-        for path in paths {
-            match self.store.delete(&path).await {
-                Ok(()) | Err(object_store::Error::NotFound { .. }) => {}
-                Err(error) => tracing::warn!("could not delete the unused file /{path}: {error}"),
-            }
+        if !paths.is_empty()
+            && let Err(error) = self.location.delete(paths).await
+        {
+            tracing::warn!("Unused files are left for VACUUM: {error}");
         }
     }
 }

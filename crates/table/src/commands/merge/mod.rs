@@ -8,9 +8,11 @@
 mod clauses;
 mod matching;
 
-use arrow::array::RecordBatch;
+use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use serde_json::{Value, json};
+use tokio::sync::OnceCell;
 
 use super::optimize::commit_and_compact;
 use super::report;
@@ -22,12 +24,18 @@ use crate::{Assignment, Clause, Engine, Result, Rows, Table};
 #[derive(Clone, Debug)]
 pub struct Merge {
     pub source: Rows,
+    /// Where the source's rows stay for a later run of the same statement.
+    pub kept: KeptSource,
     pub condition: Clause,
     pub matched: Vec<MergeClause>,
     pub not_matched: Vec<MergeClause>,
     pub not_matched_by_source: Vec<MergeClause>,
     pub schema_evolution: bool,
 }
+
+/// The rows of a source, once it has been evaluated. Clones share them.
+#[derive(Clone, Debug, Default)]
+pub struct KeptSource(Arc<OnceCell<Arc<Source>>>);
 
 #[derive(Clone, Debug)]
 pub struct MergeClause {
@@ -55,10 +63,14 @@ enum Side {
 /// Returns one row: the affected, updated, deleted and inserted counts.
 pub async fn merge(table: &Table, merge: Merge, engine: Engine<'_>) -> Result<RecordBatch> {
     let mut job = Job::begin(table, engine)?;
+    if job.write_batch().is_replay() {
+        return Counts::default().report();
+    }
     let resolved = clauses::resolve(&merge, table, &mut job).await?;
-    let source = std::sync::Arc::new(Source::evaluate(&merge.source, &mut job).await?);
+    let evaluate = async || Source::evaluate(&merge.source, engine).await.map(Arc::new);
+    let source = merge.kept.0.get_or_try_init(evaluate).await?;
     let materialized = job.millis();
-    let (rows, rewrite) = matching::join(&merge, resolved, &source, &mut job).await?;
+    let (rows, rewrite) = matching::join(&merge, resolved, source, &mut job).await?;
     let outcome = rewrite.run(rows, &mut job).await?;
 
     let counts = Counts::new(&merge, &outcome);
@@ -67,12 +79,7 @@ pub async fn merge(table: &Table, merge: Merge, engine: Engine<'_>) -> Result<Re
     metrics.push(("materializeSourceTimeMs", materialized));
     metrics.extend(report::cost_metrics(&outcome, job.millis()));
     commit_and_compact(job, "MERGE", merge.parameters(), metrics, outcome).await?;
-    report::counts([
-        ("num_affected_rows", counts.updated() + counts.deleted() + counts.inserted),
-        ("num_updated_rows", counts.updated()),
-        ("num_deleted_rows", counts.deleted()),
-        ("num_inserted_rows", counts.inserted),
-    ])
+    counts.report()
 }
 
 impl Merge {
@@ -146,6 +153,15 @@ impl Counts {
 
     fn deleted(&self) -> i64 {
         self.matched_deleted + self.unmatched_deleted
+    }
+
+    fn report(&self) -> Result<RecordBatch> {
+        report::counts([
+            ("num_affected_rows", self.updated() + self.deleted() + self.inserted),
+            ("num_updated_rows", self.updated()),
+            ("num_deleted_rows", self.deleted()),
+            ("num_inserted_rows", self.inserted),
+        ])
     }
 
     fn metrics(&self, outcome: &Outcome) -> Metrics {
