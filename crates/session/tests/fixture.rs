@@ -12,6 +12,22 @@ pub fn run<T: Send + 'static>(test: impl Future<Output = T> + Send + 'static) ->
     runtime.block_on(runtime.spawn(test)).unwrap()
 }
 
+/// Runs a test on one thread, in a time that passes only while all of its tasks sleep.
+pub fn run_paused<F: Future<Output: Send>>(test: impl FnOnce() -> F + Send) -> F::Output {
+    let run = || {
+        let mut builder = tokio::runtime::Builder::new_current_thread();
+        builder.enable_time().start_paused(true).build().unwrap().block_on(test())
+    };
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, run);
+        thread.unwrap().join().unwrap()
+    })
+}
+
+pub fn number_from_env(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
+}
+
 pub struct Fixture {
     pub folder: TempDir,
     pub warehouse: Warehouse,

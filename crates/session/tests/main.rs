@@ -4,6 +4,9 @@
 
 mod collations;
 mod fixture;
+mod fuzz;
 mod model;
+mod races;
 mod sessions;
+mod simulation;
 mod sql;

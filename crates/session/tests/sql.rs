@@ -36,7 +36,7 @@ fn every_case_passes() {
     assert!(failures.is_empty(), "{}\n{} of {count} failed", failures.join("\n"), failures.len());
 }
 
-fn cases(path: &Path) -> Vec<PathBuf> {
+pub fn cases(path: &Path) -> Vec<PathBuf> {
     if !path.is_dir() {
         return path
             .extension()

@@ -20,7 +20,7 @@ use serde_json::Value;
 use self::features::Features;
 use self::rows::{Predicate, Row, SHOWN};
 use self::steps::{Step, Versions};
-use crate::fixture::{Fixture, json_rows, run};
+use crate::fixture::{Fixture, json_rows, number_from_env, run};
 
 static CHUNKS_COPIED: AtomicI64 = AtomicI64::new(0);
 
@@ -33,10 +33,9 @@ struct History {
 
 #[test]
 fn random_histories_match_the_model_with_and_without_chunk_copying() {
-    let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
     let mut runner = TestRunner::new(Config {
-        cases: setting("BAYOU_MODEL_CASES", 12) as u32,
-        rng_seed: RngSeed::Fixed(setting("BAYOU_MODEL_SEED", 1)),
+        cases: number_from_env("BAYOU_MODEL_CASES", 12) as u32,
+        rng_seed: RngSeed::Fixed(number_from_env("BAYOU_MODEL_SEED", 1)),
         failure_persistence: None,
         max_shrink_time: 30_000,
         ..Config::default()
