@@ -8,9 +8,8 @@ import sys
 from pathlib import Path
 from types import ModuleType, TracebackType
 
-from bayou.classic import adapt
-from bayou.requirements import advice, check_client
-from bayou.server import Server
+from bayou.private import start
+from bayou.requirements import advice
 
 
 def launch(serve: list[str], arguments: list[str]) -> None:
@@ -27,10 +26,7 @@ def launch(serve: list[str], arguments: list[str]) -> None:
     sys.argv = arguments
     sys.path.insert(0, os.path.dirname(os.path.realpath(script)))
     sys.excepthook = _report
-    # The server starts while PySpark is being imported.
-    server = Server(serve)
-    check_client()
-    adapt(server)
+    start(serve)
     exec(compile(source, script, "exec", dont_inherit=True), vars(main))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import os
 import subprocess
+import sys
 
 
 class Server:
@@ -14,11 +15,18 @@ class Server:
     _process: subprocess.Popen[str]
     _url: str
 
-    def __init__(self, command: list[str]) -> None:
-        self._command = [*command, "--port", "0", "--until-input-ends"]
+    def __init__(self, command: list[str], warehouse: str | None = None) -> None:
+        self._command = [*command, "--port", "0", "--until-input-ends", "--drain-timeout", "0"]
         self._folder = os.getcwd()
         self._owner = os.getpid()
-        self._start(None)
+        # The server's workers run this process's functions, and must import what it can.
+        search = [os.path.abspath(sys.path[0]), os.environ.get("PYTHONPATH")]
+        self._environment = {
+            **os.environ,
+            "PYSPARK_PYTHON": os.environ.get("PYSPARK_PYTHON") or sys.executable,
+            "PYTHONPATH": os.pathsep.join(filter(None, search)),
+        }
+        self._start(warehouse)
         atexit.register(self._stop)
 
     def url(self) -> str:
@@ -31,7 +39,7 @@ class Server:
             raise SystemExit(self._process.wait() or 1)
         return self._url
 
-    def move(self, warehouse: str) -> None:
+    def move(self, warehouse: str | None) -> None:
         """Starts again on another warehouse, which ends every session."""
         self._stop()
         self._start(warehouse)
@@ -42,6 +50,7 @@ class Server:
         self._process = subprocess.Popen(
             [*self._command, *([f"--warehouse={warehouse}"] if warehouse else [])],
             cwd=self._folder,
+            env=self._environment,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

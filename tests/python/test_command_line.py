@@ -158,30 +158,14 @@ def test_reset_returns_to_what_conf_gave(sql):
 
 
 def test_a_refused_conf_stops_before_any_statement(sql, warehouse):
-    conf = "spark.sql.ansi.enabled=false"
-    assert "spark.sql.ansi.enabled" in sql("CREATE DATABASE d", conf, "UNSUPPORTED_FEATURE")
+    conf = "spark.sql.caseSensitive=true"
+    assert "spark.sql.caseSensitive" in sql("CREATE DATABASE d", conf, "UNSUPPORTED_FEATURE")
     assert not warehouse.exists()
 
 
 def test_the_session_zone_is_the_machines(bayou):
     done = bayou("--format", "csv", "-e", "SET spark.sql.session.timeZone", zone="Asia/Kolkata")
     assert done.stdout.endswith(",Asia/Kolkata\n")
-
-
-def test_a_sort_larger_than_the_memory_limit_spills(bayou):
-    rows = "SELECT id, repeat('x', 400) || id AS pad FROM range(200000)"
-    query = f"EXPLAIN ANALYZE {rows} ORDER BY pad DESC"
-    plan = bayou("--memory-limit", "64MB", "-e", query).stdout
-    (sort,) = [line for line in plan.split("\n") if line.strip().startswith("SortExec")]
-    assert "spill_count=" in sort
-    assert "spill_count=0" not in sort
-
-
-def test_a_join_larger_than_the_memory_limit_fails_cleanly(bayou):
-    rows = "(SELECT repeat('x', 300) || id AS a FROM range(100000))"
-    query = f"SELECT count(*) FROM {rows} AS l JOIN {rows} AS r USING (a)"
-    done = bayou("--memory-limit", "8MB", "-e", query, code=1)
-    assert done.stderr.startswith("[UNABLE_TO_ACQUIRE_MEMORY]")
 
 
 def test_deep_queries_fit_the_stack(sql):

@@ -3,15 +3,19 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use bayou_session::{Result, Session, Warehouse};
+use bayou_session::plan::Expr;
+use bayou_session::{Result, Session, Warehouse, parse_type};
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use tracing::Level;
+
+use crate::examples;
 
 const WAREHOUSE_SETTING: &str = "spark.sql.warehouse.dir";
 const DEFAULT_WAREHOUSE: &str = "spark-warehouse";
 
 /// Delta Lake and Spark SQL in one binary.
 #[derive(Parser)]
-#[command(name = "bayou", version)]
+#[command(name = "bayou", version, after_help = examples::BAYOU)]
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
@@ -20,11 +24,91 @@ pub struct Arguments {
 #[derive(Subcommand)]
 pub enum Command {
     /// Run Spark SQL from -e, a file, standard input, or an interactive prompt
+    #[command(after_help = examples::SQL)]
     Sql(SqlArguments),
     /// Run a PySpark script on a private server
+    #[command(after_help = examples::RUN)]
     Run(RunArguments),
     /// Serve Spark Connect, and print the URL for clients
+    #[command(after_help = examples::SERVE)]
     Serve(ServeArguments),
+    /// Show a table's size, layout and history, and the statements worth running on it
+    #[command(after_help = examples::INSPECT)]
+    Inspect(InspectArguments),
+    /// Show the schema changes and the rows that differ between two versions of a table
+    #[command(after_help = examples::DIFF)]
+    Diff(DiffArguments),
+    /// Print the script that lets a shell complete bayou's commands and options
+    #[command(after_help = examples::COMPLETIONS)]
+    Completions { shell: clap_complete::Shell },
+}
+
+impl Command {
+    pub fn log_level(&self) -> Level {
+        let engine = match self {
+            Self::Sql(SqlArguments { engine, .. })
+            | Self::Run(RunArguments { engine, .. })
+            | Self::Serve(ServeArguments { engine, .. })
+            | Self::Inspect(InspectArguments { engine, .. })
+            | Self::Diff(DiffArguments { engine, .. }) => Some(engine),
+            Self::Completions { .. } => None,
+        };
+        engine.map_or(Level::WARN, |engine| engine.log_level)
+    }
+}
+
+#[derive(Args)]
+pub struct InspectArguments {
+    /// A table's name, path or URL
+    pub table: String,
+    /// How to print the report
+    #[arg(long, value_enum, default_value_t = ReportFormat::Text)]
+    pub format: ReportFormat,
+    /// Also write the report as one web page, with charts
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+    /// How many recent operations to list
+    #[arg(long, value_name = "N", default_value_t = 10)]
+    pub operations: usize,
+    /// Read the whole log and every live file instead, and exit with 1 if any is lost or damaged
+    #[arg(long, conflicts_with_all = ["html", "operations"])]
+    pub verify: bool,
+    #[command(flatten)]
+    pub engine: EngineArguments,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum ReportFormat {
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+pub struct DiffArguments {
+    /// A table's name, path or URL
+    pub table: String,
+    /// The version before, by its number or a time
+    pub from: String,
+    /// The version after
+    pub to: String,
+    /// The columns that identify a row, so that changed rows can be told from new ones
+    #[arg(long, value_name = "COLUMN,...", value_delimiter = ',')]
+    pub key: Vec<String>,
+    /// How to print the difference
+    #[arg(long, value_enum, default_value_t = DiffFormat::Text)]
+    pub format: DiffFormat,
+    /// The most rows to print; all are counted [default: 20 in text, else all]
+    #[arg(long, value_name = "N")]
+    pub limit: Option<usize>,
+    #[command(flatten)]
+    pub engine: EngineArguments,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum DiffFormat {
+    Text,
+    Json,
+    Csv,
 }
 
 #[derive(Args)]
@@ -57,6 +141,15 @@ pub struct ServeArguments {
     /// Stop when standard input ends, as it does when the process that feeds it dies
     #[arg(long)]
     pub until_input_ends: bool,
+    /// Offer Prometheus metrics over HTTP on this port; 0 picks a free one
+    #[arg(long, value_name = "PORT")]
+    pub metrics_port: Option<u16>,
+    /// The address for the metrics, which need no token
+    #[arg(long, value_name = "HOST", default_value = "127.0.0.1", requires = "metrics_port")]
+    pub metrics_host: String,
+    /// How long running statements may go on after SIGTERM
+    #[arg(long, value_name = "SECONDS", default_value_t = 25)]
+    pub drain_timeout: u32,
     #[command(flatten)]
     pub engine: EngineArguments,
 }
@@ -69,6 +162,9 @@ pub struct SqlArguments {
     /// A file of statements to run
     #[arg(short, long)]
     pub file: Option<PathBuf>,
+    /// A value for :NAME in the statements: a string, unless a SQL type is given; may be repeated
+    #[arg(short, long, value_name = "NAME[:TYPE]=VALUE", value_parser = parameter)]
+    pub param: Vec<(String, Expr)>,
     /// How to print results
     #[arg(long, value_enum, default_value_t = Format::Table)]
     pub format: Format,
@@ -90,7 +186,7 @@ pub enum Format {
 
 #[derive(Args)]
 pub struct EngineArguments {
-    /// The folder of the catalog and of managed tables [default: ./spark-warehouse]
+    /// The folder or URL of the catalog and of managed tables [default: ./spark-warehouse]
     #[arg(long, value_name = "DIR")]
     warehouse: Option<String>,
     /// A session setting; may be repeated
@@ -99,6 +195,9 @@ pub struct EngineArguments {
     /// Memory for sorts, joins and aggregates, such as 512MB; past it they spill or fail
     #[arg(long, value_name = "SIZE", value_parser = size)]
     memory_limit: Option<usize>,
+    /// What to log on stderr: error, warn, info (each statement and commit) or debug
+    #[arg(long, value_name = "LEVEL", default_value = "warn")]
+    log_level: Level,
 }
 
 impl EngineArguments {
@@ -121,7 +220,7 @@ impl EngineArguments {
         let warehouse = self.warehouse.iter().map(|folder| format!("--warehouse={folder}"));
         let settings = self.conf.iter().map(|(key, value)| format!("--conf={key}={value}"));
         let limit = self.memory_limit.map(|bytes| format!("--memory-limit={bytes}"));
-        warehouse.chain(settings).chain(limit)
+        warehouse.chain(settings).chain(limit).chain([format!("--log-level={}", self.log_level)])
     }
 }
 
@@ -132,6 +231,20 @@ fn setting(text: &str) -> Result<(String, String), &'static str> {
         }
         _ => Err("write a setting as KEY=VALUE"),
     }
+}
+
+fn parameter(text: &str) -> Result<(String, Expr), String> {
+    let usage = "write a parameter as NAME=VALUE or NAME:TYPE=VALUE";
+    let (head, value) = text.split_once('=').ok_or(usage)?;
+    let value = Expr::Literal(value.into());
+    let (name, value) = match head.split_once(':') {
+        Some((name, data_type)) => {
+            let data_type = parse_type(data_type).map_err(|error| format!("{usage}: {error}"))?;
+            (name, Expr::Cast { expr: value.into(), data_type, units: None, or_null: false })
+        }
+        None => (head, value),
+    };
+    if name.is_empty() { Err(usage.into()) } else { Ok((name.to_owned(), value)) }
 }
 
 fn size(text: &str) -> Result<usize, &'static str> {

@@ -2,10 +2,11 @@
 
 use std::io::{self, Write};
 
-use arrow::array::AsArray;
+use arrow::array::{AsArray, RecordBatch};
 use arrow::ipc::writer::StreamWriter;
 use bayou_session::render::{self, Table};
 use bayou_session::{Result, Rows};
+use console::Term;
 use futures::TryStreamExt;
 
 use crate::arguments::Format;
@@ -13,18 +14,20 @@ use crate::arguments::Format;
 /// A table's widths depend on all of its rows, so a long result is drawn as several tables.
 const ROWS_PER_TABLE: usize = 10_000;
 
-pub async fn print(rows: Rows, format: Format) -> Result<()> {
-    let out = &mut Stdout { closed: false };
+/// Gives the number of rows, unless the statement has no result.
+pub async fn print(rows: Rows, format: Format) -> Result<Option<u64>> {
+    let (out, has_result) = (&mut Stdout::default(), !rows.schema().fields().is_empty());
     match format {
-        Format::Arrow => print_arrow(rows, out).await,
-        _ if rows.schema().fields().is_empty() => rows.discard().await,
-        Format::Table => print_tables(rows, out).await,
+        Format::Arrow => print_arrow(rows, out).await?,
+        _ if !has_result => rows.discard().await?,
+        Format::Table => print_tables(rows, out).await?,
         Format::Csv => {
-            out.write(render::csv_header(rows.schema()).as_bytes())?;
-            print_lines(rows, render::csv_lines, out).await
+            out.write(render::csv_header(rows.schema()))?;
+            print_lines(rows, render::csv_lines, out).await?;
         }
-        Format::Json => print_lines(rows, render::json_lines, out).await,
+        Format::Json => print_lines(rows, render::json_lines, out).await?,
     }
+    Ok(has_result.then_some(out.rows))
 }
 
 /// Prints what EXPLAIN says as it is: in a table's cell, its lines would run together.
@@ -33,57 +36,72 @@ pub async fn print_plan(rows: Rows) -> Result<()> {
         let columns = batch.columns().iter().filter_map(|column| column.as_string_opt::<i32>());
         Ok(columns.flatten().flatten().flat_map(|plan| [plan, "\n"]).collect())
     };
-    print_lines(rows, lines, &mut Stdout { closed: false }).await
+    print_lines(rows, lines, &mut Stdout::default()).await
 }
 
 async fn print_tables(mut rows: Rows, out: &mut Stdout) -> Result<()> {
-    let mut table = Table::new(rows.schema(), rows.time_zone());
-    while !out.closed
-        && let Some(batch) = rows.try_next().await?
-    {
+    let empty = |rows: &Rows| Table::new(rows.schema(), rows.time_zone());
+    let mut table = empty(&rows);
+    while let Some(batch) = out.next_of(&mut rows).await? {
         if table.num_rows() >= ROWS_PER_TABLE && batch.num_rows() > 0 {
-            out.write(format!("{table}\n").as_bytes())?;
-            table = Table::new(rows.schema(), rows.time_zone());
+            out.draw(std::mem::replace(&mut table, empty(&rows)))?;
         }
         table.push(&batch)?;
     }
-    out.write(format!("{table}\n").as_bytes())
+    out.draw(table)
 }
 
 async fn print_lines(mut rows: Rows, lines: render::Lines, out: &mut Stdout) -> Result<()> {
-    while !out.closed
-        && let Some(batch) = rows.try_next().await?
-    {
-        out.write(lines(&batch, rows.time_zone())?.as_bytes())?;
+    while let Some(batch) = out.next_of(&mut rows).await? {
+        out.write(lines(&batch, rows.time_zone())?)?;
     }
     Ok(())
 }
 
 async fn print_arrow(mut rows: Rows, out: &mut Stdout) -> Result<()> {
     let mut writer = StreamWriter::try_new(Vec::new(), rows.schema())?;
-    while !out.closed
-        && let Some(batch) = rows.try_next().await?
-    {
+    while let Some(batch) = out.next_of(&mut rows).await? {
         writer.write(&batch)?;
         out.write(writer.get_ref())?;
         writer.get_mut().clear();
     }
-    out.write(&writer.into_inner()?)
+    out.write(writer.into_inner()?)
 }
 
 /// A reader that has left, as `head` does, ends the result early. The script carries on, so that
 /// exit code 0 still means that every statement ran.
-struct Stdout {
+#[derive(Default)]
+pub struct Stdout {
     closed: bool,
+    rows: u64,
 }
 
 impl Stdout {
-    fn write(&mut self, bytes: &[u8]) -> Result<()> {
+    pub fn write(&mut self, bytes: impl AsRef<[u8]>) -> Result<()> {
         let mut stdout = io::stdout().lock();
-        match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        match stdout.write_all(bytes.as_ref()).and_then(|()| stdout.flush()) {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => self.closed = true,
             outcome => outcome?,
         }
         Ok(())
+    }
+
+    /// On a terminal the table fits the window. Anywhere else every value is whole.
+    pub fn draw(&mut self, table: Table) -> Result<()> {
+        let text = match Term::stdout() {
+            terminal if terminal.is_term() => table.fitted(terminal.size().1.into()),
+            _ => table.to_string(),
+        };
+        self.write(text + "\n")
+    }
+
+    /// The next batch, while anybody reads.
+    pub async fn next_of(&mut self, rows: &mut Rows) -> Result<Option<RecordBatch>> {
+        // Printing is slower than most queries, whose batches would be ready without a pause in
+        // which Ctrl-C could be noticed.
+        tokio::task::yield_now().await;
+        let batch = if self.closed { None } else { rows.try_next().await? };
+        self.rows += batch.as_ref().map_or(0, |batch| batch.num_rows() as u64);
+        Ok(batch)
     }
 }

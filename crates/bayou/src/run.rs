@@ -4,7 +4,9 @@
 //! binary again as the script's server.
 
 use std::env;
+use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
 
 use bayou_session::{Error, ErrorKind, Result};
@@ -14,12 +16,13 @@ use crate::arguments::RunArguments;
 use crate::serve::TOKEN_VARIABLE;
 
 /// Each module comes after those that it imports.
-const MODULES: [(&str, &str); 6] = [
+const MODULES: [(&str, &str); 7] = [
     ("bayou", include_str!("../../../python/bayou/__init__.py")),
     ("bayou.server", include_str!("../../../python/bayou/server.py")),
     ("bayou.requirements", include_str!("../../../python/bayou/requirements.py")),
     ("bayou.context", include_str!("../../../python/bayou/context.py")),
     ("bayou.classic", include_str!("../../../python/bayou/classic.py")),
+    ("bayou.private", include_str!("../../../python/bayou/private.py")),
     ("bayou.launcher", include_str!("../../../python/bayou/launcher.py")),
 ];
 
@@ -36,8 +39,10 @@ module.launch(launch['serve'], sys.argv[1:])";
 
 pub fn run(arguments: RunArguments) -> Result<()> {
     let named = ["PYSPARK_DRIVER_PYTHON", "PYSPARK_PYTHON"].into_iter().filter_map(env::var_os);
-    let python = named.into_iter().find(|name| !name.is_empty()).unwrap_or("python3".into());
-    let mut serve = vec![env::current_exe()?.to_string_lossy().into_owned(), "serve".to_owned()];
+    let binary = env::current_exe()?.canonicalize()?;
+    let python = named.into_iter().find(|name| !name.is_empty());
+    let python = python.or_else(|| python_beside(&binary)).unwrap_or("python3".into());
+    let mut serve = vec![binary.to_string_lossy().into_owned(), "serve".to_owned()];
     serve.extend(arguments.engine.spelled());
     let cause = Command::new(&python)
         .args(["-c", BOOT])
@@ -50,4 +55,11 @@ pub fn run(arguments: RunArguments) -> Result<()> {
         python.display()
     );
     Err(Error::new(ErrorKind::NotFound, "PYTHON_NOT_FOUND", message))
+}
+
+/// The Python of the environment that the wheel was installed into, active or not.
+fn python_beside(binary: &Path) -> Option<OsString> {
+    let (python, root) = (binary.with_file_name("python3"), binary.parent()?.parent()?);
+    let is_environment = ["pyvenv.cfg", "conda-meta"].iter().any(|mark| root.join(mark).exists());
+    (is_environment && python.exists()).then(|| python.into())
 }

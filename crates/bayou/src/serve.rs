@@ -1,7 +1,8 @@
 //! `bayou serve`: a Spark Connect server, until a signal stops it.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
+use std::time::Duration;
 use std::{process, thread};
 
 use bayou_connect::limits::STOP_TIMEOUT;
@@ -10,6 +11,8 @@ use bayou_session::{Error, ErrorKind, Result};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::arguments::ServeArguments;
+use crate::events::metrics;
+use crate::output::Stdout;
 
 /// The variable that PySpark's client also takes its token from.
 pub const TOKEN_VARIABLE: &str = "SPARK_CONNECT_AUTHENTICATE_TOKEN";
@@ -30,13 +33,31 @@ pub async fn run(arguments: ServeArguments) -> Result<()> {
     let server = Server::bind(access, arguments.engine.warehouse()?, arguments.engine.settings())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
-    writeln!(io::stdout(), "Spark Connect is listening at {}", server.url())?;
+    let mut lines = format!("Spark Connect is listening at {}\n", server.url());
+    if let Some(port) = arguments.metrics_port {
+        lines += &format!("Metrics are at {}\n", metrics::serve(&arguments.metrics_host, port)?);
+    }
+    Stdout::default().write(lines)?;
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), "serving");
+    let drain = server.drain();
+    let drained = async {
+        terminate.recv().await;
+        tracing::info!("draining");
+        let patience = Duration::from_secs(arguments.drain_timeout.into());
+        tokio::select! {
+            outcome = tokio::time::timeout(patience, drain) => if outcome.is_err() && !patience.is_zero() {
+                tracing::warn!("Statements still ran after --drain-timeout, and are cancelled.");
+            },
+            _ = terminate.recv() => {}
+        }
+    };
     let stop = async {
         tokio::select! {
             _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
+            () = drained => {}
             () = input_ends(), if arguments.until_input_ends => {}
         }
+        tracing::info!("stopping");
         // Work that cannot be interrupted, such as planning, must not keep a stopped server alive.
         thread::spawn(|| {
             thread::sleep(STOP_TIMEOUT);

@@ -1,6 +1,7 @@
 //! The listening side: sockets, TLS and gRPC.
 
 mod access;
+mod admission;
 mod exceptions;
 mod service;
 mod status;
@@ -18,6 +19,7 @@ use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Identity, ServerTlsConfig};
 
 pub use self::access::{Access, Security, Token};
+use self::admission::Admission;
 use self::service::{Endpoint, Service};
 pub(crate) use self::wire::decode;
 use crate::client::Clients;
@@ -31,6 +33,7 @@ pub struct Server {
     url: String,
     token: Token,
     clients: Clients,
+    admission: Arc<Admission>,
 }
 
 impl Server {
@@ -55,7 +58,14 @@ impl Server {
             failed(&format!("Cannot listen on {address}. Choose another --host or --port"), &cause)
         })?;
         let url = access.url(address.ip(), port);
-        Ok(Self { transport, listeners, url, token: access.token, clients })
+        Ok(Self {
+            transport,
+            listeners,
+            url,
+            token: access.token,
+            clients,
+            admission: Arc::default(),
+        })
     }
 
     /// What a client connects with. It holds the token, so keep it out of logs.
@@ -63,11 +73,18 @@ impl Server {
         &self.url
     }
 
+    /// Once it is polled, the health check fails and new statements are refused. It ends when the
+    /// running ones have.
+    pub fn drain(&self) -> impl Future<Output = ()> + use<> {
+        Arc::clone(&self.admission).drain()
+    }
+
     /// Serves until `stop`. Statements run on the caller's runtime, and connections on a thread of
     /// their own, so that an interrupt is heard while every core is busy.
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<()> {
-        let Self { transport, listeners, token, clients, .. } = self;
-        let service = Arc::new(Service { token, clients, engine: Handle::current() });
+        let Self { transport, listeners, token, clients, admission, .. } = self;
+        admission.open().await;
+        let service = Arc::new(Service { token, clients, admission, engine: Handle::current() });
         let connections = Builder::new_multi_thread()
             .worker_threads(1)
             .thread_stack_size(STACK_BYTES)

@@ -16,6 +16,7 @@ use tonic::codegen::http;
 use tonic::server::Grpc;
 use tonic::{Status, Streaming};
 
+use super::admission::Admission;
 use super::status::{error_details, status};
 use super::wire::Codec;
 use super::{Token, decode};
@@ -24,9 +25,10 @@ use crate::calls::{analyze, config, execute, upload};
 use crate::client::{Client, Clients, Key};
 use crate::error::{malformed, unsupported};
 use crate::limits::MAX_MESSAGE_BYTES;
-use crate::{Result, proto};
+use crate::{Error, Result, proto};
 
 const PREFIX: &str = "/spark.connect.SparkConnectService/";
+const HEALTH_PREFIX: &str = "/grpc.health.v1.Health/";
 
 type Request = http::Request<Body>;
 type Response = http::Response<Body>;
@@ -37,12 +39,19 @@ type Answers<T> = BoxStream<'static, Answer<T>>;
 pub struct Service {
     pub token: Token,
     pub clients: Clients,
+    pub admission: Arc<Admission>,
     /// The runtime on which statements run.
     pub engine: Handle,
 }
 
 impl Service {
     fn route(self: Arc<Self>, request: Request) -> Responding {
+        // Probes cannot send a token, and learn only whether the server takes work.
+        if request.uri().path().starts_with(HEALTH_PREFIX) {
+            let answer =
+                tonic::codegen::Service::call(&mut self.admission.health_service(), request);
+            return answer.map(|Ok(response)| response).boxed();
+        }
         let header = request.headers().get(http::header::AUTHORIZATION);
         if !header.is_some_and(|header| self.token.is_in(header.as_bytes())) {
             let message = "The token is missing or wrong. Connect with the URL that bayou printed.";
@@ -51,14 +60,17 @@ impl Service {
         let path = request.uri().path().to_owned();
         match path.strip_prefix(PREFIX).unwrap_or(&path) {
             "ExecutePlan" => {
-                let engine = self.engine.clone();
-                self.streaming(request, move |client, ask| execute::start(client, ask, &engine))
+                let service = Arc::clone(&self);
+                self.streaming(request, move |client, ask| {
+                    service.admission.check()?;
+                    execute::start(client, ask, &service.engine)
+                })
             }
             "ReattachExecute" => self.streaming(request, execute::reattach),
             "AnalyzePlan" => {
                 let engine = self.engine.clone();
                 let call = move |client, ask| {
-                    engine.spawn(analyze::analyze(client, ask)).map(|done| done?)
+                    engine.spawn(analyze::analyze(client, ask)).map(|done| done?.inspect_err(count))
                 };
                 self.unary(request, call)
             }
@@ -101,7 +113,12 @@ impl Service {
     ) -> Responding {
         respond(request, |mut messages| async move {
             let (client, message) = self.receive(&mut messages).await?;
+            let ticket = self.admission.ticket();
             let responses = stream::iter([call(Arc::clone(&client), message)]).try_flatten();
+            let responses = responses.inspect_err(move |error| {
+                let _held_until_the_stream_ends = &ticket;
+                count(error);
+            });
             Ok(responses.map_err(move |error| status(&error, Some(&client))).boxed())
         })
     }
@@ -128,6 +145,11 @@ impl Service {
         };
         Ok(stream::iter([Ok(response)]).boxed())
     }
+}
+
+/// A message may hold a row's values, so only the class is logged.
+fn count(error: &Error) {
+    tracing::info!(name: "failure", class = &*error.class, "a request failed");
 }
 
 async fn first<M: Message + Default>(messages: &mut Streaming<Bytes>) -> Answer<M> {

@@ -4,6 +4,7 @@
 //! which each leaf value has been turned into Spark's text for it a column at a time.
 
 mod csv;
+mod fit;
 mod json;
 mod table;
 mod texts;
@@ -15,6 +16,7 @@ use arrow::datatypes::Schema;
 use bayou_spark::types::Zone;
 
 pub(crate) use csv::CsvStyle;
+pub use fit::printable;
 pub(crate) use json::JsonStyle;
 pub use table::{Layout, Style, Table};
 pub(crate) use texts::{Leaves, Texts};

@@ -33,8 +33,8 @@ pub enum Style {
 pub struct Table {
     leaves: Leaves,
     layout: Layout,
-    header: Vec<String>,
-    rows: Vec<Vec<String>>,
+    pub(super) header: Vec<String>,
+    pub(super) rows: Vec<Vec<String>>,
 }
 
 impl Table {
@@ -60,7 +60,7 @@ impl Table {
         self.rows.len()
     }
 
-    fn widths(&self) -> Vec<usize> {
+    pub(super) fn widths(&self) -> Vec<usize> {
         let mut widths = vec![MIN_WIDTH; self.header.len()];
         for row in self.rows.iter().chain([&self.header]) {
             widths.iter_mut().zip(row).for_each(|(most, cell)| *most = width(cell).max(*most));
@@ -155,7 +155,7 @@ fn escaped(text: &str) -> String {
 }
 
 /// Spark counts UTF-16 units, and counts the East Asian full-width blocks twice.
-fn width(text: &str) -> usize {
+pub(super) fn width(text: &str) -> usize {
     let of = |character: char| match u32::from(character) {
         0x1100..=0x115F | 0x2E80..=0xA4CF | 0xAC00..=0xD7A3 | 0xF900..=0xFAFF => 2,
         0xFE10..=0xFE19 | 0xFE30..=0xFE6F | 0xFF00..=0xFF60 | 0xFFE0..=0xFFE6 => 2,
