@@ -101,7 +101,8 @@ fn draw(elapsed: Duration) {
     };
     let message: Vec<_> = counts.iter().zip(STAGES).rev().filter_map(words).collect();
     let measured = counts.iter().rfind(|(_, total)| *total > 0);
-    // Without a total, as for a CSV file, a mark goes to and fro in place of the filling.
+    let measured = measured.filter(|(done, total)| done < total);
+    // Where what is left has no total, as for a CSV file, a mark goes to and fro instead.
     let template = match measured {
         Some(_) => "{elapsed_precise} [{bar:20}] {wide_msg}",
         None => "{elapsed_precise} [{spinner}] {wide_msg}",
