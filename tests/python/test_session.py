@@ -284,8 +284,8 @@ def test_a_long_message_arrives_whole(spark):
 
 
 def test_what_is_unsupported_is_named(spark, tmp_path):
-    with pytest.raises(errors.UnsupportedOperationException, match="Barrier"):
-        spark.range(1).mapInPandas(lambda frames: frames, "id long", barrier=True).collect()
+    with pytest.raises(errors.UnsupportedOperationException, match="Java or Scala function `f`"):
+        spark.udf.registerJavaFunction("f", "org.example.F")
     collated = T.StructType().add("s", T.StringType("UTF8_LCASE"))
     with pytest.raises(errors.UnsupportedOperationException, match="collation"):
         spark.createDataFrame([("a",)], collated).collect()

@@ -42,10 +42,8 @@ impl Translator<'_> {
         Ok(Action::Done)
     }
 
+    /// A barrier asks that no call wait for a free slot or be retried alone, and none ever is.
     pub fn map_partitions(&mut self, map: &proto::MapPartitions) -> Result<Node> {
-        if map.is_barrier == Some(true) {
-            return Err(unsupported("Barrier mode"));
-        }
         let udf = udf(required(&map.func, "function")?, MAP)?;
         let inputs = vec![self.keyed(&map.input, &[])?];
         Ok(Node::MapRows(MapRows { udf, inputs, is_grouped: false }))

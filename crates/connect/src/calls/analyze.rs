@@ -8,6 +8,7 @@ use arrow::array::AsArray;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use bayou_log::schema::{METADATA_KEY, tree_string};
 use bayou_session::plan::{Command, ExplainMode, Node, Query, Statement, quote_if_needed};
+use bayou_spark::functions::SPARK_VERSION;
 use futures::TryStreamExt;
 use itertools::Itertools;
 use regex::{Captures, Regex};
@@ -18,9 +19,6 @@ use crate::proto::analyze_plan_request::{self as ask, Analyze};
 use crate::proto::analyze_plan_response::{self as answer, Result as Answer};
 use crate::translate::{Operation, Translator, operation_of};
 use crate::{Result, proto, types};
-
-/// The release of Spark whose protocol we speak.
-const SPARK_VERSION: &str = "4.2.0";
 
 pub async fn analyze(
     client: Arc<Client>,

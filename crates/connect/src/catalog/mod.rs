@@ -91,6 +91,11 @@ impl Translator<'_> {
             }
             // Every statement looks for new commits and files.
             Call::RefreshByPath(_) => return flag(None, true),
+            // Statistics come from the log and the files, so there are none to gather.
+            Call::AnalyzeTable(ask) => {
+                self.wait(self.session().table_info(&parse_name(&ask.table_name)?))?;
+                return flag(None, true);
+            }
             other => Err(unsupported_case("catalog call", other)),
         };
         Ok(Action::Answer { command: None, rows: rows? })

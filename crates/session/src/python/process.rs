@@ -143,10 +143,21 @@ async fn while_alive<T>(child: &mut Child, io: impl Future<Output = io::Result<T
     Err(Error::new(ErrorKind::Storage, "PYTHON_WORKER_CRASHED", message))
 }
 
-/// The one that is named, or else that of the environment in which bayou is installed.
+/// The one that is named, that started the server, or in whose environment bayou is installed.
 fn interpreter() -> PathBuf {
     let named = ["PYSPARK_PYTHON", "PYSPARK_DRIVER_PYTHON"].into_iter().filter_map(env::var_os);
-    let beside = env::current_exe().map(|binary| binary.with_file_name("python3"));
     let named = named.filter(|name| !name.is_empty()).map(PathBuf::from);
-    named.chain(beside.into_iter().filter(|it| it.exists())).next().unwrap_or("python3".into())
+    let beside = env::current_exe().map(|binary| binary.with_file_name("python3"));
+    let found = parent_python().into_iter().chain(beside).filter(|path| path.exists());
+    named.chain(found).next().unwrap_or("python3".into())
+}
+
+/// A test or a notebook that starts a server seldom has its virtual environment on the path. Only
+/// the command line names that environment: the executable is a link out of it.
+fn parent_python() -> Option<PathBuf> {
+    let parent = std::os::unix::process::parent_id();
+    let command = std::fs::read_to_string(format!("/proc/{parent}/cmdline")).ok()?;
+    let program = PathBuf::from(command.split('\0').next()?);
+    let is_python = program.file_name()?.to_str()?.starts_with("python");
+    (is_python && program.is_absolute()).then_some(program)
 }

@@ -32,7 +32,9 @@ use crate::limits::MAX_ROWS_ON_ONE_CORE;
 /// A few rows from memory also give their groups in the order of arrival.
 pub fn state_for<'a>(state: &'a SessionState, plan: &LogicalPlan) -> Result<Cow<'a, SessionState>> {
     let (mut reads_files, mut keeps_order, mut rows) = (false, true, 0_usize);
+    let mut only_crosses = true;
     plan.apply_with_subqueries(|node| {
+        only_crosses &= !matches!(node, LogicalPlan::Join(join) if join.filter.is_some());
         match node {
             LogicalPlan::TableScan(scan) => match rows_held(&*source_as_provider(&scan.source)?) {
                 Some(held) => rows = rows.saturating_add(held),
@@ -47,7 +49,10 @@ pub fn state_for<'a>(state: &'a SessionState, plan: &LogicalPlan) -> Result<Cow<
         Ok(TreeNodeRecursion::Continue)
     })?;
     Ok(if !reads_files && (keeps_order || rows <= MAX_ROWS_ON_ONE_CORE) {
-        Cow::Owned(on_one_core(state))
+        let mut state = on_one_core(state);
+        // A cross join of a few rows then lists them by its left side, as Spark's does.
+        state.config_mut().options_mut().optimizer.join_reordering = !only_crosses;
+        Cow::Owned(state)
     } else if keeps_order {
         Cow::Owned(without_dealing(state))
     } else {
