@@ -99,6 +99,10 @@ impl From<object_store::Error> for Error {
             object_store::Error::Generic { source, .. } => {
                 Self::storage("STORAGE_ERROR", source.to_string())
             }
+            object_store::Error::NotSupported { source } => match source.downcast::<Self>() {
+                Ok(error) => *error,
+                Err(source) => Self::storage("STORAGE_ERROR", source.to_string()),
+            },
             other => Self::storage("STORAGE_ERROR", other.to_string()),
         }
     }
@@ -108,7 +112,10 @@ impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
         match error.kind() {
             std::io::ErrorKind::NotFound => Self::not_found("PATH_NOT_FOUND", error.to_string()),
-            _ => Self::storage("STORAGE_ERROR", error.to_string()),
+            _ => match error.downcast::<object_store::Error>() {
+                Ok(carried) => carried.into(),
+                Err(error) => Self::storage("STORAGE_ERROR", error.to_string()),
+            },
         }
     }
 }

@@ -18,6 +18,7 @@
 //! names: statistics, partition values and filters. Only [`Metadata`] knows the names users see.
 
 mod actions;
+mod audit;
 mod checkpoint;
 mod checksum;
 mod cleanup;
@@ -60,5 +61,8 @@ pub use protocol::Protocol;
 pub use schema::{ColumnPath, Mapping};
 pub use snapshot::Snapshot;
 pub use stats::{ColumnStatistics, FileFilter, LeafStats, Statistics};
-pub use storage::{LocalStore, Location, is_staged_upload};
+pub use storage::{
+    LocalStore, Location, REDACTED, is_credential, is_staged_upload, left_nothing, left_unsynced, may_hold_secret, redacted,
+    shown, shown_properties, storage_setting, uploads_settled,
+};
 pub use transaction::{ROW_IDS_PRESERVED, Transaction};

@@ -21,6 +21,31 @@ pub const FOLDER_ATTEMPTS: u32 = 8;
 /// Log files that are fetched or deleted at once.
 pub const CONCURRENT_REQUESTS: usize = 16;
 
+/// Requests for files that are under way to one bucket with one set of credentials.
+pub const BUCKET_REQUESTS: usize = 64;
+
+/// Files that are handed to a store to delete together. S3 takes a thousand in a request.
+pub const DELETES_AT_ONCE: usize = 8000;
+
+/// How long one attempt at a request to a cloud may take.
+pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// How often, and for how long, a request that fails or is throttled is sent again.
+pub const REQUEST_RETRIES: usize = 10;
+pub const REQUEST_DEADLINE: Duration = Duration::from_secs(300);
+
+/// How long a process that is ending waits for its unfinished uploads to be aborted.
+pub const ABORT_PATIENCE: Duration = Duration::from_secs(10);
+
+/// The longest that AWS credentials are used before their source is asked again.
+pub const CREDENTIAL_AGE: Duration = Duration::from_secs(600);
+
+/// Connections to buckets that are kept for later statements.
+pub const CACHED_CLIENTS: usize = 64;
+
+/// How much of a cloud's error is shown.
+pub const STORAGE_ERROR_CHARS: usize = 800;
+
 /// A commit is decoded in pieces of about this size, each on one core.
 pub const COMMIT_PIECE_BYTES: usize = 4 << 20;
 

@@ -4,21 +4,22 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow::datatypes::{Schema, SchemaRef};
+use bayou_log::redacted;
 use bayou_spark::plan::{Command, Query, Statement};
-use bayou_spark::{engine_state, parse_script};
+use bayou_spark::{Arguments, engine_state, parse_script_with};
 use datafusion::execution::SessionState;
 use datafusion::physical_plan::execute_stream;
 
 use crate::catalog::DEFAULT_DATABASE;
-use crate::limits::{ATTEMPT_PAUSE, MAX_STATEMENT_ATTEMPTS};
 use crate::lookup::Object;
 use crate::scope::{Scope, result_schema};
 use crate::settings::Settings;
-use crate::{Result, Rows, Warehouse, commands, memory, rows};
+use crate::{Result, Rows, Warehouse, memory, rerun, rows, watch};
 
 /// Sessions on one [`Warehouse`] share its tables and nothing else. A session may run several
 /// statements at once; each sees the settings and temporary views that there were at its start.
 pub struct Session {
+    pub python: crate::python::Python,
     pub(crate) warehouse: Warehouse,
     pub(crate) engine: SessionState,
     state: Mutex<Arc<State>>,
@@ -41,7 +42,7 @@ impl Session {
         };
         let config = memory::config_within(warehouse.runtime.memory_pool.memory_limit());
         let engine = engine_state(config, Arc::clone(&warehouse.runtime)).build();
-        Self { warehouse: warehouse.clone(), engine, state: Mutex::new(Arc::new(state)) }
+        Self { python: Default::default(), warehouse: warehouse.clone(), engine, state: Mutex::new(Arc::new(state)) }
     }
 
     /// Applies the settings that the session starts with, and that `RESET` returns to.
@@ -58,14 +59,16 @@ impl Session {
         self.update(|state| state.settings.set(key, value))
     }
 
-    /// A setting's value, or else its default.
+    /// A setting's value, or else its default. Credentials that the session started with are
+    /// redacted.
     pub fn setting(&self, key: &str) -> Option<String> {
-        self.state().settings.get(key)
+        self.state().settings.disclosed(key)
     }
 
-    /// The settings that were given a value.
+    /// The settings that were given a value, with secrets redacted.
     pub fn settings(&self) -> BTreeMap<String, String> {
-        self.state().settings.given().clone()
+        let shown = |(key, value): (&String, &String)| (key.clone(), redacted(key, value).into());
+        self.state().settings.given().iter().map(shown).collect()
     }
 
     /// Returns a setting to the value that the session started with.
@@ -80,8 +83,13 @@ impl Session {
 
     /// Runs a script up to its first failure, and returns the rows of its last statement.
     pub async fn sql(&self, script: &str) -> Result<Rows> {
+        self.sql_with(script, &Arguments::default()).await
+    }
+
+    /// As [`Session::sql`], with values for the parameter markers.
+    pub async fn sql_with(&self, script: &str, arguments: &Arguments) -> Result<Rows> {
         let mut last = Rows::of(rows::nothing(), self.state().settings.time_zone()?);
-        for statement in parse_script(script) {
+        for statement in parse_script_with(script, arguments) {
             last.discard().await?;
             last = self.execute(&statement?).await?;
         }
@@ -96,12 +104,15 @@ impl Session {
     }
 
     pub async fn query(&self, query: &Query) -> Result<Rows> {
-        let scope = Scope::new(self)?;
-        let resolved = scope.resolve(query).await?;
-        let engine = bayou_spark::state_for(&self.engine, &resolved.plan)?;
-        let plan = bayou_table::physical_plan(&engine, &resolved.plan).await?;
-        let batches = execute_stream(plan, self.engine.task_ctx())?;
-        Ok(Rows::renaming(batches, result_schema(&resolved), scope.language.time_zone))
+        watch::query(async {
+            let scope = Scope::new(self)?;
+            let resolved = scope.resolve(query).await?;
+            let engine = bayou_spark::state_for(&self.engine, &resolved.plan)?;
+            let plan = bayou_table::physical_plan(&engine, &resolved.plan).await?;
+            let batches = execute_stream(plan, self.engine.task_ctx())?;
+            Ok(Rows::renaming(batches, result_schema(&resolved), scope.language.time_zone))
+        })
+        .await
     }
 
     /// The columns that a query would return, with their NOT NULL and metadata. Nothing is run.
@@ -123,19 +134,14 @@ impl Session {
 
     /// Runs a command to its end. One that loses to a concurrent writer has changed nothing, and
     /// where it is safe to, runs again on what that writer left.
+    ///
+    /// Dropping the future cancels the command. [`crate::settled`] waits for its files to be gone.
     pub async fn command(&self, command: &Command) -> Result<Rows> {
-        let mut attempt = 1;
-        loop {
-            let scope = Scope::new(self)?;
-            match Box::pin(commands::run(&scope, command)).await {
-                Err(error)
-                    if attempt < MAX_STATEMENT_ATTEMPTS && commands::may_rerun(command, &error) => {
-                }
-                outcome => return Ok(Rows::of(outcome?, scope.language.time_zone)),
-            }
-            tokio::time::sleep(ATTEMPT_PAUSE * attempt).await;
-            attempt += 1;
-        }
+        watch::command(command, async {
+            let mut scope = Scope::new(self)?;
+            Ok(Rows::of(rerun::run(&mut scope, command).await?, scope.language.time_zone))
+        })
+        .await
     }
 
     pub(crate) fn state(&self) -> Arc<State> {

@@ -96,7 +96,7 @@ impl Source {
             let options = files.format.without_foreign(&options.rest());
             let table = self.selected(&selection, files, &options, scope).await?;
             let is_external = matches!(self.origin, Origin::External(_));
-            if is_external && table.folder.files.is_empty() && self.is_absent() {
+            if is_external && table.folder.files.is_empty() && self.location.is_absent().await? {
                 tracing::warn!("{} has no rows: there is nothing at {}.", self.name, self.location);
             }
             let declared = table.schema.fields().clone();
@@ -170,17 +170,23 @@ impl Source {
     pub async fn list(&self) -> Result<Folder> {
         let folder = Folder::list(&self.location).await?;
         if folder.files.is_empty() && self.key().is_none() {
-            self.check_exists()?;
+            self.check_exists().await?;
         }
         Ok(folder)
     }
 
-    pub fn is_absent(&self) -> bool {
-        self.location.local_path().is_some_and(|path| path.try_exists().is_ok_and(|found| !found))
+    /// Reached with the endpoint and the credentials among `options`, if any.
+    pub fn with_options(self, options: &[(String, String)]) -> Self {
+        Self { location: self.location.with_options(options), ..self }
     }
 
-    pub fn check_exists(&self) -> Result<()> {
-        if self.is_absent() {
+    /// Whether a write would make a folder on the local disk, which a failure must take away.
+    pub fn lacks_local_folder(&self) -> bool {
+        self.location.local_path().is_some_and(|path| !path.exists())
+    }
+
+    pub async fn check_exists(&self) -> Result<()> {
+        if self.location.is_absent().await? {
             let message = format!("There is no file or folder at {}.", self.location);
             return Err(Error::not_found("PATH_NOT_FOUND", message));
         }

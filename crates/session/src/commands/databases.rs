@@ -18,7 +18,7 @@ use crate::{Error, Result};
 pub async fn create(scope: &Scope<'_>, create: &CreateDatabase) -> Result<()> {
     let name = database_name(&create.name)?;
     checked_name(&name)?;
-    let location = create.location.as_deref().map(Location::parse).transpose()?;
+    let location = create.location.as_deref().map(|at| scope.warehouse.locate(at)).transpose()?;
     let database = Database {
         location: location.map(|location| location.to_string()),
         notes: Notes::new(create.comment.as_ref(), &create.properties),
@@ -38,7 +38,7 @@ pub async fn create(scope: &Scope<'_>, create: &CreateDatabase) -> Result<()> {
 
 /// Spark deletes all that is under the database's location. We delete only its managed tables.
 pub async fn drop(scope: &Scope<'_>, name: &Name, if_exists: bool, cascade: bool) -> Result<()> {
-    let (name, warehouse) = (database_name(name)?, scope.warehouse);
+    let (name, warehouse) = (database_name(name)?, &scope.warehouse);
     if name == DEFAULT_DATABASE {
         let message = "The default database cannot be dropped.";
         return Err(Error::unsupported("UNSUPPORTED_FEATURE.DROP_DATABASE", message));
@@ -59,6 +59,7 @@ pub async fn drop(scope: &Scope<'_>, name: &Name, if_exists: bool, cascade: bool
         catalog.databases.remove(&name);
         Ok((tables, own_folder))
     };
+    let _turn = super::claim::Turn::take(warehouse).await;
     let (tables, own_folder) = warehouse.catalog.change(remove).await?;
     for table in &tables {
         warehouse.erase(table).await?;

@@ -92,7 +92,7 @@ impl Description {
 async fn of_delta(scope: &Scope<'_>, source: &Source) -> Result<(Vec<Column>, Vec<String>, Notes)> {
     let snapshot = source.delta(scope).await?.snapshot;
     let (metadata, protocol) = (snapshot.metadata(), snapshot.protocol());
-    let mut properties = metadata.configuration.clone();
+    let mut properties = bayou_log::shown_properties(&metadata.configuration);
     properties.insert("delta.minReaderVersion".into(), protocol.min_reader_version.to_string());
     properties.insert("delta.minWriterVersion".into(), protocol.min_writer_version.to_string());
     for feature in protocol.writer_features.iter().flatten() {

@@ -1,6 +1,5 @@
 //! What the catalog holds, as values for a program. SHOW and DESCRIBE say the same as text.
 
-use bayou_log::Location;
 use bayou_spark::Name;
 
 use super::describe::Description;
@@ -83,6 +82,7 @@ impl Session {
     }
 
     pub async fn is_delta_table(&self, path: &str) -> Result<bool> {
-        Ok(self.warehouse.log(&Location::parse(path)?).exists().await?)
+        let warehouse = Scope::new(self)?.warehouse;
+        Ok(warehouse.log(&warehouse.locate(path)?).exists().await?)
     }
 }

@@ -13,6 +13,7 @@ use bayou_spark::plan::{
     same_name,
 };
 use bayou_table::folder::{Folder, FolderTable};
+use futures::TryFutureExt;
 
 use super::create::{self, already_exists, columns_of, split_location};
 use super::write_options::WriteOptions;
@@ -37,14 +38,16 @@ struct Request<'a> {
 
 pub async fn save(scope: &Scope<'_>, save: &Save) -> Result<()> {
     let existing = match &save.table {
-        Some(name) => existing_table(scope, name, save.mode).await?,
+        Some(name) => {
+            existing_table(scope, name, save).await?.map(|t| t.with_options(&save.options))
+        }
         None => None,
     };
     let format = (save.format.clone())
         .or_else(|| Some(existing.as_ref()?.storage.format_name().to_owned()))
         .or_else(|| scope.state.settings.get(DEFAULT_FORMAT));
     let storage = Storage::of_format(&format.unwrap_or_default())?;
-    let (location, mut options) = split_location(None, &save.options)?;
+    let (location, mut options) = split_location(scope, None, &save.options)?;
     if let Storage::Files(files) = &storage {
         if !save.clustered_by.is_empty() {
             return Err(delta_only("clusterBy"));
@@ -65,16 +68,16 @@ pub async fn save(scope: &Scope<'_>, save: &Save) -> Result<()> {
 }
 
 /// A temporary view of the same name does not count, as in Spark.
-async fn existing_table(scope: &Scope<'_>, name: &Name, mode: SaveMode) -> Result<Option<Source>> {
+async fn existing_table(scope: &Scope<'_>, name: &Name, save: &Save) -> Result<Option<Source>> {
     if format_and_path(name).is_some_and(|(_, path)| path.contains('/')) {
-        let table = scope.table(name, "saveAsTable").await?;
+        let table = scope.table(name, "saveAsTable").await?.with_options(&save.options);
         return Ok(scope.warehouse.log(&table.location).exists().await?.then_some(table));
     }
     let key = scope.key(name)?;
     let Some(entry) = scope.catalog().await?.entry(&key) else { return Ok(None) };
     match scope.listed(key.clone(), entry).await? {
         Object::Table(table) => Ok(Some(table)),
-        Object::View(_) if mode == SaveMode::Ignore => Ok(None),
+        Object::View(_) if save.mode == SaveMode::Ignore => Ok(None),
         Object::View(_) => Err(already_exists(format_args!("The view {key}"))),
     }
 }
@@ -87,11 +90,12 @@ impl Request<'_> {
         })?;
         let storage = self.storage.clone();
         let target = Source { name: Name::default(), origin: Origin::Path, location, storage };
-        let was_absent = target.is_absent();
+        let was_absent = target.lacks_local_folder();
+        let exists = || target.location.is_absent().map_ok(|is_absent| !is_absent);
         let outcome = match (&self.storage, self.save.mode) {
             (Storage::Delta, _) => self.store_delta(&target.location, None).await,
-            (Storage::Files(_), SaveMode::Ignore) if !was_absent => Ok(()),
-            (Storage::Files(_), SaveMode::ErrorIfExists) if !was_absent => Err(Error::invalid(
+            (Storage::Files(_), SaveMode::Ignore) if exists().await? => Ok(()),
+            (Storage::Files(_), SaveMode::ErrorIfExists) if exists().await? => Err(Error::invalid(
                 "PATH_ALREADY_EXISTS",
                 format!("{} exists. Use mode(\"append\") or mode(\"overwrite\").", target.location),
             )),
@@ -167,7 +171,7 @@ impl Request<'_> {
             self.check_location(table)?;
             return self.store(&table.location, is_managed).await.map(drop);
         };
-        let warehouse = self.scope.warehouse;
+        let warehouse = &self.scope.warehouse;
         let managed = self.scope.catalog().await?.managed_location(key, &warehouse.location)?;
         if !is_managed && self.location.is_none() && !managed.list().await?.is_empty() {
             let message = format!("{managed} holds files. Delete them, or give the option path.");

@@ -1,6 +1,7 @@
 //! SET and RESET.
 
 use arrow::array::RecordBatch;
+use bayou_log::redacted;
 
 use crate::Result;
 use crate::rows::{nothing, text_rows};
@@ -11,7 +12,7 @@ const COLUMNS: [&str; 2] = ["key", "value"];
 
 pub fn set(scope: &Scope, key: &str, value: &str) -> Result<RecordBatch> {
     scope.session.set(key, value)?;
-    text_rows(COLUMNS, [[key.to_owned(), value.to_owned()]])
+    text_rows(COLUMNS, [[key.to_owned(), redacted(key, value).to_owned()]])
 }
 
 pub fn set_time_zone(scope: &Scope, zone: Option<&String>) -> Result<RecordBatch> {
@@ -21,7 +22,10 @@ pub fn set_time_zone(scope: &Scope, zone: Option<&String>) -> Result<RecordBatch
 pub fn show(scope: &Scope, key: Option<&String>) -> Result<RecordBatch> {
     let settings = &scope.state.settings;
     let keys = key.map_or_else(|| settings.given().keys().collect(), |key| vec![key]);
-    let row = |key: &String| [key.clone(), settings.get(key).unwrap_or("<undefined>".into())];
+    let row = |key: &String| {
+        let value = settings.get(key).map(|value| redacted(key, &value).to_owned());
+        [key.clone(), value.unwrap_or("<undefined>".into())]
+    };
     text_rows(COLUMNS, keys.into_iter().map(row))
 }
 

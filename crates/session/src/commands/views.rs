@@ -8,6 +8,7 @@ use bayou_spark::{Name, Pinned};
 use itertools::Itertools;
 
 use super::create::{already_exists, split_location};
+use super::secrets;
 use crate::catalog::{Contents, Entry, Key, Notes, Storage, ViewColumn, ViewEntry, checked_name};
 use crate::formats::{FileFormat, Options};
 use crate::lookup::Object;
@@ -25,6 +26,10 @@ pub async fn create(scope: &Scope<'_>, create: &CreateView) -> Result<()> {
         columns: columns(scope, create).await?,
         notes: Notes::new(create.comment.as_ref(), &create.properties),
     };
+    let is_shared = !create.temporary || global_name(&name).is_some();
+    if let Some(key) = scope.credential_used.get().filter(|_| is_shared) {
+        return Err(secrets::shared(key, "a view that is global or in the catalog"));
+    }
     let used = scope.views_used.lock().await.clone();
     // A DataFrame has no text. Its view, like a global one, must not follow this session's views.
     let is_fixed = create.text.is_empty() || global_name(&name).is_some();
@@ -45,6 +50,14 @@ pub async fn create(scope: &Scope<'_>, create: &CreateView) -> Result<()> {
         let message =
             format!("{key} would outlive `{view}`, which it uses. Make it TEMPORARY too.");
         return Err(Error::invalid("INVALID_TEMP_OBJ_REFERENCE", message));
+    }
+    scope.session.python.refuse_in_view(&create.query)?;
+    // A stored view is its text, which lacks the values of parameters.
+    let is_unbound = |error: bayou_spark::Error| error.class == "UNBOUND_SQL_PARAMETER";
+    if !create.text.is_empty() && bayou_spark::parse_query(&create.text).is_err_and(is_unbound) {
+        let class = "UNSUPPORTED_FEATURE.PARAMETER_MARKER_IN_UNEXPECTED_STATEMENT";
+        let message = "A permanent view cannot have parameters. Write literals, or add TEMPORARY.";
+        return Err(Error::unsupported(class, message));
     }
     checked_name(&key.name)?;
     scope.warehouse.catalog.change(|catalog| enter(catalog, &key, &entry, create.mode)).await
@@ -100,10 +113,14 @@ async fn columns(scope: &Scope<'_>, create: &CreateView) -> Result<Vec<ViewColum
 /// `CREATE TEMPORARY VIEW .. USING`. Its columns are settled now, and its files on each use.
 pub async fn create_using(scope: &Scope<'_>, create: &CreateViewUsing) -> Result<()> {
     let name = temporary_name(&create.name)?;
-    let (Some(location), options) = split_location(None, &create.options)? else {
+    let (Some(location), mut options) = split_location(scope, None, &create.options)? else {
         let message = "The view has no files. Add OPTIONS (path '...').";
         return Err(Error::invalid("UNABLE_TO_INFER_SCHEMA", message));
     };
+    if let Some(key) = secrets::credential_in(&options).filter(|_| global_name(&name).is_some()) {
+        return Err(secrets::shared(key, "a global view"));
+    }
+    options.retain(|(key, _)| bayou_log::storage_setting(key).is_none());
     let storage = Storage::of_format(&create.format)?;
     let mut source = Source { name: name.clone(), origin: Origin::Temporary, location, storage };
     if let Storage::Files(mut files) = source.storage.clone() {

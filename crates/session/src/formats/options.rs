@@ -11,7 +11,9 @@ pub(crate) struct Options {
 
 impl Options {
     pub fn new(format: &'static str, given: &[(String, String)]) -> Self {
-        Self { format, given: given.to_vec(), known: Vec::new() }
+        // Those for storage belong to the location, and must not be kept with the format's.
+        let own = given.iter().filter(|(key, _)| bayou_log::storage_setting(key).is_none());
+        Self { format, given: own.cloned().collect(), known: Vec::new() }
     }
 
     pub fn text(&mut self, name: &'static str) -> Option<String> {

@@ -1,7 +1,7 @@
 //! The options of a read that say which files it takes, and with what columns.
 
 use arrow::datatypes::Field;
-use bayou_log::{Location, schema};
+use bayou_log::schema;
 use bayou_spark::plan::Read;
 use bayou_table::folder::Folder;
 
@@ -14,7 +14,7 @@ pub(crate) struct Selection {
     /// Declared fields. Empty takes those of the table or of the files.
     pub columns: Vec<Field>,
     more_paths: Vec<String>,
-    base: Option<Location>,
+    base: Option<String>,
     name_pattern: Option<String>,
     recursive: bool,
 }
@@ -28,7 +28,7 @@ impl Selection {
         Ok(Self {
             columns: fields.map(|field| field.as_ref().clone()).collect(),
             more_paths: options.parsed(Read::MORE_PATHS, "a JSON list", list)?.unwrap_or_default(),
-            base: options.text("basePath").map(|path| Location::parse(&path)).transpose()?,
+            base: options.text("basePath"),
             name_pattern: options.text("pathGlobFilter"),
             recursive: options.flag("recursiveFileLookup")?.unwrap_or(false),
         })
@@ -37,7 +37,7 @@ impl Selection {
     pub async fn list(&self, source: &Source) -> Result<Folder> {
         let mut folder = self.list_one(source).await?;
         for path in &self.more_paths {
-            let other = Source { location: Location::parse(path)?, ..source.clone() };
+            let other = Source { location: source.location.locate(path)?, ..source.clone() };
             folder.files.extend(self.list_one(&other).await?.files);
         }
         Ok(folder)
@@ -46,7 +46,7 @@ impl Selection {
     async fn list_one(&self, source: &Source) -> Result<Folder> {
         let mut folder = source.list().await?;
         if let Some(base) = &self.base {
-            folder.partition_from(base)?;
+            folder.partition_from(&source.location.locate(base)?)?;
         }
         if let Some(pattern) = &self.name_pattern {
             folder.keep_named(pattern)?;

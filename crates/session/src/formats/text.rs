@@ -10,6 +10,7 @@ use bayou_log::ColumnPath;
 use bayou_table::folder::Folder;
 use bayou_table::{Encoder, Finished, Format, Read};
 use bytes::Bytes;
+use encoding_rs::{Encoding, UTF_8};
 use flate2::Compression;
 use flate2::bufread::MultiGzDecoder;
 use flate2::write::GzEncoder;
@@ -20,10 +21,13 @@ use object_store::{ObjectStore, ObjectStoreExt};
 use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 
-use super::TextFormat;
 use super::lines::Lines;
+use super::{TextFormat, Unparsed};
 use crate::limits::READ_BYTES;
 use crate::{Error, Result};
+
+/// How many batches of one file have their values parsed at the same time.
+const PARSED_AT_ONCE: usize = 4;
 
 #[derive(Clone, Debug)]
 pub(super) struct Text(Arc<dyn TextFormat>);
@@ -35,8 +39,8 @@ impl Text {
 
     pub async fn infer(&self, folder: &Folder) -> Result<Schema> {
         let (format, store) = (Arc::clone(&self.0), Arc::clone(folder.location.store()));
-        let files = folder.files.clone().into_iter();
-        let mut files = files.map(move |file| open(&store, file.meta.location, file.meta.size));
+        let (files, encoding) = (folder.files.clone().into_iter(), format.shared().encoding);
+        let mut files = files.map(move |it| open(&store, it.meta.location, it.meta.size, encoding));
         spawn_blocking(move || format.infer(&mut files)).await?
     }
 }
@@ -54,17 +58,27 @@ impl Format for Text {
     ) -> bayou_table::Result<BoxStream<'static, bayou_table::Result<RecordBatch>>> {
         let format = Arc::clone(&self.0);
         let wanted = Arc::new(read.schema.project(&read.projection)?);
-        let start =
-            move || format.read(open(&read.store, read.path, read.size)?, &read.schema, wanted);
+        let start = move || {
+            let lines = open(&read.store, read.path, read.size, format.shared().encoding)?;
+            format.read(lines, &read.schema, wanted)
+        };
         let batches = spawn_blocking(start).await??;
         let next = |mut batches: super::Batches| async move {
             let (batch, batches) = spawn_blocking(move || (batches.next(), batches)).await?;
             Ok(batch.transpose()?.map(|batch| (batch, batches)))
         };
-        Ok(stream::try_unfold(batches, next).boxed())
+        // Records are found in order, since only that tells where a quoted value ends.
+        let parse = |found: bayou_table::Result<Unparsed>| async move {
+            bayou_table::Result::Ok(spawn_blocking(found?).await??)
+        };
+        Ok(stream::try_unfold(batches, next).map(parse).buffered(PARSED_AT_ONCE).boxed())
     }
 
     fn encoder(&self, schema: &SchemaRef) -> bayou_table::Result<Box<dyn Encoder>> {
+        if self.0.shared().encoding != UTF_8 {
+            let message = "New files are written as UTF-8 only. Leave out the option encoding.";
+            return Err(Error::unsupported("UNSUPPORTED_FEATURE.OPTION", message).into());
+        }
         let gzip = self.0.shared().gzip.then(|| GzEncoder::new(Vec::new(), Compression::default()));
         Ok(Box::new(TextEncoder {
             header: self.0.header(schema),
@@ -74,8 +88,13 @@ impl Format for Text {
     }
 }
 
-fn open(store: &Arc<dyn ObjectStore>, path: Path, size: u64) -> Result<Lines> {
-    let (name, extension) = (format!("/{path}"), path.extension().map(str::to_lowercase));
+fn open(
+    store: &Arc<dyn ObjectStore>,
+    path: Path,
+    size: u64,
+    encoding: &'static Encoding,
+) -> Result<Lines> {
+    let (name, extension) = (bayou_log::shown(&path), path.extension().map(str::to_lowercase));
     let file =
         StoredFile { store: Arc::clone(store), path, size, at: 0, runtime: Handle::current() };
     let bytes = BufReader::with_capacity(READ_BYTES, file);
@@ -87,7 +106,7 @@ fn open(store: &Arc<dyn ObjectStore>, path: Path, size: u64) -> Result<Lines> {
         }
         _ => Box::new(bytes),
     };
-    Ok(Lines::new(name, text))
+    Ok(Lines::new(name, text, encoding))
 }
 
 /// Reads an object from a thread that may block.

@@ -7,6 +7,7 @@ mod known;
 
 use std::collections::BTreeMap;
 
+use bayou_log::{REDACTED, is_credential};
 use bayou_spark::types::Zone;
 use bayou_table::{Codec, Options};
 
@@ -46,6 +47,13 @@ impl Settings {
 
     pub fn get(&self, key: &str) -> Option<String> {
         self.values.get(key).cloned().or_else(|| known::default_of(key))
+    }
+
+    /// As [`Settings::get`], but a credential that came with the process is not the user's to read.
+    pub fn disclosed(&self, key: &str) -> Option<String> {
+        let value = self.get(key)?;
+        let is_hidden = is_credential(key) && self.initial.get(key) == Some(&value);
+        Some(if is_hidden { REDACTED.to_owned() } else { value })
     }
 
     /// The settings that were given a value, in the order of their keys.

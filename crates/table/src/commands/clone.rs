@@ -6,7 +6,9 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field};
 use bayou_log::properties::canonical_name;
 use bayou_log::schema::{field_metadata, is_variant, with_field_metadata};
-use bayou_log::{Add, DeletionVector, Location, Log, Metadata, Snapshot, Transaction};
+use bayou_log::{
+    Add, DeletionVector, Location, Log, Metadata, Snapshot, Transaction, is_credential,
+};
 use futures::{StreamExt, TryStreamExt, stream};
 use uuid::Uuid;
 
@@ -72,7 +74,7 @@ fn without_past(field: &Field) -> Field {
 }
 
 fn is_cloned(property: &str) -> bool {
-    !NOT_CLONED.iter().any(|prefix| property.starts_with(prefix))
+    !NOT_CLONED.iter().any(|prefix| property.starts_with(prefix)) && !is_credential(property)
 }
 
 pub async fn clone_table(
@@ -83,7 +85,7 @@ pub async fn clone_table(
 ) -> Result<RecordBatch> {
     let (from, to) = (source.location(), log.location());
     let existing = if log.exists().await? { Some(log.snapshot().await?) } else { None };
-    if from.root() == to.root() || (existing.is_some() && !cloning.replace) {
+    if from.is_same_place(to) || (existing.is_some() && !cloning.replace) {
         let message = format!(
             "There is a table at {to}. CREATE OR REPLACE replaces it, unless it is the source."
         );
@@ -153,7 +155,9 @@ async fn clone_file(add: Add, from: &Location, deep: bool, job: &Job<'_>) -> Res
     if !deep {
         let vector =
             add.deletion_vector.as_ref().map(|vector| vector.made_absolute(from)).transpose()?;
-        return Ok(Add { path: from.uri(&path), deletion_vector: vector.map(Box::new), ..add });
+        let path = from.uri(&path);
+        to.resolve(&path)?;
+        return Ok(Add { path, deletion_vector: vector.map(Box::new), ..add });
     }
     let copy = to.root().clone().join(format!("part-00000-{}-c000.parquet", Uuid::new_v4()));
     job.staged.copy(from.store(), &path, copy.clone()).await?;

@@ -98,11 +98,11 @@ fn partition_values(
     let found: Vec<_> = file.partition.iter().map(|(name, _)| name.as_str()).collect();
     let mismatch = |class| {
         let message = format!(
-            "Expecting {} partition column(s), as PARTITIONED BY has [{}], but the folders of /{} \
+            "Expecting {} partition column(s), as PARTITIONED BY has [{}], but the folders of {} \
              name [{}].",
             expected.len(),
             expected.join(", "),
-            file.meta.location,
+            bayou_log::shown(&file.meta.location),
             found.join(", ")
         );
         Err(Error::invalid(class, message))

@@ -56,7 +56,7 @@ pub async fn detail(table: &Table, name: Option<String>) -> Result<RecordBatch> 
         "clusteringColumns": snapshot.clustering_columns()?.iter().flatten().map(|path| path.join(".")).collect::<Vec<_>>(),
         "numFiles": files.len(),
         "sizeInBytes": crate::job::total_size(&files),
-        "properties": metadata.configuration,
+        "properties": bayou_log::shown_properties(&metadata.configuration),
         "minReaderVersion": snapshot.protocol().min_reader_version,
         "minWriterVersion": snapshot.protocol().min_writer_version,
         "tableFeatures": snapshot.features(),

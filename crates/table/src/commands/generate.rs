@@ -25,16 +25,14 @@ pub async fn generate_manifests(snapshot: &Snapshot) -> Result<()> {
         let manifest =
             folders.fold(root.clone(), |parent, name| parent.child(&name)).child("manifest");
         // Readers take each line as a Hadoop path, which is not escaped.
-        let line = format!("file:/{}\n", table.resolve(&add.path)?);
+        let line = table.literal(&table.resolve(&add.path)?) + "\n";
         manifests.entry(manifest.root().clone()).or_default().push_str(&line);
     }
     for (path, lines) in &manifests {
         table.store().put(path, lines.clone().into()).await?;
     }
-    for stale in root.list().await?.iter().filter(|file| !manifests.contains_key(&file.location)) {
-        table.store().delete(&stale.location).await?;
-    }
-    Ok(())
+    let listed = root.list().await?.into_iter().map(|file| file.location);
+    Ok(table.delete(listed.filter(|path| !manifests.contains_key(path)).collect()).await?)
 }
 
 /// Such engines would show deleted rows, and would not find mapped columns.

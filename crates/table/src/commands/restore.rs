@@ -97,7 +97,8 @@ async fn check_present(files: &[Add], location: &Location, version: Version) -> 
         match location.store().head(&path).await {
             Err(object_store::Error::NotFound { .. }) => {
                 let message = format!(
-                    "Version {version} cannot be restored: /{path} is gone, perhaps by VACUUM."
+                    "Version {version} cannot be restored: {} is gone, perhaps by VACUUM.",
+                    bayou_log::shown(&path)
                 );
                 Err(Error::invalid("DELTA_RESTORE_MISSING_DATA_FILES", message))
             }

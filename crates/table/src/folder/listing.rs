@@ -2,7 +2,7 @@
 
 use arrow::array::timezone::Tz;
 use arrow::datatypes::{DataType, Field};
-use bayou_log::{Location, partition};
+use bayou_log::{Location, partition, shown};
 use glob::Pattern;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStoreExt};
@@ -36,7 +36,7 @@ impl Folder {
     /// own anything in it.
     pub async fn list_to_write(location: &Location) -> Result<Self> {
         let folder = Self::below(location, location, &[]).await?;
-        let problem = if folder.has_delta_log || is_delta_partition(location) {
+        let problem = if folder.has_delta_log || is_delta_partition(location).await? {
             "holds files of a Delta table. Write to that table with the format delta"
         } else if location.store().head(location.root()).await.is_ok() {
             "is a file, and a write makes a folder. Delete it, or choose another path"
@@ -63,8 +63,9 @@ impl Folder {
             location.root().parts().map(|part| part.as_ref().to_owned()).collect();
         match segments.iter().position(|segment| segment.contains(['*', '?', '['])) {
             Some(first) if folder.files.is_empty() => {
-                let (fixed, patterns) = segments.split_at(first);
-                let base = Location::parse(&format!("/{}", fixed.join("/")))?;
+                let patterns = segments.split_at(first).1;
+                let mut above = std::iter::successors(Some(location.clone()), Location::parent);
+                let Some(base) = above.nth(patterns.len()) else { return Ok(folder) };
                 match patterns.iter().map(|text| Pattern::new(text)).collect::<Result<Vec<_>, _>>()
                 {
                     Ok(patterns) => Self::below(location, &base, &patterns).await,
@@ -96,7 +97,8 @@ impl Folder {
     pub fn partition_from(&mut self, base: &Location) -> Result<()> {
         for FolderFile { meta, partition, .. } in &mut self.files {
             if !meta.location.prefix_matches(base.root()) {
-                let message = format!("/{} is not below the basePath {base}.", meta.location);
+                let message =
+                    format!("{} is not below the basePath {base}.", shown(&meta.location));
                 return Err(Error::invalid("INVALID_OPTIONS.INVALID_VALUE", message));
             }
             *partition = spelt_by(&parts(base, &meta.location));
@@ -123,8 +125,9 @@ impl Folder {
         };
         if let Some(odd) = self.files.iter().find(|file| !agrees(file)) {
             let message = format!(
-                "The folders of /{} and /{} name different partition columns.",
-                first.meta.location, odd.meta.location
+                "The folders of {} and {} name different partition columns.",
+                shown(&first.meta.location),
+                shown(&odd.meta.location)
             );
             return Err(Error::invalid("CONFLICTING_PARTITION_COLUMN_NAMES", message));
         }
@@ -149,14 +152,17 @@ fn spelt_by(path: &[String]) -> Vec<(String, Option<String>)> {
     folders.iter().filter_map(|name| partition::from_folder(name)).collect()
 }
 
-fn is_delta_partition(location: &Location) -> bool {
-    let is_partition = |folder: &&std::path::Path| {
-        folder.file_name().is_some_and(|name| name.to_string_lossy().contains('='))
-    };
-    location.local_path().is_some_and(|path| {
-        let mut parents = path.ancestors().take_while(is_partition).filter_map(|p| p.parent());
-        parents.any(|parent| parent.join("_delta_log").is_dir())
-    })
+async fn is_delta_partition(location: &Location) -> Result<bool> {
+    let mut folder = location.clone();
+    while folder.root().filename().is_some_and(|name| name.contains('='))
+        && let Some(parent) = folder.parent()
+    {
+        if !parent.child("_delta_log").is_absent().await? {
+            return Ok(true);
+        }
+        folder = parent;
+    }
+    Ok(false)
 }
 
 fn is_hidden(name: &str) -> bool {

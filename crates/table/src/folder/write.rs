@@ -9,13 +9,12 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::LogicalPlan;
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
-use tokio::runtime::Handle;
 
 use super::FolderTable;
 use crate::scan::DataFile;
 use crate::schema::Shape;
 use crate::sink::{self, SinkExec};
-use crate::write::{Constant, Destination, Staged, conform, evolve_for_insert, static_values};
+use crate::write::{Constant, Destination, conform, evolve_for_insert, static_values};
 use crate::{Engine, Error, Insert, InsertMode, Matching, Result, Rows};
 
 /// Scripts wait for this file, which Spark leaves in a folder that it has finished writing.
@@ -87,11 +86,13 @@ impl FolderTable {
         let (location, format) = (self.folder.location.clone(), self.format.clone());
         let destination = Destination::new(location, shape.clone(), format, engine.options);
         let staged = destination.staged.clone();
-        let mut unfinished = Unfinished(Some(staged.clone()));
+        // With no log to leave them out, the files of a cancelled write would be read as rows.
+        let cancelled = staged.clone();
+        let unfinished = engine.cleanups.on_drop(async move { cancelled.discard().await });
         let rows = sink::input(plan, false, engine).await?;
         let write = Arc::new(SinkExec::new(rows, Arc::new(destination)));
         let outcome = sink::run(vec![write], 1, &staged, engine).await;
-        unfinished.0 = None;
+        unfinished.dismiss();
         Ok(outcome?.added)
     }
 
@@ -108,24 +109,10 @@ impl FolderTable {
     async fn delete(&self, paths: Vec<Path>) -> Result<()> {
         let location = self.folder.location.clone();
         let task = tokio::spawn(async move {
-            for path in paths {
-                location.store().delete(&path).await?;
-            }
+            location.delete(paths).await?;
             Ok(location.remove_empty_folders().await?)
         });
         task.await?
-    }
-}
-
-/// Takes back the files of a write that is cancelled. With no log to leave them out, they would
-/// be read as rows.
-struct Unfinished(Option<Arc<Staged>>);
-
-impl Drop for Unfinished {
-    fn drop(&mut self) {
-        if let (Some(staged), Ok(runtime)) = (self.0.take(), Handle::try_current()) {
-            runtime.spawn(async move { staged.discard().await });
-        }
     }
 }
 
