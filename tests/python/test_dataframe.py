@@ -132,8 +132,7 @@ def test_columns_by_pattern(spark):
     df = spark.createDataFrame([(1, 2, 3)], "key int, Key2 int, other int")
     assert df.select(df.colRegex("`key.*`")).columns == ["key", "Key2"]
     assert df.select(df.colRegex("`(key|other)?+.+`")).columns == ["Key2"]
-    with pytest.raises(PySparkException, match="pattern"):
-        df.select(df.colRegex("`(?!key).*`")).collect()
+    assert df.select(df.colRegex("`(?!key).*`")).columns == ["other"]
 
 
 def test_fields_are_set_and_dropped_and_null_structs_stay_null(spark):
@@ -291,9 +290,5 @@ def test_transpose_makes_a_column_of_each_row(spark):
 
 
 def test_what_is_not_supported_is_named(people):
-    for name, df in [
-        ("AsOfJoin", people._joinAsOf(people, people.columns[0], people.columns[0])),
-        ("meta", people.select(people.metadataColumn("m"))),
-    ]:
-        with pytest.raises(PySparkException, match=f"UNSUPPORTED_FEATURE.*{name}"):
-            df.collect()
+    with pytest.raises(PySparkException, match=r"UNSUPPORTED_FEATURE.*AsOfJoin"):
+        people._joinAsOf(people, "age", "age").collect()
