@@ -106,7 +106,8 @@ class Bucket:
         return DeltaTable(f"{self.url}/{path}", storage_options=self.reader_options())
 
     def rows(self, path):
-        return sorted(tuple(r.values()) for r in self.table(path).to_pyarrow_table().to_pylist())
+        rows = self.table(path).to_pyarrow_table(engine="datafusion").to_pylist()
+        return sorted(tuple(row.values()) for row in rows)
 
 
 class S3(Bucket):

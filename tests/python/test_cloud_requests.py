@@ -56,9 +56,9 @@ def test_an_append_and_a_point_query_cost_what_the_docs_say(s3, proxy, sql, bina
         spark.sql(append.format(14))
         catching_up = {"GET commit": 1, "GET checksum": 1}
         assert cost(proxy, lambda: spark.sql(append.format(15))) == catching_up | writing
-        spark.sql(query).collect()
-        asked = cost(proxy, lambda: spark.sql(query).collect())
-        assert asked == {"LIST": 1, "GET data": 2}
+        frame = spark.sql(query)
+        assert cost(proxy, frame.collect) == {"LIST": 1, "GET data": 2}
+        assert cost(proxy, lambda: spark.sql(query)) == {"LIST": 1}
 
 
 def test_vacuum_and_drop_delete_in_bulk(s3, proxy, sql):
