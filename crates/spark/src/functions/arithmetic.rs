@@ -13,11 +13,12 @@ use crate::types::coerce::{narrow, wrapped};
 use crate::types::decimal::{self, Decimal, Rounding, wide};
 use crate::types::kernel::Kernel;
 use crate::types::value::Value;
-use crate::types::{TIME, Typed, Units, sql_name};
+use crate::types::{CALENDAR, TIME, Typed, Units, sql_name};
 
 pub const FUNCTIONS: &[Function] = &[
     ("+ try_add", 2, 2, |c| binary(c, Op::Add)),
-    ("- try_subtract", 2, 2, |c| binary(c, Op::Subtract)),
+    ("-", 1, 2, |c| if c.args.len() == 1 { signed(c, |_| true) } else { binary(c, Op::Subtract) }),
+    ("try_subtract", 2, 2, |c| binary(c, Op::Subtract)),
     ("* try_multiply", 2, 2, |c| binary(c, Op::Multiply)),
     ("/ try_divide", 2, 2, |c| binary(c, Op::Divide)),
     ("% mod try_mod", 2, 2, |c| binary(c, Op::Remainder)),
@@ -104,6 +105,7 @@ fn binary(call: Call, op: Op) -> Result<Typed> {
     let common = match call.common(&call.kinds()) {
         Some(Null) if op == Op::Quotient => Int64,
         Some(Null) => Float64,
+        Some(Decimal128(..)) if op == Op::Divide && call.kinds().contains(&Null) => Float64,
         Some(common) if common.is_numeric() && !(op == Op::Quotient && common.is_floating()) => {
             common
         }
@@ -111,6 +113,9 @@ fn binary(call: Call, op: Op) -> Result<Typed> {
     };
     match (common, op) {
         (common @ Decimal128(..), _) => decimals(call, op, &common),
+        (Int64, Op::Divide) if call.kinds().contains(&Utf8) => {
+            floats(call.takes(&[Int64])?, op, Float64)
+        }
         (_, Op::Divide) => floats(call, op, Float64),
         (_, Op::Quotient) => integers(call, op, Int64),
         (common, _) if common.is_floating() => floats(call, op, common),
@@ -146,7 +151,10 @@ fn integers(call: Call, op: Op, kind: DataType) -> Result<Typed> {
             Op::Subtract => a - b,
             Op::Multiply => a * b,
             Op::Divide | Op::Quotient => a / b,
-            Op::Modulus if a % b < 0 => (a % b + b) % b,
+            Op::Modulus if a % b < 0 && returns == Int32 => {
+                i128::from(wrapped(a % b + b, &Int32)) % b
+            }
+            Op::Modulus if a % b < 0 => i128::from(wrapped(a % b + b, &Int64)) % b,
             Op::Remainder | Op::Modulus => a % b,
         };
         fitted(exact, &returns, wraps).ok_or_else(|| {
@@ -241,6 +249,9 @@ fn signable(call: Call) -> Result<Call> {
 
 /// Negates the values for which `flip`, told whether they are negative, says so.
 fn signed(call: Call, flip: fn(bool) -> bool) -> Result<Typed> {
+    if call.kind(0) == CALENDAR && flip(false) {
+        return call.call("-", [call.call("make_interval", [])?, call.arg(0)]);
+    }
     let call = signable(call)?;
     let (name, kind) = (call.name, call.kind(0));
     let wraps = call.wraps() && kind.is_integer();

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int32Array};
+use arrow::datatypes::DataType;
 use arrow::datatypes::DataType::*;
 use itertools::Itertools;
 
@@ -138,16 +139,23 @@ fn rearrange(call: Call, row: for<'a> fn(Row<'a>) -> Value<'a>) -> Result<Typed>
 
 /// Brings arrays whose elements will be compared to one type.
 fn sets(call: Call) -> Result<Call> {
+    let items = (0..call.args.len()).map(|at| call.item(at)).collect::<Result<Vec<_>>>()?;
+    if !strings_agree(&items) {
+        return Err(call.differing("BINARY_ARRAY_DIFF_TYPES"));
+    }
     let (call, kind) = call.unify_all()?;
-    call.item(0).and(call.orderable(&kind))?;
-    Ok(call)
+    call.orderable(&kind).map(|()| call)
+}
+
+/// Elements are never converted from or to strings.
+fn strings_agree(kinds: &[DataType]) -> bool {
+    kinds.contains(&Null) || !kinds.contains(&Utf8) || kinds.iter().all_equal()
 }
 
 /// Brings the first argument's elements and the argument at `index` to one type.
 fn with_element(call: Call, index: usize) -> Result<Call> {
     let kinds = [call.item(0)?, call.kind(index)];
-    let strings_agree = kinds.contains(&Null) || !kinds.contains(&Utf8) || kinds.iter().all_equal();
-    let item = call.common(&kinds).filter(|_| strings_agree);
+    let item = call.common(&kinds).filter(|_| strings_agree(&kinds));
     let item = item.ok_or_else(|| call.differing("ARRAY_FUNCTION_DIFF_TYPES"))?;
     call.cast_at(0, &array(item.clone()))?.cast_at(index, &item)
 }

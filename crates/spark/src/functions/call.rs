@@ -115,7 +115,8 @@ impl<'s> Call<'s> {
     }
 
     pub fn takes_at(self, index: usize, wanted: &DataType) -> Result<Self> {
-        if !coerce::accepts(wanted, &self.kind(index)) {
+        let is_word = *wanted == DataType::Boolean && self.kind(index) == DataType::Utf8;
+        if !coerce::accepts(wanted, &self.kind(index)) || (is_word && !self.settings.ansi) {
             return Err(self.wrong_type(index, sql_name(wanted)));
         }
         self.cast_at(index, wanted)

@@ -25,7 +25,7 @@ pub const FUNCTIONS: &[Function] = &[
     ("nullif", 2, 2, null_if),
     ("nullifzero", 1, 1, |c| null_if(c.or(1, 0))),
     ("zeroifnull", 1, 1, |c| coalesce(c.or(1, 0))),
-    ("greatest", 2, MANY, |c| extreme(c, |values| values.iter().max().into())),
+    ("greatest", 2, MANY, |c| extreme(c, |values| values.iter().rev().max().into())),
     ("least", 2, MANY, |c| {
         extreme(c, |values| values.iter().filter(|v| !v.is_null()).min().into())
     }),
@@ -58,6 +58,9 @@ fn when(call: Call) -> Result<Typed> {
     let count = call.args.len();
     let is_condition = move |index: &usize| index.is_multiple_of(2) && index + 1 < count;
     let (call, kind) = call.unify((0..count).filter(move |index| !is_condition(index)))?;
+    if let Some(at) = (0..count).filter(is_condition).find(|at| call.kind(*at) == Utf8) {
+        return Err(call.wrong_type(at, "BOOLEAN"));
+    }
     let call = (0..count).filter(is_condition).try_fold(call, |c, at| c.takes_at(at, &Boolean))?;
     let mut branches = call.exprs().into_iter().map(Box::new).tuples();
     let conditional = branches.by_ref().collect();

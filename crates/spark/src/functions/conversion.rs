@@ -101,7 +101,9 @@ fn unix_timestamp(call: Call) -> Result<Typed> {
     if call.args.is_empty() {
         return Ok(Typed::of(call.settings.now_micros / SECOND));
     }
-    let instant = parse(call.clone().or(1, DEFAULT_PATTERN), timestamp())?;
+    // A TIMESTAMP_NTZ is read as if in UTC.
+    let kind = if call.kind(0) == TIMESTAMP_NTZ { TIMESTAMP_NTZ } else { timestamp() };
+    let instant = parse(call.clone().or(1, DEFAULT_PATTERN), kind)?;
     call.with(vec![instant]).named("unix_timestamp").map(Int64, |r| (r.at(0).int() / SECOND).into())
 }
 
@@ -110,11 +112,8 @@ fn date_format(call: Call) -> Result<Typed> {
         let write = |pattern: &Pattern, r: &Value| pattern.format(time::micros(r.at(0)), Zone::UTC);
         return patterned(call, Utf8, move |pattern, r| Ok(write(pattern, r)?.into()));
     }
-    let (zone, kind) = match call.kind(0) {
-        TIMESTAMP_NTZ => (Zone::UTC, TIMESTAMP_NTZ),
-        _ => (call.zone(), timestamp()),
-    };
-    let call = call.named("date_format").takes_at(0, &kind)?;
+    let zone = call.zone();
+    let call = call.named("date_format").takes_at(0, &timestamp())?;
     patterned(call, Utf8, move |pattern, r| Ok(pattern.format(r.at(0).int(), zone)?.into()))
 }
 

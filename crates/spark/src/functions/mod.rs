@@ -50,6 +50,7 @@ mod sums;
 mod temporal;
 mod time;
 mod time_window;
+mod units;
 mod url;
 mod variant;
 mod vector;

@@ -105,11 +105,12 @@ fn percentile(call: Call, modifiers: Modifiers, pick: Pick) -> Result<Typed> {
         let mut picked = fractions.iter().map(|fraction| pick(&ranked, *fraction));
         Ok(if several { picked.collect::<Option<Value>>() } else { picked.next().flatten() }.into())
     });
-    apply(function.function(), call, modifiers, returns)
+    // What lies between two intervals may need fields that they lack.
+    let units = Units::of(&returns).filter(|_| !call.name.contains("approx"));
+    Ok(Typed { units, ..apply(function.function(), call, modifiers, returns)? })
 }
 
-/// The lowest of several modes, which is what a second argument asks for. Spark gives the highest
-/// for WITHIN GROUP in ascending order.
+/// The lowest of several modes, or the first in the order of WITHIN GROUP.
 fn mode(call: Call, modifiers: Modifiers) -> Result<Typed> {
     if call.args.is_empty() || (call.args.len() > 1 && !modifiers.order_by.is_empty()) {
         return Err(missing_order(&call));

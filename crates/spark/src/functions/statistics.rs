@@ -5,7 +5,6 @@ use std::sync::Arc;
 use arrow::datatypes::DataType::*;
 use datafusion::functions_aggregate::variance::{var_pop_udaf, var_samp_udaf};
 use datafusion::logical_expr::AggregateUDF;
-use itertools::Itertools;
 
 use super::Modifiers;
 use super::aggregate::{Aggregate, apply, gather, is_sliding, present};
@@ -111,10 +110,17 @@ fn moments(
 /// A function of the count and the sums of the second to fourth powers of the deviations.
 fn shape(call: Call, modifiers: Modifiers, finish: fn(f64, [f64; 3]) -> f64) -> Result<Typed> {
     gather(call.takes(&[Float64])?, modifiers, Float64, move |rows| {
-        let values = present(rows).map(Value::float);
-        let count = values.clone().count() as f64;
-        let mean = values.clone().sum::<f64>() / count;
-        let sums = [2, 3, 4].map(|power| values.clone().map(|x| (x - mean).powi(power)).sum());
-        Ok((!values.clone().all_equal()).then(|| finish(count, sums)).into())
+        // In Spark's order of operations, on which the last digits depend.
+        let [mut count, mut mean, mut m2, mut m3, mut m4] = [0.0; 5];
+        for value in present(rows).map(Value::float) {
+            count += 1.0;
+            let (delta, step) = (value - mean, (value - mean) / count);
+            mean += step;
+            m2 += delta * (delta - step);
+            m3 = m3 - 3.0 * step * m2 + delta * (delta * delta - step * step);
+            let cubes = delta * (delta * delta) - step * (step * step);
+            m4 = m4 - 4.0 * step * m3 - 6.0 * (step * step) * m2 + delta * cubes;
+        }
+        Ok((m2 != 0.0).then(|| finish(count, [m2, m3, m4])).into())
     })
 }

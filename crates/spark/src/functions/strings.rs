@@ -29,7 +29,7 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     ("substring substr", 2, 3, |c| cut(c.or(2, i32::MAX), |r| (r.at(1).int(), r.at(2).int()))),
     ("left", 2, 2, |c| cut(c, |r| (1, r.at(1).int()))),
-    ("right", 2, 2, |c| cut(c, |r| (-r.at(1).int(), r.at(1).int()))),
+    ("right", 2, 2, |c| cut(c.takes_at(0, &Utf8)?, |r| (-r.at(1).int(), r.at(1).int()))),
     ("trim", 1, 2, |c| trim(c, |text, set| text.trim_matches(|c| set.contains(c)))),
     ("ltrim", 1, 2, |c| trim(c, |text, set| text.trim_start_matches(|c| set.contains(c)))),
     ("rtrim", 1, 2, |c| trim(c, |text, set| text.trim_end_matches(|c| set.contains(c)))),
@@ -42,6 +42,7 @@ pub const FUNCTIONS: &[Function] = &[
     ("space", 1, 1, |c| c.takes(&[Int32])?.try_map(Utf8, |r| repeat(" ", r.at(0).int()))),
     ("reverse", 1, 1, |c| match c.kind(0) {
         kind @ List(_) => c.map(kind, |r| r.at(0).list().iter().rev().collect()),
+        Binary => c.map(Binary, |r| r.at(0).bytes().iter().rev().copied().collect_vec().into()),
         _ => text(c, |r| r.at(0).str().chars().rev().collect::<String>().into()),
     }),
     ("replace", 2, 3, |c| {

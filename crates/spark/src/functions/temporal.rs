@@ -7,9 +7,10 @@ use arrow::datatypes::DataType::*;
 use arrow::datatypes::{DataType, IntervalMonthDayNano};
 
 use super::arithmetic::{Op, overflow};
-use super::call::{Call, Function, invalid_parameter};
+use super::call::{Call, Function};
+use super::units::{timestamp_add, timestamp_diff};
 use crate::error::{Error, Result};
-use crate::types::calendar::{self, DAY, HOUR, MINUTE, SECOND};
+use crate::types::calendar::{self, DAY, HOUR, MINUTE};
 use crate::types::coerce::narrow;
 use crate::types::decimal::{self, Decimal, Rounding, wide};
 use crate::types::value::Value;
@@ -128,7 +129,7 @@ pub fn operator(mut call: Call, op: Op) -> Result<Typed> {
         (YEAR_MONTH | DAY_TIME, _) if matches!(op, Op::Multiply | Op::Divide) => scale(call, op),
         (CALENDAR, _) if matches!(op, Op::Multiply | Op::Divide) => scale_calendar(call, op),
         (a @ (YEAR_MONTH | DAY_TIME), b) if a == b && op == Op::Quotient => {
-            call.try_map(Int64, move |r| {
+            call.forgiving().try_map(Int64, move |r| {
                 op.check_divisor(r.at(1).int() == 0)?;
                 fit(r.at(0).digits() / r.at(1).digits(), &Int64)
             })
@@ -137,7 +138,7 @@ pub fn operator(mut call: Call, op: Op) -> Result<Typed> {
     }
 }
 
-fn fit<'a>(amount: i128, kind: &DataType) -> Result<Value<'a>> {
+pub fn fit<'a>(amount: i128, kind: &DataType) -> Result<Value<'a>> {
     narrow(amount, kind).map(Value::Int).ok_or_else(|| match overflow("The result", kind) {
         error if Units::of(kind).is_some() => {
             Error::new("INTERVAL_ARITHMETIC_OVERFLOW", error.message)
@@ -184,17 +185,19 @@ fn shift(call: Call, sign: i64) -> Result<Typed> {
 
 /// The distance between two wall-clock readings.
 fn difference(call: Call) -> Result<Typed> {
-    let (call, kind) = call.unify_all()?;
+    let known = call.kinds().into_iter().filter(DataType::is_temporal).collect::<Vec<_>>();
+    let kind = call.common(&known).ok_or_else(|| call.wrong_operands())?;
+    // A TIMESTAMP_NTZ is a reading already, which a trip through the zone could change.
+    let own = |index| if call.kind(index) == TIMESTAMP_NTZ { TIMESTAMP_NTZ } else { kind.clone() };
+    let call = call.clone().takes(&[own(0), own(1)])?;
     if kind == Date32 {
         let days = call.try_map(DAY_TIME, |r| fit(weighted(r.list(), &[DAY, -DAY]), &DAY_TIME))?;
         return Ok(Typed { units: Some(Units::DAYS), ..days });
     }
-    let (_, zone) = clock_of(&call, 0);
+    let zones = [0, 1].map(|index| clock_of(&call, index).1);
     let elapsed = call.try_map(DAY_TIME, move |r| {
-        fit(
-            i128::from(zone.local(r.at(0).int())?) - i128::from(zone.local(r.at(1).int())?),
-            &DAY_TIME,
-        )
+        let reading = |at: usize| zones[at].local(r.at(at).int()).map(i128::from);
+        fit(reading(0)? - reading(1)?, &DAY_TIME)
     })?;
     Ok(Typed { units: Some(Units::DAY_TO_SECOND), ..elapsed })
 }
@@ -276,58 +279,5 @@ fn make_interval(call: Call) -> Result<Typed> {
             micros: total(4, &[HOUR, MINUTE, 1])?,
         }
         .value()
-    })
-}
-
-/// The length of the unit that the first argument names.
-fn unit(call: &Call) -> Result<Span> {
-    let name = call.constant(0)?.str().to_uppercase();
-    let (months, days, micros) = match name.as_str() {
-        "YEAR" => (12, 0, 0),
-        "QUARTER" => (3, 0, 0),
-        "MONTH" => (1, 0, 0),
-        "WEEK" => (0, 7, 0),
-        "DAY" | "DAYOFYEAR" => (0, 1, 0),
-        "HOUR" => (0, 0, HOUR),
-        "MINUTE" => (0, 0, MINUTE),
-        "SECOND" => (0, 0, SECOND),
-        "MILLISECOND" => (0, 0, 1000),
-        "MICROSECOND" => (0, 0, 1),
-        _ => {
-            return Err(invalid_parameter(
-                "DATETIME_UNIT",
-                format!("{name} is not a unit of time, as DAY is."),
-            ));
-        }
-    };
-    Ok(Span { months, days, micros })
-}
-
-fn timestamp_add(call: Call) -> Result<Typed> {
-    let (unit, (kind, zone)) = (unit(&call)?, clock_of(&call, 2));
-    let call = call.takes(&[Utf8, Int64, kind.clone()])?;
-    call.try_map(kind, move |r| Ok(unit.times(r.at(1).int())?.after(r.at(2).int(), zone)?.into()))
-}
-
-/// Counts whole units between two wall-clock readings.
-fn timestamp_diff(call: Call) -> Result<Typed> {
-    use chrono::Datelike;
-    let (unit, zone) = (unit(&call)?, call.zone());
-    call.takes(&[Utf8, timestamp()])?.try_map(Int64, move |r| {
-        let (start, end) = (zone.local(r.at(1).int())?, zone.local(r.at(2).int())?);
-        if unit.months == 0 {
-            return fit(
-                (i128::from(end) - i128::from(start)) / i128::from(unit.days * DAY + unit.micros),
-                &Int64,
-            );
-        }
-        // In a calendar of 32-day months, whole months are a plain division.
-        let position = |local: i64| {
-            let time = calendar::clock(local)?;
-            let day = (i128::from(time.year()) * 12 + i128::from(time.month0())) * 32
-                + i128::from(time.day());
-            Ok::<_, Error>(day * i128::from(DAY) + i128::from(local.rem_euclid(DAY)))
-        };
-        fit((position(end)? - position(start)?) / i128::from(32 * DAY * unit.months), &Int64)
     })
 }

@@ -33,9 +33,9 @@ static SYNTAX: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let name = format!(r"{label}|(?:{label}\.)+(?:[[:alpha:]](?:[[:alnum:]-]*[[:alnum:]])?)\.?");
     let host = format!(r"{name}|[0-9]{{1,3}}(?:\.[0-9]{{1,3}}){{3}}|\[[[:xdigit:]:.]+\]");
     let authority = format!(r"(?:(?<USERINFO>[^@/?#]*)@)?(?<HOST>{host})(?::[0-9]*)?|[^/?#\[\]]+");
-    let start =
-        format!(r"(?:(?<PROTOCOL>[[:alpha:]][[:alnum:]+.-]*):)?(?://(?<AUTHORITY>{authority})?)?");
-    let rest = r"(?<FILE>(?<PATH>(?:/[^?#\[\]]*)?)(?:\?(?<QUERY>[^#]*))?)";
+    let start = r"(?:(?<PROTOCOL>[[:alpha:]][[:alnum:]+.-]*):)?";
+    let file = r"(?<FILE>(?<PATH>(?:/[^?#\[\]]*)?)(?:\?(?<QUERY>[^#]*))?)";
+    let rest = format!("(?://(?<AUTHORITY>{authority})?)?{file}");
     Regex::new(&format!(r"^{start}(?:{rest}|(?<other>[^/#][^#]*))(?:#(?<REF>[^#]*))?$")).ok()
 });
 
@@ -60,7 +60,6 @@ fn part(r: Row<'_>) -> Result<Value<'_>> {
                 _ => query,
             }
         }
-        (Some(_), _) if named("AUTHORITY").is_some() => return Err(invalid()),
         _ => named(wanted),
     };
     Ok(match r.at(2) {

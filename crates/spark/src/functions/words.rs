@@ -30,13 +30,12 @@ pub const FUNCTIONS: &[Function] = &[
     ("sentences", 1, 3, |c| {
         let c = c.takes(&[Utf8])?;
         c.with(vec![c.arg(0)]).map(array(array(Utf8)), |r| {
-            let words = |sentence| {
-                WORD.iter()
-                    .flat_map(|word| word.find_iter(sentence))
-                    .map(|it| it.as_str())
-                    .collect()
+            let words = |sentence: &str| -> Value {
+                let found = WORD.iter().flat_map(|word| word.find_iter(sentence));
+                found.map(|word| word.as_str().to_owned()).collect()
             };
-            r.at(0).str().split_sentence_bounds().map::<Value, _>(words).collect()
+            // To Java a line break does not end a sentence.
+            r.at(0).str().replace(['\r', '\n'], " ").split_sentence_bounds().map(words).collect()
         })
     }),
 ];

@@ -214,7 +214,7 @@ impl Parser<'_> {
         if let Some(literal) = self.literal()? {
             return self.suffixes(literal);
         }
-        if let Some(function) = self.choose(&[("-", "negative"), ("+", "positive"), ("~", "~")]) {
+        if let Some(function) = self.choose(&[("-", "-"), ("+", "positive"), ("~", "~")]) {
             return Ok(Expr::call(function, vec![self.nested(Self::unary)?]));
         }
         let primary = self.primary()?;

@@ -87,6 +87,13 @@ impl Printer<'_> {
                 format!("update_fields({}, {change})", self.expr(value))
             }
             Expr::Call(call) => self.call(call),
+            Expr::Cast { expr, data_type, .. }
+                if self.naming.is_some()
+                    && data_type.is_nested()
+                    && !types::is_variant(data_type) =>
+            {
+                self.expr(expr)
+            }
             Expr::Cast { expr, data_type, units, or_null } => {
                 let function = if *or_null { "TRY_CAST" } else { "CAST" };
                 let interval = units.map(|units| format!("INTERVAL {}", units.name()));
@@ -210,7 +217,7 @@ impl Printer<'_> {
                 format!("{}{first}{tail}", "(".repeat(rest.len()))
             }
             ("not", [a]) => format!("(NOT {a})"),
-            ("negative", [a]) => format!("(- {a})"),
+            ("-", [a]) => format!("(- {a})"),
             ("positive", [a]) => format!("(+ {a})"),
             ("~", [a]) => format!("~{a}"),
             ("||", [a, b]) => format!("concat({a}, {b})"),
@@ -228,6 +235,14 @@ impl Printer<'_> {
             ("trim", [characters, text]) => format!("TRIM(BOTH {characters} FROM {text})"),
             ("ltrim", [characters, text]) => format!("TRIM(LEADING {characters} FROM {text})"),
             ("rtrim", [characters, text]) => format!("TRIM(TRAILING {characters} FROM {text})"),
+            ("mode", [value, lowest]) if is_name && lowest == "true" => {
+                format!("mode() WITHIN GROUP (ORDER BY {value} DESC)")
+            }
+            ("from_json", [_, schema, ..])
+                if is_name && schema.to_lowercase().starts_with("map<") =>
+            {
+                "entries".to_owned()
+            }
             ("window" | "session_window", _) if is_name => name.to_owned(),
             (_, [value]) if is_name && is_cast(name) => value.clone(),
             _ => return None,
@@ -235,10 +250,14 @@ impl Printer<'_> {
     }
 
     fn group_order(self, call: &Call) -> String {
-        if !call.name.starts_with("percentile") {
+        // Spark shows the order of `mode` reversed.
+        let is_reversed = call.name == "mode" && self.naming.is_some();
+        if !call.name.starts_with("percentile") && !is_reversed {
             return self.sort_keys(&call.order_by);
         }
-        let key = |key: &SortKey| self.expr(&key.expr) + if key.ascending { "" } else { " DESC" };
+        let key = |key: &SortKey| {
+            self.expr(&key.expr) + if key.ascending != is_reversed { "" } else { " DESC" }
+        };
         call.order_by.iter().map(key).join(", ")
     }
 

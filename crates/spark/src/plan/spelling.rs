@@ -31,6 +31,7 @@ const DEFAULTS: &[(&str, usize, &[&str])] = &[
     ("make_ym_interval", 0, &["0", "0"]),
     ("make_dt_interval", 0, &["0", "0", "0", "0.000000"]),
     ("make_interval try_make_interval", 0, &["0", "0", "0", "0", "0", "0", "0.000000"]),
+    ("aggregate reduce", 3, &["lambdafunction(namedlambdavariable(), namedlambdavariable())"]),
     ("current_time", 0, &["6"]),
 ];
 
@@ -41,6 +42,15 @@ const CASTS: &str =
 /// Functions whose names show only their first argument.
 const FIRST_ALONE: &str = "first last first_value last_value any_value mode shuffle from_json \
     to_json schema_of_json from_csv to_csv schema_of_csv";
+
+/// Functions that show under another name.
+const RENAMED: &[(&str, &str)] = &[
+    ("array_agg", "collect_list"),
+    ("current_database", "current_schema"),
+    ("dateadd", "date_add"),
+    ("random", "rand"),
+    ("to_varchar", "to_char"),
+];
 
 const INFIX: &str = "+ - * / % div = < <= > >= <=> & | ^ << >> >>>";
 
@@ -63,6 +73,9 @@ pub(super) fn respell(name: &str, args: &mut Vec<String>) -> String {
         args.extend(defaults.iter().skip(given).map(|default| (*default).to_owned()));
     }
     match name {
+        "assert_true" if args.len() == 1 => args.push(format!("'{}' is not true!", args.concat())),
+        "convert_timezone" if args.len() == 2 => args.insert(0, "current_timezone()".to_owned()),
+        "variant_get" | "try_variant_get" => args.truncate(2),
         "uuid" => args.clear(),
         "log" if args.len() == 1 => args.insert(0, "E()".to_owned()),
         _ if is_among(FIRST_ALONE, name) => args.truncate(1),
@@ -71,7 +84,8 @@ pub(super) fn respell(name: &str, args: &mut Vec<String>) -> String {
         _ => {}
     }
     match name {
-        "array_agg" => "collect_list".to_owned(),
+        _ if let Some((_, shown)) = RENAMED.iter().find(|row| row.0 == name) => (*shown).to_owned(),
+        "ceil" | "floor" if args.len() == 2 => name.to_owned(),
         _ if is_among(CAPITALS, name) => name.to_uppercase(),
         _ => name.to_owned(),
     }

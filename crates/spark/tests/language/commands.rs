@@ -117,8 +117,7 @@ fn what_we_lack_is_refused_by_name() {
         ("CREATE TABLE t (a INT) STORED AS orc", "STORED AS"),
         ("ALTER TABLE t SET LOCATION '/p'", "SET LOCATION"),
         ("ANALYZE TABLE t COMPUTE STATISTICS", "ANALYZE"),
-        ("SELECT * FROM t TABLESAMPLE (1 PERCENT)", "TABLESAMPLE"),
-        ("WITH RECURSIVE r AS (SELECT 1) SELECT * FROM r", "RECURSIVE"),
+        ("SELECT * FROM t TABLESAMPLE (BUCKET 1 OUT OF 2 ON a)", "TABLESAMPLE"),
     ] {
         let error = parse(text).unwrap_err();
         let first_line = error.message.lines().next().unwrap();

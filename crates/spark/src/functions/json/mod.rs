@@ -7,6 +7,7 @@ mod write;
 
 use arrow::datatypes::DataType::*;
 use indexmap::IndexMap;
+use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 pub use self::options::Leniency;
@@ -31,7 +32,9 @@ pub const FUNCTIONS: &[Function] = &[
     ("json_object_keys", 1, 1, |c| {
         c.takes(&[Utf8])?.map(types::array(Utf8), |r| {
             document(r.at(0).str())
-                .and_then(|json| Some(members(&json)?.into_keys().collect::<Value>()))
+                .and_then(|json| {
+                    Some(pairs(&json)?.into_iter().map(|(key, _)| key).collect::<Value>())
+                })
                 .into()
         })
     }),
@@ -99,8 +102,26 @@ fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
 
+/// An object's members. A key that is repeated has its last value.
 pub fn members(json: &RawValue) -> Option<IndexMap<String, &RawValue>> {
-    serde_json::from_str(json.get()).ok()
+    Some(pairs(json)?.into_iter().collect())
+}
+
+/// An object's members as they are written.
+fn pairs(json: &RawValue) -> Option<Vec<(String, &RawValue)>> {
+    struct Pairs;
+    impl<'de> Visitor<'de> for Pairs {
+        type Value = Vec<(String, &'de RawValue)>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+            f.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+            std::iter::from_fn(|| map.next_entry().transpose()).collect()
+        }
+    }
+    serde_json::Deserializer::from_str(json.get()).deserialize_map(Pairs).ok()
 }
 
 fn elements(json: &RawValue) -> Option<Vec<&RawValue>> {

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde_json::value::RawValue;
 
-use super::{compact, elements, members, string};
+use super::{compact, elements, pairs, string};
 use crate::limits::MAX_NESTING;
 
 /// Follows a path such as `$.a['b'][0]`. At each `[*]` it follows the rest in every element, and
@@ -15,10 +15,8 @@ pub fn follow(mut json: &RawValue, mut path: &str, depth: usize) -> Option<Strin
             None => path.strip_prefix('[')?.split_once(']')?,
         };
         json = if path.starts_with('.') || path.starts_with("['") {
-            members(json)?
-                .get(step.trim_matches('\''))
-                .copied()
-                .filter(|json| json.get() != "null")?
+            let mut members = pairs(json)?.into_iter();
+            members.find(|(key, json)| key == step.trim_matches('\'') && json.get() != "null")?.1
         } else if step == "*" && depth < MAX_NESTING {
             let found =
                 elements(json)?.into_iter().filter_map(|item| follow(item, rest, depth + 1));

@@ -17,7 +17,7 @@ use crate::types::value::Value;
 use crate::types::variant::Variant;
 use crate::types::{self, Typed, cast_value, map_parts};
 
-pub fn from_json(call: Call) -> Result<Typed> {
+pub fn from_json(mut call: Call) -> Result<Typed> {
     let (kind, options) = (schema_at(&call, 1)?, Options::at(&call, 2)?);
     if !kind.is_nested() {
         let problem = "needs a struct, array or map as its schema";
@@ -27,6 +27,8 @@ pub fn from_json(call: Call) -> Result<Typed> {
     let kernel = types::kernel::Kernel::rows(call.name, returns, move |r| {
         record(r.at(0).str(), &kind, &options)
     });
+    // The options stay an argument, since they tell one such call from another.
+    call.args.remove(1);
     call.takes_at(0, &Utf8)?.apply(if fails_fast { kernel } else { kernel.infallible() })
 }
 

@@ -50,6 +50,7 @@ impl Caster {
                 narrow(micros.div_euclid(SECOND).into(), to).map(Value::Int)
             }
             (Value::Int(micros), Timestamp(..), _) => exact((*micros).into(), 6, to)?,
+            (Value::Int(seconds), _, Timestamp(..)) => Some(seconds.saturating_mul(SECOND).into()),
             (Value::Bool(flag), ..) => exact((*flag).into(), 0, to)?,
             (Value::Float(number), Float32 | Float64, Timestamp(..)) if !number.is_finite() => {
                 return Err(malformed(&text::float(*number), to));
@@ -78,6 +79,9 @@ impl Caster {
             (Value::Bool(flag), _, Timestamp(..)) => i64::from(*flag).into(),
             (Value::Int(number), _, Binary) => {
                 number.to_be_bytes().get(8 - from.primitive_width()?..)?.to_vec().into()
+            }
+            (Value::Float(seconds), _, Timestamp(..)) if seconds.is_finite() => {
+                ((seconds * SECOND as f64) as i64).into()
             }
             (Value::Float(number), _, Int64) => (*number as i64).into(),
             (Value::Float(number), ..) if to.is_integer() => {
@@ -130,10 +134,13 @@ impl Caster {
     ) -> Result<Value<'a>> {
         let part = |item, from: &Field, to: &Field| {
             let (kind, wanted) = (from.data_type(), to.data_type());
-            self.value(item, kind, wanted).or_else(|error| {
-                let is_lenient = to.is_nullable() && self.forgives(kind, wanted);
-                if is_lenient { Ok(Value::Null) } else { Err(error) }
-            })
+            match self.value(item, kind, wanted) {
+                Ok(Value::Null) if !to.is_nullable() => {
+                    Err(Error::new("NULL_MAP_KEY", "A cast makes a map's key NULL."))
+                }
+                Err(_) if to.is_nullable() && self.forgives(kind, wanted) => Ok(Value::Null),
+                cast => cast,
+            }
         };
         match (from, to) {
             (List(from), List(to)) | (Map(from, _), Map(to, _)) => {

@@ -66,14 +66,15 @@ impl Fields {
             Item::Open | Item::Close => return None,
         };
         let reserved = fixed_width(following);
+        let sign = if letter == 'y' && count != 2 && text.eat('-') { -1 } else { 1 };
         let mut number = |most: usize| -> Option<u32> {
             let available = text.0.bytes().take_while(u8::is_ascii_digit).count();
             text.digits(count, available.saturating_sub(reserved).clamp(count, most))?.parse().ok()
         };
         match (letter, count) {
             ('y', 2) => self.year = Some(2000 + i32::try_from(number(2)?).ok()?),
-            ('y', 4..) => self.year = number(count)?.try_into().ok(),
-            ('y', _) => self.year = number(6)?.try_into().ok(),
+            ('y', 4..) => self.year = Some(sign * i32::try_from(number(count)?).ok()?),
+            ('y', _) => self.year = Some(sign * i32::try_from(number(6)?).ok()?),
             ('M' | 'L', ..3) => self.month = Some(number(2)?),
             ('d', _) => self.day = Some(number(2)?),
             ('D', _) => self.day_of_year = Some(number(3)?),
