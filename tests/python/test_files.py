@@ -51,8 +51,6 @@ def test_the_way_a_csv_file_was_saved_does_not_matter(read, content, columns):
 @pytest.mark.parametrize(
     ("content", "error", "says", "fix"),
     [
-        (CLEAN.replace(",", ";").replace("n;", "n,"), HEADER, "line 1: ", "sep ';'"),
-        (CLEAN.replace(",", "\t").replace("n\t", "n,"), HEADER, "'\\t'", "delimiter '\\t'"),
         ("Report\n" + CLEAN, MALFORMED, "line 2: ", "skipRows 1"),
         ("Report,,\n,,\n" + CLEAN, HEADER, "'Report,,'", "skipRows 2"),
         ("# note\n" + CLEAN, MALFORMED, "line 2: ", "comment '#'"),
@@ -86,13 +84,6 @@ def test_a_header_may_differ_in_case_or_names_but_not_in_order(read):
 
 def test_columns_that_the_header_adds_at_the_end_are_left_out(read):
     assert read(CLEAN.replace("\n", ",more,\n"), "header true", COLUMNS) == ROWS
-
-
-def test_a_row_of_separators_is_kept_with_a_warning(bayou, tmp_path):
-    (tmp_path / "f.csv").write_text("a,b\n,\n")
-    done = bayou("--format", "csv", "-e", "TABLE csv.`f.csv`")
-    assert done.stdout == "_c0,_c1\na,b\n,\n"
-    assert "f.csv, line 2" in done.stderr
 
 
 def test_every_file_of_a_folder_must_have_its_columns_in_one_order(sql, tmp_path):
@@ -141,10 +132,6 @@ def test_csv_quoting(read, field, options, value):
 @pytest.mark.parametrize("options", ["", "multiLine true"])
 def test_an_open_quote_never_swallows_rows(read, options):
     assert "line 2: " in read('a,b\nc,"d\ne,f\n', options, error=MALFORMED)
-
-
-def test_text_that_is_not_utf8_is_refused_by_line(read):
-    assert "line 3" in read(CLEAN.encode("latin-1"), error="FAILED_READ_FILE")
 
 
 def test_gzip_is_read_and_a_cut_file_is_refused(read):

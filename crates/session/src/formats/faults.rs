@@ -3,8 +3,8 @@
 //! Decoding never stops at a bad value. It leaves a null and notes a fault, and the mode decides
 //! afterwards whether the batch fails, loses the row or keeps it.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, StringArray};
 use arrow::compute::filter_record_batch;
@@ -91,6 +91,11 @@ impl Records {
         self.sources.iter().map(|(_, text)| text.as_str())
     }
 
+    /// The line that a row starts on.
+    pub fn line(&self, row: usize) -> u64 {
+        self.sources.get(row).map_or(0, |(line, _)| *line)
+    }
+
     /// Notes what is wrong with a row, and the way out. A row keeps its first fault.
     pub fn fault(&mut self, row: usize, problem: impl FnOnce() -> String) {
         self.faults.entry(row).or_insert_with(problem);
@@ -104,7 +109,7 @@ impl Records {
     pub fn check(&self, file: &str, policy: &Policy) -> Result<()> {
         let first = self.faults.first_key_value().filter(|_| policy.mode == Mode::FailFast);
         let Some((row, problem)) = first else { return Ok(()) };
-        let line = self.sources.get(*row).map_or(0, |(line, _)| *line);
+        let line = self.line(*row);
         let message = format!(
             "{file}, line {line}: {problem}. To carry on past such rows, set the option mode to \
              'DROPMALFORMED' (skips them) or 'PERMISSIVE' (gives NULL)."
@@ -135,6 +140,20 @@ impl Records {
         }
         let good: BooleanArray = (0..self.len()).map(|row| Some(!is_bad(row))).collect();
         Ok(filter_record_batch(&batch, &good)?)
+    }
+}
+
+/// Warns of something in a file. A client has a schema inferred many times over, and hears once.
+pub(super) fn warn_once(file: &str, line: u64, advice: &str) {
+    const REMEMBERED: usize = 1000;
+    static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    let message = format!("{file}, line {line}: {advice}.");
+    let mut said = SAID.lock().unwrap_or_else(PoisonError::into_inner);
+    if said.len() == REMEMBERED {
+        said.clear();
+    }
+    if said.insert(message.clone()) {
+        tracing::warn!("{message}");
     }
 }
 

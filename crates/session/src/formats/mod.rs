@@ -25,6 +25,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use bayou_spark::types::{self, Zone};
 use bayou_table::folder::Folder;
 use bayou_table::{Codec, Format, Parquet};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE};
 use serde::{Deserialize, Serialize};
 
 use self::csv::Csv;
@@ -155,7 +156,10 @@ fn parquet(session: &bayou_table::Options, options: &mut Options) -> Result<Parq
     Ok(bayou_table::Options { codec, ..session.clone() }.parquet())
 }
 
-type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+type Batches = Box<dyn Iterator<Item = Result<Unparsed>> + Send>;
+
+/// Records that have been found, and whose values any thread can now parse.
+type Unparsed = Box<dyn FnOnce() -> Result<RecordBatch> + Send>;
 
 trait TextFormat: Debug + Send + Sync {
     fn shared(&self) -> &Shared;
@@ -178,7 +182,8 @@ struct Shared {
     kind: FileKind,
     policy: Policy,
     times: Times,
-    multi_line: bool,
+    multi_line: Option<bool>,
+    encoding: &'static Encoding,
     /// For new files. A file's name says whether to unzip it, and any line end is read.
     gzip: bool,
     line_end: &'static str,
@@ -186,9 +191,8 @@ struct Shared {
 
 impl Shared {
     fn take(kind: FileKind, zone: Zone, options: &mut Options) -> Result<Self> {
-        for name in ["encoding", "charset"] {
-            options.choice(name, &[("UTF-8", ()), ("UTF8", ())])?;
-        }
+        let mut named = |name| options.parsed(name, "a name such as windows-1252", encoding_named);
+        let encoding = named("encoding")?.or(named("charset")?).unwrap_or(UTF_8);
         // Inference reads every row, which is what any sample stands in for.
         options.parsed("samplingRatio", "a number", |ratio| ratio.parse::<f64>().ok())?;
         let codecs = [("none", false), ("uncompressed", false), ("gzip", true)];
@@ -198,9 +202,18 @@ impl Shared {
             kind,
             policy: Policy::take(options)?,
             times: Times::take(zone, options)?,
-            multi_line: options.flag("multiLine")?.unwrap_or(false),
+            multi_line: options.flag("multiLine")?,
+            encoding,
             gzip: gzip.unwrap_or(false),
             line_end: options.choice("lineSep", &line_ends)?.unwrap_or("\n"),
         })
+    }
+}
+
+/// Plain UTF-16 is big-endian to Spark, and little-endian to the web, whose names these are.
+fn encoding_named(name: &str) -> Option<&'static Encoding> {
+    match name.eq_ignore_ascii_case("UTF-16") {
+        true => Some(UTF_16BE),
+        false => Encoding::for_label_no_replacement(name.as_bytes()),
     }
 }

@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use bayou_spark::types::Zone;
 
 use super::lines::Lines;
-use super::{Batches, FileKind, Options, Shared, TextFormat};
+use super::{Batches, FileKind, Options, Shared, TextFormat, Unparsed};
 use crate::limits::{BATCH_BYTES, BATCH_ROWS};
 use crate::rows::batch_of;
 use crate::{Error, Result};
@@ -47,7 +47,7 @@ impl TextFormat for Plain {
     }
 }
 
-fn next_batch(lines: &mut Lines, wanted: &SchemaRef) -> Result<Option<RecordBatch>> {
+fn next_batch(lines: &mut Lines, wanted: &SchemaRef) -> Result<Option<Unparsed>> {
     let (mut values, mut line) = (StringBuilder::new(), String::new());
     while values.len() < BATCH_ROWS
         && values.values_slice().len() < BATCH_BYTES
@@ -58,7 +58,8 @@ fn next_batch(lines: &mut Lines, wanted: &SchemaRef) -> Result<Option<RecordBatc
     }
     let values: ArrayRef = Arc::new(values.finish());
     let (rows, columns) = (values.len(), vec![values; wanted.fields().len()]);
-    (rows > 0).then(|| batch_of(Arc::clone(wanted), columns, rows)).transpose()
+    let wanted = Arc::clone(wanted);
+    Ok((rows > 0).then(|| Box::new(move || batch_of(wanted, columns, rows)) as Unparsed))
 }
 
 fn check_one_column(schema: &Schema) -> Result<()> {

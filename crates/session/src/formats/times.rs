@@ -102,7 +102,8 @@ impl Times {
 
     /// Whether every text is a date and no more. A cast would overlook a time after it.
     pub(super) fn are_dates(&self, texts: &StringArray) -> Result<bool> {
-        let is_bare = |text: &str| self.date.is_some() || text.len() == "yyyy-MM-dd".len();
+        let is_bare =
+            |text: &str| self.date.is_some() || text.trim_ascii().len() == "yyyy-MM-dd".len();
         Ok(texts.iter().flatten().all(is_bare) && self.all_parse(texts, &DataType::Date32)?)
     }
 
@@ -117,7 +118,7 @@ impl Times {
 }
 
 /// A cast also takes a lone year or time, and would read a spreadsheet's day 45000 as that year.
-fn has_whole_date(text: &str) -> bool {
+pub(super) fn has_whole_date(text: &str) -> bool {
     let date = text.trim_ascii().split([' ', 'T']).next().unwrap_or_default();
     date.trim_start_matches('-').matches('-').count() == 2
 }

@@ -6,26 +6,26 @@ use bayou_spark::plan::same_name;
 use itertools::Itertools;
 
 use super::Csv;
+use super::dialect::OTHER_SEPARATORS;
 use super::records::Record;
 use crate::formats::faults::excerpt;
-use crate::formats::lines::Lines;
 use crate::{Error, ErrorKind, Result};
 
-fn is(found: &str, name: &str) -> bool {
-    same_name(found.trim(), name.trim())
+/// `Order ID` is `order_id`, as far as telling where a column is.
+pub(super) fn is_name(found: &str, name: &str) -> bool {
+    let letters = |text: &str| text.replace([' ', '_', '-', '\u{a0}'], "");
+    same_name(found.trim(), name.trim()) || same_name(&letters(found), &letters(name))
 }
 
 impl Csv {
-    /// Passes over `skipRows` lines, and reads the first record of a file.
-    pub(super) fn first_record(&self, lines: &mut Lines) -> Result<Option<Record>> {
-        while lines.number < self.skip_rows.unwrap_or(0) && lines.append_to(&mut String::new())? {}
-        let mut record = Record::default();
-        Ok(record.read(lines, &self.syntax)?.then_some(record))
-    }
-
     /// The names of the columns, for a file that starts with `first`.
     pub(super) fn names(&self, first: &Record) -> Vec<String> {
-        let given = |position| self.cell(first, position).filter(|n| self.header && !n.is_empty());
+        let given = |position| {
+            let name = self.cell(first, position).filter(|_| self.header)?;
+            let name = if self.trim_start.is_none() { name.trim_start() } else { name };
+            let name = if self.trim_end.is_none() { name.trim_end() } else { name };
+            (!name.is_empty()).then_some(name)
+        };
         let counts = (0..first.width()).filter_map(given).map(str::to_lowercase).counts();
         let name = |position| match given(position) {
             None => format!("_c{position}"),
@@ -35,8 +35,16 @@ impl Csv {
         (0..first.width()).map(name).collect()
     }
 
-    pub(super) fn check_header(&self, header: &Record, names: &[&str], file: &str) -> Result<()> {
-        let problem = self.hint_at_layout(header).or_else(|| self.disagreement(header, names));
+    /// `rows` are the first few under the header.
+    pub(super) fn check_header(
+        &self,
+        header: &Record,
+        rows: &[Record],
+        names: &[&str],
+        file: &str,
+    ) -> Result<()> {
+        let problem =
+            self.hint_at_layout(header, rows).or_else(|| self.disagreement(header, names));
         let Some(problem) = problem else { return Ok(()) };
         let (line, text) = (header.line, excerpt(&header.source));
         let message = format!("{file}, line {line}: the header is {text}. {problem}.");
@@ -46,28 +54,32 @@ impl Csv {
     /// How many fields each row must have. A header that starts with all of `names` shows that
     /// the columns after them are only ones that the schema leaves out.
     pub(super) fn width_under(&self, header: &Record, names: &[&str]) -> usize {
-        let agrees = self.names(header).iter().zip(names).all(|(found, name)| is(found, name));
+        let agrees = self.names(header).iter().zip(names).all(|(found, name)| is_name(found, name));
         if agrees { header.width().max(names.len()) } else { names.len() }
     }
 
-    fn hint_at_layout(&self, header: &Record) -> Option<String> {
+    fn hint_at_layout(&self, header: &Record, rows: &[Record]) -> Option<String> {
         let is_blank = |at| header.field(at).is_none_or(|name| name.trim().is_empty());
         let is_title = header.width() > 1 && (1..header.width()).all(is_blank);
         let skip = format!("set the option skipRows to '{}'", header.line);
-        if header.source.starts_with("sep=") && self.skip_rows.is_none() {
-            return Some(format!("To pass over this line, {skip}, and set the option sep"));
+        if header.source.contains('\0') {
+            return Some("No name holds a NUL. Set the option encoding, as to 'UTF-16LE'".into());
         }
         if is_title && self.skip_rows.is_none() {
             return Some(format!("If it is a title, {skip}; if it is the header, to '0'"));
         }
-        self.hint_at_separator(header).filter(|_| header.width() == 1 && !self.separator_given)
+        let has_mark = |row: &Record| row.source.contains(OTHER_SEPARATORS);
+        let is_one_name = header.field(0) != Some(&header.source) && !header.has_stray_quote;
+        let is_alone = is_one_name || !(rows.is_empty() || rows.iter().any(has_mark));
+        let is_doubtful = header.width() == 1 && !self.separator_given && !is_alone;
+        self.hint_at_separator(header).filter(|_| is_doubtful)
     }
 
     /// Names a common separator that the record holds, and that is not the one in use.
     pub(super) fn hint_at_separator(&self, record: &Record) -> Option<String> {
-        let is_unused = |mark: &&str| **mark != self.syntax.separator;
-        let in_a_field = |mark: &&str| record.source.contains(*mark) && record.width() == 1;
-        let mark = [";", "\t", "|", ","].into_iter().filter(is_unused).find(in_a_field)?;
+        let is_unused = |mark: &char| !self.syntax.separator.contains(*mark);
+        let in_a_field = |mark: &char| record.source.contains(*mark) && record.width() == 1;
+        let mark = OTHER_SEPARATORS.into_iter().chain([',']).filter(is_unused).find(in_a_field)?;
         let (mark, current) = (mark.escape_default(), self.syntax.separator.escape_default());
         Some(format!(
             "Set the option sep to '{mark}' if that separates the fields, else to '{current}'"
@@ -76,11 +88,17 @@ impl Csv {
 
     fn disagreement(&self, header: &Record, names: &[&str]) -> Option<String> {
         let found = self.names(header);
-        let mut pairs = found.iter().zip(names).filter(|(found, name)| !is(found, name));
+        let mut pairs =
+            found.iter().zip(names).filter(|(found, name)| !same_name(found.trim(), name.trim()));
+        // `a_b` beside `ab` is told apart by its exact name.
+        let is_elsewhere = |found: &str, here: &str| {
+            let is_any = |is: fn(&str, &str) -> bool| names.iter().any(|name| is(found, name));
+            is_any(same_name) || (!is_name(found, here) && is_any(is_name))
+        };
         let (found, name) = match self.enforce_schema {
             Some(true) => None,
             Some(false) => pairs.next(),
-            None => pairs.find(|(found, _)| names.iter().any(|name| is(found, name))),
+            None => pairs.find(|(found, name)| is_elsewhere(found, name)),
         }?;
         Some(format!(
             "It has `{found}` where the schema has `{name}`, and columns are read by position. \

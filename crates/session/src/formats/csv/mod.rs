@@ -1,16 +1,21 @@
 //! CSV files, with Spark's options.
 
+mod dialect;
 mod header;
 mod infer;
+mod margins;
 mod read;
 mod records;
 mod single;
+mod spellings;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use bayou_spark::types::Zone;
 
+use self::margins::TotalRow;
 use self::records::Syntax;
+use self::spellings::DecimalMark;
 use super::lines::Lines;
 use super::{Batches, FileKind, Options, Shared, TextFormat};
 use crate::Result;
@@ -27,10 +32,17 @@ pub(super) struct Csv {
     empty_value: String,
     /// Other spellings of NaN and the infinities, each with the one that a cast reads.
     special_floats: Vec<(String, &'static str)>,
-    // A user who gives one of the options below has looked at the file, so the check that would
-    // have suggested the option is skipped.
+    /// Whether the file at hand has decimal commas, so that `1.234` may mean 1234.
+    doubts_points: bool,
+    // A user who gives one of the options below has looked at the file, so the guess or the check
+    // that stands in for the option is skipped.
     separator_given: bool,
+    trim_start: Option<bool>,
+    trim_end: Option<bool>,
     skip_rows: Option<u64>,
+    header_rows: Option<u64>,
+    total_row: Option<TotalRow>,
+    locale: Option<DecimalMark>,
     enforce_schema: Option<bool>,
 }
 
@@ -48,6 +60,7 @@ impl Csv {
             escape: options.character("escape")?.unwrap_or(Some('\\')),
             comment: options.character("comment")?.flatten(),
             multi_line: shared.multi_line,
+            skip_bare_rows: false,
             trim_start: trim_start.unwrap_or(false),
             trim_end: trim_end.unwrap_or(false),
         };
@@ -75,6 +88,14 @@ impl Csv {
             empty_value: empty_value.unwrap_or_default(),
             separator_given: separator.is_some(),
             skip_rows: options.parsed("skipRows", "a number of lines", |n| n.parse().ok())?,
+            header_rows: options.parsed("headerRows", "a number of rows", |n| {
+                n.parse().ok().filter(|rows| *rows > 0)
+            })?,
+            total_row: options.choice("totalRow", &TotalRow::NAMES)?,
+            locale: options.parsed("locale", "a tag such as en-US or de-DE", DecimalMark::of)?,
+            doubts_points: false,
+            trim_start,
+            trim_end,
             enforce_schema: options.flag("enforceSchema")?,
             shared,
             syntax,
@@ -99,7 +120,7 @@ impl TextFormat for Csv {
     }
 
     fn read(&self, lines: Lines, schema: &Schema, wanted: SchemaRef) -> Result<Batches> {
-        let mut reader = read::Reader::new(self.clone(), lines, schema, wanted)?;
+        let mut reader = read::Reader::new(self, lines, schema, wanted)?;
         Ok(Box::new(std::iter::from_fn(move || reader.next_batch().transpose())))
     }
 

@@ -2,53 +2,80 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, StringArray, StringBuilder};
+use arrow::array::{ArrayRef, StringArray, StringBuilder};
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use bayou_spark::plan::same_name;
+use bayou_spark::types::sql_name;
 
 use super::Csv;
+use super::margins::{TotalRow, is_total_row, total_row_error};
 use super::records::Record;
+use super::spellings::{has_decimal_comma, has_doubtful_point, number_advice};
 use crate::Result;
-use crate::formats::faults::{Records, excerpt, mismatch, unparsed};
+use crate::formats::Unparsed;
+use crate::formats::faults::{Mode, Records, excerpt, mismatch, unparsed};
 use crate::formats::lines::Lines;
 
 /// The records of one file, as columns of text.
 pub(super) struct Cells {
-    csv: Csv,
+    /// The user's options, with what this file shows of its own dialect.
+    pub csv: Arc<Csv>,
     pub lines: Lines,
+    /// The names that the file gives its columns. There are none if it has no record.
+    pub names: Vec<String>,
     record: Record,
     /// Whether `record` has been read and not yet used.
     pending: bool,
     width: usize,
-    /// The first line that holds only separators.
-    empty_row: Option<u64>,
+    /// Whether to look out for rows that are not data.
+    is_wary: bool,
+    has_rows: bool,
 }
 
 impl Cells {
-    /// Starts at a file's `first` record, and checks it against `names` if it is a header.
-    pub fn new(csv: Csv, lines: Lines, first: Option<Record>, names: &[&str]) -> Result<Self> {
-        let mut width = names.len();
-        if let Some(header) = first.as_ref().filter(|_| csv.header) {
-            csv.check_header(header, names, &lines.file)?;
-            width = csv.width_under(header, names);
+    /// Reads up to a file's first row, and checks any header against the `expected` names.
+    pub fn open(csv: &Csv, mut lines: Lines, expected: &[&str]) -> Result<Self> {
+        let mut csv = csv.clone();
+        // Spark and bayou name their files so. Every row of those is data, even one of all nulls.
+        let is_part = lines.file.rsplit('/').next().is_some_and(|name| name.starts_with("part-"));
+        let is_wary = !is_part && csv.shared.policy.mode == Mode::FailFast;
+        csv.syntax.skip_bare_rows = !is_part && csv.shared.policy.mode != Mode::Permissive;
+        while lines.number < csv.skip_rows.unwrap_or(0) && lines.append_to(&mut String::new())? {}
+        csv.adopt_dialect(&mut lines, expected)?;
+
+        let mut record = Record::default();
+        let has_record = record.read(&mut lines, &csv.syntax)?;
+        let names = if has_record { csv.names(&record) } else { Vec::new() };
+        let own: Vec<_> = names.iter().map(String::as_str).collect();
+        let expected = if expected.is_empty() { &own } else { expected };
+        let rows = csv.syntax.sample(&mut lines);
+        let mut width = expected.len();
+        if has_record && csv.header {
+            csv.check_header(&record, &rows, expected, &lines.file)?;
+            if is_wary {
+                csv.check_under_header(&record, &rows, &lines.file)?;
+            }
+            width = csv.width_under(&record, expected);
+            let mut left = csv.header_rows.unwrap_or(1);
+            while left > 1 && record.read(&mut lines, &csv.syntax)? {
+                left -= 1;
+            }
         }
-        let pending = first.is_some() && !csv.header;
-        Ok(Self { csv, lines, record: first.unwrap_or_default(), pending, width, empty_row: None })
+        csv.doubts_points = is_wary
+            && csv.locale.is_none()
+            && csv.syntax.separator == ";"
+            && rows.iter().chain([&record]).flat_map(Record::texts).any(has_decimal_comma);
+        let (pending, csv) = (has_record && !csv.header, Arc::new(csv));
+        Ok(Self { csv, lines, names, record, pending, width, is_wary, has_rows: false })
     }
 
     /// Reads the fields at `positions` of a batch of records. The batch is empty at the end.
     pub fn next(&mut self, positions: &[usize]) -> Result<(Records, Vec<StringArray>)> {
         let mut records = Records::default();
         let mut columns: Vec<_> = positions.iter().map(|_| StringBuilder::new()).collect();
-        while !records.is_full()
-            && (std::mem::take(&mut self.pending)
-                || self.record.read(&mut self.lines, &self.csv.syntax)?)
-        {
+        while !records.is_full() && self.advance()? {
             if self.record.unclosed || self.record.width() != self.width {
                 records.fault(records.len(), || self.misshapen());
-            }
-            if self.empty_row.is_none() && self.record.is_empty() {
-                self.empty_row = Some(self.record.line);
             }
             for (column, position) in columns.iter_mut().zip(positions) {
                 column.append_option(self.csv.cell(&self.record, *position));
@@ -58,12 +85,28 @@ impl Cells {
         Ok((records, columns.iter_mut().map(StringBuilder::finish).collect()))
     }
 
+    /// Moves `record` to the next row of data. Returns false at the end.
+    fn advance(&mut self) -> Result<bool> {
+        let (record, lines, syntax) = (&mut self.record, &mut self.lines, &self.csv.syntax);
+        if !(std::mem::take(&mut self.pending) || record.read(lines, syntax)?) {
+            return Ok(false);
+        }
+        let follows_rows = std::mem::replace(&mut self.has_rows, true);
+        let mut is_total = || follows_rows && is_total_row(record, lines, syntax);
+        match self.csv.total_row {
+            Some(TotalRow::Skip) => Ok(!is_total()),
+            None if self.is_wary && is_total() => Err(total_row_error(record, &lines.file)),
+            _ => Ok(true),
+        }
+    }
+
     fn misshapen(&self) -> String {
         let (record, text) = (&self.record, excerpt(&self.record.source));
         if record.unclosed {
             return format!(
                 "{text} opens a quote that it does not close. Set the option multiLine to 'true' \
-                 if values span lines, or escape to '\"' if a value ends in a backslash"
+                 if values span lines, escape to '\"' if a value ends in a backslash, or quote to \
+                 '' if quotes are ordinary characters"
             );
         }
         let way_out = self.csv.hint_at_separator(record).unwrap_or_else(|| {
@@ -83,40 +126,34 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    pub fn new(csv: Csv, mut lines: Lines, schema: &Schema, wanted: SchemaRef) -> Result<Self> {
+    pub fn new(csv: &Csv, lines: Lines, schema: &Schema, wanted: SchemaRef) -> Result<Self> {
         let policy = &csv.shared.policy;
         let stored = schema.fields().iter().filter(|field| !policy.is_corrupt_column(field));
         let names: Vec<_> = stored.map(|field| field.name().as_str()).collect();
         let decoded = policy.columns_to_decode(schema, &wanted);
         let position = |field: &Field| names.iter().position(|name| name == field.name());
         let positions = decoded.iter().map(|f| position(f).unwrap_or(usize::MAX)).collect();
-        let first = csv.first_record(&mut lines)?;
-        Ok(Self { cells: Cells::new(csv, lines, first, &names)?, wanted, decoded, positions })
+        Ok(Self { cells: Cells::open(csv, lines, &names)?, wanted, decoded, positions })
     }
 
-    pub fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+    pub fn next_batch(&mut self) -> Result<Option<Unparsed>> {
         let (mut records, texts) = self.cells.next(&self.positions)?;
         if records.len() == 0 {
-            // Spreadsheets write an empty row so, but Spark writes a row of nulls the same way.
-            if let Some(line) = self.cells.empty_row {
-                let file = &self.cells.lines.file;
-                tracing::warn!(
-                    "{file}, line {line}: a row of only separators is read as NULLs. Filter it \
-                     out with WHERE if it is not data."
-                );
-            }
             return Ok(None);
         }
-        let csv = &self.cells.csv;
-        let mut columns = Vec::new();
-        for (field, texts) in self.decoded.iter().zip(&texts) {
-            let values = csv.parse(texts, field.data_type())?;
-            for row in unparsed(texts, &values) {
-                records.fault(row, || csv.explain(field, texts.value(row)));
+        let (csv, file) = (Arc::clone(&self.cells.csv), self.cells.lines.file.clone());
+        let (decoded, wanted) = (self.decoded.clone(), Arc::clone(&self.wanted));
+        Ok(Some(Box::new(move || {
+            let mut columns = Vec::new();
+            for (field, texts) in decoded.iter().zip(&texts) {
+                let values = csv.parse(texts, field.data_type())?;
+                for row in unparsed(texts, &values) {
+                    records.fault(row, || csv.explain(field, texts.value(row)));
+                }
+                columns.push(values);
             }
-            columns.push(values);
-        }
-        records.settle(&self.cells.lines.file, &csv.shared.policy, &self.wanted, columns).map(Some)
+            records.settle(&file, &csv.shared.policy, &wanted, columns)
+        })))
     }
 }
 
@@ -137,6 +174,15 @@ impl Csv {
         if *data_type == DataType::Utf8 {
             return Ok(Arc::new(texts.clone()));
         }
+        if let (Some(mark), DataType::Decimal128(..)) = (self.locale, data_type) {
+            let plain = texts.iter().map(|text| mark.for_cast(text?));
+            return self.shared.times.parse(&plain.collect(), data_type);
+        }
+        if self.doubts_points && data_type.is_numeric() {
+            let sure = texts.iter().map(|text| text.filter(|text| !has_doubtful_point(text)));
+            let sure = sure.map(|text| text.map(|text| self.float_text(text)));
+            return self.shared.times.parse(&sure.collect(), data_type);
+        }
         if data_type.is_floating() && !self.special_floats.is_empty() {
             let usual = texts.iter().map(|text| text.map(|text| self.float_text(text)));
             return self.shared.times.parse(&usual.collect(), data_type);
@@ -151,6 +197,12 @@ impl Csv {
                  number of lines above the header",
                 excerpt(text)
             );
+        }
+        if field.data_type().is_numeric()
+            && let Some(advice) = number_advice(text, self.doubts_points)
+        {
+            let (text, name, sql) = (excerpt(text), field.name(), sql_name(field.data_type()));
+            return format!("{text} in column `{name}` is not a valid {sql}: it {advice}");
         }
         let problem = mismatch(field.name(), text, field.data_type());
         format!("{problem}, or name it in the option nullValue if it stands for no value")

@@ -9,15 +9,36 @@ use crate::Result;
 use crate::formats::lines::Lines;
 use crate::limits::MAX_COLUMNS;
 
+/// How many records are looked at for the separator, and for rows that are not data.
+const SAMPLE_RECORDS: usize = 50;
+/// How far a quoted value may run over lines when the option `multiLine` is not set.
+const MAX_UNASKED_SPAN_BYTES: usize = 1 << 20;
+
 #[derive(Clone, Debug)]
 pub(super) struct Syntax {
     pub separator: String,
     pub quote: Option<char>,
     pub escape: Option<char>,
     pub comment: Option<char>,
-    pub multi_line: bool,
+    /// Whether a quoted value may span lines. If unset, it may where it is then properly closed,
+    /// so that a stray quote spoils its own line and no other.
+    pub multi_line: Option<bool>,
+    /// Whether a row of only separators counts as blank, and not as a row of nulls.
+    pub skip_bare_rows: bool,
     pub trim_start: bool,
     pub trim_end: bool,
+}
+
+impl Syntax {
+    /// The next few records, which stay unread.
+    pub fn sample(&self, lines: &mut Lines) -> Vec<Record> {
+        let mut ahead = lines.ahead();
+        let next = || {
+            let mut record = Record::default();
+            (record.read(&mut ahead, self).ok()? && !record.unclosed).then_some(record)
+        };
+        std::iter::from_fn(next).take(SAMPLE_RECORDS).collect()
+    }
 }
 
 #[derive(Default)]
@@ -28,6 +49,8 @@ pub(super) struct Record {
     pub source: String,
     /// Whether the last field's opening quote is never closed.
     pub unclosed: bool,
+    /// Whether a field has text after its closing quote.
+    pub has_stray_quote: bool,
     values: String,
     /// Each field's place in `values`, and whether it was quoted.
     fields: Vec<(Range<usize>, bool)>,
@@ -39,8 +62,8 @@ impl Record {
     }
 
     /// Whether the record is separators and nothing else.
-    pub fn is_empty(&self) -> bool {
-        self.values.is_empty() && self.fields.iter().all(|(_, quoted)| !quoted)
+    fn is_bare(&self) -> bool {
+        self.values.trim_ascii().is_empty() && self.fields.iter().all(|(_, quoted)| !quoted)
     }
 
     /// A field's text. An empty field without quotes has none.
@@ -49,8 +72,27 @@ impl Record {
         self.values.get(span.clone()).filter(|text| *quoted || !text.is_empty())
     }
 
+    /// A field's text without the spaces round it, unless it is blank.
+    pub fn text(&self, position: usize) -> Option<&str> {
+        self.field(position).map(str::trim).filter(|text| !text.is_empty())
+    }
+
+    /// The [`Record::text`] of each field that has any.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        (0..self.width()).filter_map(|position| self.text(position))
+    }
+
     /// Reads the next record that is neither blank nor a comment. Returns false at the end.
     pub fn read(&mut self, lines: &mut Lines, syntax: &Syntax) -> Result<bool> {
+        while self.read_any(lines, syntax)? {
+            if !(syntax.skip_bare_rows && self.is_bare()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn read_any(&mut self, lines: &mut Lines, syntax: &Syntax) -> Result<bool> {
         let is_comment = |line: &str| syntax.comment.is_some_and(|mark| line.starts_with(mark));
         self.source.clear();
         while self.source.trim_ascii().is_empty() || is_comment(&self.source) {
@@ -59,14 +101,25 @@ impl Record {
                 return Ok(false);
             }
         }
-        (self.line, self.unclosed) = (lines.number, false);
-        self.values.clear();
-        self.fields.clear();
-        self.split(lines, syntax).map(|()| true)
+        self.line = lines.number;
+        let first_line = self.source.len();
+        self.split(lines, syntax)?;
+        if syntax.multi_line.is_none()
+            && (self.unclosed || self.has_stray_quote)
+            && let Some(later_lines) = self.source.get(first_line + 1..)
+        {
+            lines.put_back(later_lines, self.line);
+            self.source.truncate(first_line);
+            self.split(lines, &Syntax { multi_line: Some(false), ..syntax.clone() })?;
+        }
+        Ok(true)
     }
 
     /// Finds the fields in `source`, which a quoted one may continue from `lines`.
     pub fn split(&mut self, lines: &mut Lines, syntax: &Syntax) -> Result<()> {
+        (self.unclosed, self.has_stray_quote) = (false, false);
+        self.values.clear();
+        self.fields.clear();
         let mut at = 0;
         while at <= self.source.len() {
             if self.width() == MAX_COLUMNS {
@@ -93,6 +146,7 @@ impl Record {
                 return Ok(end);
             }
             self.values.truncate(first_value);
+            self.has_stray_quote = true;
         }
         let text = self.source.get(start..end).unwrap_or_default();
         self.values.push_str(if syntax.trim_end { text.trim_ascii_end() } else { text });
@@ -126,7 +180,7 @@ impl Record {
                     self.values.push(escape);
                     at += escape.len_utf8();
                 }
-                (None, _) if syntax.multi_line && self.continue_line(lines)? => {}
+                (None, _) if self.continue_line(lines, syntax)? => {}
                 (None, _) => {
                     self.unclosed = true;
                     return Ok(at);
@@ -135,7 +189,10 @@ impl Record {
         }
     }
 
-    fn continue_line(&mut self, lines: &mut Lines) -> Result<bool> {
+    fn continue_line(&mut self, lines: &mut Lines, syntax: &Syntax) -> Result<bool> {
+        if !syntax.multi_line.unwrap_or(self.source.len() < MAX_UNASKED_SPAN_BYTES) {
+            return Ok(false);
+        }
         self.source.push('\n');
         let continued = lines.append_to(&mut self.source)?;
         if !continued {

@@ -11,6 +11,7 @@ use super::infer::column_type;
 use super::records::Record;
 use crate::formats::faults::{Mode, excerpt, unparsed};
 use crate::formats::lines::Lines;
+use crate::formats::values::settled;
 use crate::render::{Leaves, Texts};
 use crate::{Error, Result};
 
@@ -18,7 +19,7 @@ impl Csv {
     fn record(&self, text: &str) -> Result<Record> {
         let mut record = Record::default();
         record.source = text.to_owned();
-        let mut nothing_more = Lines::new("a value".to_owned(), Box::new(std::io::empty()));
+        let mut nothing_more = Lines::of("a value", String::new());
         record.split(&mut nothing_more, &self.syntax).map(|()| record)
     }
 
@@ -75,7 +76,7 @@ impl Csv {
         let record = self.record(text)?;
         let field = |position| {
             let found = column_type(self, &StringArray::from(vec![self.cell(&record, position)]))?;
-            Ok((format!("_c{position}"), if found.is_null() { DataType::Utf8 } else { found }))
+            Ok((format!("_c{position}"), settled(found)))
         };
         Ok(types::structure((0..record.width()).map(field).collect::<Result<Vec<_>>>()?))
     }

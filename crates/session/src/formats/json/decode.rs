@@ -27,7 +27,7 @@ pub(super) fn columns(
 ) -> Result<Vec<ArrayRef>> {
     let mut decoder = Decoder { json, faults: Vec::new() };
     let objects = records.texts().enumerate().map(|(row, text)| {
-        let parsed = object(text, json.shared.multi_line);
+        let parsed = object(text, json.multi_line);
         (row, parsed.map_err(|problem| decoder.faults.push((row, problem))).ok())
     });
     let objects: Vec<_> = objects.collect();

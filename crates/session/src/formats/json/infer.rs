@@ -11,7 +11,7 @@ use super::Json;
 use super::records::{Object, Splitter, object};
 use crate::formats::faults::Mode;
 use crate::formats::lines::Lines;
-use crate::formats::values::{whole_number_type, wider_type};
+use crate::formats::values::{number_type, settled, wider_type};
 use crate::limits::{MAX_COLUMNS, MAX_JSON_DEPTH};
 use crate::{Error, Result};
 
@@ -27,7 +27,7 @@ type Members = BTreeMap<String, Shape>;
 const UNKNOWN: Shape = Shape::Leaf(DataType::Null);
 
 pub(super) fn schema(json: &Json, files: impl Iterator<Item = Result<Lines>>) -> Result<Schema> {
-    let (policy, multi_line) = (&json.shared.policy, json.shared.multi_line);
+    let (policy, multi_line) = (&json.shared.policy, json.multi_line);
     let mut members = Members::new();
     for lines in files {
         let mut splitter = Splitter::new(lines?, multi_line);
@@ -115,9 +115,10 @@ impl Json {
             Some(_) => DataType::Utf8,
             None if self.primitives_as_string => DataType::Utf8,
             None if matches!(raw, "true" | "false") => DataType::Boolean,
-            None => whole_number_type(raw)
-                .or_else(|| decimal_type(raw).filter(|_| self.prefers_decimal))
-                .unwrap_or(DataType::Float64),
+            None => decimal_type(raw)
+                .filter(|_| self.prefers_decimal)
+                .or_else(|| number_type(raw))
+                .unwrap_or(DataType::Utf8),
         })
     }
 
@@ -132,7 +133,7 @@ impl Json {
     fn settle(&self, shape: Shape) -> Option<DataType> {
         match shape {
             Shape::Leaf(DataType::Null) => (!self.drop_null_fields).then_some(DataType::Utf8),
-            Shape::Leaf(data_type) => Some(data_type),
+            Shape::Leaf(data_type) => Some(settled(data_type)),
             Shape::List(item) => self.settle(*item).map(types::array),
             Shape::Object(members) => {
                 Some(self.fields(members)).filter(|fields| !fields.is_empty()).map(DataType::Struct)

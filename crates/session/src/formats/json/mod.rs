@@ -7,13 +7,15 @@ mod decode;
 mod infer;
 mod records;
 
+use std::sync::Arc;
+
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use bayou_spark::types::Zone;
 
 use self::records::Splitter;
 use super::lines::Lines;
-use super::{Batches, FileKind, Options, Shared, TextFormat};
+use super::{Batches, FileKind, Options, Shared, TextFormat, Unparsed};
 use crate::Result;
 use crate::render::{JsonStyle, Leaves, Texts};
 
@@ -21,6 +23,7 @@ use crate::render::{JsonStyle, Leaves, Texts};
 pub(super) struct Json {
     shared: Shared,
     style: JsonStyle,
+    multi_line: bool,
     primitives_as_string: bool,
     prefers_decimal: bool,
     infer_timestamp: bool,
@@ -35,6 +38,7 @@ impl Json {
         let null_fields = !options.flag("ignoreNullFields")?.unwrap_or(true);
         Ok(Self {
             style: JsonStyle { null_fields, line_end: shared.line_end.into() },
+            multi_line: shared.multi_line.unwrap_or(false),
             primitives_as_string: options.flag("primitivesAsString")?.unwrap_or(false),
             prefers_decimal: options.flag("prefersDecimal")?.unwrap_or(false),
             infer_timestamp: options.flag("inferTimestamp")?.unwrap_or(false),
@@ -54,15 +58,19 @@ impl TextFormat for Json {
     }
 
     fn read(&self, lines: Lines, schema: &Schema, wanted: SchemaRef) -> Result<Batches> {
-        let (json, mut splitter) = (self.clone(), Splitter::new(lines, self.shared.multi_line));
+        let mut splitter = Splitter::new(lines, self.multi_line);
         let fields = self.shared.policy.columns_to_decode(schema, &wanted);
-        let mut next_batch = move || {
-            let mut records = splitter.next_records()?;
+        let reading = Arc::new((self.clone(), fields, wanted, splitter.file().to_owned()));
+        let mut next_batch = move || -> Result<Option<Unparsed>> {
+            let (mut records, reading) = (splitter.next_records()?, Arc::clone(&reading));
             if records.len() == 0 {
                 return Ok(None);
             }
-            let columns = decode::columns(&json, &fields, &mut records)?;
-            records.settle(splitter.file(), &json.shared.policy, &wanted, columns).map(Some)
+            Ok(Some(Box::new(move || {
+                let (json, fields, wanted, file) = &*reading;
+                let columns = decode::columns(json, fields, &mut records)?;
+                records.settle(file, &json.shared.policy, wanted, columns)
+            })))
         };
         Ok(Box::new(std::iter::from_fn(move || next_batch().transpose())))
     }
