@@ -17,11 +17,11 @@ def test_intervals_keep_their_fields(spark):
 
 
 def test_times_of_day_come_and_go_but_are_not_stored(spark, path):
-    df = spark.createDataFrame([(time(6, 30, 1, 500),)], "t TIME")
+    df = spark.range(1).select(F.lit(time(6, 30, 1, 500)).alias("t"))
     assert rows(df.select("t", F.time_diff(F.lit("hour"), "t", F.lit(time(9))))) == [
         (time(6, 30, 1, 500), 2)
     ]
-    with pytest.raises(PySparkException, match="UNSUPPORTED_DATA_TYPE"):
+    with pytest.raises(PySparkException, match="DELTA_UNSUPPORTED_DATA_TYPES"):
         save(df, path)
 
 
