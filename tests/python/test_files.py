@@ -97,6 +97,13 @@ def test_a_header_read_as_data_suggests_the_option(read):
     assert "header to 'true'" in read(CLEAN, "", COLUMNS, error=MALFORMED)
 
 
+@pytest.mark.parametrize(("name", "bad"), [("f.csv", "x"), ("f.json", '{"a": "x"}')])
+def test_a_column_for_corrupt_records_asks_for_them(read, name, bad):
+    columns = "(a INT, _corrupt_record STRING)"
+    assert read(bad, "", columns, name) == [{"a": None, "_corrupt_record": bad}]
+    read(bad, "mode 'FAILFAST'", columns, name, error=MALFORMED)
+
+
 def test_permissive_mode_keeps_bad_rows_with_their_text(read):
     columns = "(a INT, b INT, _corrupt_record STRING)"
     rows = read("1,2\nx,3\n4\n5,6,7\n", "mode 'PERMISSIVE'", columns)

@@ -86,6 +86,23 @@ def test_a_path_in_a_query_is_read_as_a_view_is(read, form):
     assert [list(row.values()) for row in rows] == [HEADER, *ROWS]
 
 
+@pytest.mark.parametrize(
+    ("content", "says"),
+    [
+        (CLEAN, "line 1: 'sku,name"),
+        ("Stock,,,,,\n" + CLEAN, "line 2: 'sku,name"),
+        ("1, 2\n3, 4\n", "ignoreLeadingWhiteSpace"),
+        ("86,58;44,85\n21,15;19,44\n", "';' could be the separator"),
+    ],
+)
+def test_a_file_read_with_no_options_gets_a_warning_where_it_needs_one(read, content, says):
+    assert says in read(content)[1]
+
+
+def test_a_separator_is_found_after_a_line_break_in_the_first_value(read):
+    assert read('"a\nb";1\nc;2\n')[0] == [{"_c0": "a\nb", "_c1": "1"}, {"_c0": "c", "_c1": "2"}]
+
+
 def test_each_file_of_a_folder_has_its_own_separator(read, tmp_path):
     (tmp_path / "a.csv.gz").write_bytes(gzip.compress(SAME["semicolons"].encode()))
     (tmp_path / "b.csv").write_text(SAME["tabs"], "utf-8")

@@ -30,6 +30,7 @@ pub(super) enum Mode {
 #[derive(Clone, Debug)]
 pub(super) struct Policy {
     pub mode: Mode,
+    mode_given: bool,
     /// A string column of this name holds the text of each bad record, and no data.
     pub corrupt_column: String,
 }
@@ -44,8 +45,15 @@ impl Policy {
         let column = options.text("columnNameOfCorruptRecord");
         // Spark's default is PERMISSIVE, which turns what it cannot read into nulls unasked.
         let default = if column.is_some() { Mode::Permissive } else { Mode::FailFast };
-        let mode = options.choice("mode", &modes)?.unwrap_or(default);
-        Ok(Self { mode, corrupt_column: column.unwrap_or_else(|| "_corrupt_record".into()) })
+        let mode = options.choice("mode", &modes)?;
+        let corrupt_column = column.unwrap_or_else(|| "_corrupt_record".into());
+        Ok(Self { mode: mode.unwrap_or(default), mode_given: mode.is_some(), corrupt_column })
+    }
+
+    /// To declare a column for corrupt records is to ask for them.
+    pub fn reading(&self, schema: &Schema) -> Self {
+        let asks = !self.mode_given && schema.fields().iter().any(|it| self.is_corrupt_column(it));
+        Self { mode: if asks { Mode::Permissive } else { self.mode }, ..self.clone() }
     }
 
     pub fn is_corrupt_column(&self, field: &Field) -> bool {

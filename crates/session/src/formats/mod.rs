@@ -190,6 +190,10 @@ struct Shared {
 }
 
 impl Shared {
+    fn reading(&self, schema: &Schema) -> Self {
+        Self { policy: self.policy.reading(schema), ..self.clone() }
+    }
+
     fn take(kind: FileKind, zone: Zone, options: &mut Options) -> Result<Self> {
         let mut named = |name| options.parsed(name, "a name such as windows-1252", encoding_named);
         let encoding = named("encoding")?.or(named("charset")?).unwrap_or(UTF_8);

@@ -4,10 +4,11 @@
 //! A guess is only a proposal: it must cut the first records into one width to be taken.
 
 use csv_nose::Sniffer;
+use itertools::Itertools;
 
 use super::Csv;
 use super::header::is_name;
-use super::records::{Record, Syntax};
+use super::records::{Record, SAMPLE_RECORDS, Syntax};
 use crate::Result;
 use crate::formats::faults::warn_once;
 use crate::formats::lines::Lines;
@@ -31,7 +32,7 @@ impl Csv {
         let Some(first) = sample.first().filter(|first| is_spaced(first)) else { return Ok(()) };
         if self.header {
             self.syntax.trim_start = true;
-        } else if sample.iter().all(is_spaced) {
+        } else {
             let advice = "a space follows each separator, and is read as part of the value. To \
                           drop it, set the option ignoreLeadingWhiteSpace to 'true'";
             warn_once(&lines.file, first.line, advice);
@@ -41,36 +42,44 @@ impl Csv {
 
     fn guess_separator(&self, lines: &mut Lines, names: &[&str]) -> Option<char> {
         let by_commas = self.syntax.sample(lines);
-        let first = by_commas.first()?;
+        let first = by_commas.first();
         // Most files end here, and are spared the cost of a guess.
-        let has_other = |record: &Record| record.source.contains(OTHER_SEPARATORS);
-        if !(has_other(first) || (first.width() == 1 && by_commas.last().is_some_and(has_other))) {
+        if first.is_some_and(|first| first.width() > 1 && !first.source.contains(OTHER_SEPARATORS))
+        {
             return None;
         }
-        let text: String = by_commas.iter().flat_map(|it| [it.source.as_str(), "\n"]).collect();
-        let guess = char::from(Sniffer::new().sniff_bytes(text.as_bytes()).ok()?.dialect.delimiter);
-        let syntax = Syntax { separator: guess.to_string(), ..self.syntax.clone() };
-        let by_guess = OTHER_SEPARATORS.contains(&guess).then(|| syntax.sample(lines))?;
+        let is_data = |line: &&str| !self.syntax.is_blank_or_comment(line);
+        let text =
+            lines.sample().split(['\n', '\r']).filter(is_data).take(SAMPLE_RECORDS).join("\n");
+        let present = text.chars().find(|character| OTHER_SEPARATORS.contains(character))?;
+        let guess = Sniffer::new().sniff_bytes(text.as_bytes()).ok();
+        let guess = guess.map(|found| char::from(found.dialect.delimiter));
+        let guess = guess.filter(|guess| OTHER_SEPARATORS.contains(guess));
+        let rival = guess.unwrap_or(present);
+        let by_rival = Syntax { separator: rival.to_string(), ..self.syntax.clone() }.sample(lines);
 
-        let is_expected = |width: usize| self.header || names.is_empty() || width == names.len();
+        let fits =
+            |width: usize| width > 1 && (self.header || names.is_empty() || width == names.len());
         let commas_fit = self.common_width(&by_commas).is_some_and(|width| match names {
-            [name] if width == 1 => !self.header || is_name(&first.source, name),
-            _ => width > 1 && is_expected(width),
+            [name] if width == 1 => {
+                !self.header || first.is_some_and(|it| is_name(&it.source, name))
+            }
+            _ => fits(width),
         });
-        let guess_fits =
-            self.common_width(&by_guess).is_some_and(|width| width > 1 && is_expected(width));
-        if guess_fits && !commas_fit {
-            return Some(guess);
+        let rival_fits = self.common_width(&by_rival).is_some_and(fits);
+        if rival_fits && !commas_fit && guess.is_some() {
+            return guess;
         }
-        let under_first = by_guess.get(1..).filter(|rest| rest.len() > 1 && first.width() == 1);
-        let is_under_title = under_first.and_then(|rest| self.common_width(rest)) > Some(2);
-        if guess_fits || (is_under_title && names.is_empty()) {
-            let guess = guess.escape_default();
+        let (top, rest) = by_rival.split_first()?;
+        let is_under_title =
+            top.width() == 1 && rest.len() > 1 && self.common_width(rest) > Some(2);
+        if rival_fits || (is_under_title && names.is_empty()) {
             let advice = format!(
-                "fields are split at commas, but '{guess}' could be the separator too. Set the \
-                 option sep to say which, and skipRows if a title stands above the table"
+                "fields are split at commas, but '{}' could be the separator too. Set the option \
+                 sep to say which, and skipRows if a title stands above the table",
+                rival.escape_default()
             );
-            warn_once(&lines.file, first.line, &advice);
+            warn_once(&lines.file, top.line, &advice);
         }
         None
     }

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::Csv;
 use super::records::{Record, Syntax};
 use super::spellings::has_digit;
-use crate::formats::faults::excerpt;
+use crate::formats::faults::{excerpt, warn_once};
 use crate::formats::lines::Lines;
 use crate::{Error, ErrorKind, Result};
 
@@ -118,6 +118,20 @@ impl Csv {
             row.line - 1
         );
         Err(not_data(row, file, &problem))
+    }
+
+    /// Warns if a file that is read without a header seems to have one among its first `rows`.
+    pub(super) fn check_no_header(&self, first: &Record, rows: &[Record], file: &str) {
+        let tops = std::iter::once(first).chain(rows).take(TITLE_ROWS).enumerate();
+        let mut tops = tops.filter_map(|(above, row)| Some((row, rows.get(above..)?)));
+        if let Some((row, _)) = tops.find(|(row, below)| !self.labels(row, below).is_empty()) {
+            let advice = format!(
+                "{} looks like part of a header, and is read as data. Set the option header to say \
+                 whether there is one",
+                excerpt(&row.source)
+            );
+            warn_once(file, row.line, &advice);
+        }
     }
 
     /// The words that `row` has above columns of figures, if it has no figure itself.

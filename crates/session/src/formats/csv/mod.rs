@@ -36,6 +36,7 @@ pub(super) struct Csv {
     doubts_points: bool,
     // A user who gives one of the options below has looked at the file, so the guess or the check
     // that stands in for the option is skipped.
+    header_given: bool,
     separator_given: bool,
     trim_start: Option<bool>,
     trim_end: Option<bool>,
@@ -53,6 +54,7 @@ impl Csv {
         let separator = separator("sep")?.or(separator("delimiter")?);
         let trim_start = options.flag("ignoreLeadingWhiteSpace")?;
         let trim_end = options.flag("ignoreTrailingWhiteSpace")?;
+        let header = options.flag("header")?;
         let empty_value = options.text("emptyValue");
         let syntax = Syntax {
             separator: separator.clone().unwrap_or_else(|| ",".into()),
@@ -82,7 +84,8 @@ impl Csv {
         let floats = floats.into_iter().filter_map(|(name, it)| Some((options.text(name)?, it)));
         Ok(Self {
             special_floats: floats.collect(),
-            header: options.flag("header")?.unwrap_or(false),
+            header: header.unwrap_or(false),
+            header_given: header.is_some(),
             infer_types: options.flag("inferSchema")?.unwrap_or(false),
             prefer_date: options.flag("preferDate")?.unwrap_or(true),
             empty_value: empty_value.unwrap_or_default(),
@@ -120,7 +123,8 @@ impl TextFormat for Csv {
     }
 
     fn read(&self, lines: Lines, schema: &Schema, wanted: SchemaRef) -> Result<Batches> {
-        let mut reader = read::Reader::new(self, lines, schema, wanted)?;
+        let csv = Self { shared: self.shared.reading(schema), ..self.clone() };
+        let mut reader = read::Reader::new(&csv, lines, schema, wanted)?;
         Ok(Box::new(std::iter::from_fn(move || reader.next_batch().transpose())))
     }
 

@@ -60,6 +60,8 @@ impl Cells {
             while left > 1 && record.read(&mut lines, &csv.syntax)? {
                 left -= 1;
             }
+        } else if is_wary && !csv.header_given {
+            csv.check_no_header(&record, &rows, &lines.file);
         }
         csv.doubts_points = is_wary
             && csv.locale.is_none()

@@ -10,7 +10,7 @@ use crate::formats::lines::Lines;
 use crate::limits::MAX_COLUMNS;
 
 /// How many records are looked at for the separator, and for rows that are not data.
-const SAMPLE_RECORDS: usize = 50;
+pub(super) const SAMPLE_RECORDS: usize = 50;
 /// How far a quoted value may run over lines when the option `multiLine` is not set.
 const MAX_UNASKED_SPAN_BYTES: usize = 1 << 20;
 
@@ -30,6 +30,10 @@ pub(super) struct Syntax {
 }
 
 impl Syntax {
+    pub fn is_blank_or_comment(&self, line: &str) -> bool {
+        line.trim_ascii().is_empty() || self.comment.is_some_and(|mark| line.starts_with(mark))
+    }
+
     /// The next few records, which stay unread.
     pub fn sample(&self, lines: &mut Lines) -> Vec<Record> {
         let mut ahead = lines.ahead();
@@ -93,9 +97,8 @@ impl Record {
     }
 
     fn read_any(&mut self, lines: &mut Lines, syntax: &Syntax) -> Result<bool> {
-        let is_comment = |line: &str| syntax.comment.is_some_and(|mark| line.starts_with(mark));
         self.source.clear();
-        while self.source.trim_ascii().is_empty() || is_comment(&self.source) {
+        while syntax.is_blank_or_comment(&self.source) {
             self.source.clear();
             if !lines.append_to(&mut self.source)? {
                 return Ok(false);

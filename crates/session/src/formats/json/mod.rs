@@ -60,7 +60,8 @@ impl TextFormat for Json {
     fn read(&self, lines: Lines, schema: &Schema, wanted: SchemaRef) -> Result<Batches> {
         let mut splitter = Splitter::new(lines, self.multi_line);
         let fields = self.shared.policy.columns_to_decode(schema, &wanted);
-        let reading = Arc::new((self.clone(), fields, wanted, splitter.file().to_owned()));
+        let json = Self { shared: self.shared.reading(schema), ..self.clone() };
+        let reading = Arc::new((json, fields, wanted, splitter.file().to_owned()));
         let mut next_batch = move || -> Result<Option<Unparsed>> {
             let (mut records, reading) = (splitter.next_records()?, Arc::clone(&reading));
             if records.len() == 0 {
