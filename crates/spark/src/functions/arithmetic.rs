@@ -13,7 +13,7 @@ use crate::types::coerce::{narrow, wrapped};
 use crate::types::decimal::{self, Decimal, Rounding, wide};
 use crate::types::kernel::Kernel;
 use crate::types::value::Value;
-use crate::types::{CALENDAR, TIME, Typed, Units, sql_name};
+use crate::types::{CALENDAR, CastMode, TIME, Typed, Units, cast, sql_name};
 
 pub const FUNCTIONS: &[Function] = &[
     ("+ try_add", 2, 2, |c| binary(c, Op::Add)),
@@ -105,12 +105,17 @@ fn binary(call: Call, op: Op) -> Result<Typed> {
     let common = match call.common(&call.kinds()) {
         Some(Null) if op == Op::Quotient => Int64,
         Some(Null) => Float64,
-        Some(Decimal128(..)) if op == Op::Divide && call.kinds().contains(&Null) => Float64,
+        Some(Decimal128(..)) if op == Op::Divide && call.kind(0) == Null => Float64,
         Some(common) if common.is_numeric() && !(op == Op::Quotient && common.is_floating()) => {
             common
         }
         _ => return Err(call.wrong_operands()),
     };
+    if call.is_try() {
+        for text in call.args.iter_mut().filter(|arg| arg.data_type == Utf8) {
+            *text = cast(text.clone(), &common, CastMode::Try, call.settings)?;
+        }
+    }
     match (common, op) {
         (common @ Decimal128(..), _) => decimals(call, op, &common),
         (Int64, Op::Divide) if call.kinds().contains(&Utf8) => {

@@ -104,6 +104,7 @@ fn legacy_operands(call: Call, op: Operator) -> Result<Call> {
     let is_equality = matches!(op, Operator::Eq | Operator::NotEq | Operator::IsNotDistinctFrom);
     for (index, other) in [(0, 1), (1, 0)] {
         match (call.kind(index), call.kind(other)) {
+            (Utf8, Duration(_) | Interval(_)) => return Err(call.wrong_operands()),
             (Utf8, Decimal128(..)) => return call.cast_at(index, &Float64),
             (Utf8, kind) if !kind.is_nested() && kind != Null => return call.cast_at(index, &kind),
             (Boolean, kind) if is_equality && kind.is_numeric() => {

@@ -44,7 +44,12 @@ pub fn castable(from: &DataType, to: &DataType, mode: CastMode) -> bool {
             Decimal::of(exact).is_some()
         }
         (List(from), List(to)) => castable(from.data_type(), to.data_type(), mode),
-        (Map(from, _), Map(to, _)) => castable(from.data_type(), to.data_type(), mode),
+        (Map(from, _), Map(to, _)) => {
+            // Where a malformed string becomes NULL, it cannot be a key.
+            let (from, to) = (from.data_type(), to.data_type());
+            let is_lenient = is_legacy || mode == CastMode::Try;
+            !(is_lenient && has_text_keys(from) && !has_text_keys(to)) && castable(from, to, mode)
+        }
         (Struct(from), Struct(to)) => {
             let mut pairs = from.iter().zip(to);
             from.len() == to.len()
@@ -52,4 +57,8 @@ pub fn castable(from: &DataType, to: &DataType, mode: CastMode) -> bool {
         }
         _ => number_like(from) && number_like(to),
     }
+}
+
+fn has_text_keys(entry: &DataType) -> bool {
+    matches!(entry, Struct(fields) if fields.first().is_some_and(|key| *key.data_type() == Utf8))
 }
