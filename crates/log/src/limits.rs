@@ -80,3 +80,9 @@ pub const CHECKSUM_FILES: i64 = 20_000;
 
 /// The largest commit that is fetched only to see whether its checksum belongs to it.
 pub const CHECKSUM_COMMIT_BYTES: u64 = 1 << 20;
+
+/// A local log of more versions than this is followed by the names of its files, for this many
+/// versions after a checkpoint, and for this long after the last commit that was seen.
+pub(crate) const LISTED_VERSIONS: i64 = 200;
+pub(crate) const NAMED_VERSIONS: i64 = 128;
+pub(crate) const FOLLOWED_FOR: Duration = Duration::from_secs(60);

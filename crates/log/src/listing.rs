@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use futures::TryStreamExt;
-use object_store::ObjectMeta;
+use futures::future::try_join_all;
 use object_store::path::Path;
+use object_store::{ObjectMeta, ObjectStoreExt};
 use uuid::Uuid;
 
-use crate::{Location, Result, Version, is_staged_upload};
+use crate::{Location, Result, Version, is_staged_upload, limits};
 
 fn folder(table: &Location) -> Path {
     table.root().clone().join("_delta_log")
@@ -125,6 +126,45 @@ impl Listing {
         let depth = folder.parts_count() + 1;
         files.retain(|file| file.location.parts_count() == depth);
         Ok(Self::of(files))
+    }
+
+    /// As [`Self::read`] from the checkpoint at `from`, for a reader that has the version `seen`.
+    ///
+    /// A local folder can only be listed whole, so a writer that commits often to a long log would
+    /// get slower with each commit. It asks for the files by name instead, as long as they are just
+    /// what it expects: every commit since a checkpoint of one part.
+    pub async fn follow(table: &Location, from: Version, seen: Version) -> Result<Self> {
+        let pays = table.local_path().is_some() && from.0 >= limits::LISTED_VERSIONS;
+        match if pays { Self::by_name(table, from, seen).await? } else { None } {
+            Some(listing) => Ok(listing),
+            None => Self::read(table, from).await,
+        }
+    }
+
+    async fn by_name(table: &Location, from: Version, seen: Version) -> Result<Option<Self>> {
+        let head = |path: Path| async move {
+            match table.store().head(&path).await {
+                Err(object_store::Error::NotFound { .. }) => Ok(None),
+                found => found.map(Some),
+            }
+        };
+        let (mut last, most) = (seen, from.0.saturating_add(limits::NAMED_VERSIONS));
+        while last.0 <= most && head(commit_path(table, last.next())).await?.is_some() {
+            last = last.next();
+        }
+        if last.0 > most {
+            return Ok(None);
+        }
+        // Clean-up starts with the oldest, so if these are there now, it did not cause the gap.
+        let commits = from.through(last.next().next()).map(|version| commit_path(table, version));
+        let checkpoints = from.through(last).map(|version| checkpoint_path(table, version));
+        let paths: Vec<_> =
+            commits.chain(checkpoints).chain([checksum_path(table, last)]).collect();
+        let files = try_join_all(paths.into_iter().map(head)).await?;
+        let listing = Self::of(files.into_iter().flatten().collect());
+        let is_whole = listing.commits.keys().copied().eq(from.through(last))
+            && listing.checkpoints.first().is_some_and(|first| first.version == from);
+        Ok(is_whole.then_some(listing))
     }
 
     fn of(files: Vec<ObjectMeta>) -> Self {

@@ -5,7 +5,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::listing::Listing;
 use crate::replay::Segment;
-use crate::{Error, ErrorKind, Location, Result, Snapshot, Version, checkpoint};
+use crate::{
+    Error, ErrorKind, Location, Result, Snapshot, Version, checkpoint, limits, properties,
+};
 
 #[derive(Clone)]
 pub struct Log {
@@ -44,7 +46,7 @@ impl Log {
     pub async fn exists(&self) -> Result<bool> {
         let start = self.cached().map(|snapshot| snapshot.segment().start());
         if let Some(start) = start
-            && Listing::read(&self.location, start).await?.latest().is_some()
+            && self.list_from(start).await?.latest().is_some()
         {
             return Ok(true);
         }
@@ -73,7 +75,7 @@ impl Log {
         if start <= Version(0) {
             return Ok(None);
         }
-        let listing = Listing::read(&self.location, start).await?;
+        let listing = self.list_from(start).await?;
         let Some(latest) = listing.latest().filter(|_| !listing.checkpoints.is_empty()) else {
             return Ok(None);
         };
@@ -117,6 +119,15 @@ impl Log {
 
     fn cached(&self) -> Option<Arc<Snapshot>> {
         self.cached.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Only a version that was committed lately is sure to be too young for clean-up.
+    async fn list_from(&self, start: Version) -> Result<Listing> {
+        let lately = properties::cutoff(self.now(), limits::FOLLOWED_FOR);
+        match self.cached().filter(|seen| seen.timestamp() > lately && seen.version() >= start) {
+            Some(seen) => Listing::follow(&self.location, start, seen.version()).await,
+            None => Listing::read(&self.location, start).await,
+        }
     }
 
     pub(crate) async fn list(&self) -> Result<Listing> {
