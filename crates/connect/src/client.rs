@@ -6,8 +6,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use bayou_session::plan::Node;
+use bayou_session::streams::Streams;
 use bayou_session::{Session, Warehouse};
 use indexmap::IndexMap;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use uuid::Uuid;
 
 use crate::artifacts::Artifacts;
@@ -44,6 +46,9 @@ pub struct Client {
     pub session_id: String,
     /// Lets a client notice that the server has restarted and forgotten its session.
     pub server_id: String,
+    /// By which a process on this machine joins the session. It holds the token.
+    pub own_url: String,
+    pub streams: Streams,
     pub artifacts: Artifacts,
     pub persisted: Persisted,
     /// By the ids that the client knows them by.
@@ -63,11 +68,13 @@ struct Operations {
 }
 
 impl Client {
-    fn new(session: Session, session_id: String) -> Self {
+    fn new(session: Session, session_id: String, own_url: String) -> Self {
         Self {
             session,
             session_id,
             server_id: Uuid::new_v4().to_string(),
+            own_url,
+            streams: Streams::default(),
             artifacts: Artifacts::default(),
             persisted: Persisted::default(),
             checkpoints: Mutex::default(),
@@ -128,7 +135,7 @@ impl Client {
         self.release(|_, op| op.detached_for().is_some_and(|time| time > DETACHED_TIMEOUT));
         let is_reading = lock(&self.operations).live.values().any(|op| op.detached_for().is_none());
         let mut last_used = lock(&self.last_used);
-        if is_reading {
+        if is_reading || !self.streams.active().is_empty() {
             *last_used = Instant::now();
         }
         last_used.elapsed()
@@ -139,6 +146,8 @@ impl Client {
 pub struct Clients {
     warehouse: Warehouse,
     settings: Vec<(String, String)>,
+    /// The server, as processes on this machine reach it.
+    local_url: String,
     pub timeout: Duration,
     known: Mutex<Known>,
 }
@@ -150,10 +159,14 @@ struct Known {
 }
 
 impl Clients {
-    pub fn new(warehouse: Warehouse, settings: Vec<(String, String)>) -> Result<Self> {
+    pub fn new(
+        warehouse: Warehouse,
+        settings: Vec<(String, String)>,
+        local_url: String,
+    ) -> Result<Self> {
         let timeout = Session::new(&warehouse).configured(&settings)?.setting(TIMEOUT_SETTING);
         let timeout = timeout.as_deref().map_or(Ok(limits::SESSION_TIMEOUT), parse_timeout)?;
-        Ok(Self { warehouse, settings, timeout, known: Mutex::default() })
+        Ok(Self { warehouse, settings, local_url, timeout, known: Mutex::default() })
     }
 
     /// The client's session, begun now if it is new. `seen` is the server's id as it last saw it.
@@ -181,7 +194,9 @@ impl Clients {
             return Err(invalid("CONNECT.TOO_MANY_SESSIONS", message));
         }
         let session = Session::new(&self.warehouse).configured(&self.settings)?;
-        let client = Arc::new(Client::new(session, id.clone()));
+        let user = utf8_percent_encode(&key.user, NON_ALPHANUMERIC);
+        let own_url = format!("{};user_id={user};session_id={id}", self.local_url);
+        let client = Arc::new(Client::new(session, id.clone(), own_url));
         known.live.insert(key, Arc::clone(&client));
         Ok(client)
     }
@@ -191,6 +206,7 @@ impl Clients {
         let mut known = lock(&self.known);
         let client = known.live.remove(&key)?;
         client.release(|_, _| true);
+        client.streams.stop_all();
         if !reusable {
             remember(&mut known.ended, key, (), limits::REMEMBERED_SESSIONS);
         }

@@ -26,6 +26,7 @@ mod observation;
 mod operation;
 mod persisted;
 mod relation;
+mod stream;
 mod translate;
 mod transport;
 mod types;

@@ -44,6 +44,8 @@ pub enum Action {
     Answer { command: Option<Box<Command>>, rows: RecordBatch },
     /// Run it, keep its rows, and send their id.
     Checkpoint(Query),
+    /// Start, watch or stop a streaming query.
+    Stream(Box<crate::stream::Request>),
     /// There is nothing left to run or to send.
     Done,
 }

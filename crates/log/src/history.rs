@@ -8,9 +8,11 @@ use std::sync::Arc;
 
 use chrono::DateTime;
 use futures::{StreamExt, TryStreamExt};
+use object_store::ObjectStoreExt;
 
 use crate::commit::CommitFile;
-use crate::{Action, CommitInfo, Error, Log, Result, Version, parallel};
+use crate::listing::commit_path;
+use crate::{Action, CommitInfo, Error, ErrorKind, Log, Result, Version, parallel};
 
 /// What one version changed.
 #[derive(Clone, Debug)]
@@ -75,6 +77,29 @@ impl Log {
             })
         };
         parallel::map(files, decode).try_collect().await
+    }
+
+    /// Whether the log has this commit. It takes no listing.
+    pub async fn has_commit(&self, version: Version) -> Result<bool> {
+        match self.location().store().head(&commit_path(self.location(), version)).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(false),
+            found => Ok(found.map(|_| true)?),
+        }
+    }
+
+    /// One commit, if the log has it. It takes no listing, so its time is its own, even if the
+    /// commit before it has a later one.
+    pub async fn commit(&self, version: Version) -> Result<Option<Commit>> {
+        let path = commit_path(self.location(), version);
+        let file = match CommitFile::read_at(self.location(), &path, version).await {
+            Err(error) if error.kind == ErrorKind::NotFound => return Ok(None),
+            file => file?,
+        };
+        let (info, file_time) =
+            (file.head.info.clone(), file.file.last_modified.timestamp_millis());
+        let timestamp = file.in_commit_timestamp().unwrap_or(file_time);
+        let actions = parallel::run(move || file.actions()).await?;
+        Ok(Some(Commit { version, timestamp, info, actions }))
     }
 
     /// The first version that was committed at `millis` or later.

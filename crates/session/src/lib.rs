@@ -34,20 +34,32 @@ mod formats;
 pub mod limits;
 mod lookup;
 mod memory;
+mod monitor;
+pub mod python;
 pub mod render;
 mod report;
+mod rerun;
 mod rows;
 mod scope;
 mod session;
 mod settings;
 mod source;
+pub mod streams;
 mod view;
 mod warehouse;
+mod watch;
 
+pub use bayou_log::may_hold_secret;
+pub use bayou_spark::functions::names as function_names;
 pub use bayou_spark::types::Zone;
-pub use bayou_spark::{is_complete, parse_script, plan};
+pub use bayou_spark::{
+    Arguments, is_complete, parse_name, parse_script, parse_script_with, parse_type, plan,
+};
+pub use bayou_table::{Inspection, PastOperation, RowChange, SchemaChange, SizeClass, settled};
 pub use commands::{ColumnInfo, DatabaseInfo, TableInfo, matcher};
+pub use datafusion::common::ScalarValue as Value;
 pub use error::{Error, ErrorKind, Result};
+pub use monitor::{Advice, Soundness, TableDiff, TableState};
 pub use rows::Rows;
 pub use session::Session;
 pub use settings::parse_size;

@@ -1,5 +1,7 @@
 //! The limits of size and nesting. Input past them is refused before it costs much.
 
+use std::time::Duration;
+
 pub use bayou_spark::limits::STACK_BYTES;
 
 /// The longest name of a database, table or view. A name becomes a folder's name.
@@ -27,10 +29,51 @@ pub const MAX_JSON_DEPTH: usize = 100;
 pub const BATCH_ROWS: usize = 8192;
 pub const BATCH_BYTES: usize = 8 << 20;
 
-/// How often a statement is run while it keeps losing to concurrent writers, and the pause that
-/// each further attempt adds.
-pub const MAX_STATEMENT_ATTEMPTS: u32 = 30;
-pub const ATTEMPT_PAUSE: std::time::Duration = std::time::Duration::from_millis(10);
+/// A statement that loses to another writer waits for a random share of a pause that doubles.
+pub const FIRST_RERUN_PAUSE: Duration = Duration::from_millis(20);
+pub const LONGEST_RERUN_PAUSE: Duration = Duration::from_secs(1);
+
+/// How long a CREATE waits for a rival that cannot be shown to be alive.
+pub const CLAIM_PATIENCE: Duration = Duration::from_secs(15);
 
 /// How much of a CSV or JSON file is fetched at a time.
 pub const READ_BYTES: usize = 1 << 20;
+
+/// How long an unused Python worker is kept, and how long a lost one has to say how it ended.
+pub const WORKER_IDLE_TIME: std::time::Duration = std::time::Duration::from_secs(60);
+pub const WORKER_EXIT_WAIT: std::time::Duration = std::time::Duration::from_secs(2);
+
+/// An idle stream looks at its sources again after four times as long as the last look took.
+pub const SHORTEST_POLL_PAUSE: Duration = Duration::from_millis(10);
+pub const LONGEST_POLL_PAUSE: Duration = Duration::from_secs(2);
+
+/// How often an idle stream checks that its source is still the same table, and reports progress.
+pub const SOURCE_CHECK_PAUSE: Duration = Duration::from_secs(1);
+pub const IDLE_REPORT_PAUSE: Duration = Duration::from_secs(10);
+
+/// Delta's default for `maxFilesPerTrigger`.
+pub const FILES_PER_TRIGGER: usize = 1000;
+pub const COMMITS_READ_AT_ONCE: usize = 8;
+
+/// The most rows in a second, and in a batch, of the `rate` source.
+pub const MAX_RATE_ROWS: u32 = 10_000_000;
+
+/// A checkpoint keeps the records of this many batches, and is tidied after as many more.
+pub const KEPT_BATCHES: i64 = 10;
+
+/// How many files of changes a stream's state may have before it is written whole.
+pub const MAX_STATE_FILES: usize = 64;
+
+/// How often a query renews its lease on a checkpoint in a cloud, and when one counts as lapsed.
+pub const LEASE_RENEWAL: Duration = Duration::from_secs(2);
+pub const LEASE_PATIENCE: Duration = Duration::from_secs(6);
+
+/// How many batches a query reports on, and how many queries a session answers for.
+pub const RECENT_PROGRESS: usize = 100;
+pub const REMEMBERED_QUERIES: usize = 1000;
+
+/// How many entries the record of COPY INTO may have before they are merged.
+pub const MAX_COPY_ENTRIES: usize = 16;
+
+/// How often COPY INTO is tried while other writers keep getting there first.
+pub const MAX_COPY_ATTEMPTS: usize = 100;

@@ -11,6 +11,7 @@ use crate::catalog::{CATALOG_NAME, Entry, Key, Storage, checked_name};
 use crate::commands::credential_in;
 use crate::scope::Scope;
 use crate::source::{Origin, Source};
+use crate::streams::Inputs;
 use crate::view::{View, global_name};
 use crate::{Error, Result};
 
@@ -142,6 +143,9 @@ impl Scope<'_> {
         travel: Option<TimeTravel>,
         options: &[(String, String)],
     ) -> Result<Found> {
+        if let Some(stream) = Inputs::find(self, name, travel, options).await? {
+            return Ok(stream);
+        }
         let object = self.object(name).await?;
         let (full_name, is_view) = match &object {
             Object::Table(source) => (&source.name, source.origin == Origin::Temporary),

@@ -33,6 +33,7 @@ pub(crate) struct Scope<'a> {
     /// The rows of a MERGE's source that does not read the target.
     pub merge_source: KeptSource,
     pub cleanups: Cleanups,
+    pub streams: crate::streams::Inputs,
     catalog: OnceCell<Contents>,
     /// By [`Self::place`], so that two names for one table read the same version.
     snapshots: Mutex<HashMap<String, Arc<Snapshot>>>,
@@ -79,6 +80,7 @@ impl<'a> Scope<'a> {
             frames: OnceLock::new(),
             merge_source: KeptSource::default(),
             cleanups: Cleanups::default(),
+            streams: Default::default(),
             catalog: OnceCell::new(),
             snapshots: Mutex::default(),
             queried: Default::default(),

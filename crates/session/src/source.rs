@@ -150,7 +150,7 @@ impl Source {
         self.selected(&Selection::default(), files, options, scope).await
     }
 
-    async fn selected(
+    pub async fn selected(
         &self,
         selection: &Selection,
         files: &Files,

@@ -71,7 +71,7 @@ pub(crate) async fn command(
 
 fn kind(command: &Command) -> &'static str {
     match command {
-        Command::Insert(_) | Command::Save(_) => "write",
+        Command::Insert(_) | Command::Save(_) | Command::CopyInto(_) => "write",
         Command::CreateTable(_) => "create",
         Command::Update(_) => "update",
         Command::Delete(_) | Command::Truncate { .. } => "delete",

@@ -25,6 +25,7 @@ pub use catalog::{Catalog, Found, Pinned, TimeTravel, ViewColumn};
 pub use engine::engine_state;
 pub use engine::python::{Batches, Runner};
 pub use engine::sequence::state_for;
+pub use engine::stream;
 pub use error::Error;
 pub use parser::{
     Arguments, is_complete, parse_cast_type, parse_column_name, parse_column_type, parse_expr,

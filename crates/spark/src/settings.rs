@@ -13,6 +13,8 @@ pub struct Settings {
     pub ansi: bool,
     /// Whether a key that is repeated in a new map takes its last value, or is an error.
     pub last_key_wins: bool,
+    /// Changes the seeds of rows that are not numbered, so that each batch of a stream draws anew.
+    pub seed_salt: i64,
     pub formats: Option<&'static dyn Formats>,
 }
 
@@ -30,6 +32,7 @@ impl Default for Settings {
             database: "default".into(),
             ansi: true,
             last_key_wins: false,
+            seed_salt: 0,
             formats: None,
         }
     }

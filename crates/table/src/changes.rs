@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
 use arrow::datatypes::{DataType, Field};
-use bayou_log::{Action, Add, Commit, Log, Metadata, Remove, Version};
+use bayou_log::{Action, Add, Commit, Location, Log, Metadata, Remove, Version};
 use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
 use datafusion::datasource::ViewTable;
@@ -44,24 +44,35 @@ pub async fn changes(
     } else {
         log.snapshot_at(last).await?
     };
-    let table = Shape::of(shown.metadata())?;
-    let constants = [
-        Field::new("_implied_change_type", DataType::Utf8, true),
-        Field::new("_commit_version", DataType::Int64, true),
-        Field::new("_commit_timestamp", timestamp_type(), true),
-    ];
-
-    let (mut metadata, mut files) = (log.snapshot_at(first).await?.metadata().clone(), Vec::new());
-
-    for commit in log.changes(first, last).await? {
+    let mut metadata = log.snapshot_at(first).await?.metadata().clone();
+    let commits = log.changes(first, last).await?;
+    for commit in &commits {
         for action in &commit.actions {
             if let Action::Metadata(changed) = action {
                 metadata = changed.clone();
             }
         }
-        check_recorded(&metadata, &table, commit.version)?;
-        for (change_type, add, only) in changed_files(&commit)? {
-            for mut file in DataFile::of_adds(&[add], log.location(), &table, time_zone)? {
+        check_recorded(&metadata, shown.metadata(), commit.version)?;
+    }
+    changes_in(log.location(), shown.metadata(), &commits, time_zone)
+}
+
+/// As [`changes`], for commits that are known to have recorded theirs in a form that `shown` reads.
+pub fn changes_in(
+    location: &Location,
+    shown: &Metadata,
+    commits: &[Commit],
+    time_zone: Tz,
+) -> Result<Arc<dyn TableProvider>> {
+    let (table, mut files) = (Shape::of(shown)?, Vec::new());
+    let constants = [
+        Field::new("_implied_change_type", DataType::Utf8, true),
+        Field::new("_commit_version", DataType::Int64, true),
+        Field::new("_commit_timestamp", timestamp_type(), true),
+    ];
+    for commit in commits {
+        for (change_type, add, only) in changed_files(commit)? {
+            for mut file in DataFile::of_adds(&[add], location, &table, time_zone)? {
                 let time = ScalarValue::TimestampMicrosecond(
                     commit.timestamp.checked_mul(1000),
                     Some("UTC".into()),
@@ -75,8 +86,8 @@ pub async fn changes(
     let shape =
         Arc::new(table.extended(&[Field::new(CHANGE_TYPE, DataType::Utf8, true)], &constants)?);
     let format = Arc::new(Options::new(time_zone).parquet());
-    let scan = Scan::of_folder(log.location().clone(), shape.clone(), files, format, time_zone)
-        .named_for_plan();
+    let scan =
+        Scan::of_folder(location.clone(), shape.clone(), files, format, time_zone).named_for_plan();
     let (stored, implied) = (table.plain.fields().len(), table.plain.fields().len() + 1);
     let change_type = when(column(implied).is_null(), column(stored)).otherwise(column(implied))?;
     let columns = shape.plain.fields().iter().enumerate().filter(|(index, _)| *index != implied);
@@ -117,7 +128,7 @@ async fn versions(
 }
 
 /// Checks that a version recorded its changes, in a schema that `shown` can hold.
-fn check_recorded(metadata: &Metadata, shown: &Shape, version: Version) -> Result<()> {
+fn check_recorded(metadata: &Metadata, shown: &Metadata, version: Version) -> Result<()> {
     if !metadata.properties()?.change_data_feed {
         let message = format!(
             "Version {version} did not record its changes. Start at a version at which \
@@ -125,7 +136,19 @@ fn check_recorded(metadata: &Metadata, shown: &Shape, version: Version) -> Resul
         );
         return Err(Error::invalid("DELTA_MISSING_CHANGE_DATA", message));
     }
-    let then = Shape::of(metadata)?;
+    if !can_read(shown, metadata)? {
+        let message = format!(
+            "Columns have been renamed, dropped or changed since version {version}. Read the \
+             changes before and after that apart."
+        );
+        return Err(Error::invalid("DELTA_CHANGE_DATA_FEED_INCOMPATIBLE_DATA_SCHEMA", message));
+    }
+    Ok(())
+}
+
+/// Whether the columns of `now` hold all that was written under `then`.
+pub fn can_read(now: &Metadata, then: &Metadata) -> Result<bool> {
+    let (now, then) = (Shape::of(now)?, Shape::of(then)?);
     let partitions = |shape: &Shape| {
         shape
             .partition
@@ -134,17 +157,9 @@ fn check_recorded(metadata: &Metadata, shown: &Shape, version: Version) -> Resul
             .collect::<Vec<_>>()
     };
     let whole = |schema: &arrow::datatypes::Schema| DataType::Struct(schema.fields().clone());
-    if partitions(&then) != partitions(shown)
-        || !holds(&whole(&shown.plain), &whole(&then.plain))
-        || !holds(&whole(&shown.physical), &whole(&then.physical))
-    {
-        let message = format!(
-            "Columns have been renamed, dropped or changed since version {version}. Read the \
-             changes before and after that apart."
-        );
-        return Err(Error::invalid("DELTA_CHANGE_DATA_FEED_INCOMPATIBLE_DATA_SCHEMA", message));
-    }
-    Ok(())
+    Ok(partitions(&then) == partitions(&now)
+        && holds(&whole(&now.plain), &whole(&then.plain))
+        && holds(&whole(&now.physical), &whole(&then.physical)))
 }
 
 fn holds(now: &DataType, then: &DataType) -> bool {

@@ -46,6 +46,8 @@ pub struct Options {
     pub copy_chunks: bool,
     /// `txnAppId` and `txnVersion`: a write that the application has made before is skipped.
     pub app_version: Option<(String, i64)>,
+    /// What makes the write, if it is not the user's own.
+    pub loader: Option<Loader>,
     /// `spark.databricks.delta.optimizeWrite.enabled`
     pub optimize_write: Option<bool>,
     /// `spark.databricks.delta.autoCompact.enabled`
@@ -56,6 +58,13 @@ pub struct Options {
     pub most_streams: Option<usize>,
     /// `repartition(n)` before a write: few rows are dealt out to this many streams.
     pub dealt_streams: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Loader {
+    /// Its id and its batch are the `app_version`.
+    Stream,
+    CopyInto,
 }
 
 impl Options {
@@ -73,6 +82,7 @@ impl Options {
             row_group_rows: limits::ROW_GROUP_ROWS,
             copy_chunks: true,
             app_version: None,
+            loader: None,
             optimize_write: None,
             auto_compact: None,
             auto_compact_files: limits::AUTO_COMPACT_FILES,

@@ -29,11 +29,11 @@ mod sorter;
 mod table;
 mod write;
 
-pub use changes::{Bound, changes};
+pub use changes::{Bound, can_read, changes, changes_in};
 pub use cleanups::{Cleanup, Cleanups, settled};
 pub use commands::*;
 pub use dialect::{Assignment, Binding, Clause, Dialect, Rows, StoreRules, Typed};
-pub use engine::{Engine, Options};
+pub use engine::{Engine, Loader, Options};
 pub use error::{Error, Result};
 pub use format::{Encoder, Finished, Format, Read};
 pub use parquet::{Codec, Parquet};

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
 use arrow::datatypes::Field;
-use bayou_log::{Log, Snapshot};
+use bayou_log::{Add, Location, Log, Metadata, Snapshot};
 use datafusion::catalog::TableProvider;
 
-use crate::Result;
-use crate::scan::Scan;
+use crate::scan::{DataFile, Scan};
+use crate::schema::Shape;
 use crate::write::target_path;
+use crate::{Options, Result};
 
 #[derive(Clone, Debug)]
 pub struct Table {
@@ -38,5 +39,17 @@ impl Table {
     /// taken to be in `time_zone`.
     pub fn provider(snapshot: Arc<Snapshot>, time_zone: Tz) -> Result<Arc<dyn TableProvider>> {
         Ok(Arc::new(Scan::of_snapshot(snapshot, time_zone)?))
+    }
+
+    /// The rows of some files of the table at `location`, with the columns of `metadata`.
+    pub fn provider_of(
+        location: &Location,
+        metadata: &Metadata,
+        files: &[Add],
+        time_zone: Tz,
+    ) -> Result<Arc<dyn TableProvider>> {
+        let (shape, format) = (Shape::of(metadata)?, Arc::new(Options::new(time_zone).parquet()));
+        let files = DataFile::of_adds(files, location, &shape, time_zone)?;
+        Ok(Arc::new(Scan::of_folder(location.clone(), shape.into(), files, format, time_zone)))
     }
 }

@@ -61,6 +61,8 @@ def add_import_paths(paths: list[str]) -> None:
 def start(modules: list[tuple[str, str]]) -> None:
     # A terminal's Ctrl-C is for the server, which then ends its workers.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Without one, PySpark takes the process for a run of its own doctests.
+    sys.modules["__main__"].__file__ = "<bayou.worker>"
     channel, version = Channel(), "{}.{}".format(*sys.version_info)
     try:
         for name, source in modules:

@@ -49,8 +49,9 @@ async fn answer(client: &Client, question: &Analyze) -> Result<Answer> {
             Answer::IsLocal(answer::IsLocal { is_local: matches!(query.node, Node::Local(_)) })
         }
         Analyze::IsStreaming(ask) => {
-            checked(client, root(&ask.plan)?).await?;
-            Answer::IsStreaming(answer::IsStreaming { is_streaming: false })
+            let (query, _) = checked(client, root(&ask.plan)?).await?;
+            let is_streaming = client.session.is_streaming(&query).await?;
+            Answer::IsStreaming(answer::IsStreaming { is_streaming })
         }
         Analyze::InputFiles(ask) => {
             let query = Translator::new(client).query(root(&ask.plan)?)?;

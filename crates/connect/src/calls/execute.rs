@@ -104,7 +104,7 @@ pub async fn interrupt(
     })
 }
 
-async fn perform(client: &Client, action: Action, output: &Operation) -> Result<()> {
+async fn perform(client: &Arc<Client>, action: Action, output: &Operation) -> Result<()> {
     let session = &client.session;
     match action {
         Action::Fetch(statement) => {
@@ -132,6 +132,11 @@ async fn perform(client: &Client, action: Action, output: &Operation) -> Result<
         Action::Done => Ok(()),
         Action::Checkpoint(query) => {
             let response_type = Some(client.checkpoint(&query).await?);
+            output.send(Response { response_type, ..Response::default() }).await;
+            Ok(())
+        }
+        Action::Stream(request) => {
+            let response_type = Some(Box::pin(request.answer(client)).await?);
             output.send(Response { response_type, ..Response::default() }).await;
             Ok(())
         }

@@ -9,6 +9,7 @@ use crate::client::lock;
 use crate::error::{required, unsupported_case};
 use crate::proto::command::CommandType;
 use crate::proto::relation::RelType;
+use crate::stream::Request;
 use crate::translate::{Action, Translator};
 use crate::{Result, proto};
 
@@ -29,6 +30,11 @@ impl Translator<'_> {
                 let id = &required(&it.relation, "relation")?.relation_id;
                 lock(&self.client.checkpoints).remove(id);
                 Ok(Action::Done)
+            }
+            CommandType::WriteStreamOperationStart(start) => self.write_stream(start),
+            CommandType::StreamingQueryCommand(it) => Ok(Request::OfQuery(it.clone()).into()),
+            CommandType::StreamingQueryManagerCommand(it) => {
+                Ok(Request::OfSession(it.clone()).into())
             }
             other => Err(unsupported_case("command", other)),
         }

@@ -59,6 +59,10 @@ impl Translator<'_> {
             RelType::Offset(offset) => self.slice(&offset.input, None, Some(offset.offset)),
             RelType::Tail(tail) => self.tail(tail),
             RelType::Deduplicate(deduplicate) => self.deduplicate(deduplicate),
+            RelType::WithWatermark(with) => {
+                let (column, delay) = (with.event_time.clone(), with.delay_threshold.clone());
+                self.step(&with.input, Step::Watermark { column, delay })
+            }
             RelType::Sample(sample) => self.sample(sample),
             RelType::Hint(hint) => self.distribute(&hint.input, &[]),
             RelType::Repartition(repartition) => self.distribute(&repartition.input, &[]),

@@ -8,22 +8,27 @@ use bayou_session::plan::{AsOf, Expr, Name, Node, Properties, Read};
 use bayou_spark::parse_name;
 use itertools::Itertools;
 
-use crate::error::{invalid, required, unsupported};
+use crate::error::{invalid, required};
 use crate::proto::read::{DataSource, ReadType};
 use crate::translate::Translator;
 use crate::{Result, proto, types};
 
 impl Translator<'_> {
     pub fn read(&self, read: &proto::Read) -> Result<Node> {
-        if read.is_streaming {
-            return Err(unsupported("spark.readStream"));
-        }
+        let mut kind = "table";
         let (name, mut options) = match required(&read.read_type, "source")? {
             ReadType::NamedTable(table) => {
                 (parse_name(&table.unparsed_identifier)?, properties(&table.options))
             }
+            ReadType::DataSource(source)
+                if read.is_streaming && source.format().eq_ignore_ascii_case("rate") =>
+            {
+                kind = "rate";
+                (Name(vec!["source".to_owned(), kind.to_owned()]), properties(&source.options))
+            }
             ReadType::DataSource(source) => self.files(source)?,
         };
+        options.extend(read.is_streaming.then(|| (Read::STREAM.to_owned(), kind.to_owned())));
         let as_of = as_of(&mut options)?.map(Box::new);
         Ok(Node::Read(Read { name, as_of, options }))
     }

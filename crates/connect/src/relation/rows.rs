@@ -7,7 +7,7 @@ use bayou_session::plan::{Node, Sample, Step};
 
 use super::select::column_names;
 use super::{Input, constant};
-use crate::error::{invalid, required, unsupported};
+use crate::error::{invalid, required};
 use crate::proto::expression::ExprType;
 use crate::translate::Translator;
 use crate::{Result, proto};
@@ -41,7 +41,7 @@ impl Translator<'_> {
 
     pub(super) fn deduplicate(&mut self, by: &proto::Deduplicate) -> Result<Node> {
         if by.within_watermark == Some(true) {
-            return Err(unsupported("dropDuplicatesWithinWatermark"));
+            return self.step(&by.input, Step::DeduplicateWithinWatermark(by.column_names.clone()));
         }
         if by.all_columns_as_keys == Some(true) {
             return self.input(&by.input).map(Node::Distinct);

@@ -68,6 +68,10 @@ impl Access {
         Ok(address)
     }
 
+    pub(super) fn local_url(&self, port: u16) -> String {
+        format!("sc://localhost:{port}/;token={}", utf8_percent_encode(&self.token.0, ESCAPED))
+    }
+
     pub(super) fn url(&self, bound: IpAddr, port: u16) -> String {
         let is_localhost = bound == Ipv4Addr::LOCALHOST;
         let host = match self.host.as_str() {

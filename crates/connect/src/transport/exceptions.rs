@@ -94,6 +94,9 @@ const EXCEPTIONS: &[(&str, &[&str])] = &[
             "INVALID_INTERVAL_FORMAT",
             "INVALID_INTERVAL_WITH_MICROSECONDS_ADDITION",
             "INVALID_JSON_DATA_TYPE",
+            "STREAMING_OUTPUT_MODE.INVALID",
+            "STREAMING_QUERY_NAME_IN_USE",
+            "STREAMING_SCHEMA_REQUIRED",
         ],
     ),
     (
@@ -139,6 +142,7 @@ const EXCEPTIONS: &[(&str, &[&str])] = &[
         "org.apache.spark.api.python.PythonException",
         &["PYTHON_EXCEPTION", "PYTHON_VERSION_MISMATCH"],
     ),
+    ("org.apache.spark.sql.streaming.StreamingQueryException", &["STREAM_FAILED"]),
     ("org.apache.spark.SparkUpgradeException", &["INCONSISTENT_BEHAVIOR_CROSS_VERSION"]),
     ("org.apache.spark.sql.connect.common.InvalidPlanInput", &["CONNECT_INVALID_PLAN"]),
     (

@@ -30,6 +30,8 @@ use crate::{Error, Result};
 pub struct Server {
     transport: tonic::transport::Server,
     listeners: Vec<TcpListener>,
+    /// On loopback and without TLS, for `foreachBatch`, unless the others are so too.
+    for_workers: Vec<TcpListener>,
     url: String,
     token: Token,
     clients: Clients,
@@ -43,7 +45,6 @@ impl Server {
         warehouse: Warehouse,
         settings: Vec<(String, String)>,
     ) -> Result<Self> {
-        let clients = Clients::new(warehouse, settings)?;
         let mut transport = tonic::transport::Server::builder()
             .http2_keepalive_interval(Some(PING_PAUSE))
             .http2_keepalive_timeout(Some(PING_TIMEOUT));
@@ -58,9 +59,16 @@ impl Server {
             failed(&format!("Cannot listen on {address}. Choose another --host or --port"), &cause)
         })?;
         let url = access.url(address.ip(), port);
+        // A worker could not be expected to trust the certificate, or to reach the host by its name.
+        let is_plain =
+            address.ip() == Ipv4Addr::LOCALHOST && !matches!(access.security, Security::Tls { .. });
+        let (for_workers, port) =
+            if is_plain { (Vec::new(), port) } else { listen((Ipv4Addr::LOCALHOST, 0).into())? };
+        let clients = Clients::new(warehouse, settings, access.local_url(port))?;
         Ok(Self {
             transport,
             listeners,
+            for_workers,
             url,
             token: access.token,
             clients,
@@ -82,7 +90,7 @@ impl Server {
     /// Serves until `stop`. Statements run on the caller's runtime, and connections on a thread of
     /// their own, so that an interrupt is heard while every core is busy.
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<()> {
-        let Self { transport, listeners, token, clients, admission, .. } = self;
+        let Self { transport, listeners, for_workers, token, clients, admission, .. } = self;
         admission.open().await;
         let service = Arc::new(Service { token, clients, admission, engine: Handle::current() });
         let connections = Builder::new_multi_thread()
@@ -91,6 +99,11 @@ impl Server {
             .enable_all()
             .build()?;
         connections.spawn(sweep(Arc::clone(&service)));
+        connections.spawn(accept(
+            tonic::transport::Server::builder(),
+            for_workers,
+            Arc::clone(&service),
+        ));
         let outcome = tokio::select! {
             outcome = connections.spawn(accept(transport, listeners, service)) => outcome,
             () = stop => Ok(Ok(())),

@@ -81,6 +81,9 @@ async fn of_command(scope: &Scope<'_>, mode: ExplainMode, command: &Command) -> 
 
 async fn plans(scope: &Scope<'_>, mode: ExplainMode, query: &Query) -> Result<String> {
     let (engine, logical) = (&scope.session.engine, scope.resolve(query).await?.plan);
+    if bayou_spark::stream::is_stream(&logical)? {
+        return Ok(format!("== Analyzed Logical Plan ==\n{logical}\n"));
+    }
     let physical = bayou_table::physical_plan(engine, &logical).await?;
     let mut text = String::new();
     if mode == ExplainMode::Extended {

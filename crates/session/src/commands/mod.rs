@@ -2,6 +2,7 @@
 
 mod alter;
 mod claim;
+mod copy;
 mod create;
 mod databases;
 mod defaults;
@@ -25,11 +26,12 @@ use arrow::array::RecordBatch;
 use bayou_spark::plan::Command;
 use bayou_table::Vacuum;
 
-pub(crate) use self::create::met_rival;
+pub(crate) use self::create::{check_location, met_rival, split_location};
 pub use self::inventory::{ColumnInfo, DatabaseInfo, TableInfo};
 pub(crate) use self::maintain::detail;
 pub(crate) use self::secrets::credential_in;
 pub use self::show::matcher;
+pub(crate) use self::write_options::LOADER;
 use crate::scope::Scope;
 use crate::{Error, Result, rows};
 
@@ -94,6 +96,7 @@ pub(crate) async fn run(scope: &Scope<'_>, command: &Command) -> Result<RecordBa
 
         C::Insert(insert) => write::insert(scope, insert).await.map(done),
         C::Save(request) => save::save(scope, request).await.map(done),
+        C::CopyInto(copy) => copy::copy_into(scope, copy).await,
         C::Truncate { table, partition } => {
             write::truncate(scope, table, partition).await.map(done)
         }

@@ -1,7 +1,7 @@
 //! The options of one write, which override the session's settings for it.
 
 use bayou_spark::plan::{Properties, Save};
-use bayou_table::{Clause, Codec, Dialect, Engine};
+use bayou_table::{Clause, Codec, Dialect, Engine, Loader};
 
 use crate::catalog::Storage;
 use crate::formats::Options;
@@ -11,6 +11,9 @@ use crate::{Error, Result};
 /// Options of Delta's that change what is written, and that we lack.
 const LACKING: [&str; 4] =
     ["replaceOn", "replaceUsing", "targetAlias", "useNullIntolerantEqualityWithDPO"];
+
+/// The option by which a write says that it is part of a `stream` or a `copy`.
+pub const LOADER: &str = "bayou.loader";
 
 pub struct WriteOptions {
     table: bayou_table::Options,
@@ -52,6 +55,8 @@ impl WriteOptions {
         table.optimize_write = options.flag("optimizeWrite")?.or(table.optimize_write);
         table.user_metadata = options.text("userMetadata").or(table.user_metadata.take());
         table.app_version = app_version(&mut options)?.or(table.app_version.take());
+        table.loader =
+            options.choice(LOADER, &[("stream", Loader::Stream), ("copy", Loader::CopyInto)])?;
         if let Some(name) = options.text("compression") {
             table.codec = Codec::parse(&name)?;
         }

@@ -1,13 +1,15 @@
 //! The options of a read that say which files it takes, and with what columns.
 
+use std::collections::HashSet;
+
 use arrow::datatypes::Field;
 use bayou_log::schema;
 use bayou_spark::plan::Read;
 use bayou_table::folder::Folder;
 
 use super::Options;
-use crate::Result;
 use crate::source::Source;
+use crate::{Error, Result};
 
 #[derive(Default)]
 pub(crate) struct Selection {
@@ -17,9 +19,13 @@ pub(crate) struct Selection {
     base: Option<String>,
     name_pattern: Option<String>,
     recursive: bool,
+    only: Option<HashSet<String>>,
 }
 
 impl Selection {
+    /// The option for the very files to read, as a JSON list.
+    pub const ONLY: &str = "bayou.files";
+
     pub fn take(options: &mut Options) -> Result<Self> {
         let columns =
             options.text(Read::COLUMNS).map(|json| schema::from_json(&json)).transpose()?;
@@ -31,6 +37,8 @@ impl Selection {
             base: options.text("basePath"),
             name_pattern: options.text("pathGlobFilter"),
             recursive: options.flag("recursiveFileLookup")?.unwrap_or(false),
+            only: options
+                .parsed(Self::ONLY, "a JSON list", |json| serde_json::from_str(json).ok())?,
         })
     }
 
@@ -45,6 +53,13 @@ impl Selection {
 
     async fn list_one(&self, source: &Source) -> Result<Folder> {
         let mut folder = source.list().await?;
+        if let Some(only) = &self.only {
+            folder.files.retain(|file| only.contains(&bayou_log::shown(&file.meta.location)));
+            if folder.files.len() < only.len() {
+                let message = format!("A file has just left {}. Try again.", source.location);
+                return Err(Error::not_found("FAILED_READ_FILE.FILE_NOT_EXIST", message));
+            }
+        }
         if let Some(base) = &self.base {
             folder.partition_from(&source.location.locate(base)?)?;
         }
@@ -53,7 +68,7 @@ impl Selection {
         }
         if self.recursive {
             folder.files.iter_mut().for_each(|file| file.partition.clear());
-        } else if folder.files.iter().all(|file| file.partition.is_empty()) {
+        } else if self.only.is_none() && folder.files.iter().all(|file| file.partition.is_empty()) {
             folder.files.retain(|file| !file.is_in_subfolder);
         }
         Ok(folder)

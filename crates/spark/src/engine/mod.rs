@@ -22,6 +22,7 @@ pub(crate) mod sequence;
 pub(crate) mod shared;
 mod simplify;
 pub(crate) mod spool;
+pub mod stream;
 pub(crate) mod subqueries;
 pub(crate) mod tap;
 

@@ -89,7 +89,7 @@ pub fn has_node(plan: &LogicalPlan, test: fn(&LogicalPlan) -> bool) -> Result<bo
     plan.exists(|node| {
         let LogicalPlan::TableScan(scan) = node else { return Ok(test(node)) };
         let table = source_as_provider(&scan.source)?;
-        table.downcast_ref::<Numbered>().map_or(Ok(false), |apart| has_node(&apart.plan, test))
+        table.downcast_ref::<Numbered>().map_or(Ok(test(node)), |apart| has_node(&apart.plan, test))
     })
 }
 

@@ -3,6 +3,7 @@
 //! No filter or limit moves past it, so it sees the rows of the DataFrame that was observed.
 
 use std::cmp::Ordering;
+use std::collections::HashSet;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -63,20 +64,33 @@ pub struct TapNode {
     /// Of the tap's columns.
     ids: Vec<String>,
     tap: Tap,
+    /// Whether a filter that uses none of them may move below it.
+    is_porous: bool,
 }
 
 impl TapNode {
     pub fn plan(input: LogicalPlan, ids: Vec<String>, tap: Tap) -> LogicalPlan {
-        LogicalPlan::Extension(Extension { node: Arc::new(Self { input, ids, tap }) })
+        LogicalPlan::Extension(Extension {
+            node: Arc::new(Self { input, ids, tap, is_porous: false }),
+        })
+    }
+
+    pub fn after_other_filters(input: LogicalPlan, ids: Vec<String>, tap: Tap) -> LogicalPlan {
+        LogicalPlan::Extension(Extension {
+            node: Arc::new(Self { input, ids, tap, is_porous: true }),
+        })
     }
 
     pub fn exec(&self, input: Plan) -> Result<Plan> {
-        static RUNS: AtomicU64 = AtomicU64::new(0);
         let (schema, observer) = (input.schema(), Arc::clone(&self.tap.observer));
         let columns = self.ids.iter().map(|id| schema.index_of(id)).collect::<Result<_, _>>()?;
-        let tap = Tap { columns, observer };
-        Ok(Arc::new(TapExec { input, tap, run: RUNS.fetch_add(1, Relaxed) }))
+        Ok(tapped(input, Tap { columns, observer }))
     }
+}
+
+pub fn tapped(input: Plan, tap: Tap) -> Plan {
+    static RUNS: AtomicU64 = AtomicU64::new(0);
+    Arc::new(TapExec { input, tap, run: RUNS.fetch_add(1, Relaxed) })
 }
 
 impl PartialOrd for TapNode {
@@ -108,7 +122,12 @@ impl UserDefinedLogicalNodeCore for TapNode {
 
     fn with_exprs_and_inputs(&self, _: Vec<Expr>, mut inputs: Vec<LogicalPlan>) -> Result<Self> {
         let input = inputs.pop().ok_or_else(|| internal_datafusion_err!("a tap has no input"))?;
-        Ok(Self { input, ids: self.ids.clone(), tap: self.tap.clone() })
+        Ok(Self { input, ids: self.ids.clone(), tap: self.tap.clone(), is_porous: self.is_porous })
+    }
+
+    fn prevent_predicate_push_down_columns(&self) -> HashSet<String> {
+        let all = self.schema().fields().iter().map(|field| field.name().clone());
+        all.filter(|id| !self.is_porous || self.ids.contains(id)).collect()
     }
 
     fn necessary_children_exprs(&self, output: &[usize]) -> Option<Vec<Vec<usize>>> {

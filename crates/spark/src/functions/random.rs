@@ -54,6 +54,7 @@ fn seed_at(call: &Call, position: usize) -> Result<i64> {
 
 fn draw(call: Call, row: Option<Typed>) -> Result<Typed> {
     let seed = seed_at(&call, seed_position(call.name).unwrap_or(0))?;
+    let seed = if row.is_some() { seed } else { seed ^ call.settings.seed_salt };
     let (name, source) = (format!("{}_{seed}", call.name), XorShift::new(seed));
     Ok(match call.name {
         "uuid" => series(name, Utf8, row, twister(seed), uuid),
@@ -205,7 +206,7 @@ fn below(source: &mut Mt, bound: usize) -> usize {
 }
 
 fn shuffle(call: Call) -> Result<Typed> {
-    let (kind, seed) = (types::array(call.item(0)?), seed_at(&call, 1)?);
+    let (kind, seed) = (types::array(call.item(0)?), seed_at(&call, 1)? ^ call.settings.seed_salt);
     let source = Mutex::new(twister(seed));
     let kernel = Kernel::rows(format!("shuffle_{seed}"), kind, move |r| {
         let mut source = source.lock().unwrap_or_else(PoisonError::into_inner);

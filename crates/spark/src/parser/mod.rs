@@ -9,6 +9,7 @@ mod arguments;
 mod call;
 mod changes;
 mod column;
+mod copy;
 mod create;
 mod cursor;
 mod data_type;

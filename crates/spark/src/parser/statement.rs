@@ -72,7 +72,7 @@ impl<'a> Parser<'a> {
     }
 
     fn other_command(&mut self) -> Option<Production<'a>> {
-        let commands: [(&str, Production<'a>); 21] = [
+        let commands: [(&str, Production<'a>); 22] = [
             ("CREATE", Self::create),
             ("REPLACE", Self::replace_table),
             ("DROP", Self::drop),
@@ -94,6 +94,7 @@ impl<'a> Parser<'a> {
             ("RESTORE", Self::restore),
             ("REORG", Self::reorg),
             ("GENERATE", Self::generate),
+            ("COPY INTO", Self::copy_into),
         ];
         self.choose(&commands)
     }

@@ -135,6 +135,7 @@ pub enum Command {
 
     Insert(Insert),
     Save(Save),
+    CopyInto(CopyInto),
     Truncate {
         table: Name,
         partition: PartitionSpec,
@@ -351,6 +352,21 @@ pub enum InsertColumns {
     /// As a DataFrame is appended: struct fields go by name too, and may be missing.
     ByNameThroughout,
     Listed(Vec<String>),
+}
+
+#[derive(Clone, Debug)]
+pub struct CopyInto {
+    pub table: Name,
+    pub columns: InsertColumns,
+    /// What is selected from the files. Empty takes their columns.
+    pub items: Vec<Expr>,
+    pub path: String,
+    pub format: String,
+    /// Paths below `path`.
+    pub files: Option<Vec<String>>,
+    pub pattern: Option<String>,
+    pub format_options: Properties,
+    pub copy_options: Properties,
 }
 
 /// `DataFrameWriter.save` or `saveAsTable`, for which SQL has no words.

@@ -25,6 +25,13 @@ pub enum Edit {
 pub enum Step {
     /// One row for each value of these columns: the first, if the input is sorted.
     Deduplicate(Vec<String>),
+    /// The same on a stream, where a value is forgotten once the watermark has passed its row.
+    DeduplicateWithinWatermark(Vec<String>),
+    /// How long a stream waits for rows whose time in `column` is behind the latest.
+    Watermark {
+        column: String,
+        delay: String,
+    },
     Sample(Sample),
     Tail(usize),
     /// The columns of a declared schema, matched by name at every depth.

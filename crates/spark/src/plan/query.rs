@@ -142,6 +142,8 @@ impl Read {
     pub const MORE_PATHS: &str = "bayou.morePaths";
     /// `history` or `detail`: that description of the table, in place of its rows.
     pub const REPORT: &str = "bayou.report";
+    /// `readStream`. Its value is `rate` for that source, which the name then does not lead to.
+    pub const STREAM: &str = "bayou.stream";
 }
 
 #[derive(Clone, Debug, PartialEq)]

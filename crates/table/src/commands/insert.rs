@@ -13,7 +13,7 @@ use crate::scan::Partitions;
 use crate::sink::Outcome;
 pub(super) use crate::write::Matching;
 use crate::write::{Check, Conformed, evolve_for_insert, static_values};
-use crate::{Clause, Engine, Error, Result, Rows, Table};
+use crate::{Clause, Engine, Error, Loader, Result, Rows, Table};
 
 #[derive(Clone, Debug)]
 pub struct Insert {
@@ -48,7 +48,8 @@ pub(super) async fn write(
     if job.write_batch().is_replay() {
         return Ok(());
     }
-    if !matches!(mode, InsertMode::Append) {
+    let is_append = matches!(mode, InsertMode::Append);
+    if !is_append {
         job.check_removable()?;
     }
     let constants = static_values(&partition, &job.shape, engine).await?;
@@ -84,6 +85,18 @@ pub(super) async fn write(
     let mut metrics = write_metrics(&outcome);
     metrics.extend(deleted.iter().flat_map(removal_metrics));
     outcome.absorb(deleted.unwrap_or_default());
+    let (operation, parameters) = match (engine.options.loader, &engine.options.app_version) {
+        (Some(Loader::Stream), Some((id, batch))) => {
+            metrics.retain(|(name, _)| name.starts_with("numOutput"));
+            metrics.push(("numAddedFiles", outcome.added.len() as i64));
+            metrics.push(("numRemovedFiles", outcome.files_dropped()));
+            let mode = if is_append { "Append" } else { "Complete" };
+            let named = [("outputMode", mode), ("queryId", id), ("epochId", &batch.to_string())];
+            ("STREAMING UPDATE", named.map(|(name, value)| (name, value.into())).into())
+        }
+        (Some(Loader::CopyInto), _) => ("COPY INTO", Vec::new()),
+        _ => (operation, parameters),
+    };
     commit_and_compact(job, operation, parameters, metrics, outcome).await
 }
 

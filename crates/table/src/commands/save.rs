@@ -14,7 +14,7 @@ use super::create::{self, partition_columns};
 use super::insert::{Insert, InsertMode, Matching, write};
 use crate::job::Job;
 use crate::schema::{children, find, same_names};
-use crate::{Clause, Engine, Error, Result, Rows};
+use crate::{Clause, Engine, Error, Loader, Result, Rows};
 
 #[derive(Clone, Debug)]
 pub struct Save {
@@ -60,7 +60,10 @@ pub async fn save(log: &Log, save: Save, engine: Engine<'_>) -> Result<()> {
         Some(snapshot) if !redefines || is_defined_as(&snapshot, &save) => {
             let widens = snapshot.metadata().properties()?.type_widening;
             let types = Types { widens, evolves: widens && engine.options.auto_merge };
-            types.check(snapshot.schema().fields(), &save.source.fields())?;
+            // As in Delta, a stream's values are cast to the table's types.
+            if engine.options.loader != Some(Loader::Stream) {
+                types.check(snapshot.schema().fields(), &save.source.fields())?;
+            }
             check_layout(&snapshot, &save.partitioned_by, &save.clustered_by)?;
             Job::on(log, snapshot, engine)?
         }

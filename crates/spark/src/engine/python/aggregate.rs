@@ -24,6 +24,11 @@ pub fn aggregate(function: Function, arguments: Vec<DataType>) -> Arc<AggregateU
     Arc::new(AggregateUDF::new_from_impl(Aggregate { function, fields, signature }))
 }
 
+/// Whether the function is the user's Python.
+pub fn is_aggregate(function: &AggregateUDF) -> bool {
+    function.inner().is::<Aggregate>()
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Aggregate {
     function: Function,

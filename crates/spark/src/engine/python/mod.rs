@@ -21,7 +21,7 @@ use futures::stream::BoxStream;
 use super::nodes::new_id;
 use crate::Result;
 use crate::plan::UdfUse;
-pub use aggregate::aggregate;
+pub use aggregate::{aggregate, is_aggregate};
 pub use last::PythonLast;
 pub use map::{Layout, MapNode};
 pub use once::CallOnce;

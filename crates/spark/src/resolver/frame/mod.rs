@@ -3,6 +3,7 @@
 mod by_name;
 mod missing;
 mod rows;
+mod stream;
 mod summary;
 
 use super::Lowering;
@@ -29,7 +30,9 @@ impl Lowering<'_> {
             _ => self.query(input, environment)?,
         };
         match step {
-            Step::Deduplicate(names) => rows::deduplicate(input, names),
+            Step::Deduplicate(names) => stream::deduplicate(input, names, false),
+            Step::DeduplicateWithinWatermark(names) => stream::deduplicate(input, names, true),
+            Step::Watermark { column, delay } => stream::watermark(input, column, delay),
             Step::Sample(sample) => self.sample(input, sample),
             Step::Tail(count) => rows::tail(input, *count),
             Step::Conform(schema) => self.conform(input, schema),

@@ -9,6 +9,7 @@ use rand::{Rng, SeedableRng};
 
 use crate::engine::nodes;
 use crate::engine::sequence::{can_number, numbered};
+use crate::engine::stream::is_stream;
 use crate::functions;
 use crate::limits::MAX_SAMPLE_FRACTION;
 use crate::plan::{Call, Expr, Name, Sample, SortKey, same_name};
@@ -39,6 +40,11 @@ pub fn numbered_for<'e>(
     let needs = |part: &Expr| matches!(part, Expr::Call(call) if depends_on_place(call));
     let exprs = exprs.into_iter().collect_vec();
     if !exprs.iter().any(|expr| expr.any(&needs)) || !can_number(&input.plan)? {
+        return Ok((input, None));
+    }
+    // As in Spark, a seed does not fix the values of a stream's rows.
+    let is_id = |part: &Expr| needs(part) && matches!(part, Expr::Call(it) if it.args.is_empty());
+    if is_stream(&input.plan)? && !exprs.iter().any(|expr| expr.any(&is_id)) {
         return Ok((input, None));
     }
     let dropped = dropped_but_named(&input.scope, &exprs);

@@ -1,0 +1,105 @@
+//! Structured streaming: a query that runs again and again, each time over the rows that are new.
+//!
+//! ```text
+//! sources    say what is new as a span, and give the same rows whenever they are asked for it
+//! analysis   refuses what cannot be done a batch at a time, and finds the steps that have state
+//! operators  run those steps against their `state`, and leave an ordinary plan
+//! sink       runs that plan
+//! checkpoint has each batch's spans before it runs, and its state once it is written
+//! run        does all this in a loop, of which `query` is the handle
+//! ```
+//!
+//! A crash leaves at most one batch planned and not marked as done. The next run has the same
+//! spans, clock, watermark and starting state for it. If a Delta sink already has that batch it is
+//! not run again, and the state that was saved for it just before is taken as it is. So the state
+//! matches the rows that were written even if the query would not give them a second time.
+
+mod aggregate;
+mod analysis;
+mod checkpoint;
+mod claim;
+mod lineage;
+mod operators;
+mod progress;
+mod query;
+mod run;
+mod sink;
+mod sources;
+mod start;
+mod state;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bayou_spark::Name;
+use bayou_spark::plan::{Node, Properties, Query};
+use bayou_spark::stream::span_micros;
+
+pub(crate) use self::checkpoint::contents;
+pub use self::query::{Status, StreamingQuery, Streams};
+pub(crate) use self::sources::{Count, Inputs};
+use crate::{Error, Result};
+
+/// `DataStreamWriter.start` or `toTable`.
+pub struct WriteStream {
+    pub query: Query,
+    pub name: Option<String>,
+    pub mode: OutputMode,
+    pub trigger: Trigger,
+    pub format: Option<String>,
+    /// Without one, a Delta sink is at the option `path`.
+    pub table: Option<Name>,
+    /// Takes the batches in place of any format.
+    pub each_batch: Option<Box<dyn EachBatch>>,
+    pub options: Properties,
+    pub partitioned_by: Vec<String>,
+    pub clustered_by: Vec<Name>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OutputMode {
+    Append,
+    Update,
+    Complete,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trigger {
+    /// Zero starts a batch as soon as there are rows for one.
+    Every(Duration),
+    /// One batch, with no limit to its size.
+    Once,
+    /// As many batches as the rows that are there at the start need.
+    AvailableNow,
+}
+
+/// `foreachBatch`. After a failure it is called again with the same batch and number.
+#[async_trait]
+pub trait EachBatch: Send + Sync {
+    async fn call(&mut self, rows: Node, batch: i64) -> Result<()>;
+}
+
+impl Trigger {
+    /// From an interval such as `5 seconds`.
+    pub fn every(text: &str) -> Result<Self> {
+        Ok(Self::Every(Duration::from_micros(span_micros(text)?.unsigned_abs())))
+    }
+}
+
+fn refused(message: impl Into<String>) -> Error {
+    Error::unsupported("UNSUPPORTED_STREAMING_OPERATION", message)
+}
+
+fn internal(what: &str) -> Error {
+    Error::invalid("INTERNAL_ERROR", format!("In a stream, {what}."))
+}
+
+fn now_millis() -> i64 {
+    chrono::Utc::now().timestamp_millis()
+}
+
+/// No critical section here can leave its data half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,276 @@
+//! One run of a query: it finds where the last run stopped, and then plans and runs batches.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::datatypes::Schema;
+use bayou_spark::plan::Query;
+use bayou_spark::stream::flatten;
+use futures::FutureExt;
+use itertools::Itertools;
+use tokio::time::{Instant, sleep};
+
+use super::analysis::Analysis;
+use super::checkpoint::{Checkpoint, Done, Planned};
+use super::operators::{EventTimes, Pass};
+use super::progress::Measures;
+use super::sink::{Batch, Sink};
+use super::sources::{Input, Inputs, Reader, Span, changed};
+use super::state::{Counts, Store, incompatible};
+use super::{OutputMode, StreamingQuery, Trigger, internal, now_millis};
+use crate::limits::{KEPT_BATCHES, LONGEST_POLL_PAUSE, SHORTEST_POLL_PAUSE};
+use crate::scope::Scope;
+use crate::{Error, Result, Session};
+
+pub struct Run {
+    pub handle: Arc<StreamingQuery>,
+    pub session: Session,
+    pub query: Query,
+    pub mode: OutputMode,
+    pub trigger: Trigger,
+    /// One for each reader.
+    pub inputs: Vec<Input>,
+    pub readers: Vec<Reader>,
+    /// One for each step with state.
+    pub stores: Vec<Store>,
+    /// How many times the query has `withWatermark`.
+    pub watermarks: usize,
+    /// Whether a new watermark is reason for a batch, even with no new row.
+    pub heeds_watermark: bool,
+    pub sink: Sink,
+    pub checkpoint: Checkpoint,
+    /// The last batch that ended, and what it left.
+    pub last: Option<Planned>,
+    pub done: Done,
+    /// When progress was last reported.
+    pub reported: Option<Instant>,
+}
+
+impl Run {
+    pub async fn to_end(mut self) -> Result<()> {
+        let stop = self.handle.stop_asked();
+        let batches = crate::python::stopping_at(stop, Box::pin(self.batches()));
+        let outcome = AssertUnwindSafe(batches).catch_unwind().await;
+        self.checkpoint.close().await;
+        outcome.unwrap_or_else(|_| Err(internal("a batch crashed")))
+    }
+
+    async fn batches(&mut self) -> Result<()> {
+        let handle = Arc::clone(&self.handle);
+        let mut unfinished = self.recover().await?;
+        loop {
+            let (mut measures, round) = (Measures::start(), handle.begin_round());
+            let planned = match unfinished.take() {
+                Some(planned) => Some(planned),
+                None => self.plan(&mut measures).await?,
+            };
+            let was_idle = planned.is_none();
+            match planned {
+                Some(planned) => self.execute(planned, &mut measures).await?,
+                None => self.report_idle(&measures),
+            }
+            handle.end_round(round, was_idle);
+            let pause = match self.trigger {
+                Trigger::Once => return Ok(()),
+                Trigger::AvailableNow if was_idle => return Ok(()),
+                Trigger::Every(interval) if interval.as_millis() > 0 => until_next(interval),
+                // A source that is slow to look at is looked at less often.
+                _ if was_idle => {
+                    (measures.elapsed() * 4).clamp(SHORTEST_POLL_PAUSE, LONGEST_POLL_PAUSE)
+                }
+                _ => continue,
+            };
+            handle.unless_stopped(sleep(pause).map(Ok)).await?;
+        }
+    }
+
+    /// Takes up the checkpoint's state, and returns the batch that must be run again, if any.
+    async fn recover(&mut self) -> Result<Option<Planned>> {
+        let last = self.checkpoint.last_planned().await?;
+        let written = self.sink.last_batch(&self.checkpoint.id, &self.session).await?;
+        if written > last.as_ref().map(|planned| planned.batch) {
+            let cause = "the sink has later batches, so this is an old copy of the checkpoint";
+            return Err(self.checkpoint.damaged("offsets", &cause));
+        }
+        let Some(last) = last else {
+            for reader in &mut self.readers {
+                reader.begin(self.trigger, None).await?;
+            }
+            return Ok(None);
+        };
+        if last.sources.len() != self.readers.len() {
+            return Err(changed(&format!("a query with {} sources", last.sources.len())));
+        }
+        let mut done = self.checkpoint.done(last.batch).await?;
+        if done.is_none() && written == Some(last.batch) {
+            done = match self.checkpoint.prepared(last.batch).await? {
+                None if self.all_stores().next().is_none() => {
+                    Some(self.checkpoint.done_before(last.batch).await?.unwrap_or_default())
+                }
+                prepared => prepared,
+            };
+            if let Some(done) = &done {
+                self.checkpoint.commit(last.batch, done).await?;
+            }
+        }
+        let is_done = done.is_some();
+        for (reader, span) in self.readers.iter_mut().zip(&last.sources) {
+            reader.begin(self.trigger, Some((span, is_done))).await?;
+        }
+        let start = if is_done { done } else { self.checkpoint.done_before(last.batch).await? };
+        if let Some(start) = start {
+            self.load(start).await?;
+        }
+        Ok(if is_done { self.last.replace(last) } else { Some(last) })
+    }
+
+    async fn load(&mut self, done: Done) -> Result<()> {
+        let list = |meanings: Vec<&str>| match meanings.is_empty() {
+            true => "nothing".to_owned(),
+            false => meanings.join(" and "),
+        };
+        let stores = all_stores(&mut self.readers, &mut self.stores).collect_vec();
+        let stored = list(done.stores.iter().map(|saved| saved.meaning.as_str()).collect());
+        let wanted = list(stores.iter().map(|store| store.layout.meaning.as_str()).collect());
+        if stored != wanted {
+            return Err(incompatible(&stored, &wanted));
+        }
+        for (store, saved) in stores.into_iter().zip(&done.stores) {
+            store.load(&self.checkpoint, saved).await?;
+        }
+        self.done = done;
+        Ok(())
+    }
+
+    /// Records the next batch, if there is any reason for one.
+    async fn plan(&mut self, measures: &mut Measures) -> Result<Option<Planned>> {
+        let mut sources = Vec::new();
+        for reader in &mut self.readers {
+            sources.push(self.handle.unless_stopped(reader.next()).await?);
+        }
+        measures.lap("latestOffset");
+        let (watermark, previous_watermark) =
+            (self.done.next_watermark, self.last.as_ref().and_then(|last| last.watermark));
+        // Where a stream starts must not depend on when it is next run.
+        let fixes_start =
+            self.last.is_none() && sources.iter().any(|it| !matches!(it, Span::Folder(_)));
+        let closes_groups = self.heeds_watermark && watermark > previous_watermark;
+        if sources.iter().all(Span::is_empty) && !fixes_start && !closes_groups {
+            return Ok(None);
+        }
+        let planned = Planned {
+            batch: self.last.as_ref().map_or(0, |last| last.batch + 1),
+            run_id: self.handle.run_id.clone(),
+            timestamp: now_millis(),
+            watermark,
+            previous_watermark,
+            sources,
+        };
+        self.checkpoint.plan(&planned).await?;
+        measures.lap("walCommit");
+        Ok(Some(planned))
+    }
+
+    /// A stop breaks off the work on rows, but never a write to the checkpoint, which could then
+    /// land after the next run has begun.
+    async fn execute(&mut self, planned: Planned, measures: &mut Measures) -> Result<()> {
+        let (handle, number) = (Arc::clone(&self.handle), planned.batch);
+        handle.begin_batch();
+        self.all_stores().for_each(|store| store.counts = Counts::default());
+        for ((input, reader), span) in
+            self.inputs.iter_mut().zip(&mut self.readers).zip(&planned.sources)
+        {
+            *input = input.with_rows(handle.unless_stopped(reader.rows(span)).await?);
+        }
+        measures.lap("getBatch");
+        let (batch, times) = handle.unless_stopped(self.apply_state(&planned, &handle.id)).await?;
+        measures.lap("queryPlanning");
+
+        let mut stores = Vec::new();
+        for (at, store) in all_stores(&mut self.readers, &mut self.stores).enumerate() {
+            store.save(&self.checkpoint, format!("{number}.{at}")).await?;
+            stores.push(store.saved.clone());
+        }
+        if !stores.is_empty() && matches!(self.sink, Sink::Delta(_)) {
+            self.checkpoint.prepare(number, &self.advanced(&times, stores.clone())).await?;
+        }
+        measures.rows_written =
+            handle.unless_stopped(self.sink.write(batch, &self.session)).await?;
+        measures.lap("addBatch");
+
+        let done = self.advanced(&times, stores);
+        self.checkpoint.commit(number, &done).await?;
+        if number % KEPT_BATCHES == 0
+            && let Err(error) = self.checkpoint.tidy(number, [&self.done, &done]).await
+        {
+            tracing::warn!("Batch {number} is done, but old checkpoint files remain: {error}");
+        }
+        measures.lap("commitOffsets");
+        self.report(&planned, &times, measures);
+        (self.last, self.done) = (Some(planned), done);
+        Ok(())
+    }
+
+    /// Resolves the query anew, so that it sees the batch's clock and the latest version of each
+    /// table that it is joined to, and runs its steps that have state.
+    async fn apply_state<'a>(
+        &mut self,
+        planned: &Planned,
+        query_id: &'a str,
+    ) -> Result<(Batch<'a>, Vec<Arc<EventTimes>>)> {
+        let mut scope = Scope::new(&self.session)?;
+        scope.language.now_micros = planned.timestamp.saturating_mul(1000);
+        scope.language.seed_salt = rand::random();
+        scope.streams = Inputs::given(self.inputs.clone());
+        let resolved = scope.resolve(&self.query).await?;
+        let plan = flatten(resolved.plan)?;
+        let (operators, layouts): (Vec<_>, Vec<_>) =
+            Analysis::of(&plan, self.mode)?.operators.into_iter().unzip();
+        let is_same = layouts.iter().eq(self.stores.iter().map(|store| &store.layout));
+        if !is_same || !scope.streams.take_opened().is_empty() {
+            let message = "A table or view that the query uses has changed. Restart the query.";
+            return Err(Error::invalid("STREAMING_SOURCES_CHANGED", message));
+        }
+        let micros = |millis: Option<i64>| millis.map(|it| it.saturating_mul(1000));
+        let mut pass = Pass {
+            engine: &self.session.engine,
+            mode: self.mode,
+            late: micros(planned.previous_watermark),
+            watermark: micros(planned.watermark),
+            operators: operators.into_iter().zip(&mut self.stores).rev().collect(),
+            event_times: Vec::new(),
+        };
+        let (plan, columns) = (pass.run(plan).await?, Arc::new(Schema::new(resolved.fields)));
+        let batch = Batch { query_id, number: planned.batch, mode: self.mode, plan, columns };
+        Ok((batch, pass.event_times))
+    }
+
+    /// What the batch leaves, by the event times that have been seen so far.
+    fn advanced(&self, times: &[Arc<EventTimes>], stores: Vec<super::state::Saved>) -> Done {
+        let before = Some(&self.done.watermarks).filter(|it| it.len() == self.watermarks);
+        let own = |(at, times): (usize, &Arc<EventTimes>)| {
+            times.watermark().max(before.and_then(|before| *before.get(at)?))
+        };
+        let watermarks = times.iter().enumerate().map(own).collect_vec();
+        let lowest = watermarks.iter().copied().min().flatten();
+        Done { next_watermark: lowest.max(self.done.next_watermark), watermarks, stores }
+    }
+
+    fn all_stores(&mut self) -> impl Iterator<Item = &mut Store> {
+        all_stores(&mut self.readers, &mut self.stores)
+    }
+}
+
+fn all_stores<'a>(
+    readers: &'a mut [Reader],
+    stores: &'a mut [Store],
+) -> std::vec::IntoIter<&'a mut Store> {
+    readers.iter_mut().filter_map(Reader::store).chain(stores).collect_vec().into_iter()
+}
+
+/// As in Spark, batches start at multiples of the interval.
+fn until_next(interval: Duration) -> Duration {
+    let past = u128::from(now_millis().unsigned_abs()) % interval.as_millis();
+    interval.saturating_sub(Duration::from_millis(past as u64))
+}

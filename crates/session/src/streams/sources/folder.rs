@@ -1,0 +1,187 @@
+//! A landing folder as a stream. Each file is read once, and is known by its path.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use arrow::array::timezone::Tz;
+use arrow::array::{ArrayRef, StringArray};
+use arrow::datatypes::{DataType, Fields};
+use bayou_log::shown;
+use bayou_spark::plan::same_name;
+use bayou_table::folder::{Folder, FolderFile, FolderTable};
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::{Budget, Reader, Table, changed};
+use crate::catalog::Files;
+use crate::formats::{FileKind, Options, Selection};
+use crate::scope::Scope;
+use crate::source::Source;
+use crate::streams::Trigger;
+use crate::streams::state::{Bytes, Layout, Store};
+use crate::{Error, Result};
+
+const INFERENCE: &str = "spark.sql.streaming.schemaInference";
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Span {
+    folder: String,
+    pub files: Vec<String>,
+}
+
+pub struct FolderReader {
+    pub source: Source,
+    selection: Selection,
+    /// With the files of the latest listing.
+    table: FolderTable,
+    time_zone: Tz,
+    budget: Budget,
+    is_latest_first: bool,
+    is_by_name: bool,
+    max_age_millis: Option<i64>,
+    /// Whether this run keeps to the files that it began with.
+    is_fixed: bool,
+    /// Each file expires at the time when it was modified.
+    pub seen: Store,
+}
+
+impl FolderReader {
+    pub async fn open(
+        source: &Source,
+        files: &Files,
+        mut options: Options,
+        scope: &Scope<'_>,
+    ) -> Result<(Reader, Table, Fields)> {
+        let selection = Selection::take(&mut options)?;
+        let budget = Budget::take(&mut options, usize::MAX)?;
+        let is_latest_first = options.flag("latestFirst")?.unwrap_or(false);
+        let is_by_name = options.flag("fileNameOnly")?.unwrap_or(false);
+        let max_age_millis = options.parsed("maxFileAge", "a time such as 7d", millis)?;
+        options.choice("cleanSource", &[("off", ())])?;
+        let infers = scope.state.settings.get(INFERENCE).is_some_and(|it| same_name(&it, "true"));
+        let is_declared = !selection.columns.is_empty() || files.schema.is_some();
+        if !is_declared && !infers && files.format != FileKind::Text {
+            let message = format!(
+                "Schema must be specified when creating a streaming source DataFrame. Call \
+                 schema(), or set {INFERENCE} to true."
+            );
+            return Err(Error::invalid("STREAMING_SCHEMA_REQUIRED", message));
+        }
+        let options = files.format.without_foreign(&options.rest());
+        let table = source.selected(&selection, files, &options, scope).await?;
+        let (name, meaning) = ("files", "the files of a folder".to_owned());
+        let layout = Layout { name, meaning, keys: vec![DataType::Utf8], values: Vec::new() };
+        let this = Self {
+            source: source.clone(),
+            selection,
+            table,
+            time_zone: scope.options.time_zone,
+            budget,
+            is_latest_first,
+            is_by_name,
+            // The files that still wait would be taken for too old.
+            max_age_millis: max_age_millis.filter(|_| !is_latest_first),
+            is_fixed: false,
+            seen: Store::new(layout, &scope.warehouse.runtime.memory_pool)?,
+        };
+        let (rows, declared) = (this.table_of(Vec::new())?, this.table.schema.fields().clone());
+        Ok((Reader::Folder(Box::new(this)), rows, declared))
+    }
+
+    pub async fn begin(&mut self, trigger: Trigger, last: Option<&Span>) -> Result<()> {
+        if let Some(span) = last.filter(|span| span.folder != self.place()) {
+            return Err(changed(&format!("the folder {}", span.folder)));
+        }
+        self.budget = self.budget.under(trigger);
+        self.is_fixed = !matches!(trigger, Trigger::Every(_));
+        Ok(())
+    }
+
+    pub async fn next(&mut self) -> Result<Span> {
+        if !self.is_fixed {
+            self.table.folder = self.selection.list(&self.source).await?;
+        }
+        let (files, horizon) = (&self.table.folder.files, self.seen.saved.evicted_to);
+        let is_new = |(file, key): &(&FolderFile, Bytes)| {
+            self.seen.get(key).is_none() && Some(modified(file)) > horizon
+        };
+        let mut new = files.iter().zip(self.keys(files)?).filter(is_new).collect_vec();
+        new.sort_by_key(
+            |(file, _)| if self.is_latest_first { -modified(file) } else { modified(file) },
+        );
+        let (mut budget, mut taken) = (self.budget, HashSet::new());
+        let new = new.into_iter().filter(|(_, key)| taken.insert(key.clone()));
+        let files = new.take_while(|(file, _)| budget.admit(file.meta.size));
+        let files = files.map(|(file, _)| shown(&file.meta.location)).collect();
+        Ok(Span { folder: self.place(), files })
+    }
+
+    /// The span's files count as seen from now on.
+    pub fn rows(&mut self, span: &Span) -> Result<Table> {
+        let listed = self.table.folder.files.iter().map(|file| (shown(&file.meta.location), file));
+        let listed: HashMap<_, _> = listed.collect();
+        let find = |path: &String| {
+            listed.get(path).map(|file| (*file).clone()).ok_or_else(|| {
+                let message = format!(
+                    "{path} belongs to a batch that has not finished, and is gone. Put it back."
+                );
+                Error::not_found("FAILED_READ_FILE.FILE_NOT_EXIST", message)
+            })
+        };
+        let files = span.files.iter().map(find).collect::<Result<Vec<_>>>()?;
+        for (file, key) in files.iter().zip(self.keys(&files)?) {
+            self.seen.put(key, Bytes::default(), Some(modified(file)));
+        }
+        if let Some((newest, age)) = files.iter().map(modified).max().zip(self.max_age_millis) {
+            self.seen.evict(newest.saturating_sub(age).saturating_sub(1));
+        }
+        self.table_of(files)
+    }
+
+    /// The columns stay as they were planned. Which of them the folders hold may change.
+    fn table_of(&self, files: Vec<FolderFile>) -> Result<Table> {
+        let spelt = || files.iter().flat_map(|file| &file.partition);
+        let names = self.table.schema.fields().iter().map(|field| field.name().clone());
+        let partition_columns =
+            names.filter(|name| spelt().any(|(found, _)| same_name(found, name))).collect();
+        let table = FolderTable {
+            folder: Folder { files, ..Folder::empty(&self.source.location) },
+            schema: Arc::clone(&self.table.schema),
+            partition_columns,
+            format: Arc::clone(&self.table.format),
+        };
+        Ok(table.provider(self.time_zone)?)
+    }
+
+    fn keys(&self, files: &[FolderFile]) -> Result<Vec<Bytes>> {
+        let name = |FolderFile { meta, .. }: &FolderFile| match meta.location.filename() {
+            Some(name) if self.is_by_name => name.to_owned(),
+            _ => shown(&meta.location),
+        };
+        let names: ArrayRef = Arc::new(StringArray::from_iter_values(files.iter().map(name)));
+        self.seen.keys.encode(&[names], files.len())
+    }
+
+    /// Files that were known in one way would all be new in the other.
+    fn place(&self) -> String {
+        let how = if self.is_by_name { " with fileNameOnly" } else { "" };
+        format!("{}{how}", shown(self.source.location.root()))
+    }
+}
+
+fn modified(file: &FolderFile) -> i64 {
+    file.meta.last_modified.timestamp_millis()
+}
+
+fn millis(text: &str) -> Option<i64> {
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let unit = match text.strip_prefix(number)? {
+        "" | "ms" => 1,
+        "s" => 1000,
+        "m" | "min" => 60 * 1000,
+        "h" => 60 * 60 * 1000,
+        "d" => 24 * 60 * 60 * 1000,
+        _ => return None,
+    };
+    i64::from(number.parse::<u32>().ok()?).checked_mul(unit)
+}

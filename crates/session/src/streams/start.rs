@@ -1,0 +1,150 @@
+//! From a request to a running query. What can be refused at once is refused here.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{Schema, SchemaRef};
+use bayou_spark::plan::{Query, same_name};
+use bayou_spark::stream::flatten;
+use uuid::Uuid;
+
+use super::analysis::Analysis;
+use super::checkpoint::Checkpoint;
+use super::operators::Operator;
+use super::run::Run;
+use super::sink::Sink;
+use super::state::Store;
+use super::{OutputMode, StreamingQuery, Streams, WriteStream, refused};
+use crate::scope::Scope;
+use crate::{Error, Result, Session};
+
+const CHECKPOINTS: &str = "spark.sql.streaming.checkpointLocation";
+
+impl Session {
+    pub async fn is_streaming(&self, query: &Query) -> Result<bool> {
+        let scope = Scope::new(self)?;
+        scope.resolve(query).await?;
+        Ok(!scope.streams.take_opened().is_empty())
+    }
+
+    /// A session with the settings, views and functions that this one has now.
+    fn frozen(&self) -> Self {
+        let (copy, state) = (Self::new(&self.warehouse), self.state());
+        copy.update(|own| *own = (*state).clone());
+        let functions = self.python.names().into_iter();
+        functions
+            .filter_map(|it| self.python.registered(&it))
+            .for_each(|it| copy.python.register(it));
+        self.python.import_paths().into_iter().for_each(|it| copy.python.add_import_path(it));
+        copy
+    }
+}
+
+impl Streams {
+    pub async fn start(
+        &self,
+        user: &Session,
+        mut request: WriteStream,
+    ) -> Result<Arc<StreamingQuery>> {
+        let _one_at_a_time = self.starting.lock().await;
+        if let Some(name) = &request.name
+            && self.active().iter().any(|query| query.name == request.name)
+        {
+            let message = format!("A query named {name} is already active in this session.");
+            return Err(Error::invalid("STREAMING_QUERY_NAME_IN_USE", message));
+        }
+        let session = user.frozen();
+        let scope = Scope::new(&session)?;
+        let resolved = scope.resolve(&request.query).await?;
+        let (inputs, readers): (Vec<_>, Vec<_>) = scope.streams.take_opened().into_iter().unzip();
+        if inputs.is_empty() {
+            let message = "writeStream can be called only on a streaming DataFrame. Use write.";
+            return Err(Error::invalid("WRITE_STREAM_NOT_ALLOWED", message));
+        }
+        let plan = flatten(resolved.plan)?;
+        let analysis = Analysis::of(&plan, request.mode)?;
+        let heeds_watermark = analysis.operators.iter().any(|(operator, _)| match operator {
+            Operator::Aggregate(_) => request.mode != OutputMode::Complete,
+            Operator::Deduplicate(_) => true,
+            Operator::Limit(_) => false,
+        });
+        let pool = &session.warehouse.runtime.memory_pool;
+        let stores = analysis.operators.into_iter().map(|(_, layout)| Store::new(layout, pool));
+        let stores = stores.collect::<Result<_>>()?;
+
+        let columns: SchemaRef = Arc::new(Schema::new(resolved.fields));
+        let given = request.options.extract_if(.., |(key, _)| same_name(key, "checkpointLocation"));
+        let given = given.last().map(|(_, path)| path);
+        let mut sink = Sink::new(&mut request, &columns, &scope).await?;
+        let checkpoint = checkpoint(given, &request, &sink, &scope).await?;
+        drop(scope);
+        if let Err(error) = open(&mut sink, &request, &columns, &checkpoint, user).await {
+            checkpoint.close().await;
+            return Err(error);
+        }
+
+        let WriteStream { query, name, mode, trigger, .. } = request;
+        let handle = StreamingQuery::new(checkpoint.id.clone(), name, plan.to_string());
+        let run = Run {
+            handle: Arc::clone(&handle),
+            session,
+            query,
+            mode,
+            trigger,
+            inputs,
+            readers,
+            stores,
+            watermarks: analysis.watermarks,
+            heeds_watermark,
+            sink,
+            checkpoint,
+            last: None,
+            done: Default::default(),
+            reported: None,
+        };
+        self.spawn(Arc::clone(&handle), run.to_end());
+        Ok(handle)
+    }
+}
+
+async fn checkpoint(
+    given: Option<String>,
+    request: &WriteStream,
+    sink: &Sink,
+    scope: &Scope<'_>,
+) -> Result<Checkpoint> {
+    let location = match (given, scope.state.settings.get(CHECKPOINTS), sink) {
+        (Some(path), ..) => scope.warehouse.locate(&path)?,
+        (None, Some(root), _) => {
+            let own = request.name.clone().unwrap_or_else(|| Uuid::new_v4().to_string());
+            scope.warehouse.locate(&root)?.child(&own)
+        }
+        (None, None, Sink::Delta(_)) => {
+            let message = format!(
+                "checkpointLocation must be specified, either as an option or with the setting \
+                 {CHECKPOINTS}."
+            );
+            return Err(Error::invalid("STREAMING_CHECKPOINT_REQUIRED", message));
+        }
+        (None, None, _) => return Ok(Checkpoint::in_memory()),
+    };
+    Checkpoint::open(location.with_options(&request.options)).await
+}
+
+async fn open(
+    sink: &mut Sink,
+    request: &WriteStream,
+    columns: &SchemaRef,
+    checkpoint: &Checkpoint,
+    user: &Session,
+) -> Result<()> {
+    if matches!(sink, Sink::Memory(_))
+        && request.mode != OutputMode::Complete
+        && checkpoint.last_planned().await?.is_some()
+    {
+        return Err(refused(
+            "This query does not support recovering from checkpoint location, since a memory sink \
+             has lost its earlier rows. Give a new checkpointLocation, or none.",
+        ));
+    }
+    sink.open(request.name.as_deref(), columns, user).await
+}

@@ -1,0 +1,253 @@
+//! What a step or a source remembers between batches: a map in memory, with a copy in the checkpoint.
+//!
+//! The copy is a list of Arrow files, in which a later row replaces an earlier one of the same key.
+//! A batch adds a file of what it changed. When the files are many, or mostly out of date, it
+//! writes the whole map instead. An evicted entry needs no row, since its expiry shows it.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
+use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef};
+use arrow::ipc::reader::StreamReader;
+use arrow::ipc::writer::StreamWriter;
+use arrow::row::{RowConverter, SortField};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
+use indexmap::{IndexMap, IndexSet};
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::checkpoint::Checkpoint;
+use super::operators::is_late;
+use crate::limits::{BATCH_ROWS, MAX_STATE_FILES};
+use crate::{Error, Result};
+
+/// What an entry takes beside its key and value.
+const ENTRY_BYTES: usize = 96;
+
+pub type Bytes = Box<[u8]>;
+
+#[derive(Clone, PartialEq)]
+pub struct Layout {
+    /// Spark's name for the step.
+    pub name: &'static str,
+    /// A store is loaded only for a step that means the same as the one that saved it.
+    pub meaning: String,
+    pub keys: Vec<DataType>,
+    pub values: Vec<DataType>,
+}
+
+/// A store as a batch left it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Saved {
+    pub meaning: String,
+    /// Oldest first.
+    pub files: Vec<String>,
+    /// How many rows they have in all.
+    rows: usize,
+    /// The entries that expire at this time or before are gone.
+    pub evicted_to: Option<i64>,
+}
+
+pub struct Entry {
+    value: Bytes,
+    pub expires: Option<i64>,
+}
+
+/// Of the latest batch.
+#[derive(Clone, Copy, Default)]
+pub struct Counts {
+    pub updated: usize,
+    pub removed: usize,
+    pub late: usize,
+}
+
+pub struct Store {
+    pub layout: Layout,
+    pub keys: Codec,
+    pub values: Codec,
+    pub saved: Saved,
+    pub counts: Counts,
+    /// Of its files: the keys, the values and the expiry.
+    schema: SchemaRef,
+    entries: IndexMap<Bytes, Entry>,
+    changed: IndexSet<Bytes>,
+    bytes: usize,
+    memory: MemoryReservation,
+}
+
+impl Store {
+    pub fn new(layout: Layout, pool: &Arc<dyn MemoryPool>) -> Result<Self> {
+        let kinds = layout.keys.iter().chain(&layout.values).chain([&DataType::Int64]);
+        let fields =
+            kinds.enumerate().map(|(at, it)| Field::new(format!("_{at}"), it.clone(), true));
+        Ok(Self {
+            keys: Codec::new(&layout.keys)?,
+            values: Codec::new(&layout.values)?,
+            saved: Saved { meaning: layout.meaning.clone(), ..Saved::default() },
+            counts: Counts::default(),
+            schema: Arc::new(Schema::new(fields.collect_vec())),
+            entries: IndexMap::new(),
+            changed: IndexSet::new(),
+            bytes: 0,
+            memory: MemoryConsumer::new("the state of a stream").register(pool),
+            layout,
+        })
+    }
+
+    pub fn get(&self, key: &[u8]) -> Option<&[u8]> {
+        self.entries.get(key).map(|entry| &*entry.value)
+    }
+
+    pub fn put(&mut self, key: Bytes, value: Bytes, expires: Option<i64>) {
+        self.counts.updated += usize::from(self.changed.insert(key.clone()));
+        self.insert(key, Entry { value, expires });
+    }
+
+    fn insert(&mut self, key: Bytes, entry: Entry) {
+        let fixed = ENTRY_BYTES + key.len();
+        self.bytes += fixed + entry.value.len();
+        self.bytes -= self.entries.insert(key, entry).map_or(0, |old| fixed + old.value.len());
+    }
+
+    /// Holds the entries to the memory limit.
+    pub fn reserve(&mut self) -> Result<()> {
+        Ok(self.memory.try_resize(self.bytes)?)
+    }
+
+    /// How many entries it has, and their bytes.
+    pub fn size(&self) -> (usize, usize) {
+        (self.entries.len(), self.bytes)
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&Bytes, &Entry)> {
+        self.entries.iter()
+    }
+
+    /// Those that were put since the last save.
+    pub fn changed(&self) -> impl Iterator<Item = (&Bytes, &Entry)> {
+        self.changed.iter().filter_map(|key| self.entries.get_key_value(key))
+    }
+
+    /// Their keys and then their values.
+    pub fn columns(&self, entries: &[(&Bytes, &Entry)]) -> Result<Vec<ArrayRef>> {
+        let mut columns = self.keys.decode(entries.iter().map(|(key, _)| &***key))?;
+        columns.extend(self.values.decode(entries.iter().map(|(_, entry)| &*entry.value))?);
+        Ok(columns)
+    }
+
+    pub fn evict(&mut self, time: i64) {
+        if self.saved.evicted_to >= Some(time) {
+            return;
+        }
+        let Self { entries, bytes, counts, .. } = self;
+        entries.retain(|key, entry| {
+            let is_expired = is_late(entry.expires, Some(time));
+            if is_expired {
+                *bytes -= ENTRY_BYTES + key.len() + entry.value.len();
+                counts.removed += 1;
+            }
+            !is_expired
+        });
+        self.saved.evicted_to = Some(time);
+    }
+
+    /// Writes what has changed as `name`, which a second try at the same batch overwrites.
+    pub async fn save(&mut self, checkpoint: &Checkpoint, name: String) -> Result<()> {
+        let changed = self.changed().count();
+        let is_whole = self.saved.rows + changed > 2 * self.entries.len()
+            || (changed > 0 && self.saved.files.len() >= MAX_STATE_FILES);
+        let written =
+            if is_whole { self.entries().collect_vec() } else { self.changed().collect() };
+        let (rows, file) = (written.len(), self.encode(&written)?);
+        if is_whole {
+            (self.saved.files, self.saved.rows) = (Vec::new(), 0);
+        }
+        if rows > 0 {
+            let name = format!("{name}.{}.arrow", if is_whole { "whole" } else { "changes" });
+            checkpoint.put_state(&name, file).await?;
+            self.saved.files.push(name);
+            self.saved.rows += rows;
+        }
+        self.changed = IndexSet::new();
+        self.reserve()
+    }
+
+    fn encode(&self, entries: &[(&Bytes, &Entry)]) -> Result<Vec<u8>> {
+        let mut writer = StreamWriter::try_new(Vec::new(), &self.schema)?;
+        for entries in entries.chunks(BATCH_ROWS) {
+            let mut columns = self.columns(entries)?;
+            columns.push(Arc::new(Int64Array::from_iter(entries.iter().map(|(_, it)| it.expires))));
+            writer.write(&RecordBatch::try_new(Arc::clone(&self.schema), columns)?)?;
+        }
+        Ok(writer.into_inner()?)
+    }
+
+    pub async fn load(&mut self, checkpoint: &Checkpoint, saved: &Saved) -> Result<()> {
+        let mut rows = 0;
+        for name in &saved.files {
+            let file = checkpoint.state(name).await?;
+            let damaged = |cause| checkpoint.damaged(&format!("state/{name}"), &cause);
+            let reader = StreamReader::try_new(&*file, None).map_err(damaged)?;
+            if reader.schema() != self.schema {
+                return Err(incompatible("other types", &self.layout.meaning));
+            }
+            for batch in reader {
+                let batch = batch.map_err(damaged)?;
+                rows += batch.num_rows();
+                self.absorb(&batch)?;
+            }
+        }
+        if rows != saved.rows {
+            return Err(checkpoint.damaged("state", &"it has lost rows"));
+        }
+        saved.evicted_to.into_iter().for_each(|time| self.evict(time));
+        self.saved = saved.clone();
+        self.reserve()
+    }
+
+    fn absorb(&mut self, batch: &RecordBatch) -> Result<()> {
+        let (keys, rest) = batch.columns().split_at(self.layout.keys.len());
+        let Some((expiries, values)) = rest.split_last() else { return Ok(()) };
+        let keys = self.keys.encode(keys, batch.num_rows())?;
+        let values = self.values.encode(values, batch.num_rows())?;
+        for (key, value, expires) in
+            itertools::izip!(keys, values, expiries.as_primitive::<Int64Type>())
+        {
+            self.insert(key, Entry { value, expires });
+        }
+        Ok(())
+    }
+}
+
+pub fn incompatible(stored: &str, wanted: &str) -> Error {
+    let message = format!(
+        "The checkpoint has state for {stored}, and the query now needs it for {wanted}. Change \
+         the query back, or start again with a new checkpointLocation."
+    );
+    Error::invalid("STATE_STORE_SCHEMA_NOT_COMPATIBLE", message)
+}
+
+/// Between columns and one string of bytes for each row. These never leave the process.
+pub struct Codec(RowConverter, usize);
+
+impl Codec {
+    fn new(kinds: &[DataType]) -> Result<Self> {
+        Ok(Self(
+            RowConverter::new(kinds.iter().cloned().map(SortField::new).collect())?,
+            kinds.len(),
+        ))
+    }
+
+    pub fn encode(&self, columns: &[ArrayRef], rows: usize) -> Result<Vec<Bytes>> {
+        if self.1 == 0 {
+            return Ok(vec![Bytes::default(); rows]);
+        }
+        Ok(self.0.convert_columns(columns)?.iter().map(|row| row.data().into()).collect())
+    }
+
+    pub fn decode<'a>(&self, rows: impl IntoIterator<Item = &'a [u8]>) -> Result<Vec<ArrayRef>> {
+        let (parser, rows) = (self.0.parser(), rows.into_iter().collect_vec());
+        Ok(self.0.convert_rows(rows.iter().map(|row| parser.parse(row)))?)
+    }
+}
