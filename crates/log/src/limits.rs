@@ -86,3 +86,6 @@ pub const CHECKSUM_COMMIT_BYTES: u64 = 1 << 20;
 pub(crate) const LISTED_VERSIONS: i64 = 200;
 pub(crate) const NAMED_VERSIONS: i64 = 128;
 pub(crate) const FOLLOWED_FOR: Duration = Duration::from_secs(60);
+
+/// A local read of no more than this is done as the file is opened.
+pub const EAGER_READ_BYTES: u64 = 256 << 10;

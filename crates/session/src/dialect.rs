@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::Field;
 use async_trait::async_trait;
+use bayou_log::{Location, Snapshot};
 use bayou_spark::plan::{self, Query};
 use bayou_spark::{Resolver, types};
 use bayou_table::{Binding, Clause, Dialect, Rows, StoreRules, Typed};
@@ -31,6 +32,7 @@ impl Scope<'_> {
 impl Dialect for Scope<'_> {
     fn parse(&self, text: &str) -> bayou_table::Result<Clause> {
         let expr = bayou_spark::parse_expr(text).map_err(Error::from)?;
+        self.session.python.refuse_in_table(&expr)?;
         Ok(Clause { text: text.to_owned(), syntax: Arc::new(expr) })
     }
     async fn resolve(&self, clause: &Clause, scope: &[Binding]) -> bayou_table::Result<Typed> {
@@ -45,6 +47,10 @@ impl Dialect for Scope<'_> {
             self.frames.get().into_iter().cloned().fold(self.resolver(), Resolver::among);
         let typed = resolver.expr(expr, &bindings).await.map_err(Error::from)?;
         Ok(Typed { expr: typed.expr, data_type: typed.data_type })
+    }
+
+    fn queried(&self, table: &Location) -> Option<Arc<Snapshot>> {
+        self.queried_version(table)
     }
 
     fn standalone(&self, expr: Expr) -> bayou_table::Result<Expr> {

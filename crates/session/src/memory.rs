@@ -75,7 +75,8 @@ impl MemoryPool for Pool {
 
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
         let consumer = reservation.consumer();
-        if consumer.can_spill() {
+        // One that holds nothing has nothing to spill, so its fair share would only make it fail.
+        if consumer.can_spill() && reservation.size() > 0 {
             return self.fair.try_grow(reservation, additional).inspect_err(|_| {
                 tracing::debug!(name: "spill", operator = consumer.name(), "out of memory, so spilling");
             });

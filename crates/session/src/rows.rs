@@ -20,8 +20,10 @@ use crate::Result;
 pub struct Rows {
     schema: SchemaRef,
     time_zone: Zone,
-    batches: BoxStream<'static, Result<RecordBatch>>,
+    batches: Batches,
 }
+
+type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 impl Rows {
     pub(crate) fn of(batch: RecordBatch, time_zone: Zone) -> Self {
@@ -40,6 +42,10 @@ impl Rows {
             batch_of(Arc::clone(&named), columns, rows)
         });
         Self { schema, time_zone, batches: batches.boxed() }
+    }
+
+    pub(crate) fn through(self, adapt: impl FnOnce(Batches) -> Batches) -> Self {
+        Self { batches: adapt(self.batches), ..self }
     }
 
     pub fn schema(&self) -> &SchemaRef {

@@ -4,6 +4,8 @@ const MB: usize = 1 << 20;
 
 /// Rows decoded at a time.
 pub const BATCH_ROWS: usize = 8192;
+/// A plan that ran out of memory is tried again with batches this many times smaller.
+pub const FALLBACK_BATCH_DIVISOR: usize = 8;
 /// A scan gives a core no less than this to read.
 pub const MIN_SCAN_SHARE_BYTES: u64 = 4 * MB as u64;
 /// Files that a stream opens ahead of the one that it is reading. Those smaller than
@@ -26,7 +28,7 @@ pub const PAGE_BYTES: usize = MB;
 /// Strings in a footer's or a page index's bounds are cut to this length.
 pub const BOUND_BYTES: usize = 64;
 /// Rows are handed to the column encoders in slabs of this many, or of [`SLAB_BYTES`].
-pub const SLAB_ROWS: usize = 1 << 16;
+pub const SLAB_ROWS: usize = 1 << 15;
 pub const SLAB_BYTES: usize = 16 * MB;
 /// An input expected to have no more rows than this is written by one stream, to few files.
 pub const SMALL_INPUT_ROWS: usize = 100_000;
@@ -49,6 +51,8 @@ pub const AUTO_COMPACT_FILES: usize = 50;
 
 /// Whole rows are sorted in slabs of this size, and merged in ranges of about this size.
 pub const SORTED_SLAB_BYTES: usize = 8 * MB;
+/// A low memory limit makes them smaller, down to this.
+pub const SMALLEST_SLAB_BYTES: usize = MB / 2;
 /// However many runs there are, each may give a range one of this many parts of that size.
 pub const RANGE_PIECES: usize = 256;
 /// Runs on disk that are merged at once. Each is read in one of this many parts of a slab.

@@ -8,8 +8,8 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch};
-use arrow::compute::interleave_record_batch;
+use arrow::array::{AsArray, RecordBatch, UInt32Array};
+use arrow::compute::{concat, take};
 use arrow::datatypes::{SchemaRef, UInt64Type};
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
@@ -22,7 +22,7 @@ use itertools::Itertools;
 
 use crate::planning::share_of;
 use crate::write::memory_size;
-use crate::{Result, limits};
+use crate::{Error, Result, limits};
 
 pub struct Sorter {
     manager: SpillManager,
@@ -47,7 +47,8 @@ impl Sorter {
             memory: MemoryConsumer::new("A sort")
                 .with_can_spill(true)
                 .register(&runtime.memory_pool),
-            full_slab_bytes: limits::SORTED_SLAB_BYTES.min(share_of(&runtime) / 4 / cores),
+            full_slab_bytes: (share_of(&runtime) / 4 / cores)
+                .clamp(limits::SMALLEST_SLAB_BYTES, limits::SORTED_SLAB_BYTES),
             manager: SpillManager::new(runtime, metrics, schema),
             cores,
             slab: Vec::new(),
@@ -199,13 +200,17 @@ fn sort(pieces: Vec<RecordBatch>) -> Result<RecordBatch> {
     {
         return Ok(only.clone());
     }
-    let mut rows = Vec::with_capacity(pieces.iter().map(RecordBatch::num_rows).sum());
-    for (piece, number) in pieces.iter().zip(0u32..) {
-        rows.extend(keys(piece).iter().zip(0u32..).map(|(&key, row)| (key, number, row)));
-    }
-    rows.sort_by_key(|(key, ..)| *key);
-    let picks = rows.into_iter().map(|(_, piece, row)| (piece as usize, row as usize));
-    Ok(interleave_record_batch(&pieces.iter().collect_vec(), &picks.collect_vec())?)
+    let mut order = pieces.iter().flat_map(keys).copied().zip(0u32..).collect_vec();
+    order.sort_by_key(|(key, _)| *key);
+    let order = UInt32Array::from_iter_values(order.into_iter().map(|(_, row)| row));
+    let schema = pieces.first().ok_or_else(|| Error::internal("a sort has no rows"))?.schema();
+    // Joining a column's pieces reads them in order, and leaves them in the cache to pick from.
+    let column = |index| {
+        let pieces = pieces.iter().map(|piece| piece.column(index).as_ref()).collect_vec();
+        take(&concat(&pieces)?, &order, None)
+    };
+    let columns = (0..schema.fields().len()).map(column).try_collect()?;
+    Ok(RecordBatch::try_new(schema, columns)?)
 }
 
 pub fn keys(rows: &RecordBatch) -> &[u64] {

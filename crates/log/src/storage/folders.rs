@@ -40,13 +40,21 @@ fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 /// counts as that file. A link to a folder is left out, so no walk leaves the tree.
 pub(super) fn children(folder: &Path, offset: &str) -> io::Result<ListResult> {
     let mut found = ListResult { common_prefixes: Vec::new(), objects: Vec::new() };
+    // Most of a log sorts before the offset, and its names are not worth making into paths.
+    let last_skipped = offset.strip_prefix(folder.as_ref()).and_then(|name| name.strip_prefix('/'));
     for entry in unless_absent(fs::read_dir(on_disk(folder)))?.into_iter().flatten() {
         let Some(entry) = unless_absent(entry)? else { break };
+        let kind = entry.file_type()?;
+        if !kind.is_dir() && last_skipped.is_some_and(|last| *entry.file_name() <= *last) {
+            continue;
+        }
         let path = object_path(&entry)?;
-        if entry.file_type()?.is_dir() {
+        let metadata =
+            || if kind.is_symlink() { fs::metadata(entry.path()) } else { entry.metadata() };
+        if kind.is_dir() {
             found.common_prefixes.push(path);
         } else if path.as_ref() > offset
-            && let Some(file) = unless_absent(fs::metadata(entry.path()))?
+            && let Some(file) = unless_absent(metadata())?
             && file.is_file()
         {
             found.objects.push(describe(path, &file)?);

@@ -86,7 +86,16 @@ impl ObjectStore for LocalStore {
             let (file, meta) = open(path).map_err(failed("read", path))?;
             options.check_preconditions(&meta)?;
             let range = options.range.map_or(Ok(0..meta.size), |range| within(&range, &meta))?;
-            let payload = GetResultPayload::File(file, on_disk(path));
+            // Reading a few bytes now is quicker than handing them to another thread later.
+            let payload = match range.end - range.start <= limits::EAGER_READ_BYTES
+                && !options.head
+                && !range.is_empty()
+            {
+                true => GetResultPayload::Stream(
+                    stream::iter([read(&file, &meta, range.clone())]).boxed(),
+                ),
+                false => GetResultPayload::File(file, on_disk(path)),
+            };
             Ok(GetResult { payload, meta, range, attributes: Attributes::default() })
         })
         .await

@@ -11,7 +11,7 @@ use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int32Type, Int64Type};
 
 use super::arithmetic::Op;
-use crate::types::decimal::Decimal;
+use crate::types::decimal::{Decimal, MAX_PRECISION};
 use crate::types::kernel::Batch;
 
 fn zip<T: ArrowPrimitiveType>(
@@ -92,7 +92,10 @@ pub fn decimals(batch: &Batch, op: Op, [a, b, result]: [Decimal; 3]) -> Option<A
         let rounded = if excess == 1 { digits } else { divide(digits, excess)? };
         (rounded.unsigned_abs() < limit).then_some(rounded)
     };
+    // Short of the widest type, the result's was chosen so that every result fits.
+    let has_room = result.precision < MAX_PRECISION;
     let column = match op {
+        Op::Multiply if has_room => zip(batch, |x: i128, y| Some(x.wrapping_mul(y))),
         Op::Multiply => zip::<Decimal128Type>(batch, |x, y| fit(multiply(x, y)?)),
         Op::Divide => {
             let shift = unit(scale - a.scale + b.scale)?;
@@ -101,7 +104,13 @@ pub fn decimals(batch: &Batch, op: Op, [a, b, result]: [Decimal; 3]) -> Option<A
         _ => {
             let sign = if op == Op::Add { 1 } else { -1 };
             let (left, right) = (unit(scale - a.scale)?, sign * unit(scale - b.scale)?);
-            zip(batch, |x, y| fit(multiply(x, left)?.checked_add(multiply(y, right)?)?))
+            let sum = |x: i128, y: i128| x.wrapping_mul(left).wrapping_add(y.wrapping_mul(right));
+            match has_room {
+                true => zip(batch, |x, y| Some(sum(x, y))),
+                false => {
+                    zip(batch, |x, y| fit(multiply(x, left)?.checked_add(multiply(y, right)?)?))
+                }
+            }
         }
     };
     Some(Arc::new(column?.with_data_type(result.data_type())))

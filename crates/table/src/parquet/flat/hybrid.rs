@@ -99,13 +99,9 @@ pub fn read(mut bytes: &[u8], width: usize, count: usize, values: &mut Vec<u32>)
         padded.extend_from_slice(&[0; GROUP_ROOM]);
         let filled = values.len() + wanted;
         if is_packed {
-            for group in 0..wanted.div_ceil(8) {
-                values.extend_from_slice(&unpack(
-                    padded[group * width..].first_chunk()?,
-                    width,
-                    mask,
-                ));
-            }
+            let start = values.len();
+            values.resize(start + wanted.next_multiple_of(8), 0);
+            unpack(&padded, width, values[start..].as_chunks_mut().0)?;
             values.truncate(filled);
         } else {
             values.resize(filled, u32::from_le_bytes(*padded.first_chunk()?) & mask);
@@ -117,13 +113,30 @@ pub fn read(mut bytes: &[u8], width: usize, count: usize, values: &mut Vec<u32>)
 /// The widest group, and room for every value to be cut from one load of eight bytes.
 const GROUP_ROOM: usize = 32 + 8;
 
-#[inline]
-fn unpack(group: &[u8; GROUP_ROOM], width: usize, mask: u32) -> [u32; 8] {
-    std::array::from_fn(|index| {
-        let bit = index * width;
-        let word = group[bit / 8 % 32..].first_chunk().copied().unwrap_or_default();
-        (u64::from_le_bytes(word) >> (bit % 8)) as u32 & mask
-    })
+fn unpack(bytes: &[u8], width: usize, groups: &mut [[u32; 8]]) -> Option<()> {
+    // With a constant width, every shift and offset is a constant too.
+    macro_rules! by_width {
+        ($($width:literal)*) => {
+            match width {
+                $($width => unpack_as(bytes, $width, groups),)*
+                _ => unpack_as(bytes, width, groups),
+            }
+        };
+    }
+    by_width!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18)
+}
+
+#[inline(always)]
+fn unpack_as(bytes: &[u8], width: usize, groups: &mut [[u32; 8]]) -> Option<()> {
+    for (number, values) in groups.iter_mut().enumerate() {
+        let group: &[u8; GROUP_ROOM] = bytes.get(number * width..)?.first_chunk()?;
+        for (index, value) in values.iter_mut().enumerate() {
+            let bit = index * width;
+            let word = u64::from_le_bytes(*group[bit / 8 % 32..].first_chunk()?);
+            *value = (word >> (bit % 8) & ((1 << width) - 1)) as u32;
+        }
+    }
+    Some(())
 }
 
 fn header(bytes: &[u8]) -> Option<(usize, &[u8])> {

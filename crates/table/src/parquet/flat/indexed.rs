@@ -85,6 +85,13 @@ impl Indexed {
             NullBuffer::new(BooleanBuffer::collect_bool(keys.len(), |row| keys[row] != Self::NULL))
         });
         match self.values.as_string_opt::<i32>().filter(|texts| texts.len() <= keys.len()) {
+            Some(flags) if !has_nulls && flags.offsets().lengths().all(|length| length == 1) => {
+                let letters = &flags.value_data()[flags.offsets()[0] as usize..];
+                let letter = |&key: &u32| letters.get(key as usize).copied().unwrap_or_default();
+                let bytes: Vec<_> = keys.iter().map(letter).collect();
+                let offsets = OffsetBuffer::from_repeated_length(1, keys.len());
+                Ok(Arc::new(StringArray::try_new(offsets, bytes.into(), None)?))
+            }
             Some(texts) if texts.offsets().lengths().all(|length| length <= SHORT) => {
                 short_texts(texts, keys, nulls)
             }
