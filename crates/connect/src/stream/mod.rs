@@ -21,7 +21,7 @@ use crate::{Result, proto};
 
 pub enum Request {
     /// With the function for `foreachBatch`, if there is one.
-    Start(WriteStream, Option<proto::PythonUdf>),
+    Start(Box<(WriteStream, Option<proto::PythonUdf>)>),
     OfQuery(proto::StreamingQueryCommand),
     OfSession(proto::StreamingQueryManagerCommand),
 }
@@ -69,7 +69,7 @@ impl Translator<'_> {
             partitioned_by: start.partitioning_column_names.clone(),
             clustered_by: names(&start.clustering_column_names)?,
         };
-        Ok(Request::Start(request, function).into())
+        Ok(Request::Start(Box::new((request, function))).into())
     }
 }
 
@@ -99,7 +99,8 @@ fn trigger(given: Option<&When>) -> Result<Trigger> {
 impl Request {
     pub async fn answer(self, client: &Arc<Client>) -> Result<ResponseType> {
         Ok(match self {
-            Self::Start(mut request, function) => {
+            Self::Start(start) => {
+                let (mut request, function) = *start;
                 if let Some(function) = function {
                     request.each_batch = Some(Box::new(Function::start(client, &function).await?));
                 }

@@ -191,7 +191,12 @@ impl Checkpoint {
             let files = self.location.child(folder).list().await?;
             old.extend(files.into_iter().map(|file| file.location).filter(is_old));
         }
-        Ok(self.location.delete(old).await?)
+        // On a local disk each deletion in flight takes a thread, and each thread keeps memory.
+        let at_once = if self.location.local_path().is_some() { 1 } else { usize::MAX };
+        for paths in old.chunks(at_once) {
+            self.location.delete(paths.to_vec()).await?;
+        }
+        Ok(())
     }
 
     async fn numbers(&self, folder: &str) -> Result<Vec<i64>> {

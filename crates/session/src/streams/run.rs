@@ -48,7 +48,7 @@ pub struct Run {
 }
 
 impl Run {
-    pub async fn to_end(mut self) -> Result<()> {
+    pub async fn finish(mut self) -> Result<()> {
         let stop = self.handle.stop_asked();
         let batches = crate::python::stopping_at(stop, Box::pin(self.batches()));
         let outcome = AssertUnwindSafe(batches).catch_unwind().await;

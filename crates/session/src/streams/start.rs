@@ -101,7 +101,7 @@ impl Streams {
             done: Default::default(),
             reported: None,
         };
-        self.spawn(Arc::clone(&handle), run.to_end());
+        self.spawn(Arc::clone(&handle), run.finish());
         Ok(handle)
     }
 }

@@ -82,9 +82,13 @@ impl Reader {
             (Self::Folder(reader), Some((Span::Folder(span), _))) => {
                 reader.begin(trigger, Some(span)).await
             }
-            (Self::Rate(reader), None) => Ok(reader.begin(trigger, None)),
+            (Self::Rate(reader), None) => {
+                reader.begin(trigger, None);
+                Ok(())
+            }
             (Self::Rate(reader), Some((Span::Rate(span), _))) => {
-                Ok(reader.begin(trigger, Some(span)))
+                reader.begin(trigger, Some(span));
+                Ok(())
             }
             _ => Err(changed("a source of another kind")),
         }
@@ -246,7 +250,7 @@ impl Budget {
         let size = |text: &str| crate::parse_size(text).filter(|bytes| *bytes > 0);
         let files = options.parsed("maxFilesPerTrigger", "a positive number", positive)?;
         Ok(match options.parsed("maxBytesPerTrigger", "a size such as 1g", size)? {
-            Some(bytes) => Self { files: files.unwrap_or(usize::MAX), bytes: bytes as u64 },
+            Some(bytes) => Self { files: files.unwrap_or(usize::MAX), bytes },
             None => Self { files: files.unwrap_or(default_files), ..Self::UNLIMITED },
         })
     }
