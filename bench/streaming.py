@@ -81,9 +81,7 @@ class Sink:
 def measure(bayou: str, name: str, batches: int, folder: Path) -> None:
     source, sink, checkpoint = folder / "source", Sink(folder / "sink"), folder / "checkpoint"
     print(f"\n{name}\n")
-    print(
-        "| Batches | Memory, MB | Batch, median ms | Delay, median ms | p95 ms | Checkpoint |"
-    )
+    print("| Batches | Memory, MB | Batch, median ms | Delay, median ms | p95 ms | Checkpoint |")
     print("|--:|--:|--:|--:|--:|--:|")
     every: list[float] = []
     with server(bayou, folder) as (spark, pid):
