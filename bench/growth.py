@@ -65,7 +65,9 @@ def small_merges(bayou: str, data: Path, base: str) -> None:
     with trial(bayou, data, base) as it:
         before, seconds = it.scan(), []
         for turn in range(MERGES):
-            source = f"(SELECT * FROM parquet.`{{data}}/recent` WHERE l_partkey % {MERGES} = {turn})"
+            source = (
+                f"(SELECT * FROM parquet.`{{data}}/recent` WHERE l_partkey % {MERGES} = {turn})"
+            )
             seconds.append(it.run(WORKLOADS["merge_recent"].sql, source=source)[0])
         first, last = statistics.median(seconds[:10]), statistics.median(seconds[-10:])
         print(f"{MERGES} small MERGEs into {base}: {first:.3f} s each at first, then {last:.3f} s;")

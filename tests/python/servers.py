@@ -14,7 +14,11 @@ TOKEN_VARIABLE = "SPARK_CONNECT_AUTHENTICATE_TOKEN"
 def serving(binary, warehouse, *arguments, token=None, stderr=None):
     """Yields the URL of a server that lives for the block, and must then stop cleanly."""
     command = [binary, "serve", "--port", "0", "--warehouse", warehouse, *arguments]
-    env = {**os.environ, "PYSPARK_PYTHON": sys.executable, **({TOKEN_VARIABLE: token} if token else {})}
+    env = {
+        **os.environ,
+        "PYSPARK_PYTHON": sys.executable,
+        **({TOKEN_VARIABLE: token} if token else {}),
+    }
     process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=stderr, env=env, text=True)
     try:
         yield process.stdout.readline().split()[-1]

@@ -50,7 +50,9 @@ def test_a_join_far_wider_than_its_estimate_sorts_instead(tight, kind, count):
 @pytest.mark.parametrize("partitions", [1, 3, 150])
 def test_each_partition_gets_one_file_with_its_rows_in_order(tight, path, partitions):
     rows = f"SELECT id, repeat('x', 500) AS pad, id * 7 % {partitions} AS p FROM range(60000)"
-    tight(f"CREATE TABLE delta.`{path}` USING delta PARTITIONED BY (p) AS {rows} ORDER BY id", "48MB")
+    tight(
+        f"CREATE TABLE delta.`{path}` USING delta PARTITIONED BY (p) AS {rows} ORDER BY id", "48MB"
+    )
     found = {}
     for file in deltalake.DeltaTable(path).file_uris():
         partition = int(file.split("/")[-2].removeprefix("p="))

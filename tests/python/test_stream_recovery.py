@@ -38,7 +38,9 @@ def doomed(binary, warehouse):
             yield spark
         finally:
             server.kill()
-    spark.client.close()
+    # A session that is only closed stays the process's default, and hides those of later tests.
+    spark.release_session_on_close = False
+    spark.stop()
 
 
 def last(sink, folder):

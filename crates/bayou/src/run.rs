@@ -4,11 +4,11 @@
 //! binary again as the script's server.
 
 use std::env;
-use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::Command;
 
+use bayou_session::python::installed_python;
 use bayou_session::{Error, ErrorKind, Result};
 use serde_json::json;
 
@@ -40,8 +40,8 @@ module.launch(launch['serve'], sys.argv[1:])";
 pub fn run(arguments: RunArguments) -> Result<()> {
     let named = ["PYSPARK_DRIVER_PYTHON", "PYSPARK_PYTHON"].into_iter().filter_map(env::var_os);
     let binary = env::current_exe()?.canonicalize()?;
-    let python = named.into_iter().find(|name| !name.is_empty());
-    let python = python.or_else(|| python_beside(&binary)).unwrap_or("python3".into());
+    let python = named.into_iter().find(|name| !name.is_empty()).map(PathBuf::from);
+    let python = python.or_else(installed_python).unwrap_or("python3".into());
     let mut serve = vec![binary.to_string_lossy().into_owned(), "serve".to_owned()];
     serve.extend(arguments.engine.spelled());
     let cause = Command::new(&python)
@@ -55,11 +55,4 @@ pub fn run(arguments: RunArguments) -> Result<()> {
         python.display()
     );
     Err(Error::new(ErrorKind::NotFound, "PYTHON_NOT_FOUND", message))
-}
-
-/// The Python of the environment that the wheel was installed into, active or not.
-fn python_beside(binary: &Path) -> Option<OsString> {
-    let (python, root) = (binary.with_file_name("python3"), binary.parent()?.parent()?);
-    let is_environment = ["pyvenv.cfg", "conda-meta"].iter().any(|mark| root.join(mark).exists());
-    (is_environment && python.exists()).then(|| python.into())
 }

@@ -45,7 +45,10 @@ impl Log {
         let mut note = |outcome: Result<()>| match outcome {
             // The store's own failure says nothing about the table.
             Err(error) if error.kind == ErrorKind::Storage => Err(error),
-            outcome => Ok(faults.extend(outcome.err())),
+            outcome => {
+                faults.extend(outcome.err());
+                Ok(())
+            }
         };
         let versions: Vec<_> = listing.commits.keys().copied().collect();
         let mut commits = CommitFile::read_each(self.location(), versions.into_iter(), |_| None);

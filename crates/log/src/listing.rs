@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use futures::TryStreamExt;
-use futures::future::try_join_all;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStoreExt};
 use uuid::Uuid;
@@ -158,10 +157,12 @@ impl Listing {
         // Clean-up starts with the oldest, so if these are there now, it did not cause the gap.
         let commits = from.through(last.next().next()).map(|version| commit_path(table, version));
         let checkpoints = from.through(last).map(|version| checkpoint_path(table, version));
-        let paths: Vec<_> =
-            commits.chain(checkpoints).chain([checksum_path(table, last)]).collect();
-        let files = try_join_all(paths.into_iter().map(head)).await?;
-        let listing = Self::of(files.into_iter().flatten().collect());
+
+        let mut files = Vec::new();
+        for path in commits.chain(checkpoints).chain([checksum_path(table, last)]) {
+            files.extend(head(path).await?);
+        }
+        let listing = Self::of(files);
         let is_whole = listing.commits.keys().copied().eq(from.through(last))
             && listing.checkpoints.first().is_some_and(|first| first.version == from);
         Ok(is_whole.then_some(listing))

@@ -82,7 +82,8 @@ impl ObjectStore for LocalStore {
     }
 
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
-        blocking(path, move |path| {
+        let is_head = options.head;
+        let get = move |path: &Path| {
             let (file, meta) = open(path).map_err(failed("read", path))?;
             options.check_preconditions(&meta)?;
             let range = options.range.map_or(Ok(0..meta.size), |range| within(&range, &meta))?;
@@ -97,8 +98,9 @@ impl ObjectStore for LocalStore {
                 false => GetResultPayload::File(file, on_disk(path)),
             };
             Ok(GetResult { payload, meta, range, attributes: Attributes::default() })
-        })
-        .await
+        };
+        // A look at a file takes far less time than handing it to another thread.
+        if is_head { get(path) } else { blocking(path, get).await }
     }
 
     async fn get_ranges(&self, path: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {

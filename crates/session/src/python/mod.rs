@@ -21,6 +21,7 @@ use bayou_spark::plan::{Expr, Query, Udf};
 
 use crate::{Error, Result};
 use pool::Pool;
+pub use process::installed_python;
 pub use runner::stopping_at;
 
 /// A session's registered functions, importable files and workers.

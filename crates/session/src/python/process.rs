@@ -147,9 +147,16 @@ async fn while_alive<T>(child: &mut Child, io: impl Future<Output = io::Result<T
 fn interpreter() -> PathBuf {
     let named = ["PYSPARK_PYTHON", "PYSPARK_DRIVER_PYTHON"].into_iter().filter_map(env::var_os);
     let named = named.filter(|name| !name.is_empty()).map(PathBuf::from);
-    let beside = env::current_exe().map(|binary| binary.with_file_name("python3"));
-    let found = parent_python().into_iter().chain(beside).filter(|path| path.exists());
+    let found = parent_python().filter(|path| path.exists()).or_else(installed_python);
     named.chain(found).next().unwrap_or("python3".into())
+}
+
+/// The Python of the environment that the wheel was installed into, active or not.
+pub fn installed_python() -> Option<PathBuf> {
+    let binary = env::current_exe().ok()?.canonicalize().ok()?;
+    let (python, root) = (binary.with_file_name("python3"), binary.parent()?.parent()?);
+    let is_environment = ["pyvenv.cfg", "conda-meta"].iter().any(|mark| root.join(mark).exists());
+    (is_environment && python.exists()).then_some(python)
 }
 
 /// A test or a notebook that starts a server seldom has its virtual environment on the path. Only
