@@ -42,7 +42,12 @@ impl Session {
         };
         let config = memory::config_within(warehouse.runtime.memory_pool.memory_limit());
         let engine = engine_state(config, Arc::clone(&warehouse.runtime)).build();
-        Self { python: Default::default(), warehouse: warehouse.clone(), engine, state: Mutex::new(Arc::new(state)) }
+        Self {
+            python: Default::default(),
+            warehouse: warehouse.clone(),
+            engine,
+            state: Mutex::new(Arc::new(state)),
+        }
     }
 
     /// Applies the settings that the session starts with, and that `RESET` returns to.
