@@ -135,11 +135,11 @@ def test_sigterm_lets_a_running_write_finish(start, tmp_path, sql):
 
 
 def test_the_drain_has_an_end(start, warehouse):
-    server = start("--drain-timeout", "1")
+    server = start("--drain-timeout", "1", "--conf", "spark.sql.files.maxRecordsPerFile=500000")
     server.spark.sql("CREATE TABLE t (id BIGINT) USING delta")
     with ThreadPoolExecutor() as pool:
         running = pool.submit(server.spark.sql, "INSERT INTO t SELECT * FROM range(1000000000000)")
-        wait_for(lambda: len(list((warehouse / "t").iterdir())) > 1)
+        wait_for(lambda: data_files(warehouse / "t"))
         server.process.terminate()
         assert server.process.wait() == 0
     assert running.exception()

@@ -213,6 +213,14 @@ impl Clients {
         Some(client)
     }
 
+    /// Cancels all that is running, so that it can remove its files before the process exits.
+    pub fn end_all(&self) {
+        let live = lock(&self.known).live.clone();
+        for key in live.into_keys() {
+            self.end(key, false);
+        }
+    }
+
     pub fn end_idle(&self) {
         let live = lock(&self.known).live.clone();
         for (key, _) in live.into_iter().filter(|(_, client)| client.idle_for() > self.timeout) {

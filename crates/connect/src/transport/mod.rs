@@ -105,10 +105,11 @@ impl Server {
             Arc::clone(&service),
         ));
         let outcome = tokio::select! {
-            outcome = connections.spawn(accept(transport, listeners, service)) => outcome,
+            outcome = connections.spawn(accept(transport, listeners, Arc::clone(&service))) => outcome,
             () = stop => Ok(Ok(())),
         };
         tokio::task::block_in_place(|| drop(connections));
+        service.clients.end_all();
         outcome?
     }
 }
