@@ -56,12 +56,12 @@ def sorted_rows(result: pa.Table) -> list[tuple[object, ...]]:
     return sorted(zip(*(column.to_pylist() for column in result.columns), strict=True))
 
 
-def reference(table: Path, sql: str) -> list[tuple[object, ...]]:
+def reference(table: Path | str, sql: str) -> list[tuple[object, ...]]:
     reader = QueryBuilder().register("t", DeltaTable(table))
     return sorted_rows(pa.table(reader.execute(sql).read_all()))
 
 
-def checksum(table: Path) -> str:
+def checksum(table: Path | str) -> str:
     columns = [field.name for field in DeltaTable(table).schema().fields]
     sums = LINEITEM_SUMS if "l_tax" in columns else "sum(x)"
     return str(reference(table, f"SELECT count(*), {sums} FROM t"))

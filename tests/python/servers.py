@@ -4,6 +4,7 @@ import contextlib
 import os
 import subprocess
 import sys
+import time
 
 from pyspark.sql import SparkSession
 
@@ -37,3 +38,10 @@ def connected(url):
         yield spark
     finally:
         spark.stop()
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never came to pass"
+        time.sleep(0.02)

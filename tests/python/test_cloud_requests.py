@@ -2,11 +2,13 @@
 
 import re
 import threading
+import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from clouds import Proxy, export, refusal
-from servers import connected, serving
+from servers import connected, eventually, serving
 
 LARGE = "SELECT concat(id, repeat('x', 4000)) v FROM range(6000)"
 UNCOMPRESSED = "spark.sql.parquet.compression.codec=uncompressed"
@@ -179,23 +181,27 @@ def test_a_commit_that_cannot_be_fetched_is_not_the_end_of_the_log(proxy, sql, t
     assert "SlowDown" in sql(f"TABLE {table}", "fs.s3a.attempts.maximum=1", "STORAGE_ERROR")
 
 
-def test_files_are_fetched_together_but_only_so_many(s3, proxy, sql):
-    sql(f"""CREATE TABLE f USING parquet PARTITIONED BY (p) LOCATION '{s3.url}/f'
-            AS SELECT id, id p FROM range(70)""")
-    under_way, counts, changed = [], [], threading.Condition()
+def test_files_are_fetched_together_but_only_so_many(s3, proxy, sql, binary, warehouse):
+    """Eighty queries ask for files at once, and none is answered until no more requests come."""
+    sql(f"""CREATE TABLE f USING parquet LOCATION '{s3.url}/f' AS SELECT id FROM range(70)""")
+    under_way, counts, gate = [], [0], threading.Event()
 
     def answer(request):
-        with changed:
-            under_way.append(request)
-            counts.append(len(under_way))
-            changed.notify_all()
-            if kind(request) == "GET data":
-                changed.wait_for(lambda: max(counts) > 1, timeout=30)
+        under_way.append(request)
+        counts.append(len(under_way))
+        gate.wait()
         reply = proxy.forward(request)
-        with changed:
-            under_way.remove(request)
+        under_way.pop()
         return reply
 
-    proxy.answer = answer
-    assert sql(f"SELECT sum(id) n FROM parquet.`{s3.url}/f`") == [{"n": 2415}]
-    assert 1 < max(counts) <= 64
+    with serving(binary, warehouse) as url, connected(url) as spark, ThreadPoolExecutor(80) as pool:
+        total = spark.sql(f"SELECT sum(id) FROM parquet.`{s3.url}/f`")
+        proxy.answer = lambda it: answer(it) if kind(it) == "GET data" else proxy.forward(it)
+        try:
+            answers = [pool.submit(total.first) for _ in range(80)]
+            eventually(lambda: max(counts) >= 64)
+            time.sleep(2)
+        finally:
+            gate.set()
+        assert {answer.result()[0] for answer in answers} == {2415}
+    assert max(counts) == 64

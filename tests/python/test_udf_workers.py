@@ -13,13 +13,8 @@ from delta.tables import DeltaTable
 from frames import rows, save
 from pyspark.errors import PySparkException, PythonException
 from pyspark.sql import functions as F
-from servers import connected
+from servers import connected, eventually
 from tables import commits, data_files
-
-
-def wait_until(condition):
-    while not condition():
-        time.sleep(0.02)
 
 
 def is_running(pid):
@@ -38,7 +33,7 @@ def stuck(folder):
 
 
 def stuck_pid(folder):
-    wait_until(lambda: any(folder.glob("pid*")))
+    eventually(lambda: any(folder.glob("pid*")))
     return int(next(folder.glob("pid*")).name[3:])
 
 
@@ -83,7 +78,7 @@ def test_an_interrupt_ends_a_stuck_worker(spark, tmp_path, is_map):
         spark.interruptAll()
         with pytest.raises(PySparkException, match="OPERATION_CANCELED"):
             running.result()
-    wait_until(lambda: not is_running(pid))
+    eventually(lambda: not is_running(pid))
 
 
 def test_a_stuck_worker_ends_with_a_killed_server(binary, warehouse, tmp_path):
@@ -99,7 +94,7 @@ def test_a_stuck_worker_ends_with_a_killed_server(binary, warehouse, tmp_path):
             pid = stuck_pid(tmp_path)
         finally:
             server.kill()
-    wait_until(lambda: not is_running(pid))
+    eventually(lambda: not is_running(pid))
 
 
 def test_another_version_of_python_is_named(spark):

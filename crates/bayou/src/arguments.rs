@@ -8,6 +8,7 @@ use bayou_session::{Result, Session, Warehouse, parse_type};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use tracing::Level;
 
+use crate::cluster::{DriverArguments, Role};
 use crate::examples;
 
 const WAREHOUSE_SETTING: &str = "spark.sql.warehouse.dir";
@@ -38,6 +39,9 @@ pub enum Command {
     /// Show the schema changes and the rows that differ between two versions of a table
     #[command(after_help = examples::DIFF)]
     Diff(DiffArguments),
+    /// Start a scheduler or an executor, for statements that outgrow one machine
+    #[command(subcommand, after_help = examples::CLUSTER)]
+    Cluster(Role),
     /// Print the script that lets a shell complete bayou's commands and options
     #[command(after_help = examples::COMPLETIONS)]
     Completions { shell: clap_complete::Shell },
@@ -45,15 +49,15 @@ pub enum Command {
 
 impl Command {
     pub fn log_level(&self) -> Level {
-        let engine = match self {
+        match self {
             Self::Sql(SqlArguments { engine, .. })
             | Self::Run(RunArguments { engine, .. })
             | Self::Serve(ServeArguments { engine, .. })
             | Self::Inspect(InspectArguments { engine, .. })
-            | Self::Diff(DiffArguments { engine, .. }) => Some(engine),
-            Self::Completions { .. } => None,
-        };
-        engine.map_or(Level::WARN, |engine| engine.log_level)
+            | Self::Diff(DiffArguments { engine, .. }) => engine.process.log_level,
+            Self::Cluster(role) => role.log_level(),
+            Self::Completions { .. } => Level::WARN,
+        }
     }
 }
 
@@ -189,6 +193,15 @@ pub struct EngineArguments {
     /// The folder or URL of the catalog and of managed tables [default: ./spark-warehouse]
     #[arg(long, value_name = "DIR")]
     warehouse: Option<String>,
+    #[command(flatten)]
+    process: ProcessArguments,
+    #[command(flatten)]
+    cluster: DriverArguments,
+}
+
+/// What every process that runs plans takes.
+#[derive(Args)]
+pub struct ProcessArguments {
     /// A session setting; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
     conf: Vec<(String, String)>,
@@ -197,30 +210,48 @@ pub struct EngineArguments {
     memory_limit: Option<usize>,
     /// What to log on stderr: error, warn, info (each statement and commit) or debug
     #[arg(long, value_name = "LEVEL", default_value = "warn")]
-    log_level: Level,
+    pub log_level: Level,
+}
+
+impl ProcessArguments {
+    pub fn warehouse_at(&self, folder: &str) -> Result<Warehouse> {
+        Warehouse::open(folder, self.memory_limit)
+    }
+
+    pub fn session(&self, warehouse: &Warehouse) -> Result<Session> {
+        Session::new(warehouse).configured(&self.settings())
+    }
+
+    fn settings(&self) -> Vec<(String, String)> {
+        self.conf.iter().filter(|(key, _)| key != WAREHOUSE_SETTING).cloned().collect()
+    }
 }
 
 impl EngineArguments {
-    pub fn session(&self) -> Result<Session> {
-        Session::new(&self.warehouse()?).configured(&self.settings())
+    pub async fn session(&self) -> Result<Session> {
+        self.process.session(&self.warehouse().await?)
     }
 
-    pub fn warehouse(&self) -> Result<Warehouse> {
-        let set = self.conf.iter().rfind(|(key, _)| key == WAREHOUSE_SETTING);
+    pub async fn warehouse(&self) -> Result<Warehouse> {
+        let set = self.process.conf.iter().rfind(|(key, _)| key == WAREHOUSE_SETTING);
         let folder = self.warehouse.as_ref().or(set.map(|(_, folder)| folder));
-        Warehouse::open(folder.map_or(DEFAULT_WAREHOUSE, String::as_str), self.memory_limit)
+        let folder = folder.map_or(DEFAULT_WAREHOUSE, String::as_str);
+        self.cluster.join(self.process.warehouse_at(folder)?).await
     }
 
     pub fn settings(&self) -> Vec<(String, String)> {
-        self.conf.iter().filter(|(key, _)| key != WAREHOUSE_SETTING).cloned().collect()
+        self.process.settings()
     }
 
     /// These arguments as another process would be given them.
     pub fn spelled(&self) -> impl Iterator<Item = String> {
+        let ProcessArguments { conf, memory_limit, log_level } = &self.process;
         let warehouse = self.warehouse.iter().map(|folder| format!("--warehouse={folder}"));
-        let settings = self.conf.iter().map(|(key, value)| format!("--conf={key}={value}"));
-        let limit = self.memory_limit.map(|bytes| format!("--memory-limit={bytes}"));
-        warehouse.chain(settings).chain(limit).chain([format!("--log-level={}", self.log_level)])
+        let settings = conf.iter().map(|(key, value)| format!("--conf={key}={value}"));
+        let limit = memory_limit.map(|bytes| format!("--memory-limit={bytes}"));
+        let own =
+            warehouse.chain(settings).chain(limit).chain([format!("--log-level={log_level}")]);
+        own.chain(self.cluster.spelled())
     }
 }
 

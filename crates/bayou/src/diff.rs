@@ -15,7 +15,7 @@ const SHOWN_ROWS: usize = 20;
 
 pub async fn run(arguments: DiffArguments) -> Result<()> {
     let DiffArguments { table, from, to, key, format, limit, engine } = arguments;
-    let diff = engine.session()?.diff(&table, [&from, &to], &key).await?;
+    let diff = engine.session().await?.diff(&table, [&from, &to], &key).await?;
     let most = limit.unwrap_or(if format == DiffFormat::Text { SHOWN_ROWS } else { usize::MAX });
     let tally = Tally { room: most, has_key: !key.is_empty(), ..Tally::default() };
     match format {

@@ -45,3 +45,9 @@ Examples:
   source <(bayou completions bash)
   bayou completions zsh > ~/.zfunc/_bayou
   bayou completions fish > ~/.config/fish/completions/bayou.fish";
+
+pub const CLUSTER: &str = "\
+Examples:
+  bayou cluster scheduler
+  bayou cluster executor --scheduler http://127.0.0.1:50050
+  bayou run --cluster http://127.0.0.1:50050 job.py";

@@ -4,6 +4,7 @@
 //! that the arguments were wrong. All behaviour lives in `bayou-session` and `bayou-connect`.
 
 mod arguments;
+mod cluster;
 mod diff;
 mod events;
 mod examples;
@@ -37,7 +38,7 @@ enum Ending {
 
 fn main() -> ExitCode {
     let command = Arguments::parse().command;
-    events::listen(command.log_level(), matches!(command, Command::Serve(_)));
+    events::listen(command.log_level(), matches!(command, Command::Serve(_) | Command::Cluster(_)));
     // The main thread's stack is too small for deeply nested plans, and cannot be resized.
     let worker = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| run(command));
     let outcome = worker
@@ -63,6 +64,7 @@ fn run(command: Command) -> Result<Ending> {
         Command::Run(arguments) => run::run(arguments).map(done),
         Command::Inspect(arguments) => runtime.block_on(inspect::run(arguments)).map(done),
         Command::Diff(arguments) => runtime.block_on(diff::run(arguments)).map(done),
+        Command::Cluster(role) => runtime.block_on(cluster::run(role)).map(done),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "bayou", &mut script);

@@ -30,7 +30,8 @@ pub async fn run(arguments: ServeArguments) -> Result<()> {
         None => Token::random(),
     };
     let access = Access { host: arguments.host, port: arguments.port, token, security };
-    let server = Server::bind(access, arguments.engine.warehouse()?, arguments.engine.settings())?;
+    let server =
+        Server::bind(access, arguments.engine.warehouse().await?, arguments.engine.settings())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut lines = format!("Spark Connect is listening at {}\n", server.url());
@@ -75,7 +76,7 @@ async fn input_ends() {
     let _ = ended.await;
 }
 
-fn read(file: &Path) -> Result<Vec<u8>> {
+pub fn read(file: &Path) -> Result<Vec<u8>> {
     std::fs::read(file).map_err(|cause| {
         let message = format!("Cannot read {}: {cause}.", file.display());
         Error::new(ErrorKind::Storage, "FAILED_READ_FILE", message)

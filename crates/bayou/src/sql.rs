@@ -22,7 +22,7 @@ pub struct Runner {
 }
 
 pub async fn run(arguments: SqlArguments) -> Result<Ending> {
-    let session = arguments.engine.session()?;
+    let session = arguments.engine.session().await?;
     let script = match (arguments.execute, arguments.file) {
         (Some(script), _) => Some(script),
         (None, Some(file)) => Some(

@@ -129,9 +129,7 @@ impl CommitFile {
 
     /// Decodes the file actions now, and keeps them.
     pub async fn file_actions(&self) -> Result<Vec<RecordBatch>> {
-        parallel::map(self.pieces.clone(), |piece: Arc<Piece>| piece.file_actions())
-            .try_collect()
-            .await
+        Piece::all_file_actions(self.pieces.clone()).await
     }
 
     pub fn is_compaction(&self) -> bool {
@@ -218,8 +216,16 @@ impl Piece {
         pieces
     }
 
+    pub async fn all_file_actions(pieces: Vec<Arc<Self>>) -> Result<Vec<RecordBatch>> {
+        let undecoded = pieces.iter().filter(|piece| piece.decoded.get().is_none());
+        if undecoded.map(|piece| piece.bytes.len()).sum::<usize>() <= limits::BRIEF_BYTES {
+            return pieces.iter().map(|piece| piece.file_actions()).collect();
+        }
+        parallel::map(pieces, |piece: Arc<Self>| piece.file_actions()).try_collect().await
+    }
+
     /// A row for each line, with the columns `add` and `remove`.
-    pub fn file_actions(&self) -> Result<RecordBatch> {
+    fn file_actions(&self) -> Result<RecordBatch> {
         self.decoded
             .get_or_init(|| self.decode().map_err(|e| damaged(&self.path, e.message)))
             .clone()

@@ -131,8 +131,8 @@ impl DeletionVector {
 
     /// One file for all of `vectors`: its name in the table's root, its bytes for the caller to
     /// store, and a descriptor for each vector.
-    pub fn encode(vectors: &[RoaringTreemap]) -> Result<(String, Bytes, Vec<Self>)> {
-        let (id, mut file, mut descriptors) = (Uuid::new_v4(), vec![FILE_VERSION], Vec::new());
+    pub fn encode(id: Uuid, vectors: &[RoaringTreemap]) -> Result<(String, Bytes, Vec<Self>)> {
+        let (mut file, mut descriptors) = (vec![FILE_VERSION], Vec::new());
         for rows in vectors {
             let (mut rows, mut bitmap) = (rows.clone(), PORTABLE_MAGIC.to_le_bytes().to_vec());
             rows.optimize();

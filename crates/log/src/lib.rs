@@ -62,7 +62,8 @@ pub use schema::{ColumnPath, Mapping};
 pub use snapshot::Snapshot;
 pub use stats::{ColumnStatistics, FileFilter, LeafStats, Statistics};
 pub use storage::{
-    LocalStore, Location, REDACTED, is_credential, is_staged_upload, left_nothing, left_unsynced,
-    may_hold_secret, redacted, shown, shown_properties, storage_setting, uploads_settled,
+    LocalStore, Location, REDACTED, Unlisted, is_credential, is_staged_upload, left_nothing,
+    left_unsynced, may_hold_secret, redacted, shown, shown_properties, storage_setting,
+    uploads_settled,
 };
 pub use transaction::{ROW_IDS_PRESERVED, Transaction};

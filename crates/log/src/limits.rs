@@ -87,5 +87,9 @@ pub(crate) const LISTED_VERSIONS: i64 = 200;
 pub(crate) const NAMED_VERSIONS: i64 = 128;
 pub(crate) const FOLLOWED_FOR: Duration = Duration::from_secs(60);
 
+/// Up to this much of a log is decoded, and this many actions are replayed, by the thread that asks.
+pub const BRIEF_BYTES: usize = 128 << 10;
+pub const BRIEF_ACTIONS: usize = 1000;
+
 /// A local read of no more than this is done as the file is opened.
 pub const EAGER_READ_BYTES: u64 = 256 << 10;

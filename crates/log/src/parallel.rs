@@ -15,6 +15,14 @@ pub(crate) async fn run<T: Send + 'static>(
     tokio::task::spawn_blocking(work).await?
 }
 
+/// Work that `is_brief` takes less time than waking another thread.
+pub(crate) async fn run_unless<T: Send + 'static>(
+    is_brief: bool,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    if is_brief { work() } else { run(work).await }
+}
+
 /// Applies `work` to each item and yields the results in order. A few more items than cores are
 /// in flight, so that one slow item idles nobody.
 pub(crate) fn map<I: Send + 'static, T: Send + 'static>(

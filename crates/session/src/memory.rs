@@ -5,6 +5,7 @@
 
 use std::fmt;
 
+use datafusion::config::ConfigNonZeroUsize;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::memory_pool::{
     FairSpillPool, MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation, human_readable_size,
@@ -25,7 +26,12 @@ pub(crate) fn default_limit() -> Option<usize> {
 /// Merging spilled runs takes a batch from each, and a reserve for each core. Both are scaled so
 /// that they stay a small part of a small limit.
 pub(crate) fn config_within(limit: MemoryLimit) -> SessionConfig {
-    let config = SessionConfig::new();
+    let mut config = SessionConfig::new();
+    // A repartition whose inputs spill at once can wait for ever on a file that stays open while
+    // the batch it wants is in the next. So each batch gets a file of its own.
+    if let Ok(one_byte) = ConfigNonZeroUsize::try_new(1) {
+        config.options_mut().execution.max_spill_file_size_bytes = one_byte;
+    }
     let MemoryLimit::Finite(limit) = limit else { return config };
     let share = limit / config.target_partitions().max(1);
     let rows = (share >> 14).clamp(256, config.batch_size());
@@ -81,7 +87,8 @@ impl MemoryPool for Pool {
                 tracing::debug!(name: "spill", operator = consumer.name(), "out of memory, so spilling");
             });
         }
-        if self.reserved().saturating_add(additional) > self.limit {
+        // Some operators take memory without asking, so the limit may be passed already.
+        if additional > 0 && self.reserved().saturating_add(additional) > self.limit {
             let message = format!("{} cannot spill, and does not fit in {self}.", consumer.name());
             return Err(DataFusionError::ResourcesExhausted(message));
         }

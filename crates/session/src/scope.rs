@@ -1,5 +1,6 @@
 //! One statement's view of the world, which holds still while the statement runs.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::{Arc, MutexGuard, OnceLock, PoisonError};
 
@@ -8,8 +9,9 @@ use bayou_log::{Location, Log, Snapshot};
 use bayou_spark::plan::Query;
 use bayou_spark::types::Units;
 use bayou_spark::{FrameColumn, Name, Resolved, Resolver, TimeTravel};
-use bayou_table::{Cleanups, Engine, KeptSource, Options};
+use bayou_table::{Cleanups, Engine, KeptSource, Options, on_cluster};
 use datafusion::catalog::TableProvider;
+use datafusion::execution::SessionState;
 use tokio::sync::{Mutex, OnceCell};
 
 use crate::catalog::{Contents, Storage};
@@ -22,6 +24,8 @@ pub(crate) struct Scope<'a> {
     /// With the session's credentials.
     pub warehouse: Warehouse,
     pub state: Arc<State>,
+    /// The session's engine, set up for the cluster as it now is, if there is one.
+    pub planner: Cow<'a, SessionState>,
     pub language: bayou_spark::Settings,
     pub options: Options,
     /// The full name of each view that the statement has used. A temporary one's has one part.
@@ -74,6 +78,10 @@ impl<'a> Scope<'a> {
             warehouse: session.warehouse.with_settings(state.settings.given()),
             options: state.settings.table_options()?,
             state,
+            planner: match &session.warehouse.cluster {
+                Some(cluster) => Cow::Owned(on_cluster(&session.engine, cluster)),
+                None => Cow::Borrowed(&session.engine),
+            },
             language,
             views_used: Mutex::default(),
             credential_used: OnceLock::new(),
@@ -172,7 +180,7 @@ impl<'a> Scope<'a> {
 
     pub fn engine(&self) -> Engine<'_> {
         let (options, cleanups) = (&self.options, &self.cleanups);
-        Engine { state: &self.session.engine, dialect: self, options, cleanups }
+        Engine { state: &self.planner, dialect: self, options, cleanups }
     }
 }
 

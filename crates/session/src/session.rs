@@ -112,7 +112,7 @@ impl Session {
         watch::query(async {
             let scope = Scope::new(self)?;
             let resolved = scope.resolve(query).await?;
-            let engine = bayou_spark::state_for(&self.engine, &resolved.plan)?;
+            let engine = bayou_spark::state_for(&scope.planner, &resolved.plan)?;
             let plan = bayou_table::physical_plan(&engine, &resolved.plan).await?;
             let batches = execute_stream(plan, self.engine.task_ctx())?;
             Ok(Rows::renaming(batches, result_schema(&resolved), scope.language.time_zone))

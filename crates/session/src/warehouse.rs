@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bayou_log::{Location, Log};
+use bayou_table::Cluster;
+use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use indexmap::IndexMap;
 
@@ -12,6 +14,7 @@ use crate::catalog::Store;
 use crate::limits::{MAX_CACHED_LOGS, MAX_MERGED_RUNS};
 use crate::lookup::Object;
 use crate::memory::Pool;
+use crate::spill::SpillFiles;
 
 /// A folder with a catalog and managed tables, and the memory to work on them. Clones share both.
 #[derive(Clone)]
@@ -19,6 +22,7 @@ pub struct Warehouse {
     pub(crate) location: Location,
     pub(crate) catalog: Store,
     pub(crate) runtime: Arc<RuntimeEnv>,
+    pub(crate) cluster: Option<Arc<dyn Cluster>>,
     global_views: Arc<Mutex<BTreeMap<String, Object>>>,
     /// The most recently used last. Sessions with other credentials share none.
     logs: Arc<Mutex<IndexMap<Location, Log>>>,
@@ -34,7 +38,9 @@ impl Warehouse {
 
     /// As [`Warehouse::open`], and in any store.
     pub fn at(location: Location, memory_limit: Option<usize>) -> Result<Self> {
-        let mut runtime = RuntimeEnvBuilder::new();
+        let disk =
+            DiskManagerBuilder::default().with_mode(DiskManagerMode::Custom(Arc::new(SpillFiles)));
+        let mut runtime = RuntimeEnvBuilder::new().with_disk_manager_builder(disk);
         if let Some(bytes) = memory_limit.or_else(crate::memory::default_limit) {
             runtime = runtime.with_memory_pool(Arc::new(Pool::new(bytes)));
             runtime = runtime.with_max_spill_merge_fan_in(MAX_MERGED_RUNS);
@@ -44,10 +50,16 @@ impl Warehouse {
             location,
             catalog,
             runtime: runtime.build_arc()?,
+            cluster: None,
             global_views: Arc::default(),
             logs: Arc::default(),
             clock: None,
         })
+    }
+
+    /// Has its sessions run what they can of each statement on `cluster`.
+    pub fn on_cluster(self, cluster: Arc<dyn Cluster>) -> Self {
+        Self { cluster: Some(cluster), ..self }
     }
 
     /// Replaces the clock of its tables, which gives milliseconds since the epoch.

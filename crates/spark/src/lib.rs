@@ -17,6 +17,7 @@ pub mod functions;
 pub mod limits;
 mod parser;
 pub mod plan;
+pub mod recipe;
 mod resolver;
 mod settings;
 pub mod types;

@@ -38,6 +38,10 @@ pub const MAX_OPTIMIZER_PASSES: u8 = 3;
 /// The most bytes in the value of one variant, or in its field names, which is all that Spark reads.
 pub const MAX_VARIANT_BYTES: usize = 128 << 20;
 
+/// A side of a join up to this size goes into one hash table, which all cores then read.
+pub const SHARED_JOIN_ROWS: usize = 1 << 20;
+pub const SHARED_JOIN_BYTES: usize = 32 << 20;
+
 /// How tall an expression, and how many projections in a row, DataFusion's planner gets to see.
 pub const MAX_PLANNED_HEIGHT: usize = 24;
 pub const MAX_PLANNED_LAYERS: usize = 8;

@@ -10,7 +10,7 @@ use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, lit};
 
-use crate::{Binding, Clause, Cleanups, Codec, Dialect, Error, Parquet, Result, limits};
+use crate::{Binding, Clause, Cleanups, Codec, Dialect, Error, Parquet, Rehearsal, Result, limits};
 
 #[derive(Clone, Copy)]
 pub struct Engine<'a> {
@@ -58,6 +58,8 @@ pub struct Options {
     pub most_streams: Option<usize>,
     /// `repartition(n)` before a write: few rows are dealt out to this many streams.
     pub dealt_streams: Option<usize>,
+    /// Set by EXPLAIN, for a command that is only to be planned.
+    pub rehearsal: Option<Rehearsal>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,6 +90,7 @@ impl Options {
             auto_compact_files: limits::AUTO_COMPACT_FILES,
             most_streams: None,
             dealt_streams: None,
+            rehearsal: None,
         }
     }
 
@@ -130,6 +133,10 @@ impl Engine<'_> {
                 ),
             )),
         }
+    }
+
+    pub(crate) fn is_on_cluster(&self) -> bool {
+        crate::planning::cluster_of(self.state).is_some()
     }
 
     pub(crate) fn cores(&self) -> usize {

@@ -15,13 +15,18 @@ use futures::stream::BoxStream;
 use object_store::ObjectStore;
 use object_store::path::Path;
 
-use crate::Result;
+use serde::{Deserialize, Serialize};
+
 use crate::scan::Pruner;
+use crate::{Parquet, Result};
 
 #[async_trait]
 pub trait Format: Debug + Send + Sync {
     /// How the names of new files end, such as `.csv.gz`.
     fn extension(&self) -> String;
+
+    /// What another process needs to read and write the same way.
+    fn description(&self) -> Description;
 
     /// Whether [`Format::read`] honours [`Read::share`]. If not, it is always the whole file.
     fn is_splittable(&self) -> bool {
@@ -35,6 +40,13 @@ pub trait Format: Debug + Send + Sync {
     fn encoder(&self, schema: &SchemaRef) -> Result<Box<dyn Encoder>>;
 }
 
+#[derive(Serialize, Deserialize)]
+pub enum Description {
+    Parquet(Parquet),
+    /// Of a format that another crate defines.
+    Foreign(String),
+}
+
 /// A request for the rows of one file.
 pub struct Read {
     pub store: Arc<dyn ObjectStore>,
@@ -45,6 +57,8 @@ pub struct Read {
     pub projection: Vec<usize>,
     /// The bytes of the file whose rows are wanted; other streams read the rest.
     pub share: Range<u64>,
+    /// The most rows for a batch, which are fewer under a low memory limit.
+    pub batch_rows: usize,
     /// The session's.
     pub time_zone: Tz,
     pub(crate) field_names: Option<crate::schema::FieldNames>,

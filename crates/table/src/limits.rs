@@ -67,5 +67,10 @@ pub const ZORDER_RANGE_BITS: usize = 10;
 /// Each column needs one bit of a 64-bit key.
 pub const ZORDER_COLUMNS: usize = 64;
 
+/// On a cluster, the largest source whose keys prune a MERGE's files, and the most keys that go
+/// with each task to prune its row groups too.
+pub const FETCHED_KEYS: usize = 4 << 20;
+pub const SENT_KEYS: usize = 1 << 16;
+
 /// The most streams that `repartition` gives a small write.
 pub const DEALT_STREAMS: usize = 1000;

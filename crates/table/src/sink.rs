@@ -1,5 +1,6 @@
 //! The end of a command's plan: a node that takes in rows and gives back only an [`Outcome`].
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
@@ -13,21 +14,24 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::error::{DataFusionError, Result as EngineResult};
 use datafusion::execution::{SessionState, TaskContext};
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, Operator};
 use datafusion::physical_expr::EquivalenceProperties;
+use datafusion::physical_expr::expressions::{BinaryExpr, col, lit};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
     PhysicalExpr, PlanProperties, SendableRecordBatchStream, StatisticsArgs, StatisticsContext,
     collect,
 };
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
+use crate::planning::{cluster_of, first_choice, is_out_of_memory, second_choice};
 use crate::write::Staged;
-use crate::{Engine, Error, Result, limits};
+use crate::{Cluster, Engine, Error, Result, limits};
 
 /// What a sink did.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -119,7 +123,7 @@ impl Outcome {
 }
 
 #[async_trait]
-pub trait Sink: fmt::Debug + Send + Sync {
+pub trait Sink: Any + fmt::Debug + Send + Sync {
     /// Takes in one of the input's streams.
     async fn consume(
         self: Arc<Self>,
@@ -132,7 +136,7 @@ pub trait Sink: fmt::Debug + Send + Sync {
 #[derive(Debug)]
 pub struct SinkExec {
     input: Arc<dyn ExecutionPlan>,
-    sink: Arc<dyn Sink>,
+    pub sink: Arc<dyn Sink>,
     properties: Arc<PlanProperties>,
 }
 
@@ -211,6 +215,18 @@ async fn dealt(
     Ok(Some(MemorySourceConfig::try_new_exec(&hands, schema, None)?))
 }
 
+/// The rows of `plan` in `streams`, each with all of those whose `column` is the same above `shift`.
+pub fn routed(
+    plan: Arc<dyn ExecutionPlan>,
+    column: &str,
+    shift: u32,
+    streams: usize,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let (key, shift) = (col(column, &plan.schema())?, lit(u64::from(shift)));
+    let route = Arc::new(BinaryExpr::new(key, Operator::BitwiseShiftRight, shift));
+    Ok(Arc::new(RepartitionExec::try_new(plan, Partitioning::Hash(vec![route], streams))?))
+}
+
 /// Runs sinks, `at_once` at a time. If one fails, the files that any of them wrote are deleted.
 pub async fn run(
     sinks: Vec<Arc<dyn ExecutionPlan>>,
@@ -218,10 +234,18 @@ pub async fn run(
     staged: &Staged,
     engine: Engine<'_>,
 ) -> Result<Outcome> {
-    let context = engine.state.task_ctx();
-    let runs: Vec<_> = sinks.into_iter().map(|sink| run_one(sink, context.clone())).collect();
-    let absorb = |mut sum: Outcome, outcome| {
-        sum.absorb(outcome);
+    let (context, cluster) = (engine.state.task_ctx(), cluster_of(engine.state));
+    if let Some((rehearsal, cluster)) = engine.options.rehearsal.as_ref().zip(cluster.as_ref()) {
+        let first = sinks.into_iter().next().map(|sink| cluster.place(first_choice(sink)?));
+        return Err(rehearsal.end(first.transpose()?.as_ref()));
+    }
+    let run = |sink| match cluster.clone() {
+        Some(cluster) => run_on(cluster, sink, staged, context.clone()).boxed(),
+        None => outcomes(sink, context.clone()).boxed(),
+    };
+    let runs: Vec<_> = sinks.into_iter().map(run).collect();
+    let absorb = |mut sum: Outcome, outcomes: Vec<Outcome>| {
+        outcomes.into_iter().for_each(|outcome| sum.absorb(outcome));
         std::future::ready(Ok(sum))
     };
     let outcome =
@@ -229,14 +253,29 @@ pub async fn run(
     staged.or_discard(outcome).await
 }
 
-async fn run_one(sink: Arc<dyn ExecutionPlan>, context: Arc<TaskContext>) -> Result<Outcome> {
-    let mut sum = Outcome::default();
-    for batch in SpawnedTask::spawn(collect(sink, context)).await?? {
-        for text in batch.column(0).as_string::<i32>().iter().flatten() {
-            sum.absorb(serde_json::from_str(text)?);
+/// The outcomes are those of each task's last attempt, so no other attempt's file is committed.
+async fn run_on(
+    cluster: Arc<dyn Cluster>,
+    sink: Arc<dyn ExecutionPlan>,
+    staged: &Staged,
+    context: Arc<TaskContext>,
+) -> Result<Vec<Outcome>> {
+    let attempt = |plan| {
+        let (placed, context) = (cluster.place(plan), context.clone());
+        async move { staged.written_elsewhere(outcomes(placed?, context)).await }
+    };
+    match attempt(first_choice(sink.clone())?).await {
+        Err(Error::Engine(error)) if is_out_of_memory(&error) => {
+            attempt(second_choice(sink).await?.ok_or(error)?).await
         }
+        outcomes => outcomes,
     }
-    Ok(sum)
+}
+
+async fn outcomes(sink: Arc<dyn ExecutionPlan>, context: Arc<TaskContext>) -> Result<Vec<Outcome>> {
+    let batches = SpawnedTask::spawn(collect(sink, context)).await??;
+    let texts = batches.iter().flat_map(|batch| batch.column(0).as_string::<i32>()).flatten();
+    Ok(texts.map(serde_json::from_str).collect::<Result<_, _>>()?)
 }
 
 impl DisplayAs for SinkExec {

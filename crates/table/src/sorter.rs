@@ -20,7 +20,7 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
-use crate::planning::share_of;
+use crate::planning::memory_share;
 use crate::write::memory_size;
 use crate::{Error, Result, limits};
 
@@ -47,7 +47,7 @@ impl Sorter {
             memory: MemoryConsumer::new("A sort")
                 .with_can_spill(true)
                 .register(&runtime.memory_pool),
-            full_slab_bytes: (share_of(&runtime) / 4 / cores)
+            full_slab_bytes: (memory_share(&runtime) / 4 / cores)
                 .clamp(limits::SMALLEST_SLAB_BYTES, limits::SORTED_SLAB_BYTES),
             manager: SpillManager::new(runtime, metrics, schema),
             cores,

@@ -14,7 +14,7 @@ use crate::events::progress;
 use crate::output::Stdout;
 
 pub async fn run(arguments: InspectArguments) -> Result<()> {
-    let (session, out) = (arguments.engine.session()?, &mut Stdout::default());
+    let (session, out) = (arguments.engine.session().await?, &mut Stdout::default());
     if arguments.verify {
         let soundness = progress::shown(session.verify(&arguments.table)).await?;
         return print_soundness(&soundness, arguments.format, out);

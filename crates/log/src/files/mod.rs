@@ -36,7 +36,8 @@ impl FileSet {
     pub async fn of(table: &Location, segment: &Segment) -> Result<Arc<Self>> {
         let batches = decode(segment).await?;
         let (table, checkpoint) = (table.clone(), segment.checkpoint.clone());
-        parallel::run(move || {
+        let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
+        parallel::run_unless(rows <= limits::BRIEF_ACTIONS, move || {
             let mut keys = HashSet::new();
             let newest_first =
                 batches.iter().rev().map(|batch| unmentioned(batch, &table, &mut keys));
@@ -89,7 +90,7 @@ async fn decode(segment: &Segment) -> Result<Vec<RecordBatch>> {
     let inline = segment.checkpoint.iter().flat_map(|checkpoint| &checkpoint.pieces);
     let logged = segment.commits.iter().flat_map(|commit| &commit.pieces);
     let pieces: Vec<_> = inline.chain(logged).cloned().collect();
-    parallel::map(pieces, |piece: Arc<Piece>| piece.file_actions()).try_collect().await
+    Piece::all_file_actions(pieces).await
 }
 
 /// Whether each action is on a file of its own.

@@ -32,6 +32,11 @@ const WRITTEN: PutResult = PutResult { e_tag: None, version: None };
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Disposable;
 
+/// In a put's extensions: nothing reads the file until a commit lists it. So it takes its name
+/// before its first fsync, which on most file systems then leaves the second little to do.
+#[derive(Clone, Copy, Debug)]
+pub struct Unlisted;
+
 /// Whether a failed put has certainly not created its file, and never will.
 pub fn left_nothing(error: &Error) -> bool {
     matches!(
@@ -74,42 +79,33 @@ impl ObjectStore for LocalStore {
     async fn put_multipart_opts(
         &self,
         path: &Path,
-        _: PutMultipartOptions,
+        options: PutMultipartOptions,
     ) -> Result<Box<dyn MultipartUpload>> {
         let create = |path: &Path| Staged::create(on_disk(path)).map_err(failed("write", path));
         let staged = Arc::new(blocking(path, create).await?);
-        Ok(Box::new(Upload { staged, path: path.clone(), length: 0 }))
+        let options = PutOptions { extensions: options.extensions, ..PutOptions::default() };
+        Ok(Box::new(Upload { staged, path: path.clone(), length: 0, options }))
     }
 
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
-        let is_head = options.head;
-        let get = move |path: &Path| {
-            let (file, meta) = open(path).map_err(failed("read", path))?;
-            options.check_preconditions(&meta)?;
-            let range = options.range.map_or(Ok(0..meta.size), |range| within(&range, &meta))?;
-            // Reading a few bytes now is quicker than handing them to another thread later.
-            let payload = match range.end - range.start <= limits::EAGER_READ_BYTES
-                && !options.head
-                && !range.is_empty()
-            {
-                true => GetResultPayload::Stream(
-                    stream::iter([read(&file, &meta, range.clone())]).boxed(),
-                ),
-                false => GetResultPayload::File(file, on_disk(path)),
-            };
-            Ok(GetResult { payload, meta, range, attributes: Attributes::default() })
+        let (file, meta) = open(path).map_err(failed("read", path))?;
+        options.check_preconditions(&meta)?;
+        let range = options.range.map_or(Ok(0..meta.size), |range| within(&range, &meta))?;
+        let payload = if options.head
+            || range.is_empty()
+            || range.end - range.start > limits::EAGER_READ_BYTES
+        {
+            GetResultPayload::File(file, on_disk(path))
+        } else {
+            let bytes = read(file, &meta, std::slice::from_ref(&range)).await?;
+            GetResultPayload::Stream(stream::iter(bytes).map(Ok).boxed())
         };
-        // A look at a file takes far less time than handing it to another thread.
-        if is_head { get(path) } else { blocking(path, get).await }
+        Ok(GetResult { payload, meta, range, attributes: Attributes::default() })
     }
 
     async fn get_ranges(&self, path: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        let ranges = ranges.to_vec();
-        blocking(path, move |path| {
-            let (file, meta) = open(path).map_err(failed("read", path))?;
-            ranges.into_iter().map(|range| read(&file, &meta, range)).collect()
-        })
-        .await
+        let (file, meta) = open(path).map_err(failed("read", path))?;
+        read(file, &meta, ranges).await
     }
 
     fn delete_stream(
@@ -146,13 +142,23 @@ impl ObjectStore for LocalStore {
     }
 
     async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
-        let mode = match options.mode {
-            CopyMode::Overwrite => PutMode::Overwrite,
-            CopyMode::Create => PutMode::Create,
-        };
-        let bytes = self.get(from).await?.bytes().await?;
-        self.put_opts(to, bytes.into(), mode.into()).await.map(drop)
+        copy(self, from, to, options).await
     }
+}
+
+/// A copy by way of memory, which is as durable as any put and works between two stores.
+pub(super) async fn copy(
+    store: &impl ObjectStore,
+    from: &Path,
+    to: &Path,
+    options: CopyOptions,
+) -> Result<()> {
+    let mode = match options.mode {
+        CopyMode::Overwrite => PutMode::Overwrite,
+        CopyMode::Create => PutMode::Create,
+    };
+    let bytes = store.get(from).await?.bytes().await?;
+    store.put_opts(to, bytes.into(), mode.into()).await.map(drop)
 }
 
 /// Parts go straight to their place in the staged file, in any order.
@@ -161,6 +167,7 @@ struct Upload {
     staged: Arc<Staged>,
     path: Path,
     length: u64,
+    options: PutOptions,
 }
 
 #[async_trait]
@@ -174,8 +181,8 @@ impl MultipartUpload for Upload {
     }
 
     async fn complete(&mut self) -> Result<PutResult> {
-        let staged = self.staged.clone();
-        blocking(&self.path, move |path| publish(&staged, path, &PutOptions::default())).await
+        let (staged, options) = (self.staged.clone(), self.options.clone());
+        blocking(&self.path, move |path| publish(&staged, path, &options)).await
     }
 
     async fn abort(&mut self) -> Result<()> {
@@ -193,7 +200,8 @@ impl Drop for Upload {
 
 fn publish(staged: &Staged, path: &Path, options: &PutOptions) -> Result<PutResult> {
     let durable = options.extensions.get::<Disposable>().is_none();
-    if durable {
+    let is_unlisted = options.extensions.get::<Unlisted>().is_some();
+    if durable && !is_unlisted {
         staged.sync().map_err(failed("write", path))?;
     }
     let named = match options.mode {
@@ -203,9 +211,10 @@ fn publish(staged: &Staged, path: &Path, options: &PutOptions) -> Result<PutResu
     };
     named.map_err(failed("write", path))?;
     if durable {
-        staged.sync_folder().map_err(|error| Error::Generic {
+        let synced = if is_unlisted { staged.sync() } else { Ok(()) };
+        synced.and_then(|()| staged.sync_folder()).map_err(|error| Error::Generic {
             store: UNSYNCED,
-            source: format!("Cannot sync the folder of /{path}: {error}").into(),
+            source: format!("Cannot sync /{path} and its folder: {error}").into(),
         })?;
     }
     Ok(WRITTEN)
@@ -220,11 +229,42 @@ fn open(path: &Path) -> io::Result<(File, ObjectMeta)> {
     Ok((file, folders::describe(path.clone(), &metadata)?))
 }
 
-fn read(file: &File, meta: &ObjectMeta, range: Range<u64>) -> Result<Bytes> {
-    let range = within(&range.into(), meta)?;
-    let mut bytes = vec![0; (range.end - range.start) as usize];
-    file.read_exact_at(&mut bytes, range.start).map_err(failed("read", &meta.location))?;
-    Ok(bytes.into())
+/// Bytes that the system has in memory are read here and now. That takes less time than waking
+/// another thread, and leaves no freed buffers in that thread's heap.
+async fn read(file: File, meta: &ObjectMeta, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+    let (mut pieces, mut waiting) = (Vec::new(), Vec::new());
+    for range in ranges {
+        let range = within(&range.clone().into(), meta)?;
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        if !waiting.is_empty() || !read_if_cached(&file, &mut bytes, range.start) {
+            waiting.push((bytes, range.start));
+        } else {
+            pieces.push(bytes.into());
+        }
+    }
+    if waiting.is_empty() {
+        return Ok(pieces);
+    }
+    blocking(&meta.location, move |path| {
+        for (mut bytes, start) in waiting {
+            file.read_exact_at(&mut bytes, start).map_err(failed("read", path))?;
+            pieces.push(bytes.into());
+        }
+        Ok(pieces)
+    })
+    .await
+}
+
+#[cfg(target_os = "linux")]
+fn read_if_cached(file: &File, bytes: &mut [u8], start: u64) -> bool {
+    use rustix::io::{ReadWriteFlags, preadv2};
+    let wanted = bytes.len();
+    preadv2(file, &mut [io::IoSliceMut::new(bytes)], start, ReadWriteFlags::NOWAIT) == Ok(wanted)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn read_if_cached(_: &File, _: &mut [u8], _: u64) -> bool {
+    false
 }
 
 fn within(range: &GetRange, meta: &ObjectMeta) -> Result<Range<u64>> {

@@ -38,7 +38,8 @@ async fn vectors_share_a_file_and_are_read_from_any_table_by_absolute_path() {
     let home = table.log.location().child("a b%");
     let vectors: [RoaringTreemap; 3] =
         [[0, 9, 1 << 33].into(), (5..200_000).collect(), (0..90_000).step_by(3).collect()];
-    let (name, bytes, descriptors) = DeletionVector::encode(&vectors).unwrap();
+    let (name, bytes, descriptors) =
+        DeletionVector::encode(uuid::Uuid::new_v4(), &vectors).unwrap();
     fs::create_dir(home.local_path().unwrap()).unwrap();
     fs::write(home.child(&name).local_path().unwrap(), bytes).unwrap();
     for (vector, descriptor) in vectors.iter().zip(descriptors) {
@@ -75,7 +76,8 @@ async fn inline_vectors_are_read_in_both_formats() {
 #[tokio::test]
 async fn every_flipped_or_lost_byte_of_a_file_is_an_error() {
     let table = Table::absent();
-    let (name, bytes, descriptors) = DeletionVector::encode(&[[1, 2, 70_000].into()]).unwrap();
+    let (name, bytes, descriptors) =
+        DeletionVector::encode(uuid::Uuid::new_v4(), &[[1, 2, 70_000].into()]).unwrap();
     for at in 0..bytes.len() {
         let mut flipped = bytes.to_vec();
         flipped[at] ^= 0x40;

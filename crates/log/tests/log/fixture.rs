@@ -97,7 +97,8 @@ impl Table {
     }
 
     pub fn store_vector(&self, rows: &[u64]) -> DeletionVector {
-        let (name, bytes, mut vectors) = DeletionVector::encode(&[rows.iter().collect()]).unwrap();
+        let (name, bytes, mut vectors) =
+            DeletionVector::encode(uuid::Uuid::new_v4(), &[rows.iter().collect()]).unwrap();
         fs::write(self.folder.path().join(name), bytes).unwrap();
         vectors.remove(0)
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use bayou_spark::plan::{Command, CreateTable, ExplainMode, Query, Statement};
+use bayou_table::Rehearsal;
 use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::execute_stream;
 use futures::TryStreamExt;
@@ -22,6 +23,9 @@ pub async fn explain(
         Statement::Query(query) => plans(scope, mode, query).await?,
         Statement::Command(command) if mode == ExplainMode::Analyze => {
             analyzed(scope, command).await?
+        }
+        Statement::Command(command) if is_rehearsed(scope, command) => {
+            rehearsed(scope, command).await?
         }
         Statement::Command(command) => of_command(scope, mode, command).await?,
     };
@@ -53,6 +57,22 @@ async fn analyzed(scope: &Scope<'_>, command: &Command) -> Result<String> {
     Ok(text)
 }
 
+/// On a cluster it matters where each step runs, so these are planned up to their first write.
+fn is_rehearsed(scope: &Scope<'_>, command: &Command) -> bool {
+    use Command::{Delete, Insert, Merge, Optimize, Update};
+    scope.warehouse.cluster.is_some()
+        && matches!(command, Insert(_) | Update(_) | Delete(_) | Merge(_) | Optimize { .. })
+}
+
+async fn rehearsed(scope: &Scope<'_>, command: &Command) -> Result<String> {
+    let (mut scope, rehearsal) = (Scope::new(scope.session)?, Rehearsal::default());
+    scope.options.rehearsal = Some(rehearsal.clone());
+    match Box::pin(super::run(&scope, command)).await {
+        Err(error) if error.class != Rehearsal::OVER => Err(error),
+        _ => Ok(format!("== Physical Plan ==\nCommit: on the driver\n{}", rehearsal.plans())),
+    }
+}
+
 /// A command plans its work as it goes, so all that can be shown beforehand is what it reads.
 async fn of_command(scope: &Scope<'_>, mode: ExplainMode, command: &Command) -> Result<String> {
     let (action, target, source) = match command {
@@ -80,7 +100,7 @@ async fn of_command(scope: &Scope<'_>, mode: ExplainMode, command: &Command) -> 
 }
 
 async fn plans(scope: &Scope<'_>, mode: ExplainMode, query: &Query) -> Result<String> {
-    let (engine, logical) = (&scope.session.engine, scope.resolve(query).await?.plan);
+    let (engine, logical) = (&*scope.planner, scope.resolve(query).await?.plan);
     if bayou_spark::stream::is_stream(&logical)? {
         return Ok(format!("== Analyzed Logical Plan ==\n{logical}\n"));
     }

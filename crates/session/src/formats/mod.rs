@@ -91,13 +91,26 @@ enum Engine {
 
 impl FileFormat {
     pub fn new(kind: FileKind, options: &[(String, String)], scope: &Scope) -> Result<Self> {
-        let mut options = Options::new(kind.name(), options);
-        let zone = scope.language.time_zone;
+        Self::of(kind, options, scope.language.time_zone, &scope.options)
+    }
+
+    fn of(
+        kind: FileKind,
+        given: &[(String, String)],
+        zone: Zone,
+        session: &bayou_table::Options,
+    ) -> Result<Self> {
+        let mut options = Options::new(kind.name(), given);
+        // These are the format's own options, without any for storage.
+        let own = Options::new(kind.name(), given).rest();
+        let description = serde_json::json!((kind, own, zone.to_string())).to_string();
         let engine = match kind {
-            FileKind::Parquet => Engine::Parquet(parquet(&scope.options, &mut options)?),
-            FileKind::Csv => Engine::Text(Text::new(Csv::take(zone, &mut options)?)),
-            FileKind::Json => Engine::Text(Text::new(Json::take(zone, &mut options)?)),
-            FileKind::Text => Engine::Text(Text::new(Plain::take(zone, &mut options)?)),
+            FileKind::Parquet => Engine::Parquet(parquet(session, &mut options)?),
+            FileKind::Csv => Engine::Text(Text::new(Csv::take(zone, &mut options)?, description)),
+            FileKind::Json => Engine::Text(Text::new(Json::take(zone, &mut options)?, description)),
+            FileKind::Text => {
+                Engine::Text(Text::new(Plain::take(zone, &mut options)?, description))
+            }
         };
         options.refuse_the_rest()?;
         Ok(Self { kind, engine })
@@ -146,6 +159,14 @@ impl FileFormat {
             Engine::Text(text) => Arc::new(text),
         }
     }
+}
+
+/// The text format that gave this description of itself.
+pub(crate) fn described(description: &str) -> Result<Arc<dyn Format>> {
+    let (kind, given, zone): (_, Vec<_>, String) =
+        serde_json::from_str(description).map_err(bayou_log::Error::from)?;
+    let session = bayou_table::Options::new(zone.parse()?);
+    Ok(FileFormat::of(kind, &given, Zone::parse(&zone)?, &session)?.into_format())
 }
 
 fn parquet(session: &bayou_table::Options, options: &mut Options) -> Result<Parquet> {

@@ -8,7 +8,7 @@ use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
 use bayou_log::ColumnPath;
 use bayou_table::folder::Folder;
-use bayou_table::{Encoder, Finished, Format, Read};
+use bayou_table::{Description, Encoder, Finished, Format, Read};
 use bytes::Bytes;
 use encoding_rs::{Encoding, UTF_8};
 use flate2::Compression;
@@ -30,11 +30,11 @@ use crate::{Error, Result};
 const PARSED_AT_ONCE: usize = 4;
 
 #[derive(Clone, Debug)]
-pub(super) struct Text(Arc<dyn TextFormat>);
+pub(super) struct Text(Arc<dyn TextFormat>, String);
 
 impl Text {
-    pub fn new(format: impl TextFormat + 'static) -> Self {
-        Self(Arc::new(format))
+    pub fn new(format: impl TextFormat + 'static, description: String) -> Self {
+        Self(Arc::new(format), description)
     }
 
     pub async fn infer(&self, folder: &Folder) -> Result<Schema> {
@@ -50,6 +50,10 @@ impl Format for Text {
     fn extension(&self) -> String {
         let shared = self.0.shared();
         format!(".{}{}", shared.kind.name(), if shared.gzip { ".gz" } else { "" })
+    }
+
+    fn description(&self) -> Description {
+        Description::Foreign(self.1.clone())
     }
 
     async fn read(

@@ -148,7 +148,8 @@ fn deletion_vectors() {
     let rows: [Vec<u64>; 3] =
         [vec![1, 70_000, 1 << 33], (5..200_000).collect(), (0..9000).map(|row| row * 2).collect()];
     let good = rows.map(|rows| {
-        let (_, file, vectors) = DeletionVector::encode(&[rows.iter().collect()]).unwrap();
+        let (_, file, vectors) =
+            DeletionVector::encode(uuid::Uuid::new_v4(), &[rows.iter().collect()]).unwrap();
         (file.slice(5..file.len() - 4), vectors[0].cardinality)
     });
     let mutant = |random: &mut StdRng| {

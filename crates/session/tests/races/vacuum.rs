@@ -89,6 +89,18 @@ fn a_live_file_that_the_log_reaches_through_a_link_stays() {
 }
 
 #[test]
+fn the_file_that_a_live_file_is_a_link_to_stays() {
+    run(async {
+        let race = Race::new().await;
+        let (live, target) = (race.files("t").await, race.path("t/target.parquet"));
+        fs::rename(&live[0], &target).unwrap();
+        symlink(&target, &live[0]).unwrap();
+        race.rows(EVERYTHING).await;
+        assert_eq!(race.table().await, "1:10 2:20");
+    });
+}
+
+#[test]
 fn a_vacuumed_version_is_not_restored() {
     run(async {
         let race = Race::new().await;

@@ -19,10 +19,12 @@ use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use indexmap::IndexMap;
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::nodes::{self, column, new_id};
 use super::simplify::simplify;
 use crate::limits::{MAX_PACKED_COLUMNS, MAX_PLANNED_HEIGHT};
+use crate::recipe::{Argument, Builder, Part};
 use crate::types::Typed;
 use crate::types::kernel::Kernel;
 use crate::{Error, Result, functions};
@@ -35,7 +37,7 @@ pub struct Compiled {
     expr: Expr,
     /// The columns that it uses.
     inputs: Arc<DFSchema>,
-    prepared: OnceLock<Result<Arc<dyn PhysicalExpr>>>,
+    prepared: OnceLock<Result<Part>>,
 }
 
 impl Compiled {
@@ -43,11 +45,19 @@ impl Compiled {
         Self { expr, inputs: Arc::new(inputs), prepared: OnceLock::new() }
     }
 
+    /// One that another process has prepared.
+    pub fn of_part(part: Part) -> Self {
+        Self { prepared: Ok(part).into(), ..Self::new(Expr::default(), DFSchema::empty()) }
+    }
+
+    pub fn part(&self) -> Result<Part> {
+        self.prepared.get_or_init(|| Ok((self.prepare()?, Arc::clone(self.inputs.inner())))).clone()
+    }
+
     pub fn run(&self, inputs: Vec<ArrayRef>, rows: usize) -> Result<ArrayRef> {
-        let expr = self.prepared.get_or_init(|| self.prepare()).clone()?;
-        let (schema, options) = (self.inputs.inner(), RecordBatchOptions::new());
-        let options = options.with_row_count(Some(rows));
-        let batch = RecordBatch::try_new_with_options(Arc::clone(schema), inputs, &options)?;
+        let (expr, schema) = self.part()?;
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        let batch = RecordBatch::try_new_with_options(schema, inputs, &options)?;
         Ok(expr.evaluate(&batch)?.into_array(rows)?)
     }
 
@@ -104,12 +114,10 @@ fn sealed(expr: Expr, schema: &DFSchema) -> Result<Expr> {
     let args = inputs.iter().map(|(table, field)| {
         Typed::new(Column::new(table.cloned(), field.name()).into(), field.data_type().clone())
     });
-    let args = args.collect();
-    let compiled = Compiled::new(expr, inputs);
-    let kernel = Kernel::columns(new_id("expression"), returns, move |batch| {
-        compiled.run(batch.expanded()?, batch.rows)
-    });
-    Ok(opaque(kernel, is_volatile, args))
+    let args = args.collect_vec();
+    let reads = vec![(0..args.len()).collect()];
+    let program = Program { name: new_id("expression"), reads, fields: None, is_volatile };
+    Ok(program.call(vec![Arc::new(Compiled::new(expr, inputs))], args, returns).expr)
 }
 
 fn inputs_of(expr: &Expr, type_of: impl Fn(&Column) -> Result<DataType>) -> Result<DFSchema> {
@@ -117,10 +125,6 @@ fn inputs_of(expr: &Expr, type_of: impl Fn(&Column) -> Result<DataType>) -> Resu
         Ok((used.relation.clone(), Arc::new(Field::new(&used.name, type_of(used)?, true))))
     });
     Ok(DFSchema::new_with_metadata(fields.collect::<Result<_>>()?, HashMap::new())?)
-}
-
-fn opaque(kernel: Kernel, is_volatile: bool, args: Vec<Typed>) -> Expr {
-    if is_volatile { kernel.volatile() } else { kernel }.fallible().call(args).expr
 }
 
 /// Computes `steps` in turn, each of which may use those before it, and adds the `kept` ones to
@@ -148,7 +152,7 @@ pub fn extend_in_turn(
         plan = nodes::extend(plan, vec![packed.alias(&id)])?;
         let all = Typed::new(column(&id), DataType::Struct(fields.clone()));
         for (at, field) in fields.iter().enumerate() {
-            let value = member(&all, at, field);
+            let value = member(&all, at, field.data_type());
             output.extend(kept.get(field.name()).map(|id| value.expr.clone().alias(id)));
             values.insert(field.name().clone(), value);
         }
@@ -177,13 +181,15 @@ fn packed(
         args.push(value.clone());
     }
     let is_volatile = steps.iter().any(|(_, value)| value.is_volatile());
-    let (mut program, mut outputs, mut fields) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut parts, mut reads) = (Vec::new(), Vec::new());
+    let (mut outputs, mut fields) = (Vec::new(), Vec::new());
     for (id, value) in steps {
         let inputs = inputs_of(&value, |used| slots.get(&used.name).cloned().ok_or_else(lost))?;
         let value = shallow(value, &inputs)?;
         let data_type = value.get_type(&inputs)?;
-        let reads = inputs.fields().iter().filter_map(|field| slots.get_index_of(field.name()));
-        program.push((reads.collect_vec(), Compiled::new(value, inputs)));
+        let read = inputs.fields().iter().filter_map(|field| slots.get_index_of(field.name()));
+        reads.push(read.collect());
+        parts.push(Arc::new(Compiled::new(value, inputs)));
         if wanted.contains(&id) {
             outputs.push(slots.len());
             fields.push(Field::new(&id, data_type.clone(), true));
@@ -191,31 +197,48 @@ fn packed(
         slots.insert(id, data_type);
     }
     let fields = Fields::from(fields);
-    Ok((opaque(program_kernel(program, outputs, fields.clone()), is_volatile, args), fields))
+    let program = Program { name: new_id("steps"), reads, fields: Some(outputs), is_volatile };
+    Ok((program.call(parts, args, DataType::Struct(fields.clone())).expr, fields))
 }
 
-/// Runs each step on the slots that it reads, and gives a struct of the slots `outputs`.
-fn program_kernel(
-    program: Vec<(Vec<usize>, Compiled)>,
-    outputs: Vec<usize>,
-    fields: Fields,
-) -> Kernel {
-    let pick = |values: &[ArrayRef], slots: &[usize]| -> Result<Vec<ArrayRef>> {
-        slots.iter().map(|slot| values.get(*slot).cloned().ok_or_else(lost)).collect()
-    };
-    Kernel::columns(new_id("steps"), DataType::Struct(fields.clone()), move |batch| {
-        let mut values = batch.expanded()?;
-        for (reads, step) in &program {
-            values.push(step.run(pick(&values, reads)?, batch.rows)?);
-        }
-        let columns = pick(&values, &outputs)?;
-        Ok(Arc::new(StructArray::try_new_with_length(fields.clone(), columns, None, batch.rows)?))
-    })
+/// A function that runs steps in turn. Its arguments fill the first slots, and each step the next.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Program {
+    name: String,
+    /// The slots that each step reads.
+    reads: Vec<Vec<usize>>,
+    /// The slots of the struct that it gives. Without them it gives the last slot.
+    fields: Option<Vec<usize>>,
+    is_volatile: bool,
+}
+
+impl Program {
+    pub fn call(self, steps: Vec<Arc<Compiled>>, args: Vec<Typed>, returns: DataType) -> Typed {
+        let noted = args.iter().map(Argument::from).chain([(&returns).into()]);
+        let _building = Builder::Program(self.clone()).start_with(noted, None, steps.clone());
+        let pick = |values: &[ArrayRef], slots: &[usize]| -> Result<Vec<ArrayRef>> {
+            slots.iter().map(|slot| values.get(*slot).cloned().ok_or_else(lost)).collect()
+        };
+        let Self { name, reads, fields, is_volatile } = self;
+        let kernel = Kernel::columns(name, returns.clone(), move |batch| {
+            let mut values = batch.expanded()?;
+            for (reads, step) in reads.iter().zip(&steps) {
+                values.push(step.run(pick(&values, reads)?, batch.rows)?);
+            }
+            let (Some(slots), DataType::Struct(fields)) = (&fields, &returns) else {
+                return values.pop().ok_or_else(lost);
+            };
+            let (fields, columns) = (fields.clone(), pick(&values, slots)?);
+            Ok(Arc::new(StructArray::try_new_with_length(fields, columns, None, batch.rows)?))
+        });
+        if is_volatile { kernel.volatile() } else { kernel }.fallible().call(args)
+    }
 }
 
 /// The field at a position of a struct that is never NULL.
-pub fn member(all: &Typed, at: usize, field: &Field) -> Typed {
-    let kernel = Kernel::columns(format!("step_{at}"), field.data_type().clone(), move |batch| {
+pub fn member(all: &Typed, at: usize, data_type: &DataType) -> Typed {
+    let _building = Builder::Member(at).start([Argument::from(all), data_type.into()], None);
+    let kernel = Kernel::columns(format!("step_{at}"), data_type.clone(), move |batch| {
         let all = batch.columns.first().and_then(|all| all.as_struct_opt());
         all.and_then(|all| all.columns().get(at)).cloned().ok_or_else(lost)
     });

@@ -18,6 +18,7 @@ pub(crate) mod parameters;
 mod physical;
 mod planner;
 pub(crate) mod python;
+mod semi_joins;
 pub(crate) mod sequence;
 pub(crate) mod shared;
 mod simplify;
@@ -35,6 +36,7 @@ use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 use datafusion::prelude::SessionConfig;
 
 use crate::functions::GuardRule;
+use crate::limits::{SHARED_JOIN_BYTES, SHARED_JOIN_ROWS};
 
 /// A state with no catalog and no function registry: plans carry their own tables and functions.
 pub fn engine_state(config: SessionConfig, runtime: Arc<RuntimeEnv>) -> SessionStateBuilder {
@@ -45,6 +47,9 @@ pub fn engine_state(config: SessionConfig, runtime: Arc<RuntimeEnv>) -> SessionS
     // These compare floats in ways that lose NaN, which Spark sorts above every number.
     options.optimizer.enable_topk_aggregation = false;
     options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
+    // Sharing a hash table of this size costs less than dealing out the rows of the other side.
+    options.optimizer.hash_join_single_partition_threshold = SHARED_JOIN_BYTES;
+    options.optimizer.hash_join_single_partition_threshold_rows = SHARED_JOIN_ROWS;
     // A plan's columns may be less nullable once simplified, which harms nothing.
     options.execution.skip_physical_aggregate_schema_check = true;
     SessionStateBuilder::new()

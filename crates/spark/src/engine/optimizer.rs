@@ -12,6 +12,7 @@ use datafusion::optimizer::{
 
 use super::filters::PushFilters;
 use super::null_safe::NullSafeKeys;
+use super::semi_joins::SiftEarly;
 use super::simplify::Simplify;
 use crate::limits::MAX_OPTIMIZER_PASSES;
 
@@ -34,6 +35,7 @@ impl Rewrites {
             Arc::new(rules::eliminate_outer_join::EliminateOuterJoin::new()),
             Arc::new(rules::push_down_limit::PushDownLimit::new()),
             Arc::new(PushFilters),
+            Arc::new(SiftEarly),
             Arc::new(rules::common_subexpr_eliminate::CommonSubexprEliminate::new()),
             Arc::new(rules::optimize_projections::OptimizeProjections::new()),
         ]))

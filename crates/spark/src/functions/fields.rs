@@ -10,12 +10,15 @@ use itertools::Itertools;
 
 use super::structs::find_field;
 use crate::plan::same_name;
+use crate::recipe::{Argument, Builder};
 use crate::types::kernel::Kernel;
 use crate::types::{self, Typed};
 use crate::{Error, Result};
 
 /// `value` with the field at `path` set to `new`, or else dropped.
 pub fn update_field(value: Typed, path: &[String], new: Option<Typed>) -> Result<Typed> {
+    let _building =
+        Builder::UpdateField(path.to_vec()).start([&value].into_iter().chain(&new), None);
     let (name, path) = (format!("update_field_{path:?}"), path.to_vec());
     rearranging(name, std::iter::once(value).chain(new).collect(), move |value, rest| {
         updated(value, &path, rest.first())
@@ -28,6 +31,7 @@ pub fn fields_by_name(value: Typed, shape: &DataType) -> Result<Typed> {
     if value.data_type == *shape || !shape.is_nested() {
         return Ok(value);
     }
+    let _building = Builder::FieldsByName.start([Argument::from(&value), shape.into()], None);
     let shape = shape.clone();
     rearranging("fields_by_name".to_owned(), vec![value], move |value, _| arranged(value, &shape))
 }

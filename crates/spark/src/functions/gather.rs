@@ -16,6 +16,7 @@ use datafusion::logical_expr::{
 
 use super::arrays::distinct;
 use super::lambda_udf::layout;
+use crate::recipe::Origin;
 use crate::types::array_of;
 use crate::types::value::Value;
 
@@ -32,6 +33,7 @@ pub struct Gather {
     finish: Arc<Finish>,
     /// Whether the second row makes the first needless, for a function that picks one row.
     supersedes: Option<fn(&Value, &Value) -> bool>,
+    pub(crate) origin: Origin,
 }
 
 impl Gather {
@@ -52,6 +54,7 @@ impl Gather {
             signature,
             finish: Arc::new(finish),
             supersedes: None,
+            origin: Origin::next(),
         }
     }
 

@@ -16,6 +16,7 @@ use super::arrays::{distinct, zipped};
 use super::call::{Call, Function};
 use super::{Lambda, lambda_udf, maps};
 use crate::error::{Error, Result};
+use crate::recipe::Builder;
 use crate::settings::Settings;
 use crate::types::kernel::Row;
 use crate::types::value::{Value, generated_length};
@@ -104,6 +105,9 @@ pub fn higher_order(
     lambdas: Vec<Lambda>,
     settings: &Settings,
 ) -> Result<Typed> {
+    let arguments = values.iter().chain(lambdas.iter().map(|lambda| &lambda.body));
+    let _building =
+        Builder::HigherOrder(name.into(), lambdas.len()).start(arguments, Some(settings));
     let call = find(name, values, settings)?;
     let plain = |Lambda { parameters, body }| {
         Ok(Lambda { parameters, body: types::declared::uncollated(body, "a lambda")? })

@@ -17,6 +17,7 @@ use datafusion::logical_expr::{
 };
 
 use super::Lambda;
+use crate::recipe::Origin;
 use crate::types::{self, Typed};
 
 /// The type of a list of structs with fields of these types.
@@ -39,7 +40,8 @@ pub fn fold(list: Typed, start: Typed, parameters: [DataType; 2], lambda: Lambda
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Apply {
+pub(crate) struct Apply {
+    pub origin: Origin,
     name: &'static str,
     parameters: Vec<DataType>,
     returns: DataType,
@@ -56,6 +58,7 @@ impl Apply {
     ) -> Typed {
         let signature = HigherOrderSignature::variadic_any(Volatility::Immutable);
         let function = HigherOrderUDF::new_from_impl(Self {
+            origin: Origin::next(),
             name,
             parameters,
             returns: returns.clone(),

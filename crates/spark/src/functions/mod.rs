@@ -61,15 +61,18 @@ use datafusion::logical_expr::{Expr, SortExpr, WindowFrame};
 use itertools::Itertools;
 
 use crate::error::{Error, Result};
+use crate::recipe;
 use crate::settings::Settings;
 use crate::types::{Typed, Units};
 use call::Call;
 pub(crate) use encoding::base64;
 pub use fields::{fields_by_name, update_field};
 pub use formats::{Conversion, Formats};
+pub(crate) use gather::Gather;
 pub use guard::{GuardRule, guard};
 pub(crate) use java_regex::JavaRegex;
 pub use lambda::{higher_order, lambda_parameters, lambda_variable};
+pub(crate) use lambda_udf::Apply;
 pub use random::{is_seeded, random_at};
 use registry::Builder;
 pub use registry::{Description, Kind, describe, kind, names, unknown};
@@ -121,6 +124,7 @@ pub struct Lambda {
 }
 
 pub fn scalar(name: &str, args: Vec<Typed>, settings: &Settings) -> Result<Typed> {
+    let _building = recipe::Builder::Scalar(name.into()).start(&args, Some(settings));
     let (call, Builder::Rowwise(build)) = Call::find(name, args, settings)? else {
         return Err(Error::internal(format!("`{name}` takes a group of rows.")));
     };
@@ -145,6 +149,8 @@ pub fn aggregate(
     modifiers: Modifiers,
     settings: &Settings,
 ) -> Result<Typed> {
+    let builder = recipe::Builder::Aggregate(name.into(), (&modifiers).into());
+    let _building = builder.start(&args, Some(settings));
     let (call, Builder::Grouped(build)) = Call::find(name, args, settings)? else {
         return Err(Error::internal(format!("`{name}` takes one row.")));
     };
@@ -158,6 +164,7 @@ pub fn zip_named(
     names: Vec<Option<String>>,
     settings: &Settings,
 ) -> Result<Typed> {
+    let _building = recipe::Builder::Zip(names.clone()).start(&args, Some(settings));
     arrays::zip(Call::find("arrays_zip", args, settings)?.0, names)
 }
 

@@ -10,6 +10,7 @@ use rand_mt::Mt;
 use super::call::{Call, Function};
 use super::hash::murmur3;
 use crate::error::Result;
+use crate::recipe::Origin;
 use crate::settings::Settings;
 use crate::types::kernel::Kernel;
 use crate::types::value::{Value, generated_length};
@@ -49,6 +50,8 @@ fn seed_at(call: &Call, position: usize) -> Result<i64> {
     if call.args.len() <= position {
         return Ok(rand::random());
     }
+    // Every process that built the function would draw the same series from its start.
+    Origin::withhold();
     Ok(call.clone().takes_at(position, &Int64)?.constant(position)?.int())
 }
 

@@ -11,6 +11,7 @@ use itertools::Itertools;
 use super::call::{Call, Function, MANY};
 use super::{arrays, maps};
 use crate::error::{Error, Result};
+use crate::recipe::Builder;
 use crate::settings::Settings;
 use crate::types::kernel::{Batch, Kernel};
 use crate::types::value::Value;
@@ -50,6 +51,7 @@ fn build(fields: Vec<(String, Typed)>) -> Typed {
 
 /// `value.key` or `value[key]`.
 pub fn extract_value(value: Typed, key: Typed, settings: &Settings) -> Result<Typed> {
+    let _building = Builder::Extract.start([&value, &key], Some(settings));
     let (whole, key) = (value.declared.clone(), declared::uncollated(key, "a lookup")?);
     // A map's keys may be what is collated.
     let value = match value.data_type {

@@ -43,13 +43,10 @@ impl Expansion {
         let (plan, row) = nodes::number_rows(plan, Vec::new(), order.clone())?;
         let plan = nodes::extend(plan, vec![self.list.clone().alias(&self.id)])?;
         let place = nodes::new_id("place");
-        let places = Kernel::rows("places", types::array(DataType::Int32), |row| {
-            Ok((0..row.at(0).list().len()).collect())
-        });
+
         let list = nodes::column(&self.id);
         let list = Typed::new(list.clone(), list.get_type(plan.schema())?);
-        let plan =
-            nodes::extend(plan, vec![places.infallible().call(vec![list]).expr.alias(&place)])?;
+        let plan = nodes::extend(plan, vec![places(list).expr.alias(&place)])?;
         let plan = LogicalPlanBuilder::from(self.unnest(plan, &[&place])?);
         Ok(plan.sort([row, nodes::column(&place)].map(|key| key.sort(true, true)))?.build()?)
     }
@@ -218,4 +215,13 @@ pub fn as_view(name: &str, args: &[Expr]) -> Generate {
     let generator = Call { name: name.to_owned(), args: args.to_vec(), ..Call::default() };
     let input = Arc::new(crate::plan::Node::OneRow.into());
     Generate { input, generator, outer: false, qualifier: None, columns: Vec::new() }
+}
+
+/// The position of each element of a list.
+pub(crate) fn places(list: Typed) -> Typed {
+    let _building = crate::recipe::Builder::Places.start([&list], None);
+    let places = Kernel::rows("places", types::array(DataType::Int32), |row| {
+        Ok((0..row.at(0).list().len()).collect())
+    });
+    places.infallible().call(vec![list])
 }

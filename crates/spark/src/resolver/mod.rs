@@ -49,8 +49,10 @@ use crate::types::Typed;
 use crate::{Catalog, Result, Settings};
 use context::{Clause, Context, Environment};
 pub use frames::FrameColumn;
+pub(crate) use generate::places;
 use origins::Origins;
 use scope::{Column, Relation, Scope};
+pub(crate) use subquery::only_value;
 use tables::Tables;
 
 /// Resolves the queries and expressions of one statement, on one version of each table.

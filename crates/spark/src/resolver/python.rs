@@ -156,7 +156,8 @@ impl Lowering<'_> {
         let all = Typed::new(column(&rows.id), rows.data_type.clone());
         let columns = fields.iter().map(|it| Column::new(it.name(), it.data_type().clone()));
         let columns = columns.collect_vec();
-        let values = fields.iter().enumerate().map(|(at, field)| member(&all, at, field).expr);
+        let values =
+            fields.iter().enumerate().map(|(at, field)| member(&all, at, field.data_type()).expr);
         let values = values.zip(&columns).map(|(value, column)| value.alias(&column.id));
         Ok(Relation::new(nodes::project(plan, values.collect())?, columns))
     }

@@ -124,13 +124,19 @@ fn only_row(plan: LogicalPlan, column: &Column) -> Result<(LogicalPlan, Lowered)
         first_value(column.expr(), Vec::new()).alias(&first.id),
         count(lit(1)).alias(&rows.id),
     ];
-    let check = Kernel::rows("only_row", column.data_type.clone(), |row| {
+    let value = only_value(first.typed(), rows.typed());
+    Ok((nodes::aggregate(plan, Vec::new(), calls)?, value.expr))
+}
+
+/// The `first` value of some `rows`, of which there may not be several.
+pub(crate) fn only_value(first: Typed, rows: Typed) -> Typed {
+    let _building = crate::recipe::Builder::OnlyRow.start([&first, &rows], None);
+    let check = Kernel::rows("only_row", first.data_type.clone(), |row| {
         if row.at(1).int() > 1 {
             let message = "A subquery used as a value gave more than one row.";
             return Err(Error::new("SCALAR_SUBQUERY_TOO_MANY_ROWS", message));
         }
         Ok(row.at(0).into())
     });
-    let value = check.seeing_nulls().call(vec![first.typed(), rows.typed()]);
-    Ok((nodes::aggregate(plan, Vec::new(), calls)?, value.expr))
+    check.seeing_nulls().call(vec![first, rows])
 }

@@ -96,6 +96,7 @@ pub fn normalize(value: Typed) -> Typed {
     if !contains(&value.data_type, DataType::is_floating) {
         return value;
     }
+    let _building = crate::recipe::Builder::Normalize.start([&value], None);
     let kernel = Kernel::rows("normalize", value.data_type.clone(), |r| Ok(normal(r.at(0))));
     let kernel = kernel.shortcut(|batch| {
         let doubles = batch.columns.first()?.as_primitive_opt::<Float64Type>()?;

@@ -5,6 +5,7 @@
 //! match. We know no collation but that of bytes, so a collated string can only be passed along.
 
 use arrow::datatypes::{DataType, Field, FieldRef};
+use serde::{Deserialize, Serialize};
 
 use super::Typed;
 use super::kernel::Kernel;
@@ -93,7 +94,7 @@ pub fn padded_alike(operands: Vec<Typed>, is_list: bool) -> Vec<Typed> {
     operands.into_iter().zip(lengths.into_iter().flatten()).map(pad).collect()
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Length {
     most: usize,
     /// CHAR, and not VARCHAR.
@@ -114,7 +115,7 @@ fn declared_lengths(field: &Field) -> Option<Vec<Option<Length>>> {
 }
 
 /// The lengths in a type, in the shape of its values.
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Limit {
     Free,
     Characters(Length),
@@ -152,7 +153,8 @@ impl Limit {
         }
     }
 
-    fn padding(self, value: Typed) -> Typed {
+    pub fn padding(self, value: Typed) -> Typed {
+        let _building = crate::recipe::Builder::Pad(self.clone()).start([&value], None);
         let name = format!("pad_{self:?}");
         Kernel::rows(name, value.data_type.clone(), move |r| self.pad(r.at(0))).call(vec![value])
     }

@@ -18,6 +18,7 @@ use datafusion::logical_expr::{
 use super::value::Value;
 use super::{Sink, Typed};
 use crate::error::{Error, Result};
+use crate::recipe::Origin;
 
 /// The arguments of one row, as a `Value::List`.
 pub type Row<'a> = &'a Value<'a>;
@@ -63,6 +64,7 @@ pub struct Kernel {
     fallible: bool,
     /// Whether an extra last argument says which rows may raise; the others give NULL instead.
     guarded: bool,
+    pub(crate) origin: Origin,
 }
 
 impl Kernel {
@@ -79,6 +81,7 @@ impl Kernel {
             strict: true,
             fallible,
             guarded: false,
+            origin: Origin::default(),
         }
     }
 
@@ -146,7 +149,8 @@ impl Kernel {
 
     /// The call, already folded if its arguments are constants. A constant that fails is left to
     /// fail when it runs, since a condition may exclude it.
-    pub fn call(self, args: Vec<Typed>) -> Typed {
+    pub fn call(mut self, args: Vec<Typed>) -> Typed {
+        self.origin = Origin::next();
         let returns = self.returns.clone();
         let constants = args.iter().map(|arg| arg.constant()?.to_array().ok());
         let folded = constants.collect::<Option<Vec<_>>>().filter(|_| !self.is_volatile());
@@ -156,6 +160,19 @@ impl Kernel {
             None => self.expr(args.into_iter().map(|arg| arg.expr).collect()),
         };
         Typed::new(expr, returns)
+    }
+
+    pub(crate) fn has_guard(&self) -> bool {
+        self.guarded
+    }
+
+    /// The kernel that its builder made, after what the optimizer did to the one that was sent.
+    /// One that draws random values has a new seed in its name.
+    pub(crate) fn as_sent(self, name: &str, guarded: bool) -> Self {
+        let is_lenient = name.strip_prefix("try_") == Some(&self.name);
+        let kernel = if is_lenient { self.or_null() } else { self };
+        let name = if kernel.is_volatile() { name.to_owned() } else { kernel.name };
+        Self { name, guarded, ..kernel }
     }
 
     fn expr(self, args: Vec<Expr>) -> Expr {

@@ -1,15 +1,17 @@
 //! Fitting a value into a table's column.
 
 use arrow::datatypes::{DataType, Field};
+use serde::{Deserialize, Serialize};
 
 use super::cast::{self, CastMode};
 use super::declared::Limit;
 use super::kernel::Kernel;
 use super::{Typed, plain, sql_name};
 use crate::error::{Error, Result};
+use crate::recipe::{Argument, Builder};
 use crate::settings::Settings;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Assignment {
     Insert,
     /// An assignment of `UPDATE` or `MERGE`.
@@ -25,6 +27,8 @@ pub fn store(value: Typed, column: &Field, how: Assignment, settings: &Settings)
     {
         return cast::cast(value, &to, CastMode::Ansi, settings);
     }
+    let arguments = [Argument::from(&value), column.into()];
+    let _building = Builder::Store(how).start(arguments, Some(settings));
     let class = match how {
         Assignment::Insert => "CAST_OVERFLOW_IN_TABLE_INSERT",
         Assignment::Update => "DELTA_CAST_OVERFLOW_IN_TABLE_WRITE",
@@ -53,6 +57,7 @@ pub fn check_length(value: Typed, column: &Field, _: &Settings) -> Result<Typed>
     if !limit.any(|_| true) {
         return Ok(value);
     }
+    let _building = Builder::CheckLength.start([Argument::from(&value), column.into()], None);
     let name = column.name().clone();
     let kernel = Kernel::rows(format!("check_length_{name}"), value.data_type.clone(), move |r| {
         limit.check(r.at(0), &name).map(|()| r.at(0).into())

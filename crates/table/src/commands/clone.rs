@@ -163,7 +163,8 @@ async fn clone_file(add: Add, from: &Location, deep: bool, job: &Job<'_>) -> Res
     job.staged.copy(from.store(), &path, copy.clone()).await?;
     let mut deletion_vector = None;
     if let Some(vector) = &add.deletion_vector {
-        let (name, bytes, mut vectors) = DeletionVector::encode(&[vector.read(from).await?])?;
+        let (name, bytes, mut vectors) =
+            DeletionVector::encode(Uuid::new_v4(), &[vector.read(from).await?])?;
         job.staged.put(to.root().clone().join(name), bytes).await?;
         deletion_vector = vectors.pop().map(Box::new);
     }

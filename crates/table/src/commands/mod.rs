@@ -35,6 +35,7 @@ pub use generate::generate_manifests;
 pub use insert::{Insert, InsertMode, insert};
 pub use inspect::{Inspection, PastOperation, SizeClass, Verdict, inspect, verify};
 pub use merge::{KeptSource, Merge, MergeAction, MergeClause, merge};
+pub(crate) use optimize::ByKey;
 pub use optimize::{Optimize, optimize, purge};
 pub use restore::restore;
 pub use save::{Save, SaveMode, check_layout, save};

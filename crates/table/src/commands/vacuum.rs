@@ -94,6 +94,11 @@ pub(super) async fn unused_files(table: &Table, cutoff: i64) -> Result<Vec<Objec
     let elsewhere = needed.iter().filter(|path| !in_listing.contains(path));
     let elsewhere: HashSet<_> = elsewhere.filter_map(Path::filename).collect();
 
+    // A needed file may be a link to another in the folder. On disk, the two then have one tag.
+    let linked = listed.iter().filter(|file| needed.contains(&file.location));
+    let linked: HashSet<_> =
+        linked.filter_map(|file| location.local_path().and(file.e_tag.as_ref())).collect();
+
     let inner_tables: HashSet<Vec<String>> =
         listed.iter().filter_map(|file| inner_table(table, file)).collect();
     let shape = crate::schema::Shape::of(snapshot.metadata())?;
@@ -106,6 +111,7 @@ pub(super) async fn unused_files(table: &Table, cutoff: i64) -> Result<Vec<Objec
         let parts = parts(table, &file.location);
         file.last_modified.timestamp_millis() <= cutoff
             && !needed.contains(&file.location)
+            && !file.e_tag.as_ref().is_some_and(|tag| linked.contains(tag))
             && !file.location.filename().is_some_and(|name| elsewhere.contains(name))
             && (is_staged_upload(&file.location)
                 || !parts.iter().any(|part| is_hidden(part, partition_columns)))

@@ -190,6 +190,9 @@ impl<'a> Job<'a> {
         metrics: Metrics,
         actions: Vec<Action>,
     ) -> Result<()> {
+        if let Some(rehearsal) = &self.engine.options.rehearsal {
+            return Err(rehearsal.end(None));
+        }
         let keeps_manifests = self.metadata.properties()?.symlink_manifest;
         if keeps_manifests {
             check_listable(&self.metadata, self.transaction.writes_deletion_vectors())?;

@@ -55,6 +55,7 @@ impl Job<'_> {
             // Physical names and values may be too long, or too odd, for the names of folders.
             in_folders: self.metadata.mapping() == bayou_log::Mapping::None,
             staged: self.staged.clone(),
+            is_logged: true,
             ..Destination::new(location, self.shape.clone(), format, options)
         })
     }

@@ -267,7 +267,7 @@ pub async fn scan(read: Read) -> Result<BoxStream<'static, Result<RecordBatch>>>
             let selection = (kept != (0..count))
                 .then(|| RowSelection::from_consecutive_ranges([part].into_iter(), count as usize));
             let chunks = file.fetch(group, &schema, selection.as_ref()).await?;
-            let batches = file.decode(&chunks, group, schema, selection, limits::BATCH_ROWS)?;
+            let batches = file.decode(&chunks, group, schema, selection, read.batch_rows)?;
             let number =
                 move |batch| if read.positions { with_positions(batch?, &mut next) } else { batch };
             Ok::<_, Error>(stream::iter(batches.map(number)).boxed())

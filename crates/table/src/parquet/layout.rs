@@ -75,7 +75,7 @@ impl Layout {
     }
 
     pub fn properties(&self) -> WriterPropertiesBuilder {
-        WriterProperties::builder().set_compression(self.codec.compression).set_coerce_types(true)
+        WriterProperties::builder().set_compression(self.codec.compression()).set_coerce_types(true)
     }
 }
 

@@ -17,6 +17,7 @@ use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use parquet::basic::Compression;
+use serde::{Deserialize, Serialize};
 
 pub use self::assemble::{Assembler, Chunk};
 pub use self::encode::ColumnEncoder;
@@ -24,39 +25,38 @@ pub use self::file::{Chunks, Opening, ParquetFile, open_all};
 pub use self::flat::{FlatEncoder, Indexed};
 pub use self::footer::merged_schema;
 pub use self::layout::Layout;
-use crate::{Encoder, Error, Format, Read, Result};
+use crate::{Description, Encoder, Error, Format, Read, Result};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Parquet {
     pub(crate) codec: Codec,
     pub(crate) row_group_rows: usize,
     pub(crate) row_group_bytes: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Codec {
-    compression: Compression,
-    /// What Spark puts before `.parquet` in a file's name.
-    infix: &'static str,
-}
-
-impl Default for Codec {
-    fn default() -> Self {
-        Self { compression: Compression::SNAPPY, infix: ".snappy" }
-    }
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Codec {
+    #[default]
+    Snappy,
+    None,
+    Gzip,
+    Zstd,
+    Lz4,
+    Lz4Raw,
+    Brotli,
 }
 
 impl Codec {
     /// Takes the names of `spark.sql.parquet.compression.codec`.
     pub fn parse(name: &str) -> Result<Self> {
-        let (compression, infix) = match name.to_ascii_lowercase().as_str() {
-            "snappy" => return Ok(Self::default()),
-            "none" | "uncompressed" => (Compression::UNCOMPRESSED, ""),
-            "gzip" => (Compression::GZIP(Default::default()), ".gz"),
-            "zstd" => (Compression::ZSTD(Default::default()), ".zstd"),
-            "lz4" => (Compression::LZ4, ".lz4hadoop"),
-            "lz4_raw" => (Compression::LZ4_RAW, ".lz4raw"),
-            "brotli" => (Compression::BROTLI(Default::default()), ".br"),
+        Ok(match name.to_ascii_lowercase().as_str() {
+            "snappy" => Self::Snappy,
+            "none" | "uncompressed" => Self::None,
+            "gzip" => Self::Gzip,
+            "zstd" => Self::Zstd,
+            "lz4" => Self::Lz4,
+            "lz4_raw" => Self::Lz4Raw,
+            "brotli" => Self::Brotli,
             _ => {
                 let message = format!(
                     "Parquet has no codec `{name}` here. Use snappy, zstd, gzip, lz4, lz4_raw, brotli or none."
@@ -66,15 +66,35 @@ impl Codec {
                     message,
                 ));
             }
-        };
-        Ok(Self { compression, infix })
+        })
+    }
+
+    /// Its compression, and what Spark puts before `.parquet` in a file's name.
+    fn parts(self) -> (Compression, &'static str) {
+        match self {
+            Self::Snappy => (Compression::SNAPPY, ".snappy"),
+            Self::None => (Compression::UNCOMPRESSED, ""),
+            Self::Gzip => (Compression::GZIP(Default::default()), ".gz"),
+            Self::Zstd => (Compression::ZSTD(Default::default()), ".zstd"),
+            Self::Lz4 => (Compression::LZ4, ".lz4hadoop"),
+            Self::Lz4Raw => (Compression::LZ4_RAW, ".lz4raw"),
+            Self::Brotli => (Compression::BROTLI(Default::default()), ".br"),
+        }
+    }
+
+    fn compression(self) -> Compression {
+        self.parts().0
     }
 }
 
 #[async_trait]
 impl Format for Parquet {
     fn extension(&self) -> String {
-        format!("{}.parquet", self.codec.infix)
+        format!("{}.parquet", self.codec.parts().1)
+    }
+
+    fn description(&self) -> Description {
+        Description::Parquet(*self)
     }
 
     fn is_splittable(&self) -> bool {

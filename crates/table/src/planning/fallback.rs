@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use datafusion::common::Statistics;
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
@@ -62,16 +62,21 @@ impl Plans {
             .boxed())
     }
 
+    fn second_state(&self) -> SessionState {
+        let mut state = with_sorting_joins(self.state.clone());
+        // The rows are likely wide, and a merge of sorted runs holds a batch of each.
+        let rows = state.config().batch_size().div_ceil(limits::FALLBACK_BATCH_DIVISOR);
+        *state.config_mut() = state.config().clone().with_batch_size(rows);
+        state
+    }
+
     async fn start(&self, context: Arc<TaskContext>) -> Result<Streams> {
         // A copy, because a join keeps its table for as long as its plan lives.
         let mut plan = reset_plan_states(self.first.clone())?;
         let streams = execute_stream_partitioned(plan.clone(), context)?;
         let streams = match try_join_all(streams.into_iter().map(with_first_batch)).await {
-            Err(error) if matches!(error.find_root(), DataFusionError::ResourcesExhausted(_)) => {
-                let mut state = with_sorting_joins(self.state.clone());
-                // The rows are likely wide, and a merge of sorted runs holds a batch of each.
-                let rows = state.config().batch_size().div_ceil(limits::FALLBACK_BATCH_DIVISOR);
-                *state.config_mut() = state.config().clone().with_batch_size(rows);
+            Err(error) if is_out_of_memory(&error) => {
+                let state = self.second_state();
                 plan = state.create_physical_plan(&self.logical).await?;
                 let streams = execute_stream_partitioned(plan.clone(), state.task_ctx())?;
                 streams.into_iter().map(StreamExt::boxed).collect()
@@ -84,6 +89,37 @@ impl Plans {
         streams.into_iter().enumerate().for_each(|(index, rows)| dealt[index % count].push(rows));
         Ok(Mutex::new(dealt))
     }
+}
+
+pub fn is_out_of_memory(error: &DataFusionError) -> bool {
+    matches!(error.find_root(), DataFusionError::ResourcesExhausted(_))
+}
+
+/// A sink's plan as it is tried first, for a caller that starts the sink over by itself.
+pub fn first_choice(sink: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+    chosen(sink, |plans| plans.first.clone())
+}
+
+/// The plan to try next, if there is one.
+pub async fn second_choice(sink: Arc<dyn ExecutionPlan>) -> Result<Option<Arc<dyn ExecutionPlan>>> {
+    let mut below = std::iter::successors(Some(&sink), |node| node.children().first().copied());
+    let found = below.find_map(|node| node.downcast_ref::<FallbackExec>().cloned());
+    let Some(FallbackExec(plans)) = found else { return Ok(None) };
+    let second = plans.second_state().create_physical_plan(&plans.logical).await?;
+    chosen(sink.clone(), |_| second.clone()).map(Some)
+}
+
+fn chosen(
+    sink: Arc<dyn ExecutionPlan>,
+    choose: impl Fn(&Plans) -> Arc<dyn ExecutionPlan>,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let chosen = sink.transform_down(|node| {
+        Ok(match node.downcast_ref::<FallbackExec>() {
+            Some(both) => Transformed::new(choose(&both.0), true, TreeNodeRecursion::Jump),
+            None => Transformed::no(node),
+        })
+    });
+    Ok(chosen?.data)
 }
 
 async fn with_first_batch(mut rows: SendableRecordBatchStream) -> Result<Batches> {

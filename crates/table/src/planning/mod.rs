@@ -1,6 +1,7 @@
 //! Plans within the memory limit. DataFusion's hash join cannot spill, so a plan in which one is
 //! expected not to fit, or proves not to (`fallback`), is made again with joins that sort.
 
+mod cluster;
 mod fallback;
 
 use std::sync::Arc;
@@ -15,17 +16,16 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::{ExecutionPlan, StatisticsArgs, StatisticsContext};
 
+pub(crate) use self::cluster::cluster_of;
+pub use self::cluster::{Cluster, Rehearsal, on_cluster};
 use self::fallback::FallbackExec;
+pub(crate) use self::fallback::{first_choice, is_out_of_memory, second_choice};
 
 /// A hash table's own bytes for each row, and a guess at a value of no fixed size.
 const ENTRY_BYTES: usize = 32;
 
 /// The most that one thing which cannot spill may hold.
-pub(crate) fn memory_share(state: &SessionState) -> usize {
-    share_of(state.runtime_env())
-}
-
-pub(crate) fn share_of(runtime: &RuntimeEnv) -> usize {
+pub(crate) fn memory_share(runtime: &RuntimeEnv) -> usize {
     match runtime.memory_pool.memory_limit() {
         MemoryLimit::Finite(limit) => limit / 4,
         _ => usize::MAX,
@@ -53,7 +53,7 @@ pub async fn physical_plan(
                 .sum::<usize>();
         Ok(rows
             .get_value()
-            .is_some_and(|rows| rows.saturating_mul(row_bytes) > memory_share(state)))
+            .is_some_and(|rows| rows.saturating_mul(row_bytes) > memory_share(state.runtime_env())))
     };
     if physical.exists(is_too_large)? {
         with_sorting_joins(state.clone()).create_physical_plan(plan).await

@@ -26,6 +26,7 @@ mod output;
 mod patch;
 mod plan;
 mod source;
+mod stored;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -35,23 +36,30 @@ use arrow::array::timezone::Tz;
 use async_trait::async_trait;
 use bayou_log::{Add, DeletionVector};
 use datafusion::execution::TaskContext;
-use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
-use datafusion::physical_plan::{ExecutionPlanProperties, SendableRecordBatchStream};
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder, ident};
+use datafusion::physical_expr::PhysicalSortExpr;
+use datafusion::physical_expr::expressions::col;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::{
+    ExecutionPlan, ExecutionPlanProperties, SendableRecordBatchStream,
+};
 use roaring::RoaringTreemap;
+use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, Semaphore};
 use tokio::task::JoinSet;
 
 use self::edits::Edits;
 use self::file::{Done, FileRewrite};
 use self::output::{Output, Whole};
-use self::plan::{Planned, Values};
+use self::plan::{PLACE, Planned, Values};
 pub use self::source::{SOURCE_ROW, Source, source_column};
-use crate::job::{Candidates, Job};
+use crate::job::{Candidates, Job, total_size};
 use crate::planning::{physical_plan, with_sorting_joins};
+use crate::portable::fields;
 use crate::scan::DataFile;
 use crate::sink::{self, Outcome, Sink, SinkExec};
 use crate::write::{Check, Destination};
-use crate::{Codec, Error, Result, limits};
+use crate::{Codec, Engine, Error, Result, limits};
 
 /// What a clause does to a row. Values are (column, expression).
 #[derive(Clone, Debug)]
@@ -112,18 +120,7 @@ impl Rewrite {
         let rules = if only_deletes { Default::default() } else { job.rules().await? };
         let Planned { edits, clauses, columns, checks } = self.plan(rows, &job.shape, &rules)?;
 
-        let mut planner = sink::planner(job.engine);
-        // One shared hash table of the smaller side spares the larger one a shuffle.
-        let optimizer = &mut planner.config_mut().options_mut().optimizer;
-        optimizer.hash_join_single_partition_threshold = usize::MAX;
-        optimizer.hash_join_single_partition_threshold_rows = usize::MAX;
-        if self.source.as_ref().is_some_and(|source| !source.is_in_memory()) {
-            planner = with_sorting_joins(planner);
-        }
-        let edits = physical_plan(&planner, &edits).await?;
-        if edits.output_partitioning().partition_count() != 1 {
-            return Err(Error::internal("the edits of a rewrite are not in one stream"));
-        }
+        let edits = self.in_order(edits, job.engine).await?;
 
         let (options, destination) = (job.engine.options, job.destination()?);
         // A commit that only adds files is its own record of changes.
@@ -139,13 +136,12 @@ impl Rewrite {
             clauses,
             columns,
             checks,
-            source: self.source,
+            source: self.source.filter(|source| source.is_in_memory()),
             refuses_repeats: self.unique.is_some(),
             marks_rows: job.transaction.writes_deletion_vectors(),
             copies_chunks: options.copy_chunks,
             codec: job.codec()?,
             time_zone: options.time_zone,
-            row_groups_at_once: job.engine.cores() + limits::SPARE_ROW_GROUPS,
         };
         let planned = job.millis();
         let mut outcome = job.run(vec![Arc::new(SinkExec::new(edits, Arc::new(sink)))], 1).await?;
@@ -169,10 +165,42 @@ impl Rewrite {
             outcome.rewritten.iter().map(|&id| add(id).cloned()).collect::<Result<_>>()?;
         Ok(outcome)
     }
+
+    /// Streams that are sorted by place, and that each have all the edits of some files.
+    async fn in_order(
+        &self,
+        edits: LogicalPlanBuilder,
+        engine: Engine<'_>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let mut planner = sink::planner(engine);
+        let stored = self.source.as_ref().map_or(0, |source| source.stored_bytes());
+        let bytes = (total_size(&self.candidates.adds) as u64).saturating_add(stored);
+        let streams = engine.cores().min((bytes / limits::MIN_SCAN_SHARE_BYTES) as usize);
+        if engine.is_on_cluster() && streams > 1 {
+            let edits = physical_plan(&planner, &edits.build()?).await?;
+            let by_place = PhysicalSortExpr::new_default(col(PLACE, &edits.schema())?);
+            let routed = sink::routed(edits, PLACE, plan::ROW_BITS, streams)?;
+            let sorted = SortExec::new([by_place].into(), routed);
+            return Ok(Arc::new(sorted.with_preserve_partitioning(true)));
+        }
+        // One shared hash table of the smaller side spares the larger one a shuffle.
+        let optimizer = &mut planner.config_mut().options_mut().optimizer;
+        optimizer.hash_join_single_partition_threshold = usize::MAX;
+        optimizer.hash_join_single_partition_threshold_rows = usize::MAX;
+        if self.source.as_ref().is_some_and(|source| source.is_spilled()) {
+            planner = with_sorting_joins(planner);
+        }
+        let edits = edits.sort([ident(PLACE).sort(true, false)])?.build()?;
+        let edits = physical_plan(&planner, &edits).await?;
+        if edits.output_partitioning().partition_count() != 1 {
+            return Err(Error::internal("the edits of a rewrite are not in one stream"));
+        }
+        Ok(edits)
+    }
 }
 
 /// A clause, once its values are in the edits.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 enum Action {
     Delete,
     /// With the columns that it assigns.
@@ -190,16 +218,18 @@ impl Action {
     }
 }
 
-#[derive(Debug)]
-struct RewriteSink {
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct RewriteSink {
     /// Its shape has the table's `width` columns, and perhaps row ids after them.
     destination: Arc<Destination>,
     width: usize,
     feed: Option<Arc<Destination>>,
+    #[serde(with = "fields::files")]
     files: Vec<DataFile>,
     clauses: Vec<Action>,
     /// The new values of the table's columns, and the checks that end each batch of edits.
     columns: BTreeMap<usize, Values>,
+    #[serde(skip)]
     source: Option<Arc<Source>>,
     checks: Vec<Check>,
     refuses_repeats: bool,
@@ -207,8 +237,8 @@ struct RewriteSink {
     marks_rows: bool,
     copies_chunks: bool,
     codec: Codec,
+    #[serde(with = "fields::zone")]
     time_zone: Tz,
-    row_groups_at_once: usize,
 }
 
 /// A file, the rows of it that are now deleted, and how many it holds.
@@ -228,7 +258,8 @@ impl Sink for RewriteSink {
             Outcome { scan_millis: started.elapsed().as_millis() as i64, ..Outcome::default() };
 
         let output = Arc::new(Mutex::new(Output::new(self.clone(), &context)?));
-        let permits = Arc::new(Semaphore::new(self.row_groups_at_once));
+        let cores = context.session_config().target_partitions();
+        let permits = Arc::new(Semaphore::new(cores + limits::SPARE_ROW_GROUPS));
         let (mut files, mut done) = (JoinSet::new(), Vec::new());
         while let Some(id) = edits.next_file().await? {
             let file = FileRewrite::open(self.clone(), id).await?;
@@ -259,11 +290,16 @@ impl Sink for RewriteSink {
 }
 
 impl RewriteSink {
+    pub fn holds_source(&self) -> bool {
+        self.source.is_some()
+    }
+
     async fn store_vectors(&self, marked: Vec<Marked>) -> Result<Vec<(u32, DeletionVector, i64)>> {
         let (mut stored, destination) = (Vec::new(), &self.destination);
         for files in marked.chunks(limits::VECTORS_PER_FILE) {
             let bitmaps: Vec<_> = files.iter().map(|(_, rows, _)| rows.clone()).collect();
-            let (name, bytes, vectors) = DeletionVector::encode(&bitmaps)?;
+            let (name, bytes, vectors) =
+                DeletionVector::encode(destination.staged.new_id(), &bitmaps)?;
             destination.staged.put(destination.location.root().clone().join(name), bytes).await?;
             stored.extend(
                 files.iter().zip(vectors).map(|((id, _, rows), vector)| (*id, vector, *rows)),

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::expr::Case;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident, lit};
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder, ident, lit};
 use datafusion::logical_expr::{cast, when};
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::{Action, Effect, Rewrite, SOURCE_ROW};
 use crate::Result;
@@ -16,7 +17,7 @@ use crate::schema::{Shape, column, column_name};
 use crate::write::{Check, Rules, inputs};
 
 const CLAUSE: &str = "clause";
-const PLACE: &str = "place";
+pub const PLACE: &str = "place";
 
 /// An edit's place is its file's id, then this many bits for its position.
 pub const ROW_BITS: u32 = 40;
@@ -24,7 +25,7 @@ pub const ROW_BITS: u32 = 40;
 pub const INSERTED: u64 = 1 << 63;
 
 /// Where the new values of a column are.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Values {
     /// In this column of the edits.
     Carried(usize),
@@ -32,8 +33,14 @@ pub enum Values {
     InSource { column: usize, rows: usize },
 }
 
+/// The place of a row of a scan that has positions.
+pub fn place() -> Expr {
+    cast(ident(FILE), DataType::UInt64) * lit(1u64 << ROW_BITS) + ident(ROW)
+}
+
 pub struct Planned {
-    pub edits: LogicalPlan,
+    /// In no order yet.
+    pub edits: LogicalPlanBuilder,
     pub(super) clauses: Vec<Action>,
     /// By the table's column.
     pub columns: BTreeMap<usize, Values>,
@@ -68,7 +75,7 @@ impl Rewrite {
         let all =
             rows.schema().columns().into_iter().map(Expr::Column).chain([clause]).collect_vec();
         let needed = self.unique.iter().cloned().fold(ident(CLAUSE).is_not_null(), Expr::or);
-        let mut place = cast(ident(FILE), DataType::UInt64) * lit(1u64 << ROW_BITS) + ident(ROW);
+        let mut place = place();
         if self.source.is_some() {
             place =
                 when(ident(FILE).is_null(), ident(SOURCE_ROW) + lit(INSERTED)).otherwise(place)?;
@@ -104,12 +111,7 @@ impl Rewrite {
             computes,
             &is_one_of(clauses.iter().map(|action| *action != Action::Delete)),
         )?;
-        Ok(Planned {
-            edits: edits.sort([ident(PLACE).sort(true, false)])?.build()?,
-            clauses,
-            columns: values,
-            checks,
-        })
+        Ok(Planned { edits, clauses, columns: values, checks })
     }
 
     /// What the chosen clause gives a column. Where it leaves the column alone the value is `old`

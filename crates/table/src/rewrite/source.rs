@@ -2,7 +2,8 @@
 //!
 //! A source that fits its share of memory stays there. The join then carries only the number of
 //! each source row, and a value is fetched when its row group is rewritten. A larger source goes
-//! to disk, and its values travel with the edits through sorts that spill.
+//! to disk, and its values travel with the edits through sorts that spill. So do those of a source
+//! that a cluster has `stored`.
 
 use std::sync::Arc;
 
@@ -20,23 +21,26 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, SpillMetrics};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::PartitionStream;
-use datafusion::physical_plan::{SpillManager, execute_stream};
+use datafusion::physical_plan::{SpillManager, collect, execute_stream};
 use futures::{StreamExt, TryStreamExt, stream};
 
+use super::stored::Stored;
+use crate::job::Job;
 use crate::planning::{memory_share, physical_plan};
 use crate::write::memory_size;
-use crate::{Binding, Engine, Result, Rows, Typed};
+use crate::{Binding, Engine, Result, Rows, Typed, limits};
 
-/// A source row's batch, times 2^32, plus its place there. In the join it is null for a target
-/// row that nothing matches.
+/// A source row's batch, times 2^32, plus its place there, or its place among stored files. In the
+/// join it is null for a target row that nothing matches.
 pub const SOURCE_ROW: &str = "source_row";
 
 #[derive(Debug)]
 pub struct Source {
     schema: SchemaRef,
-    /// All of the rows, unless they are `spilled`.
+    /// All of the rows, unless they are `spilled` or `stored`.
     batches: Vec<RecordBatch>,
     spilled: Spilled,
+    stored: Option<Stored>,
     pub rows: usize,
     memory: MemoryReservation,
 }
@@ -64,11 +68,16 @@ impl Source {
         rows.columns().enumerate().map(binding).collect()
     }
 
-    pub async fn evaluate(rows: &Rows, engine: Engine<'_>) -> Result<Self> {
+    pub async fn evaluate(rows: &Rows, job: &Job<'_>) -> Result<Self> {
         let fields =
             Self::bindings(rows).into_iter().map(|b| Field::new(b.column, b.data_type, true));
-        let fields = fields.chain([Field::new(SOURCE_ROW, DataType::UInt64, false)]);
-        let (schema, state) = (Arc::new(Schema::new(fields.collect::<Vec<_>>())), engine.state);
+        let mut fields: Vec<_> = fields.collect();
+        let stored = match job.engine.is_on_cluster() {
+            true => Stored::write(rows, Schema::new(fields.clone()), job).await?,
+            false => None,
+        };
+        fields.push(Field::new(SOURCE_ROW, DataType::UInt64, false));
+        let (schema, state) = (Arc::new(Schema::new(fields)), job.engine.state);
         let metrics = SpillMetrics::new(&ExecutionPlanMetricsSet::new(), 0);
         let manager = SpillManager::new(state.runtime_env().clone(), metrics, schema.clone());
         let memory = MemoryConsumer::new("The source of the MERGE")
@@ -77,9 +86,13 @@ impl Source {
             schema,
             batches: Vec::new(),
             spilled: Spilled { manager, files: Vec::new() },
-            rows: 0,
+            rows: stored.as_ref().map_or(0, |stored| stored.rows),
+            stored,
             memory,
         };
+        if source.stored.is_some() {
+            return Ok(source);
+        }
 
         let mut stream = execute_stream(physical_plan(state, &rows.plan).await?, state.task_ctx())?;
         let mut first = 0;
@@ -90,14 +103,14 @@ impl Source {
             )));
             let batch = RecordBatch::try_new(source.schema.clone(), columns)?;
             let fits = source.memory.try_grow(memory_size(&batch)).is_ok()
-                && source.memory.size() <= memory_share(state);
+                && source.memory.size() <= memory_share(state.runtime_env());
             (first, source.rows) = (first + (1 << 32), source.rows + batch.num_rows());
             source.batches.push(batch);
             if !fits {
                 source.spill()?;
             }
         }
-        if !source.is_in_memory() {
+        if source.is_spilled() {
             source.spill()?;
         }
         Ok(source)
@@ -116,15 +129,32 @@ impl Source {
     }
 
     pub fn is_in_memory(&self) -> bool {
-        self.spilled.files.is_empty()
+        !self.is_spilled() && self.stored.is_none()
+    }
+
+    pub fn is_spilled(&self) -> bool {
+        !self.spilled.files.is_empty()
+    }
+
+    pub fn stored_bytes(&self) -> u64 {
+        self.stored.as_ref().map_or(0, |stored| stored.bytes)
     }
 
     pub fn column(&self, name: &str) -> Option<usize> {
         self.schema.index_of(name).ok()
     }
 
-    /// The value of `expr` for each row, in pieces, if the rows are in memory and it fails on none.
-    pub fn values(&self, expr: Expr, engine: Engine<'_>) -> Option<Vec<ArrayRef>> {
+    /// The value of `expr` for each row, in pieces, if they are few enough and it fails on none.
+    pub async fn values(&self, expr: Expr, engine: Engine<'_>) -> Option<Vec<ArrayRef>> {
+        if let Some(stored) = &self.stored {
+            (self.rows <= limits::FETCHED_KEYS && engine.options.rehearsal.is_none())
+                .then_some(())?;
+            let plan =
+                LogicalPlanBuilder::from(stored.plan.clone()).project([expr.alias("key")]).ok()?;
+            let plan = physical_plan(engine.state, &plan.build().ok()?).await.ok()?;
+            let batches = collect(plan, engine.state.task_ctx()).await.ok()?;
+            return batches.iter().map(|batch| batch.columns().first().cloned()).collect();
+        }
         let expr = engine
             .state
             .create_physical_expr(expr, &DFSchema::try_from(self.schema.clone()).ok()?)
@@ -144,6 +174,9 @@ impl Source {
     }
 
     pub fn plan(&self) -> Result<LogicalPlan> {
+        if let Some(stored) = &self.stored {
+            return Ok(stored.plan.clone());
+        }
         let table: Arc<dyn TableProvider> = match self.is_in_memory() {
             true => Arc::new(MemTable::try_new(self.schema.clone(), vec![self.batches.clone()])?),
             false => Arc::new(StreamingTable::try_new(

@@ -23,6 +23,7 @@ use datafusion::physical_plan::{
 };
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
 
 use super::selection::Selection;
 use super::{DataFile, Pruner, Scan};
@@ -32,9 +33,9 @@ use crate::{Error, Read, Result, limits};
 
 #[derive(Debug)]
 pub struct ScanExec {
-    reader: Arc<Reader>,
+    pub(super) reader: Arc<Reader>,
     /// What each stream reads, in order.
-    streams: Vec<Vec<Share>>,
+    pub(super) streams: Vec<Vec<Share>>,
     files: usize,
     rows: Option<u64>,
     properties: Arc<PlanProperties>,
@@ -42,14 +43,15 @@ pub struct ScanExec {
 }
 
 #[derive(Clone, Debug)]
-struct Share {
-    file: Arc<DataFile>,
-    bytes: Range<u64>,
+pub(super) struct Share {
+    pub file: Arc<DataFile>,
+    pub bytes: Range<u64>,
 }
 
-#[derive(Debug)]
-struct Reader {
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Reader {
     scan: Scan,
+    #[serde(with = "crate::portable::fields::schema")]
     schema: SchemaRef,
     columns: Vec<Origin>,
     /// The data columns to ask the format for.
@@ -58,7 +60,7 @@ struct Reader {
 }
 
 /// Where an output column comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 enum Origin {
     Read(usize),
     Partition(usize),
@@ -96,14 +98,23 @@ impl ScanExec {
         let rows = files.iter().try_fold(0, |sum: u64, file| sum.checked_add(file.rows?));
         let (count, streams) =
             (files.len(), share_out(files, streams, scan.format.is_splittable()));
-        Ok(Self {
-            properties: properties(schema.clone(), streams.len()),
-            reader: Arc::new(Reader { scan, schema, columns, projection, pruner }),
+        let reader = Reader { scan, schema, columns, projection, pruner };
+        Ok(Self { files: count, rows, ..Self::reading(reader, streams) })
+    }
+
+    pub(super) fn reading(reader: Reader, streams: Vec<Vec<Share>>) -> Self {
+        Self {
+            properties: properties(reader.schema.clone(), streams.len()),
+            reader: Arc::new(reader),
+            files: streams.iter().map(Vec::len).sum(),
             streams,
-            files: count,
-            rows,
+            rows: None,
             metrics: ExecutionPlanMetricsSet::new(),
-        })
+        }
+    }
+
+    pub fn has_files(&self) -> bool {
+        self.files > 0
     }
 }
 
@@ -157,10 +168,11 @@ impl Reader {
     async fn open(
         self: Arc<Self>,
         share: Share,
+        batch_rows: usize,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         // Few bytes can hold very many rows, so only the first batch is decoded ahead.
         let is_small = share.file.size < limits::SMALL_FILE_BYTES;
-        let mut batches = self.read(share).await?;
+        let mut batches = self.read(share, batch_rows).await?;
         let first = if is_small { batches.next().await } else { return Ok(batches) };
         Ok(match first {
             Some(first) => stream::iter([first]).chain(batches).boxed(),
@@ -171,6 +183,7 @@ impl Reader {
     async fn read(
         self: Arc<Self>,
         share: Share,
+        batch_rows: usize,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let Share { file, bytes } = share;
         let selection = Selection::of(&file, &self.scan.location).await?;
@@ -181,6 +194,7 @@ impl Reader {
             schema: self.scan.shape.data_schema.clone(),
             projection: self.projection.clone(),
             share: bytes,
+            batch_rows,
             time_zone: self.scan.time_zone,
             pruner: self.pruner.clone(),
             field_names: self.scan.shape.field_names.clone(),
@@ -283,7 +297,7 @@ impl ExecutionPlan for ScanExec {
     fn execute(
         &self,
         partition: usize,
-        _: Arc<TaskContext>,
+        context: Arc<TaskContext>,
     ) -> EngineResult<SendableRecordBatchStream> {
         let (reader, metrics) =
             (self.reader.clone(), BaselineMetrics::new(&self.metrics, partition));
@@ -291,7 +305,8 @@ impl ExecutionPlan for ScanExec {
             tracing::trace!(name: "rows_read", total);
         }
         let shares = self.streams.get(partition).cloned().unwrap_or_default();
-        let open = move |share| SpawnedTask::spawn(reader.clone().open(share));
+        let batch_rows = context.session_config().batch_size();
+        let open = move |share| SpawnedTask::spawn(reader.clone().open(share, batch_rows));
         let opened = stream::iter(shares).map(open).buffered(limits::FILES_AHEAD);
         let batches = opened.map(|opened| opened?).try_flatten();
         let batches = batches

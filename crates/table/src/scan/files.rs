@@ -10,20 +10,23 @@ use bayou_log::{
 use datafusion::common::ScalarValue;
 use itertools::Itertools;
 use object_store::path::Path;
+use serde::{Deserialize, Serialize};
 
 use super::Pruner;
 use crate::Result;
 use crate::schema::Shape;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct DataFile {
     /// The file's place in the list that it came from.
     pub id: u32,
+    #[serde(with = "crate::portable::fields::path")]
     pub path: Path,
     pub size: u64,
     pub modified_millis: i64,
     pub rows: Option<u64>,
     /// In the order of [`Shape::partition`].
+    #[serde(skip)]
     pub partition: Vec<ScalarValue>,
     /// Rows to leave out.
     pub deleted: Option<Box<DeletionVector>>,

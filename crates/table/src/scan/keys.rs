@@ -14,7 +14,7 @@ use crate::Result;
 #[derive(Clone, Debug)]
 pub struct KeySet {
     pub column: usize,
-    sorted: ArrayRef,
+    pub(super) sorted: ArrayRef,
 }
 
 impl KeySet {

@@ -8,11 +8,12 @@ use arrow::datatypes::{DataType, Field, Schema};
 use bayou_log::Location;
 use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
+use serde::{Deserialize, Serialize};
 
 use super::{DataFile, Files, Scan};
 use crate::Result;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Fact {
     Path,
     Name,

@@ -5,6 +5,7 @@ mod exec;
 mod files;
 mod keys;
 mod metadata;
+mod packed;
 mod prune;
 mod selection;
 
@@ -21,8 +22,9 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_plan::ExecutionPlan;
 
-use self::exec::ScanExec;
-pub use self::exec::{input_files, input_state};
+use serde::{Deserialize, Serialize};
+
+pub use self::exec::{ScanExec, input_files, input_state};
 pub use self::files::{DataFile, Partitions, partition_arrays, partition_rows};
 pub use self::keys::KeySet;
 use self::metadata::Fact;
@@ -30,6 +32,7 @@ pub use self::metadata::with_metadata;
 pub use self::prune::{Pruner, is_static};
 pub use self::selection::positions;
 use crate::job::Job;
+use crate::portable::fields;
 use crate::schema::Shape;
 use crate::{Format, Options, Result};
 
@@ -37,15 +40,22 @@ use crate::{Format, Options, Result};
 pub const FILE: &str = "file";
 pub const ROW: &str = "row";
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Scan {
+    #[serde(with = "fields::location")]
     location: Location,
     shape: Arc<Shape>,
     /// The columns as the plan names them, perhaps followed by [`FILE`] and [`ROW`].
+    #[serde(with = "fields::schema")]
     schema: SchemaRef,
+    /// Like the keys, these serve only to plan it.
+    #[serde(skip, default = "Files::none")]
     files: Files,
+    #[serde(with = "fields::format")]
     format: Arc<dyn Format>,
+    #[serde(with = "fields::zone")]
     time_zone: Tz,
+    #[serde(skip)]
     keys: Vec<KeySet>,
     /// What follows the shape's columns in a scan [`with_metadata`].
     facts: Vec<Fact>,
@@ -55,6 +65,12 @@ pub struct Scan {
 enum Files {
     Logged(Arc<Snapshot>),
     Listed(Arc<[DataFile]>),
+}
+
+impl Files {
+    fn none() -> Self {
+        Self::Listed(Arc::default())
+    }
 }
 
 impl Scan {
@@ -112,9 +128,13 @@ impl Scan {
 
     /// A plan of the scan whose columns have no qualifier.
     pub fn into_plan(self) -> Result<LogicalPlanBuilder> {
+        self.into_plan_named("target")
+    }
+
+    pub fn into_plan_named(self, name: &str) -> Result<LogicalPlanBuilder> {
         let columns: Vec<_> =
             self.schema.fields().iter().map(|f| ident(f.name()).alias(f.name())).collect();
-        Ok(LogicalPlanBuilder::scan("target", provider_as_source(Arc::new(self)), None)?
+        Ok(LogicalPlanBuilder::scan(name, provider_as_source(Arc::new(self)), None)?
             .project(columns)?)
     }
 

@@ -33,12 +33,12 @@ use crate::schema::{Shape, column, column_index, column_name};
 pub struct Pruner {
     /// The columns and struct fields whose statistics are needed. The expressions below know
     /// each by its place in this list.
-    columns: Vec<(ColumnPath, DataType)>,
-    schema: SchemaRef,
-    partitions: Option<Arc<dyn PhysicalExpr>>,
-    bounds: Option<PruningPredicate>,
-    keys: Vec<(usize, KeySet)>,
-    time_zone: Tz,
+    pub(super) columns: Vec<(ColumnPath, DataType)>,
+    pub(super) schema: SchemaRef,
+    pub(super) partitions: Option<Arc<dyn PhysicalExpr>>,
+    pub(super) bounds: Option<PruningPredicate>,
+    pub(super) keys: Vec<(usize, KeySet)>,
+    pub(super) time_zone: Tz,
 }
 
 /// Whether `expr` gives the same value each time, from its own row alone.
@@ -54,6 +54,14 @@ pub fn is_static(expr: &Expr) -> bool {
         ))
     };
     !expr.is_volatile() && !expr.exists(looks_elsewhere).unwrap_or(true)
+}
+
+pub(super) fn bounds_of(
+    terms: Arc<dyn PhysicalExpr>,
+    schema: &SchemaRef,
+) -> Option<PruningPredicate> {
+    let bounds = PruningPredicateBuilder::new().with_file_schema(schema.clone()).try_build(terms);
+    bounds.ok().filter(|bounds| !bounds.always_true())
 }
 
 impl Pruner {
@@ -95,14 +103,7 @@ impl Pruner {
         let logical = DFSchema::try_from(schema.clone())?;
         let compile = |terms| state.create_physical_expr(conjunction(terms)?, &logical).ok();
         let partitions = compile(exact);
-        let bounds = compile(ranged)
-            .and_then(|terms| {
-                PruningPredicateBuilder::new()
-                    .with_file_schema(schema.clone())
-                    .try_build(terms)
-                    .ok()
-            })
-            .filter(|bounds| !bounds.always_true());
+        let bounds = compile(ranged).and_then(|terms| bounds_of(terms, &schema));
         let prunes = partitions.is_some() || bounds.is_some() || !keys.is_empty();
         Ok(prunes.then_some(Self { columns, schema, partitions, bounds, keys, time_zone }))
     }

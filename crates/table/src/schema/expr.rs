@@ -1,15 +1,21 @@
-//! Expressions that take structs apart and put them together, with exact types.
+//! The functions of a command's own plan. Most take structs apart and put them together, with
+//! exact types.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arrow::array::{Array, ArrayRef, AsArray, StructArray};
 use arrow::compute::{is_null, nullif};
 use arrow::datatypes::{DataType, Fields};
 use arrow::error::ArrowError;
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf, lit};
+use datafusion::logical_expr::{
+    ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, lit,
+};
+use serde::{Deserialize, Serialize};
 
+use super::curve::Curve;
 use super::{Shape, adapt, column, find};
+use crate::portable::fields;
 use crate::{Result, Typed};
 
 pub fn null(data_type: &DataType) -> Result<Typed> {
@@ -30,52 +36,92 @@ pub fn child(parent: &Typed, name: &str) -> Option<Typed> {
     let (index, field) = find(fields, name)?;
     Some(call(
         &format!("field_{index}"),
+        Task::Field(index),
         vec![parent.clone()],
         field.data_type(),
-        move |arguments| {
-            let parent = arguments[0].as_struct();
-            match parent.column(index) {
-                child if parent.null_count() == 0 || child.data_type().is_null() => {
-                    Ok(child.clone())
-                }
-                child => nullif(child, &is_null(parent)?),
-            }
-        },
     ))
 }
 
 /// A struct of these plain fields, which is never null.
 pub fn assemble(fields: &Fields, values: Vec<Typed>) -> Typed {
-    let (data_type, fields) = (DataType::Struct(fields.clone()), fields.clone());
-    call("struct", values, &data_type, move |arguments| {
-        Ok(Arc::new(StructArray::try_new(fields.clone(), arguments.to_vec(), None)?))
-    })
+    call("struct", Task::Struct, values, &DataType::Struct(fields.clone()))
 }
 
 /// The value with its struct fields in the order of `to`, and null for those that it lacks.
 pub fn rearrange(value: Typed, to: &DataType) -> Typed {
-    if value.data_type == *to {
-        return value;
-    }
-    let data_type = to.clone();
-    call("by_name", vec![value], to, move |arguments| adapt(&arguments[0], &data_type))
+    if value.data_type == *to { value } else { call("by_name", Task::ByName, vec![value], to) }
 }
 
-fn call(
-    name: &str,
-    arguments: Vec<Typed>,
-    returns: &DataType,
-    kernel: impl Fn(&[ArrayRef]) -> Result<ArrayRef, ArrowError> + Send + Sync + 'static,
-) -> Typed {
-    let (arguments, types) =
-        arguments.into_iter().map(|typed| (typed.expr, typed.data_type)).unzip();
-    let body = move |values: &[ColumnarValue]| {
-        let array = kernel(&ColumnarValue::values_to_arrays(values)?)?;
-        if values.iter().all(|value| matches!(value, ColumnarValue::Scalar(_))) {
+/// The key that sorts rows with these `values` along the curve.
+pub fn along(curve: Curve, values: Vec<Typed>) -> Typed {
+    call("z_order", Task::Key(curve), values, &DataType::UInt64)
+}
+
+fn call(name: &str, task: Task, arguments: Vec<Typed>, returns: &DataType) -> Typed {
+    let function =
+        ScalarUDF::from(Helper { name: name.to_owned(), task, returns: returns.clone() });
+    let arguments = arguments.into_iter().map(|typed| typed.expr).collect();
+    Typed { expr: function.call(arguments), data_type: returns.clone() }
+}
+
+#[derive(Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Helper {
+    name: String,
+    task: Task,
+    #[serde(with = "fields::data_type")]
+    returns: DataType,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+enum Task {
+    Field(usize),
+    Struct,
+    ByName,
+    Key(Curve),
+}
+
+impl Helper {
+    fn run(&self, arguments: &[ArrayRef]) -> Result<ArrayRef, ArrowError> {
+        match (&self.task, arguments, &self.returns) {
+            (Task::Field(index), [parent], _) => match parent.as_struct().column(*index) {
+                child if parent.null_count() == 0 || child.data_type().is_null() => {
+                    Ok(child.clone())
+                }
+                child => nullif(child, &is_null(parent)?),
+            },
+            (Task::Struct, _, DataType::Struct(fields)) => {
+                Ok(Arc::new(StructArray::try_new(fields.clone(), arguments.to_vec(), None)?))
+            }
+            (Task::ByName, [value], returns) => adapt(value, returns),
+            (Task::Key(curve), ..) => curve.keys(arguments),
+            _ => Err(ArrowError::InvalidArgumentError(format!("a call of {}", self.name))),
+        }
+    }
+}
+
+impl ScalarUDFImpl for Helper {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        static ANY: LazyLock<Signature> =
+            LazyLock::new(|| Signature::variadic_any(Volatility::Immutable));
+        &ANY
+    }
+
+    fn return_type(&self, _: &[DataType]) -> datafusion::error::Result<DataType> {
+        Ok(self.returns.clone())
+    }
+
+    fn invoke_with_args(
+        &self,
+        call: ScalarFunctionArgs,
+    ) -> datafusion::error::Result<ColumnarValue> {
+        let array = self.run(&ColumnarValue::values_to_arrays(&call.args)?)?;
+        if call.args.iter().all(|value| matches!(value, ColumnarValue::Scalar(_))) {
             return ScalarValue::try_from_array(&array, 0).map(ColumnarValue::Scalar);
         }
         Ok(ColumnarValue::Array(array))
-    };
-    let function = create_udf(name, types, returns.clone(), Volatility::Immutable, Arc::new(body));
-    Typed { expr: function.call(arguments), data_type: returns.clone() }
+    }
 }

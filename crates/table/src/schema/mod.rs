@@ -1,6 +1,7 @@
 //! A table's columns: how they are found by name, laid out, named in plans, and merged.
 
 mod adapt;
+pub mod curve;
 pub mod expr;
 mod shape;
 

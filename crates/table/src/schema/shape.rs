@@ -13,21 +13,28 @@ use bayou_log::{ColumnPath, Mapping, Metadata};
 use itertools::Itertools;
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
+use serde::{Deserialize, Serialize};
+
 use super::{children, column_name, find, position, quoted};
+use crate::portable::fields;
 use crate::{Binding, Error, Result, Table};
 
 /// The physical name for each field id.
 pub type FieldNames = Arc<HashMap<String, String>>;
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Shape {
+    #[serde(with = "fields::schema")]
     pub declared: SchemaRef,
+    #[serde(with = "fields::schema")]
     pub plain: SchemaRef,
+    #[serde(with = "fields::schema")]
     pub physical: SchemaRef,
     /// Indices of the partition columns, outermost first.
     pub partition: Vec<usize>,
     /// Indices of the other columns, and their physical schema.
     pub data: Vec<usize>,
+    #[serde(with = "fields::schema")]
     pub data_schema: SchemaRef,
     /// Set if a file's columns are to be found by their ids, whatever it calls them.
     pub field_names: Option<FieldNames>,

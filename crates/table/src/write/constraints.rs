@@ -4,15 +4,17 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::{filter, is_not_null};
 use arrow::datatypes::{DataType, Field};
 
-use crate::schema::{Shape, children};
-use crate::{Error, Result};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::logical_expr::Expr;
+use serde::{Deserialize, Serialize};
+
+use crate::schema::{Shape, children};
+use crate::{Error, Result};
 
 /// A condition that the plan evaluates for each row, and what to say when it is not true.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Check {
-    class: &'static str,
+    class: String,
     rule: String,
     /// The table's columns that the condition reads, and their names.
     columns: Vec<(usize, String)>,
@@ -23,7 +25,7 @@ impl Check {
         let named =
             |column: usize| Some((column, shape.plain.fields().get(column)?.name().clone()));
         Self {
-            class,
+            class: class.to_owned(),
             rule: rule.to_owned(),
             columns: super::inputs(condition).into_iter().filter_map(named).collect(),
         }
@@ -48,7 +50,8 @@ impl Check {
             ))
         };
         let shown: String = self.columns.iter().filter_map(show).collect();
-        Err(Error::invalid(self.class, format!("A new row does not satisfy {}.{shown}", self.rule)))
+        let message = format!("A new row does not satisfy {}.{shown}", self.rule);
+        Err(bayou_log::Error::invalid(self.class.clone(), message).into())
     }
 }
 

@@ -8,6 +8,7 @@ mod constraints;
 mod feed;
 mod identity;
 mod rules;
+mod staged;
 mod upload;
 mod writer;
 
@@ -18,6 +19,7 @@ use async_trait::async_trait;
 use bayou_log::{ColumnPath, Location};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use futures::TryStreamExt;
+use serde::{Deserialize, Serialize};
 
 pub use self::assign::{Assigner, Missing, resolve_assignments, target_path};
 pub use self::conform::{Conformed, Constant, Matching, conform, evolve_for_insert, static_values};
@@ -25,18 +27,22 @@ pub use self::constraints::{Check, check_not_null};
 pub use self::feed::{Change, Feed};
 pub use self::identity::HIGH_WATER_MARK;
 pub use self::rules::{Rules, dependent, inputs};
-pub use self::upload::{Partition, Staged, Upload};
+pub use self::staged::Staged;
+pub use self::upload::{Partition, Upload};
 pub use self::writer::Writer;
+use crate::portable::fields;
 use crate::schema::Shape;
 use crate::sink::{Outcome, Sink};
 use crate::{Format, Options, Result, limits};
 
 /// Where and how new files are written. As a sink it takes the table's columns, followed by a
 /// boolean column for each of `checks`.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Destination {
+    #[serde(with = "fields::location")]
     pub location: Location,
     pub shape: Arc<Shape>,
+    #[serde(with = "fields::format")]
     pub format: Arc<dyn Format>,
     pub checks: Vec<Check>,
     /// The columns that get statistics in the log.
@@ -52,6 +58,9 @@ pub struct Destination {
     pub is_feed: bool,
     /// Where the same rows also go, as inserts.
     pub feed: Option<Arc<Destination>>,
+    /// Whether a file counts only once a log lists it.
+    pub is_logged: bool,
+    #[serde(with = "fields::staged")]
     pub staged: Arc<Staged>,
 }
 
@@ -75,6 +84,7 @@ impl Destination {
             in_folders: true,
             is_feed: false,
             feed: None,
+            is_logged: false,
         }
     }
 }

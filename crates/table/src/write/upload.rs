@@ -1,20 +1,14 @@
-//! Stores new files, and takes them back if their command fails.
+//! Names a new file, and stores it.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use arrow::array::{ArrayRef, new_null_array};
-use bayou_log::{Add, Location, partition, stats};
+use bayou_log::{Add, partition, stats};
 use bytes::Bytes;
-use futures::TryStreamExt;
 use object_store::buffered::BufWriter;
 use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt};
-use tokio::io::AsyncWriteExt;
-use tokio::sync::RwLock;
-use uuid::Uuid;
 
 use super::{Destination, check_not_null};
 use crate::schema::Shape;
@@ -41,85 +35,6 @@ impl Partition {
     }
 }
 
-/// The files that a command has stored and not yet committed.
-#[derive(Debug)]
-pub struct Staged {
-    location: Location,
-    paths: Mutex<Vec<Path>>,
-    /// Numbers the files, so that sorted rows are in the order of their files' names.
-    begun: AtomicUsize,
-    /// Held for reading while a file is being made visible, so that `discard` misses none.
-    discarded: RwLock<bool>,
-}
-
-impl Staged {
-    pub fn new(location: &Location) -> Self {
-        Self {
-            location: location.clone(),
-            paths: Mutex::default(),
-            begun: AtomicUsize::default(),
-            discarded: RwLock::default(),
-        }
-    }
-
-    /// Stores a small file.
-    pub async fn put(self: &Arc<Self>, path: Path, bytes: Bytes) -> Result<()> {
-        let mut writer = BufWriter::new(self.location.store().clone(), path.clone());
-        writer.put(bytes).await?;
-        self.publish(path, writer).await
-    }
-
-    pub async fn copy(
-        self: &Arc<Self>,
-        store: &Arc<dyn ObjectStore>,
-        from: &Path,
-        to: Path,
-    ) -> Result<()> {
-        let (mut pieces, mut writer) = (
-            store.get(from).await?.into_stream(),
-            BufWriter::new(self.location.store().clone(), to.clone()),
-        );
-        while let Some(bytes) = pieces.try_next().await? {
-            writer.put(bytes).await?;
-        }
-        self.publish(to, writer).await
-    }
-
-    /// Passes `outcome` on, after deleting every file if it is a failure.
-    pub async fn or_discard<T>(&self, outcome: Result<T>) -> Result<T> {
-        if outcome.is_err() {
-            self.discard().await;
-        }
-        outcome
-    }
-
-    /// Runs as a task of its own: cancelled halfway, it could leave a file that nobody knows of.
-    async fn publish(self: &Arc<Self>, path: Path, writer: BufWriter) -> Result<()> {
-        tokio::spawn(self.clone().complete(path, writer)).await?
-    }
-
-    async fn complete(self: Arc<Self>, path: Path, mut writer: BufWriter) -> Result<()> {
-        let discarded = self.discarded.read().await;
-        if *discarded {
-            return Ok(writer.abort().await?);
-        }
-        self.paths.lock().unwrap_or_else(PoisonError::into_inner).push(path);
-        Ok(writer.shutdown().await?)
-    }
-
-    pub async fn discard(&self) {
-        // Held to the end, so that a second caller also waits for the files to be gone.
-        let mut discarded = self.discarded.write().await;
-        *discarded = true;
-        let paths = std::mem::take(&mut *self.paths.lock().unwrap_or_else(PoisonError::into_inner));
-        if !paths.is_empty()
-            && let Err(error) = self.location.delete(paths).await
-        {
-            tracing::warn!("Unused files are left for VACUUM: {error}");
-        }
-    }
-}
-
 /// A file on its way to the store. Nothing is visible until it is finished.
 pub struct Upload {
     destination: Arc<Destination>,
@@ -139,8 +54,8 @@ impl Upload {
         let kind = if destination.is_feed { "cdc" } else { "part" };
         parts.push(format!(
             "{kind}-{:05}-{}-c000{}",
-            destination.staged.begun.fetch_add(1, Ordering::Relaxed),
-            Uuid::new_v4(),
+            destination.staged.next_number(),
+            destination.staged.new_id(),
             destination.format.extension()
         ));
         let path = Path::parse(parts.join("/")).map_err(|error| {
@@ -149,7 +64,12 @@ impl Upload {
                 format!("A partition value cannot name a folder: {error}."),
             )
         })?;
+        let mut hints = object_store::Extensions::new();
+        if destination.is_logged {
+            hints.insert(bayou_log::Unlisted);
+        }
         let writer = BufWriter::new(destination.location.store().clone(), path.clone())
+            .with_extensions(hints)
             .with_max_concurrency(crate::limits::PARTS_AT_ONCE);
         Ok(Self { destination, partition, path, writer, size: 0 })
     }

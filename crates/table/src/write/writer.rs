@@ -22,7 +22,7 @@ use indexmap::map::Entry;
 use itertools::Itertools;
 
 use super::{Destination, Partition, Upload, check_not_null, memory_size};
-use crate::planning::share_of;
+use crate::planning::memory_share;
 use crate::schema::{adapt, relabel};
 use crate::sink::Outcome;
 use crate::sorter::{Sorter, keys};
@@ -60,7 +60,8 @@ impl Writer {
         let mut held = shape.data_schema.fields().to_vec();
         held.push(Field::new("", DataType::UInt64, false).into());
         let held_schema = Arc::new(Schema::new(held));
-        let share = share_of(&context.runtime_env()) / context.session_config().target_partitions();
+        let share =
+            memory_share(&context.runtime_env()) / context.session_config().target_partitions();
         let mut partitions = IndexMap::default();
         if shape.partition.is_empty() {
             partitions.insert(Vec::new(), Partition::of(shape, &[], 0)?);

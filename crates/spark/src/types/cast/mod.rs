@@ -9,6 +9,7 @@ use arrow::datatypes::DataType;
 use arrow::datatypes::DataType::*;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Cast, Expr};
+use serde::{Deserialize, Serialize};
 
 pub(super) use self::allowed::castable;
 use self::values::Caster;
@@ -18,9 +19,10 @@ use super::kernel::{Batch, Kernel};
 use super::value::Value;
 use super::{Typed, Units, Zone, contains, is_variant, parse, plain, sql_name};
 use crate::error::{Error, Result};
+use crate::recipe::{Argument, Builder};
 use crate::settings::Settings;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum CastMode {
     Ansi,
     /// A value that cannot be cast becomes NULL.
@@ -51,6 +53,8 @@ pub(crate) fn cast_with_units(
     if is_widening(&from, &to) && value.constant().is_none() {
         return Ok(Typed::new(Expr::Cast(Cast::new(Box::new(value.expr), to.clone())), to));
     }
+    let arguments = [Argument::from(&value), (&to).into()];
+    let _building = Builder::Cast(mode, units).start(arguments, Some(settings));
     let caster = Caster { mode, zone: settings.time_zone, from: value.units, to: units };
     Ok(Typed { units, ..caster.kernel(&from, &to)?.call(vec![value]) })
 }

@@ -6,6 +6,7 @@ use std::fmt::Write;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, IntervalMonthDayNano};
+use serde::{Deserialize, Serialize};
 
 pub use self::parse::{calendar, from_fields, from_words, part, total, unit, with_fields};
 use super::calendar::{DAY, HOUR, MINUTE, SECOND};
@@ -16,7 +17,7 @@ use crate::error::Result;
 /// Where a result's column says which fields its interval has.
 const FIELD_KEY: &str = "bayou::interval";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Unit {
     Year,
     Month,
@@ -27,7 +28,7 @@ pub enum Unit {
 }
 
 /// The first and last field of an interval type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Units {
     pub first: Unit,
     pub last: Unit,

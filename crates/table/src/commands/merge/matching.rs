@@ -27,7 +27,8 @@ pub async fn join(
     let (inserts, sweeps) =
         (!merge.not_matched.is_empty(), !merge.not_matched_by_source.is_empty());
     let candidates = if !sweeps {
-        job.candidates(&on, key_sets(&on, source, job)?).await?
+        let keys = key_sets(&on, source, job).await?;
+        job.candidates(&on, keys).await?
     } else if inserts || !merge.matched.is_empty() {
         job.candidates(&lit(true), Vec::new()).await?
     } else {
@@ -67,7 +68,7 @@ pub async fn join(
 }
 
 /// For each `target column = source expression` in ON, the values that the source has.
-fn key_sets(on: &Expr, source: &Source, job: &Job<'_>) -> Result<Vec<KeySet>> {
+async fn key_sets(on: &Expr, source: &Source, job: &Job<'_>) -> Result<Vec<KeySet>> {
     let of_source = |expr: &Expr| {
         is_static(expr)
             && expr.column_refs().iter().all(|column| source.column(&column.name).is_some())
@@ -78,7 +79,9 @@ fn key_sets(on: &Expr, source: &Source, job: &Job<'_>) -> Result<Vec<KeySet>> {
         for (target, key) in [(left, right), (right, left)] {
             let Some(index) = key_column(target, job).filter(|_| of_source(key)) else { continue };
             // A key that fails to compute is for the join to report, if the join gets to it.
-            let Some(values) = source.values(key.as_ref().clone(), job.engine) else { continue };
+            let Some(values) = source.values(key.as_ref().clone(), job.engine).await else {
+                continue;
+            };
             let data_type = job.shape.plain.field(index).data_type();
             let values = match values.iter().map(AsRef::as_ref).collect::<Vec<_>>().as_slice() {
                 [] => arrow::array::new_empty_array(data_type),

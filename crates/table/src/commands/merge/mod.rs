@@ -67,7 +67,7 @@ pub async fn merge(table: &Table, merge: Merge, engine: Engine<'_>) -> Result<Re
         return Counts::default().report();
     }
     let resolved = clauses::resolve(&merge, table, &mut job).await?;
-    let evaluate = async || Source::evaluate(&merge.source, engine).await.map(Arc::new);
+    let evaluate = async || Source::evaluate(&merge.source, &job).await.map(Arc::new);
     let source = merge.kept.0.get_or_try_init(evaluate).await?;
     let materialized = job.millis();
     let (rows, rewrite) = matching::join(&merge, resolved, source, &mut job).await?;

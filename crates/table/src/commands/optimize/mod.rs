@@ -16,6 +16,7 @@ use serde_json::json;
 
 use self::bins::{Bin, Sizes};
 use self::metrics::Summary;
+pub use self::zorder::ByKey;
 use crate::job::{Job, Metrics, Parameters, predicate};
 use crate::scan::Scan;
 use crate::sink::{Outcome, SinkExec};

@@ -1,0 +1,9 @@
+//! Plans as bytes: the sealed steps that Ballista handles, and the operators and functions in them.
+
+mod functions;
+mod operators;
+mod step;
+
+pub use self::functions::Courier;
+pub use self::operators::pack_operator;
+pub use self::step::{Step, StepCodec, Work, opened, parcels};

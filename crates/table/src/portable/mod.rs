@@ -1,0 +1,154 @@
+//! Scans, sinks and helper functions as bytes, for a process that did not plan them.
+//!
+//! The operators themselves are serialised. What only one process has, such as credentials, is
+//! named in the bytes and found again by a [`Carrier`].
+
+pub(crate) mod fields;
+
+use std::any::Any;
+use std::sync::{Arc, OnceLock};
+
+use arrow::datatypes::Schema;
+use async_trait::async_trait;
+use bayou_log::Location;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::ScalarUDF;
+use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+pub use self::fields::Batch;
+use crate::commands::ByKey;
+use crate::rewrite::RewriteSink;
+use crate::scan::ScanExec;
+use crate::schema::expr::Helper;
+use crate::sink::{Outcome, Sink, SinkExec};
+use crate::write::{Destination, Staged};
+use crate::{Cleanups, Error, Format, Result};
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+pub trait Carrier: Send + Sync {
+    /// Fails for a place that the other process may not see as this one does.
+    fn url_of(&self, location: &Location) -> Result<String>;
+    /// Reaches a folder with this process's own credentials.
+    fn locate(&self, url: &str) -> Result<Location>;
+    /// The format that gave [`crate::Description::Foreign`].
+    fn format(&self, description: &str) -> Result<Arc<dyn Format>>;
+    fn pack(&self, expr: &Arc<dyn PhysicalExpr>) -> Result<Vec<u8>>;
+    fn unpack(&self, bytes: &[u8], schema: &Schema) -> Result<Arc<dyn PhysicalExpr>>;
+}
+
+/// What serde has no way to hand to the fields that need it.
+struct Passage {
+    carrier: Arc<dyn Carrier>,
+    /// The one record of the files that an unpacked sink writes.
+    staged: OnceLock<Arc<Staged>>,
+}
+
+tokio::task_local!(static PASSAGE: Passage);
+
+fn through<T>(carrier: &Arc<dyn Carrier>, work: impl FnOnce() -> T) -> T {
+    PASSAGE.sync_scope(Passage { carrier: carrier.clone(), staged: OnceLock::new() }, work)
+}
+
+pub fn to_bytes(value: &impl Serialize) -> Result<Vec<u8>> {
+    rmp_serde::to_vec_named(value).map_err(|error| not_portable(error.to_string()))
+}
+
+pub fn from_bytes<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    rmp_serde::from_slice(bytes).map_err(|error| Error::internal(error.to_string()))
+}
+
+/// Says why a step must run in the process that planned it.
+pub fn not_portable(reason: impl Into<String>) -> Error {
+    datafusion::error::DataFusionError::NotImplemented(reason.into()).into()
+}
+
+pub struct PackedScan {
+    pub reader: Vec<u8>,
+    /// The files of each stream. A process is sent only those that it is to read.
+    pub streams: Vec<Vec<u8>>,
+}
+
+/// `None` if `node` is no scan of ours.
+pub fn pack_scan(node: &Plan, carrier: &Arc<dyn Carrier>) -> Option<Result<PackedScan>> {
+    node.downcast_ref::<ScanExec>().map(|scan| through(carrier, || scan.pack()))
+}
+
+pub fn unpack_scan(packed: &PackedScan, carrier: &Arc<dyn Carrier>) -> Result<Plan> {
+    Ok(Arc::new(through(carrier, || ScanExec::unpack(packed))?))
+}
+
+/// Whether `node` reads or writes files.
+pub fn touches_files(node: &Plan) -> bool {
+    node.is::<SinkExec>() || node.downcast_ref::<ScanExec>().is_some_and(ScanExec::has_files)
+}
+
+#[derive(Serialize, Deserialize)]
+enum PackedSink {
+    Write(Arc<Destination>),
+    Rewrite(Arc<RewriteSink>),
+    ByKey(Arc<ByKey>),
+}
+
+/// `None` if `node` is no sink.
+pub fn pack_sink(node: &Plan, carrier: &Arc<dyn Carrier>) -> Option<Result<Vec<u8>>> {
+    let sink: Arc<dyn Any + Send + Sync> = node.downcast_ref::<SinkExec>()?.sink.clone();
+    let packed = match sink.downcast::<Destination>() {
+        // A file that an abandoned task leaves in a plain folder would be read as rows.
+        Ok(plain) if !plain.is_logged => Err(not_portable("it writes files that no log lists")),
+        Ok(destination) => Ok(PackedSink::Write(destination)),
+        Err(sink) => match sink.downcast::<RewriteSink>() {
+            Ok(held) if held.holds_source() => Err(not_portable("no file can hold its source")),
+            Ok(rewrite) => Ok(PackedSink::Rewrite(rewrite)),
+            Err(sink) => sink.downcast().map(PackedSink::ByKey).map_err(|_| not_portable("a sink")),
+        },
+    };
+    Some(packed.and_then(|packed| through(carrier, || to_bytes(&packed))))
+}
+
+pub fn unpack_sink(bytes: &[u8], input: Plan, carrier: &Arc<dyn Carrier>) -> Result<Plan> {
+    let attempt = through(carrier, || {
+        let sink: Arc<dyn Sink> = match from_bytes(bytes)? {
+            PackedSink::Write(sink) => sink,
+            PackedSink::Rewrite(sink) => sink,
+            PackedSink::ByKey(sink) => sink,
+        };
+        let staged = PASSAGE.with(|passage| passage.staged.get().cloned());
+        Ok::<_, Error>(Attempt { sink, staged })
+    });
+    Ok(Arc::new(SinkExec::new(input, Arc::new(attempt?))))
+}
+
+/// A sink away from its command. If it fails or is cancelled, it deletes its own files.
+#[derive(Debug)]
+struct Attempt {
+    sink: Arc<dyn Sink>,
+    staged: Option<Arc<Staged>>,
+}
+
+#[async_trait]
+impl Sink for Attempt {
+    async fn consume(
+        self: Arc<Self>,
+        rows: SendableRecordBatchStream,
+        context: Arc<TaskContext>,
+    ) -> Result<Outcome> {
+        let staged = self.staged.clone().ok_or_else(|| Error::internal("a sink has no files"))?;
+        let cancelled = staged.clone();
+        let unfinished = Cleanups::default().on_drop(async move { cancelled.discard().await });
+        let outcome = staged.or_discard(self.sink.clone().consume(rows, context).await).await;
+        unfinished.dismiss();
+        outcome
+    }
+}
+
+/// `None` if `function` is not one of this crate's helpers.
+pub fn pack_function(function: &ScalarUDF) -> Option<Result<Vec<u8>>> {
+    function.inner().downcast_ref::<Helper>().map(to_bytes)
+}
+
+pub fn unpack_function(bytes: &[u8]) -> Result<ScalarUDF> {
+    from_bytes::<Helper>(bytes).map(ScalarUDF::from)
+}
