@@ -92,11 +92,30 @@ def test_a_path_in_a_query_is_read_as_a_view_is(read, form):
         (CLEAN, "line 1: 'sku,name"),
         ("Stock,,,,,\n" + CLEAN, "line 2: 'sku,name"),
         ("1, 2\n3, 4\n", "ignoreLeadingWhiteSpace"),
-        ("86,58;44,85\n21,15;19,44\n", "';' could be the separator"),
+        ("1,a;b\n2,c;d\n", "at commas or at ';'"),
     ],
 )
 def test_a_file_read_with_no_options_gets_a_warning_where_it_needs_one(read, content, says):
     assert says in read(content)[1]
+
+
+@pytest.mark.parametrize(
+    ("content", "columns", "options", "first"),
+    [
+        ("86,58;44,85\n21,15;19,44\n", "", "sep ';'", ["86,58", "44,85"]),
+        ("a;1,5\nb;2,5\n", "(x STRING, y STRING)", "sep ';'", ["a", "1,5"]),
+        ("a\t1,5\nb\t2,5\n", "", "sep ','", ["a\t1", "5"]),
+        ("Stock\na;b;c\nd;e;f\n", "", "sep ';', skipRows 1", ["a", "b", "c"]),
+    ],
+)
+def test_a_separator_in_real_doubt_is_asked_for(read, content, columns, options, first):
+    assert "Set the option sep" in read(content, columns, code=1)[1]
+    assert list(read(content, columns, options)[0][0].values()) == first
+
+
+def test_a_table_of_our_own_is_never_in_doubt(sql):
+    script = "CREATE TABLE t USING csv AS SELECT 1 AS id, '2;3' AS list; TABLE t"
+    assert sql(script) == [{"id": 1, "list": "2;3"}]
 
 
 def test_a_separator_is_found_after_a_line_break_in_the_first_value(read):

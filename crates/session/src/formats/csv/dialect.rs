@@ -8,6 +8,7 @@ use itertools::Itertools;
 
 use super::Csv;
 use super::header::is_name;
+use super::margins::not_data;
 use super::records::{Record, SAMPLE_RECORDS, Syntax};
 use crate::Result;
 use crate::formats::faults::warn_once;
@@ -17,12 +18,20 @@ pub(super) const OTHER_SEPARATORS: [char; 3] = [';', '\t', '|'];
 
 impl Csv {
     /// Fits the syntax to the file that `lines` is about to read, whose columns are `names` if any
-    /// are known.
-    pub(super) fn adopt_dialect(&mut self, lines: &mut Lines, names: &[&str]) -> Result<()> {
+    /// are known. A reader that `is_wary` refuses a file whose separator is in real doubt.
+    pub(super) fn adopt_dialect(
+        &mut self,
+        lines: &mut Lines,
+        names: &[&str],
+        is_wary: bool,
+    ) -> Result<()> {
         let stated = if self.skip_rows.is_none() { stated_separator(lines)? } else { None };
-        if !self.separator_given
-            && let Some(separator) = stated.or_else(|| self.guess_separator(lines, names))
-        {
+        let separator = match stated {
+            _ if self.separator_given => None,
+            None => self.guess_separator(lines, names, is_wary)?,
+            stated => stated,
+        };
+        if let Some(separator) = separator {
             self.syntax.separator = separator.to_string();
         }
         if self.trim_start.is_some() {
@@ -40,18 +49,25 @@ impl Csv {
         Ok(())
     }
 
-    fn guess_separator(&self, lines: &mut Lines, names: &[&str]) -> Option<char> {
+    fn guess_separator(
+        &self,
+        lines: &mut Lines,
+        names: &[&str],
+        is_wary: bool,
+    ) -> Result<Option<char>> {
         let by_commas = self.syntax.sample(lines);
         let first = by_commas.first();
         // Most files end here, and are spared the cost of a guess.
         if first.is_some_and(|first| first.width() > 1 && !first.source.contains(OTHER_SEPARATORS))
         {
-            return None;
+            return Ok(None);
         }
         let is_data = |line: &&str| !self.syntax.is_blank_or_comment(line);
         let text =
             lines.sample().split(['\n', '\r']).filter(is_data).take(SAMPLE_RECORDS).join("\n");
-        let present = text.chars().find(|character| OTHER_SEPARATORS.contains(character))?;
+        let Some(present) = text.chars().find(|it| OTHER_SEPARATORS.contains(it)) else {
+            return Ok(None);
+        };
         let guess = Sniffer::new().sniff_bytes(text.as_bytes()).ok();
         let guess = guess.map(|found| char::from(found.dialect.delimiter));
         let guess = guess.filter(|guess| OTHER_SEPARATORS.contains(guess));
@@ -68,20 +84,24 @@ impl Csv {
         });
         let rival_fits = self.common_width(&by_rival).is_some_and(fits);
         if rival_fits && !commas_fit && guess.is_some() {
-            return guess;
+            return Ok(guess);
         }
-        let (top, rest) = by_rival.split_first()?;
+        let Some((top, rest)) = by_rival.split_first() else { return Ok(None) };
         let is_under_title =
             top.width() == 1 && rest.len() > 1 && self.common_width(rest) > Some(2);
-        if rival_fits || (is_under_title && names.is_empty()) {
-            let advice = format!(
-                "fields are split at commas, but '{}' could be the separator too. Set the option \
-                 sep to say which, and skipRows if a title stands above the table",
-                rival.escape_default()
-            );
-            warn_once(&lines.file, top.line, &advice);
+        if !(rival_fits || (is_under_title && names.is_empty())) {
+            return Ok(None);
         }
-        None
+        let doubt = format!(
+            "could be split at commas or at '{}'. Set the option sep to say which, and skipRows if \
+             a title stands above the table",
+            rival.escape_default()
+        );
+        if is_wary && (!commas_fit || has_only_decimal_commas(&text)) {
+            return Err(not_data(top, &lines.file, &doubt));
+        }
+        warn_once(&lines.file, top.line, &format!("the line is split at commas, but it {doubt}"));
+        Ok(None)
     }
 
     /// The first record's width, if the others bear it out. A header is better evidence than a row,
@@ -103,6 +123,13 @@ fn stated_separator(lines: &mut Lines) -> Result<Option<char>> {
         lines.append_to(&mut String::new())?;
     }
     Ok(stated)
+}
+
+fn has_only_decimal_commas(text: &str) -> bool {
+    let is_digit = |character: char| character.is_ascii_digit();
+    let mut commas = text.split(',').tuple_windows().peekable();
+    commas.peek().is_some()
+        && commas.all(|(before, after)| before.ends_with(is_digit) && after.starts_with(is_digit))
 }
 
 fn is_spaced(record: &Record) -> bool {

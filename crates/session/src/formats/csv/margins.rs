@@ -65,7 +65,7 @@ pub(super) fn total_row_error(record: &Record, file: &str) -> Error {
     not_data(record, file, problem)
 }
 
-fn not_data(record: &Record, file: &str, problem: &str) -> Error {
+pub(super) fn not_data(record: &Record, file: &str, problem: &str) -> Error {
     let message = format!("{file}, line {}: {} {problem}.", record.line, excerpt(&record.source));
     Error::new(ErrorKind::Corrupt, "MALFORMED_RECORD_IN_PARSING", message)
 }

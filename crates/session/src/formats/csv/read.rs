@@ -41,7 +41,7 @@ impl Cells {
         let is_wary = !is_part && csv.shared.policy.mode == Mode::FailFast;
         csv.syntax.skip_bare_rows = !is_part && csv.shared.policy.mode != Mode::Permissive;
         while lines.number < csv.skip_rows.unwrap_or(0) && lines.append_to(&mut String::new())? {}
-        csv.adopt_dialect(&mut lines, expected)?;
+        csv.adopt_dialect(&mut lines, expected, is_wary)?;
 
         let mut record = Record::default();
         let has_record = record.read(&mut lines, &csv.syntax)?;
