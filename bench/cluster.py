@@ -13,9 +13,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
+from urllib.request import urlopen
 
 from pyarrow import fs
 from run import checksum
@@ -32,13 +34,14 @@ class Site:
     stack: ExitStack
     folder: Path
 
-    def start(self, *command: str) -> str:
-        """Returns the last word of the process's first line, which it prints when it is ready."""
+    def start(self, *command: str) -> IO[str]:
+        """Returns the process's output."""
         log = self.stack.enter_context((self.folder / "log").open("a"))
         process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True)
         self.stack.enter_context(process)
         self.stack.callback(process.terminate)
-        return process.stdout.readline().split()[-1] if process.stdout else ""
+        assert process.stdout
+        return process.stdout
 
     def storage(self) -> fs.S3FileSystem:
         """Starts MinIO, and points this process and those that it starts there."""
@@ -50,7 +53,11 @@ class Site:
         os.environ.update(AWS_ACCESS_KEY_ID=KEY_ID, AWS_SECRET_ACCESS_KEY=SECRET)
         os.environ.update(AWS_ENDPOINT_URL=f"http://{address}", AWS_REGION="us-east-1")
         os.environ.update(AWS_ALLOW_HTTP="true", MINIO_BROWSER="off", NO_PROXY="127.0.0.1")
-        self.start("minio", "server", "--json", f"--address={address}", str(self.folder / "s3"))
+        self.start("minio", "server", f"--address={address}", str(self.folder / "s3"))
+        for _ in range(100):
+            with suppress(OSError), urlopen(f"http://{address}/minio/health/cluster", timeout=5):
+                break
+            time.sleep(0.1)
         files = fs.S3FileSystem(
             endpoint_override=f"http://{address}", region="us-east-1", allow_bucket_creation=True
         )
@@ -58,10 +65,10 @@ class Site:
         return files
 
     def cluster(self, bayou: str) -> str:
-        url = self.start(bayou, "cluster", "scheduler", "--port", "0")
+        url = self.start(bayou, "cluster", "scheduler", "--port", "0").readline().split()[-1]
         for _ in range(2):
             options = ["--scheduler", url, "--cores", "1", "--log-level", "info"]
-            self.start(bayou, "cluster", "executor", *options)
+            self.start(bayou, "cluster", "executor", *options).readline()
         return url
 
     def shuffled(self) -> int:

@@ -6,7 +6,10 @@ import subprocess
 import time
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+from deltalake import DeltaTable
 from tables import cross_read, data_files
 
 NO_RETENTION_CHECK = "spark.databricks.delta.retentionDurationCheck.enabled=false"
@@ -72,6 +75,18 @@ def test_dropping_a_partition_without_row_counts_reports_no_false_zero(sql, path
     commit.write_text("\n".join(map(json.dumps, actions)))
     assert sql(f"DELETE FROM {table} WHERE p = 1") == [{"num_affected_rows": -1}]
     assert "numDeletedRows" not in sql(f"DESCRIBE HISTORY {table} LIMIT 1")[0]["operationMetrics"]
+
+
+def test_dropping_a_partition_removes_its_file_without_rows(sql, path):
+    table = f"delta.`{path}`"
+    sql(f"CREATE TABLE {table} USING delta PARTITIONED BY (p) AS SELECT id, 1 AS p FROM range(3)")
+    empty = Path(path, "p=1", "empty.parquet")
+    pq.write_table(pa.table({"id": pa.array([], pa.int64())}), empty)
+    add = {"path": "p=1/empty.parquet", "partitionValues": {"p": "1"}, "dataChange": True}
+    add |= {"size": empty.stat().st_size, "modificationTime": 1, "stats": '{"numRecords":0}'}
+    Path(path, "_delta_log", f"{1:020}.json").write_text(json.dumps({"add": add}))
+    assert sql(f"DELETE FROM {table} WHERE p = 1") == [{"num_affected_rows": 3}]
+    assert DeltaTable(path).file_uris() == []
 
 
 def test_a_table_larger_than_memory_takes_a_small_merge_and_a_zorder(bayou, sql, path):

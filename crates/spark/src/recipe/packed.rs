@@ -112,7 +112,7 @@ impl Function {
             Ok(if found.is_some() { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
         })?;
         let adjusted = |function: Self| match function.kernel() {
-            Some(kernel) => Self::Scalar(kernel.clone().as_sent(&text.name, text.guarded).into()),
+            Some(kernel) => Self::Scalar(kernel.clone().like_sent(&text.name, text.guarded).into()),
             None => function,
         };
         let found = found.map(adjusted).filter(|function| function.name() == text.name);

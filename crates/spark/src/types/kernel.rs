@@ -168,7 +168,7 @@ impl Kernel {
 
     /// The kernel that its builder made, after what the optimizer did to the one that was sent.
     /// One that draws random values has a new seed in its name.
-    pub(crate) fn as_sent(self, name: &str, guarded: bool) -> Self {
+    pub(crate) fn like_sent(self, name: &str, guarded: bool) -> Self {
         let is_lenient = name.strip_prefix("try_") == Some(&self.name);
         let kernel = if is_lenient { self.or_null() } else { self };
         let name = if kernel.is_volatile() { name.to_owned() } else { kernel.name };
