@@ -34,15 +34,15 @@ def cluster(binary, minio, tmp_path_factory):
 
 @pytest.fixture
 def engines(binary, cluster, s3, tmp_path, monkeypatch):
-    """An embedded server on the disk and a cluster's on S3, each with a folder for its tables."""
+    """An embedded server and a cluster's, each with a folder on S3 for its tables."""
     clouds.export(monkeypatch, s3.environment())
     driver = ["--cluster", cluster.url, "--log-level", "debug"]
-    (tmp_path / "dir").mkdir()
+
     with contextlib.ExitStack() as stack:
         log = stack.enter_context((tmp_path / "driver.log").open("w"))
-        embedded = stack.enter_context(serving(binary, tmp_path / "warehouse"))
+        embedded = stack.enter_context(serving(binary, f"{s3.url}/embedded"))
         remote = stack.enter_context(serving(binary, f"{s3.url}/warehouse", *driver, stderr=log))
-        yield [(Bayou(embedded), f"{tmp_path}/dir"), (Bayou(remote), f"{s3.url}/dir")]
+        yield [(Bayou(embedded), f"{s3.url}/ours"), (Bayou(remote), f"{s3.url}/theirs")]
 
 
 def outcome(engine, sql, settings=UTC, in_order=False):
