@@ -174,16 +174,19 @@ def test_a_source_too_large_for_memory_gives_the_same_table(bayou, sql, tmp_path
         WHEN MATCHED AND s.n = 1 THEN DELETE WHEN MATCHED AND s.n > 1 THEN UPDATE SET *
         WHEN NOT MATCHED THEN INSERT *
         WHEN NOT MATCHED BY SOURCE AND t.n = 2 THEN UPDATE SET n = -1"""
-    for name, limit in [("roomy", "1GB"), ("tight", "16MB")]:
+    # In the second, the source is over its share, and stays in memory beside the join.
+    limits = {"roomy": "1GB", "snug": "20MB", "tight": "16MB"}
+    for name, limit in limits.items():
         sql(f"CREATE TABLE {name} USING delta AS {rows.format(2, 3)}")
         bayou("--memory-limit", limit, "-e", merge.format(name))
-    roomy, tight = (
+    roomy, snug, tight = (
         deltalake.DeltaTable(tmp_path / "warehouse" / name)
         .to_pyarrow_table()
         .sort_by([("id", "ascending"), ("n", "ascending"), ("s", "ascending")])
-        for name in ("roomy", "tight")
+        for name in limits
     )
     assert roomy.num_rows > 60000
+    assert snug.equals(roomy)
     assert tight.equals(roomy)
 
 

@@ -16,6 +16,7 @@ use datafusion::common::DFSchema;
 use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::execution::SpillFile;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, SpillMetrics};
@@ -33,6 +34,9 @@ use crate::{Binding, Engine, Result, Rows, Typed, limits};
 /// A source row's batch, times 2^32, plus its place there, or its place among stored files. In the
 /// join it is null for a target row that nothing matches.
 pub const SOURCE_ROW: &str = "source_row";
+
+/// A guess at what the join holds for each source row: its entry, its number and its keys.
+const JOIN_BYTES: usize = 64;
 
 #[derive(Debug)]
 pub struct Source {
@@ -102,9 +106,9 @@ impl Source {
                 first..first + batch.num_rows() as u64,
             )));
             let batch = RecordBatch::try_new(source.schema.clone(), columns)?;
-            let fits = source.memory.try_grow(memory_size(&batch)).is_ok()
-                && source.memory.size() <= memory_share(state.runtime_env());
             (first, source.rows) = (first + (1 << 32), source.rows + batch.num_rows());
+            let fits = source.memory.try_grow(memory_size(&batch)).is_ok()
+                && source.may_stay(state.runtime_env());
             source.batches.push(batch);
             if !fits {
                 source.spill()?;
@@ -114,6 +118,14 @@ impl Source {
             source.spill()?;
         }
         Ok(source)
+    }
+
+    /// Spilling makes a MERGE several times slower. So a source may pass its share by what the
+    /// join's hash table will leave of its own, unless other work holds that memory.
+    fn may_stay(&self, runtime: &RuntimeEnv) -> bool {
+        let share = memory_share(runtime);
+        let with_join = runtime.memory_pool.reserved() + self.rows * JOIN_BYTES;
+        self.memory.size() <= share || (!self.is_spilled() && with_join / 2 <= share)
     }
 
     fn spill(&mut self) -> Result<()> {
