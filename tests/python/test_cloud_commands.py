@@ -56,6 +56,12 @@ def test_folders_are_written_overwritten_and_read_by_glob(cloud, sql, kind):
     sql(f"SELECT * FROM {kind}.`{cloud.url}/d/f`", error="PATH_NOT_FOUND")
 
 
+def test_a_missing_table_is_told_from_a_folder_that_is_no_table(cloud, sql):
+    sql(f"CREATE TABLE f USING parquet LOCATION '{cloud.url}/f' AS SELECT 1 id")
+    sql(f"SELECT * FROM delta.`{cloud.url}/f`", error="DELTA_TABLE_NOT_FOUND")
+    sql(f"SELECT * FROM delta.`{cloud.url}/absent`", error="PATH_NOT_FOUND")
+
+
 def test_parquet_is_converted_and_its_manifest_lists_urls(cloud, sql):
     url = f"{cloud.url}/t"
     sql(f"""CREATE TABLE f USING parquet LOCATION '{url}' AS SELECT 1 id;

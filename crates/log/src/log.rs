@@ -63,7 +63,7 @@ impl Log {
             Some(snapshot) => snapshot,
             None => {
                 let listing = self.list().await?;
-                self.load(&listing, self.latest_in(&listing)?).await?
+                self.load(&listing, self.latest_in(&listing).await?).await?
             }
         };
         *self.cached.lock().unwrap_or_else(PoisonError::into_inner) = Some(snapshot.clone());
@@ -87,7 +87,7 @@ impl Log {
 
     pub async fn snapshot_at(&self, version: Version) -> Result<Arc<Snapshot>> {
         let listing = self.list().await?;
-        let (earliest, latest) = (listing.earliest(), self.latest_in(&listing)?);
+        let (earliest, latest) = (listing.earliest(), self.latest_in(&listing).await?);
         if !(earliest..=latest).contains(&version) {
             return Err(Error::not_found(
                 "DELTA_VERSION_NOT_FOUND",
@@ -134,20 +134,21 @@ impl Log {
         Listing::read(&self.location, Version(0)).await
     }
 
-    fn latest_in(&self, listing: &Listing) -> Result<Version> {
+    async fn latest_in(&self, listing: &Listing) -> Result<Version> {
         let table = &self.location;
-        listing.latest().ok_or_else(|| match table.local_path() {
-            Some(path) if !path.exists() => Error::not_found(
+        match listing.latest() {
+            Some(latest) => Ok(latest),
+            None if table.is_absent().await? => Err(Error::not_found(
                 "PATH_NOT_FOUND",
                 format!("{table} does not exist. Check the path."),
-            ),
-            _ => Error::not_found(
+            )),
+            None => Err(Error::not_found(
                 "DELTA_TABLE_NOT_FOUND",
                 format!(
                     "{table} is not a Delta table: it has no commit in _delta_log. CONVERT TO \
                      DELTA makes one of a folder of Parquet files."
                 ),
-            ),
-        })
+            )),
+        }
     }
 }
