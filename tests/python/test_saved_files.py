@@ -171,6 +171,7 @@ NEEDS_AN_OPTION = {
     "total": (CLEAN + "Total,,61,1273.50,,\n\n", "line 6: 'Total,,61", "totalRow 'skip'"),
     "short total": (CLEAN + "Grand total:,61\n", "total row", "totalRow 'skip'"),
     "units": (saved([HEADER, UNITS, *ROWS]), "line 2: ',,pcs,€,,'", "headerRows 2"),
+    "no units": (saved([HEADER, ["", "", "-", "-", "", ""], *ROWS]), "line 2: ", "headerRows 2"),
     "groups": ("Item,,Count,,,\n" + CLEAN, "line 2: 'sku,name", "skipRows 1"),
     "repeated groups": ("a,a,b,b,b,b\n" + CLEAN, "skipRows to '1'", "skipRows 1"),
     "details": ("Shop,North,,,,\nYear,2026,,,,\n" + CLEAN, "skipRows to '2'", "skipRows 2"),
@@ -248,6 +249,19 @@ def test_a_point_is_in_doubt_beside_decimal_commas(read):
     assert read(content, decimals, "header true, locale 'de'")[0][0]["count"] == 1500
     read("1.5;2\n", decimals, "locale 'de'", code=1)
     assert read("a;b\n1.500;0.80\n", *WAYS["inferred"][:2])[0][0]["a"] == Decimal("1.5")
+
+
+def test_a_point_is_in_doubt_among_whole_numbers_with_no_other_decimals(read):
+    content = "sku;pence\na;1.500\nb;650\n"
+    assert "thousands" in read(content, "(sku STRING, pence DOUBLE)", "header true", code=1)[1]
+    assert read(content, *WAYS["inferred"][:2])[0][0]["pence"] == "1.500"
+    for locale, pence in [("de", 1500), ("en", Decimal("1.5"))]:
+        rows, _ = read(
+            content, "(sku STRING, pence DECIMAL(9, 2))", f"header true, locale '{locale}'"
+        )
+        assert rows[0]["pence"] == pence
+    for sure in [content + "c;2.25\n", content.replace("650", "6.500"), content.replace(";", ",")]:
+        assert read(sure, *WAYS["inferred"][:2])[0][0]["pence"] == Decimal("1.5")
 
 
 def test_a_header_in_words_is_still_held_to_its_order(read):

@@ -146,7 +146,10 @@ impl Csv {
             return Vec::new();
         }
         let is_word = |text: &&str| is_value(text) && self.float_text(text).parse::<f64>().is_err();
-        let label = |at| Some((at, row.text(at).filter(is_word)?));
+        // A dash also stands for "no unit", so a row with nothing else is no data.
+        let is_dashes =
+            row.text(0).is_none() && row.texts().all(|text| text == "-" && text != self.style.null);
+        let label = |at| Some((at, row.text(at).filter(|text| is_dashes || is_word(text))?));
         (0..row.width()).filter(holds_figures).filter_map(label).collect()
     }
 }

@@ -32,7 +32,7 @@ pub(super) struct Csv {
     empty_value: String,
     /// Other spellings of NaN and the infinities, each with the one that a cast reads.
     special_floats: Vec<(String, &'static str)>,
-    /// Whether the file at hand has decimal commas, so that `1.234` may mean 1234.
+    /// Whether `1.234` may mean 1234 in the file at hand.
     doubts_points: bool,
     // A user who gives one of the options below has looked at the file, so the guess or the check
     // that stands in for the option is skipped.

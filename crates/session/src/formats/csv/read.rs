@@ -10,7 +10,7 @@ use bayou_spark::types::sql_name;
 use super::Csv;
 use super::margins::{TotalRow, is_total_row, total_row_error};
 use super::records::Record;
-use super::spellings::{has_decimal_comma, has_doubtful_point, number_advice};
+use super::spellings::{has_doubtful_point, may_group_by_points, number_advice};
 use crate::Result;
 use crate::formats::Unparsed;
 use crate::formats::faults::{Mode, Records, excerpt, mismatch, unparsed};
@@ -66,7 +66,7 @@ impl Cells {
         csv.doubts_points = is_wary
             && csv.locale.is_none()
             && csv.syntax.separator == ";"
-            && rows.iter().chain([&record]).flat_map(Record::texts).any(has_decimal_comma);
+            && may_group_by_points(&Vec::from_iter(rows.iter().chain([&record])));
         let (pending, csv) = (has_record && !csv.header, Arc::new(csv));
         Ok(Self { csv, lines, names, record, pending, width, is_wary, has_rows: false })
     }

@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use arrow::array::StringArray;
 use regex::Regex;
 
+use super::records::Record;
 use crate::formats::times::has_whole_date;
 use crate::formats::values::number_type;
 
@@ -69,7 +70,7 @@ pub(super) fn is_code(text: &str) -> bool {
     }
 }
 
-pub(super) fn has_decimal_comma(text: &str) -> bool {
+fn has_decimal_comma(text: &str) -> bool {
     text.contains(',')
         && DecimalMark::Comma.plain(text).is_some()
         && DecimalMark::Point.plain(text).is_none()
@@ -83,13 +84,29 @@ pub(super) fn has_doubtful_point(text: &str) -> bool {
         && DecimalMark::Comma.plain(text).is_some()
 }
 
+/// Whether a point may group thousands in these rows: they have decimal commas, or a column like
+/// `1.500` and `650` and no point that is surely a decimal one.
+pub(super) fn may_group_by_points(rows: &[&Record]) -> bool {
+    let texts = || rows.iter().flat_map(|row| row.texts());
+    let is_sure_point = |text: &str| {
+        text.contains('.') && !has_doubtful_point(text) && DecimalMark::Point.plain(text).is_some()
+    };
+    let is_ungrouped = |text: &str| text.parse::<i16>().is_ok_and(|n| n.unsigned_abs() < 1000);
+    let is_mixed = |at| {
+        let column = || rows.iter().filter_map(|row| row.text(at));
+        column().any(has_doubtful_point) && column().any(is_ungrouped)
+    };
+    let width = rows.first().map_or(0, |row| row.width());
+    texts().any(has_decimal_comma) || (!texts().any(is_sure_point) && (0..width).any(is_mixed))
+}
+
 /// What keeps a number from being read, and the way out, as the end of a sentence about it.
 pub(super) fn number_advice(text: &str, doubts_points: bool) -> Option<String> {
     let is_plain = number_type(text.trim()).is_some();
     let either = "'de-DE' (1.234,5) or 'en-US' (1,234.5)";
     let (cause, locale) = match (DecimalMark::Point.plain(text), DecimalMark::Comma.plain(text)) {
         _ if doubts_points && has_doubtful_point(text) => {
-            ("may have a thousands separator, as the file has decimal commas", either)
+            ("may have a thousands separator, going by the file's other numbers", either)
         }
         _ if is_plain => return None,
         (Some(_), Some(_)) => ("has a decimal comma or a thousands separator", either),
