@@ -4,6 +4,9 @@
 /// Lists, and chains of `AND`, `OR` or one kind of `UNION`, are flat and do not count.
 pub const MAX_NESTING: usize = 500;
 
+/// How many words, values and symbols one SQL statement may have.
+pub const MAX_TOKENS: usize = 8_000_000;
+
 /// How deep views may be defined on other views.
 pub const MAX_VIEW_DEPTH: usize = 100;
 

@@ -3,6 +3,7 @@
 //!
 //! `BAYOU_FUZZ_SEED` is the first seed, and `BAYOU_FUZZ_TIMES` multiplies the number of cases. If a
 //! test dies without a message, `BAYOU_FUZZ_TRACE=1` with `--nocapture` prints each seed first.
+//! The allocator is shared, so only `--test-threads=1` shows which test made a huge allocation.
 
 mod language;
 mod log;

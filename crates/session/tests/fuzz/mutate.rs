@@ -58,12 +58,10 @@ pub fn text(random: &mut StdRng, good: &str, other: &str) -> String {
             (..25, ..) => drop(mutant.drain(at..end)),
             (..29, ..) => mutant.insert(at, borrowed.take(end - at).collect()),
             (..31, ..) => mutant.insert(at, mutant[at..end].concat().repeat(2)),
-            // Nesting, and long chains.
+            // Nesting, and long chains. A megabyte at most, so that the input itself is not huge.
             _ if mutant.concat().len() < 50_000 => {
-                mutant.insert(
-                    at,
-                    mutant[at..end].concat().repeat(*[50, 3000].choose(random).unwrap()),
-                );
+                let (link, times) = (mutant[at..end].concat(), *[50, 3000].choose(random).unwrap());
+                mutant.insert(at, link.repeat((1_000_000 / link.len().max(1)).min(times)));
             }
             _ => mutant.truncate(at),
         }

@@ -2,7 +2,7 @@
 
 use super::arguments::Arguments;
 use super::lexer::{Kind, Token};
-use crate::limits::MAX_NESTING;
+use crate::limits::{MAX_NESTING, MAX_TOKENS};
 use crate::plan::{CommonTable, Name};
 use crate::{Error, Result};
 
@@ -26,19 +26,27 @@ impl<'a> Parser<'a> {
     /// Runs a production that must use up every token.
     pub fn whole<T>(
         text: &'a str,
-        tokens: Vec<Token<'a>>,
+        mut tokens: impl Iterator<Item = Token<'a>>,
         arguments: &'a Arguments,
         production: fn(&mut Self) -> Result<T>,
     ) -> Result<T> {
         let mut parser = Self {
             text,
-            tokens,
+            tokens: tokens.by_ref().take(MAX_TOKENS).collect(),
             position: 0,
             depth: 0,
             height: 0,
             leading_tables: Vec::new(),
             arguments,
         };
+        // Any surplus is used up too, or a script would take it for the next statement.
+        if parser.tokens.len() == MAX_TOKENS && tokens.count() > 0 {
+            let message = format!(
+                "The statement has more than {MAX_TOKENS} words and symbols. Split it, or load its \
+                 values from a file"
+            );
+            return Err(parser.error_at(parser.peek(), "FAILED_TO_PARSE_TOO_COMPLEX", &message));
+        }
         let parsed = production(&mut parser)?;
         if parser.at_end() { Ok(parsed) } else { Err(parser.expected("the end of the statement")) }
     }

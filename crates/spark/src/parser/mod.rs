@@ -49,7 +49,7 @@ pub fn parse_script_with<'a>(
     std::iter::from_fn(move || {
         while lexer.next_if(|token| token.is(";")).is_some() {}
         lexer.peek()?;
-        let tokens = lexer.by_ref().take_while(|token| !token.is(";")).collect();
+        let tokens = lexer.by_ref().take_while(|token| !token.is(";"));
         Some(Parser::whole(text, tokens, arguments, Parser::statement))
     })
 }
@@ -114,5 +114,5 @@ pub fn is_complete(text: &str) -> bool {
 }
 
 fn parse<'a, T>(text: &'a str, production: fn(&mut Parser<'a>) -> Result<T>) -> Result<T> {
-    Parser::whole(text, Lexer::new(text).collect(), &NO_ARGUMENTS, production)
+    Parser::whole(text, Lexer::new(text), &NO_ARGUMENTS, production)
 }

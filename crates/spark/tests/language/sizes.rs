@@ -1,6 +1,7 @@
 //! Long statements work, and deep ones are refused before they can exhaust the stack.
 
-use bayou_spark::limits::MAX_NESTING;
+use bayou_spark::limits::{MAX_NESTING, MAX_TOKENS};
+use bayou_spark::parse_script;
 use itertools::Itertools;
 
 use crate::fixture::{Views, on_runtime};
@@ -31,6 +32,14 @@ fn long_lists_do_not_nest() {
         let union = (0..MAX_NESTING + 1).map(|n| format!("SELECT {n}")).join(" UNION ALL ");
         assert_eq!(count(format!("({union})")).await, (MAX_NESTING + 1).to_string());
     });
+}
+
+#[test]
+fn a_statement_past_the_limit_of_length_is_refused_whole() {
+    let script = format!("{} DROP TABLE t; SELECT 1", "(".repeat(MAX_TOKENS));
+    let errors = parse_script(&script).map(Result::err).collect_vec();
+    let [Some(error), None] = errors.as_slice() else { panic!("{errors:?}") };
+    assert!(error.to_string().contains("words and symbols"), "{error}");
 }
 
 /// Statements that nest `depth` times, each in its own way.
