@@ -244,7 +244,7 @@ def test_a_failing_task_gives_its_own_error_and_leaves_no_file(sql, remote, clus
     eventually(lambda: data_files(s3) == before)
 
 
-def test_a_join_that_outgrows_an_executor_sorts_instead(remote, cluster):
+def test_a_join_that_outgrows_an_executor_spills(remote, cluster):
     cluster.grow(2, "--memory-limit", "96MB")
     remote(
         "CREATE TABLE t USING delta AS SELECT id, repeat('x', 1500) || id AS a FROM range(140000)"

@@ -1,6 +1,7 @@
 """Work that is larger than --memory-limit spills, gives the same rows, and leaves no file."""
 
 import json
+from collections import Counter
 
 import deltalake
 import pyarrow.parquet as pq
@@ -37,14 +38,85 @@ def test_an_aggregate_spills(tight):
     ]
 
 
-@pytest.mark.parametrize(("kind", "count"), [("", 25000), ("FULL", 55000)])
-def test_a_join_far_wider_than_its_estimate_sorts_instead(tight, kind, count):
+def test_a_join_that_outgrows_memory_after_the_first_rows_spills(tight):
     side = "(SELECT id, repeat('x', 1500) || id AS a FROM range({}, {}))"
-    query = f"""SELECT count(*) AS n, count_if(l.a = r.a) AS same FROM {side.format(0, 40000)} AS l
-        {kind} JOIN {side.format(15000, 55000)} AS r USING (id)"""
-    assert "HashJoinExec" in tight(f"EXPLAIN {query}", "48MB")[0]["plan"]
-    assert "SortMergeJoin" in tight(f"EXPLAIN ANALYZE {query}", "48MB")[0]["plan"]
-    assert tight(query, "48MB") == [{"n": count, "same": 25000}]
+    join = f"""SELECT l.id, l.a = r.a AS same FROM {side.format(0, 40000)} AS l
+        JOIN {side.format(15000, 55000)} AS r USING (id)"""
+    query = f"SELECT -1 AS id, true AS same UNION ALL {join}"
+    assert join_spills(tight(f"EXPLAIN ANALYZE {query}", "48MB"))
+    rows = sorted(tight(query, "48MB"), key=lambda row: row["id"])
+    assert rows == [{"id": n, "same": True} for n in [-1, *range(15000, 40000)]]
+
+
+def join_spills(explained):
+    lines = explained[0]["plan"].split("\n")
+    return any("JoinExec" in line and "spill_count=" in line for line in lines)
+
+
+# A tenth of the keys are null, and a quarter are 7.
+KEY = "CASE WHEN id % 10 = 0 THEN NULL WHEN id % 4 = 1 THEN 7 ELSE id % 401 END"
+CONDITIONS = {
+    "equal": ("l.k = r.k", lambda a, b: a[1] == b[1] and a[1] is not None),
+    "nulls": ("l.k <=> r.k", lambda a, b: a[1] == b[1]),
+    "filter": (
+        "l.k = r.k AND l.id > r.id",
+        lambda a, b: a[1] == b[1] and a[1] is not None and a[0] > b[0],
+    ),
+    "no keys": ("l.id > r.id AND l.id < r.id + 3", lambda a, b: b[0] < a[0] < b[0] + 3),
+}
+
+
+def side(ids):
+    """Return a query of these rows in two streams, and their ids and keys."""
+    halves = [f"SELECT id FROM range({ids.start + n}, {ids.stop}, 2)" for n in (0, 1)]
+    rows = " UNION ALL ".join(halves)
+    query = f"(SELECT id, {KEY} AS k, repeat('x', 300) || id AS pad FROM ({rows}))"
+    return query, [(n, None if n % 10 == 0 else 7 if n % 4 == 1 else n % 401) for n in ids]
+
+
+@pytest.mark.parametrize("condition", CONDITIONS)
+@pytest.mark.parametrize("ids", [(range(700), range(200, 1100)), (range(200, 1100), range(700))])
+def test_every_kind_of_join_gives_the_same_rows_when_it_spills(tight, condition, ids):
+    (on, matches), (left, ours), (right, theirs) = CONDITIONS[condition], *map(side, ids)
+    pairs = [(a[0], b[0]) for a in ours for b in theirs if matches(a, b)]
+    matched, found = ({pair[n] for pair in pairs} for n in (0, 1))
+    lone = [(n, None) for n in ids[0] if n not in matched]
+    unmet = [(None, n) for n in ids[1] if n not in found]
+    both = "SELECT substr(l.pad, 301) AS a, substr(r.pad, 301) AS b"
+    one = "SELECT substr(l.pad, 301) AS a, NULL AS b"
+    expected = {
+        f"{both} FROM {left} l JOIN {right} r ON {on}": pairs,
+        f"{both} FROM {left} l LEFT JOIN {right} r ON {on}": pairs + lone,
+        f"{both} FROM {left} l RIGHT JOIN {right} r ON {on}": pairs + unmet,
+        f"{both} FROM {left} l FULL JOIN {right} r ON {on}": pairs + lone + unmet,
+        f"{one} FROM {left} l SEMI JOIN {right} r ON {on}": [(n, None) for n in matched],
+        f"{one} FROM {left} l ANTI JOIN {right} r ON {on}": lone,
+        f"{one} FROM {left} l WHERE l.id < 0 OR NOT EXISTS (SELECT 1 FROM {right} r WHERE {on})": (
+            lone
+        ),
+    }
+    for query, rows in expected.items():
+        assert join_spills(tight(f"EXPLAIN ANALYZE {query}", "16KB")), query
+        got = Counter((row["a"], row["b"]) for row in tight(query, "16KB"))
+        assert got == Counter(tuple(n if n is None else str(n) for n in row) for row in rows), query
+
+
+def test_a_cross_join_spills(tight):
+    rows = "(SELECT repeat('x', 2000) || id AS a FROM range(600))"
+    query = f"SELECT count(*) AS n, count_if(l.a = r.a) AS same FROM {rows} l CROSS JOIN {rows} r"
+    assert join_spills(tight(f"EXPLAIN ANALYZE {query}", "1MB"))
+    assert tight(query, "1MB") == [{"n": 360000, "same": 600}]
+
+
+def test_a_join_that_spills_keeps_the_order_that_its_plan_counts_on(tight):
+    build = "(SELECT id, repeat('x', 2000) || id AS a FROM range(4000) LIMIT 4000)"
+    probe = "(SELECT id FROM range(21000) ORDER BY id DESC LIMIT 20000)"
+    query = f"""SELECT r.id, length(a || r.id) AS n FROM {build} l JOIN {probe} r ON l.id = r.id
+        ORDER BY r.id DESC"""
+    explained = tight(f"EXPLAIN ANALYZE {query}", "6MB")
+    assert join_spills(explained)
+    assert "SortExec" not in explained[0]["plan"].split("JoinExec")[0]
+    assert tight(query, "6MB") == [{"id": n, "n": 2008} for n in range(3999, 999, -1)]
 
 
 @pytest.mark.parametrize("partitions", [1, 3, 150])

@@ -1,6 +1,7 @@
 """Parquet files as other writers, old and new, make them."""
 
 import random
+import subprocess
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -81,10 +82,9 @@ def test_a_damaged_file_is_an_error(sql, path, damage):
     assert "0.parquet" in sql(f"SELECT sum(id) FROM parquet.`{path}`", error="FAILED_READ_FILE")
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_pyarrow_reads_back_every_flat_encoding(sql, path, seed):
-    """Runs, nulls, dictionaries that overflow, and bounds, over several pages."""
-    chance, rows = random.Random(seed), 45_000
+def flat_columns(seed, rows):
+    """Runs, nulls, and few or many distinct values, in each type of a flat column."""
+    chance = random.Random(seed)
 
     def column(values, kind):
         found, null_rate = [], chance.choice([0, 0, 0.3, 0.999])
@@ -100,7 +100,7 @@ def test_pyarrow_reads_back_every_flat_encoding(sql, path, seed):
             + str(chance.randrange(size))
         )
 
-    columns = {
+    return {
         "tiny": column(lambda: chance.randrange(-128, 128), pa.int8()),
         "one": column(lambda: 0, pa.int32()),
         "wide": column(lambda: chance.randrange(-(2**63), 2**63), pa.int64()),
@@ -116,6 +116,12 @@ def test_pyarrow_reads_back_every_flat_encoding(sql, path, seed):
             lambda: b"\xff" * chance.choice([0, 7, 8, 70]) + chance.randbytes(1), pa.binary()
         ),
     }
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_pyarrow_reads_back_every_flat_encoding(sql, path, seed):
+    """Runs, nulls, dictionaries that overflow, and bounds, over several pages."""
+    columns = flat_columns(seed, 45_000)
     write(f"{path}-source", columns)
     sql(f"CREATE TABLE delta.`{path}` USING delta AS SELECT * FROM parquet.`{path}-source`")
     (file,) = Path(path).glob("*.parquet")
@@ -126,6 +132,79 @@ def test_pyarrow_reads_back_every_flat_encoding(sql, path, seed):
         assert stored.null_count == values.null_count
         assert stored.has_min_max == bool(present)
         assert not present or stored.min <= min(present) <= max(present) <= stored.max
+
+
+WRITERS = [
+    {},
+    {"data_page_version": "2.0", "compression": "zstd"},
+    {"dictionary_pagesize_limit": 2000, "write_page_index": False},
+    {"use_dictionary": False, "compression": "none"},
+    {"use_dictionary": False, "column_encoding": {"wide": "DELTA_BINARY_PACKED"}},
+]
+
+
+@pytest.mark.parametrize("seed", range(len(WRITERS)))
+def test_a_few_rows_are_read_from_pages_of_any_kind(bayou, sql, path, seed):
+    rows = pa.table({"id": range(12_000), **flat_columns(seed, 12_000)})
+    pages = {"write_page_index": True, "data_page_size": 3000, "store_decimal_as_integer": True}
+    write(path, rows, **pages | WRITERS[seed])
+    table, moved = f"delta.`{path}`", "id % 97 < 2 OR id BETWEEN 8000 AND 9500 OR id = 11999"
+    sql(f"""CONVERT TO DELTA parquet.`{path}`;
+            ALTER TABLE {table} SET TBLPROPERTIES (delta.enableDeletionVectors = true)""")
+
+    def found(condition):
+        query = f"SELECT * FROM {table} WHERE {condition} ORDER BY id"
+        done = bayou("--format", "arrow", "-e", query, text=False)
+        return pa.ipc.open_stream(done.stdout).read_all().to_pylist()
+
+    expected = rows.to_pylist()
+    for first, last in [(0, 0), (4999, 5003), (8990, 10500), (11999, 11999)]:
+        assert found(f"id BETWEEN {first} AND {last}") == expected[first : last + 1]
+    assert found("id > 5000 AND id < 5001") == []
+    sql(f"UPDATE {table} SET id = id WHERE {moved}")
+    assert found("true") == expected
+
+
+@pytest.mark.parametrize("indexed", [True, False])
+def test_cores_that_share_a_row_group_read_each_row_once(sql, path, indexed):
+    ids, chance = range(400_000), random.Random(1)
+    columns = {
+        "id": ids,
+        "n": [n % 9 or None for n in ids],
+        "items": [[n] * (n % 3) for n in ids],
+        "pad": [chance.randbytes(12) for _ in ids],
+    }
+    write(path, columns, write_page_index=indexed, data_page_size=9999, row_group_size=len(ids))
+    table = f"delta.`{path}`"
+    sql(f"""CONVERT TO DELTA parquet.`{path}`;
+            ALTER TABLE {table} SET TBLPROPERTIES (delta.enableDeletionVectors = true);
+            DELETE FROM {table} WHERE id % 1000 = 1""")
+    right = "n <=> nullif(id % 9, 0) AND items = array_repeat(id, CAST(id % 3 AS INT))"
+    query = f"SELECT count(*) AS n, sum(id) AS ids, every({right}) AS ok FROM {table}"
+    for first in [0, 100_000, 300_000]:
+        kept = [n for n in ids[first:] if n % 1000 != 1]
+        assert sql(f"{query} WHERE id >= {first}") == [
+            {"n": len(kept), "ids": sum(kept), "ok": True}
+        ]
+
+
+def test_a_damaged_page_gives_rows_or_an_error_in_a_lookup(binary, path, warehouse):
+    columns = {"id": range(400), "n": [n % 7 or None for n in range(400)], "s": ["ab", "c"] * 200}
+    pages = {"write_page_index": True, "data_page_size": 100, "write_batch_size": 100}
+    write(path, columns, compression="none", **pages)
+    file, chance, outcomes = Path(path, "0.parquet"), random.Random(1), set()
+    whole, group = file.read_bytes(), pq.read_metadata(file).row_group(0)
+    start = group.column(1).dictionary_page_offset
+    end = start + group.column(1).total_compressed_size + group.column(2).total_compressed_size
+    query = f"SELECT * FROM parquet.`{path}` WHERE id BETWEEN 150 AND 250"
+    for _ in range(60):
+        damaged = bytearray(whole)
+        damaged[chance.randrange(start, end)] = chance.choice([0, 0x7F, 0xFF])
+        file.write_bytes(damaged)
+        command = [binary, "sql", "--warehouse", warehouse, "-e", query]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        outcomes.add((done.returncode, done.stderr.partition("]")[0]))
+    assert outcomes == {(0, ""), (1, "[FAILED_READ_FILE.NO_HINT")}
 
 
 @pytest.mark.parametrize("vectors", ["false", "true"])

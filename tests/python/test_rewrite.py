@@ -166,6 +166,20 @@ def test_zorder_lets_either_column_skip_row_groups(sql, path):
         assert (len(groups), sum(b.min <= 20 <= b.max for b in bounds)) == (16, 4)
 
 
+@pytest.mark.parametrize("order", ["id", "hash(id)"])
+def test_merge_finds_one_changed_value_among_many_rows_in_any_order(sql, path, order):
+    rows = "SELECT id, nullif(id % 5, 0) AS n, 'x' || id AS s FROM range({})"
+    source = f"""SELECT id, if(id = 29995, 9, n) AS n, if(id = 20002, NULL, s) AS s
+        FROM ({rows.format(31000)}) WHERE id % 3 = 1 ORDER BY {order} LIMIT 20000"""
+    sql(f"""CREATE TABLE delta.`{path}` USING delta AS {rows.format(30000)};
+        MERGE INTO delta.`{path}` t USING ({source}) s ON t.id = s.id
+        WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *""")
+    ids = [*range(30000), *range(30001, 31000, 3)]
+    expected = [{"id": n, "n": n % 5 or None, "s": f"x{n}"} for n in ids]
+    expected[29995]["n"], expected[20002]["s"] = 9, None
+    assert read(path) == expected
+
+
 @pytest.mark.parametrize("on", ["t.id = s.id", "t.id <=> s.id AND t.n <= s.n"])
 def test_a_source_too_large_for_memory_gives_the_same_table(bayou, sql, tmp_path, on):
     rows = """SELECT nullif(id * {}, 0) AS id, id % {} AS n, repeat('x', 150) || id AS s

@@ -91,5 +91,7 @@ pub(crate) const FOLLOWED_FOR: Duration = Duration::from_secs(60);
 pub const BRIEF_BYTES: usize = 128 << 10;
 pub const BRIEF_ACTIONS: usize = 1000;
 
+/// A large local file is synced each time it grows by this much.
+pub const UNFLUSHED_BYTES: u64 = 32 << 20;
 /// A local read of no more than this is done as the file is opened.
 pub const EAGER_READ_BYTES: u64 = 256 << 10;

@@ -41,7 +41,9 @@ impl Session {
             temporary_views: BTreeMap::new(),
         };
         let config = memory::config_within(warehouse.runtime.memory_pool.memory_limit());
-        let engine = engine_state(config, Arc::clone(&warehouse.runtime)).build();
+        let engine = engine_state(config, Arc::clone(&warehouse.runtime))
+            .with_physical_optimizer_rule(Arc::new(bayou_table::SpillJoins))
+            .build();
         Self {
             python: Default::default(),
             warehouse: warehouse.clone(),
@@ -113,7 +115,7 @@ impl Session {
             let scope = Scope::new(self)?;
             let resolved = scope.resolve(query).await?;
             let engine = bayou_spark::state_for(&scope.planner, &resolved.plan)?;
-            let plan = bayou_table::physical_plan(&engine, &resolved.plan).await?;
+            let plan = engine.create_physical_plan(&resolved.plan).await?;
             let batches = execute_stream(plan, self.engine.task_ctx())?;
             Ok(Rows::renaming(batches, result_schema(&resolved), scope.language.time_zone))
         })
@@ -133,7 +135,7 @@ impl Session {
     /// The URLs of the data files that a query would read.
     pub async fn input_files(&self, query: &Query) -> Result<Vec<String>> {
         let resolved = Scope::new(self)?.resolve(query).await?;
-        let plan = bayou_table::physical_plan(&self.engine, &resolved.plan).await?;
+        let plan = self.engine.create_physical_plan(&resolved.plan).await?;
         Ok(bayou_table::input_files(plan.as_ref()))
     }
 

@@ -136,7 +136,7 @@ impl Engine<'_> {
     }
 
     pub(crate) fn is_on_cluster(&self) -> bool {
-        crate::planning::cluster_of(self.state).is_some()
+        crate::cluster::cluster_of(self.state).is_some()
     }
 
     pub(crate) fn cores(&self) -> usize {

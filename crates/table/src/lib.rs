@@ -11,6 +11,7 @@
 
 mod changes;
 mod cleanups;
+mod cluster;
 mod commands;
 mod dialect;
 mod engine;
@@ -18,9 +19,10 @@ mod error;
 pub mod folder;
 mod format;
 mod job;
+mod join;
 mod limits;
+mod memory;
 mod parquet;
-mod planning;
 pub mod portable;
 mod rewrite;
 mod scan;
@@ -32,13 +34,14 @@ mod write;
 
 pub use changes::{Bound, can_read, changes, changes_in};
 pub use cleanups::{Cleanup, Cleanups, settled};
+pub use cluster::{Cluster, Rehearsal, on_cluster};
 pub use commands::*;
 pub use dialect::{Assignment, Binding, Clause, Dialect, Rows, StoreRules, Typed};
 pub use engine::{Engine, Loader, Options};
 pub use error::{Error, Result};
 pub use format::{Description, Encoder, Finished, Format, Read};
+pub use join::SpillJoins;
 pub use parquet::{Codec, Parquet};
-pub use planning::{Cluster, Rehearsal, on_cluster, physical_plan};
 pub use rewrite::source_column;
 pub use scan::{input_files, input_state, with_metadata};
 pub use schema::column_name as target_column;

@@ -4,16 +4,21 @@ const MB: usize = 1 << 20;
 
 /// Rows decoded at a time.
 pub const BATCH_ROWS: usize = 8192;
-/// A plan that ran out of memory is tried again with batches this many times smaller.
-pub const FALLBACK_BATCH_DIVISOR: usize = 8;
+/// What a join's hash table takes for each row, and the most text in one column of its build side.
+pub const JOIN_ENTRY_BYTES: usize = 32;
+pub const JOINED_COLUMN_BYTES: usize = 1536 * MB;
 /// A scan gives a core no less than this to read.
 pub const MIN_SCAN_SHARE_BYTES: u64 = 4 * MB as u64;
+/// Cores that share a row group each get a multiple of about this many of its rows.
+pub const SHARED_GROUP_ROWS: usize = 1 << 17;
 /// Files that a stream opens ahead of the one that it is reading. Those smaller than
 /// [`SMALL_FILE_BYTES`] are decoded ahead too.
 pub const FILES_AHEAD: usize = 3;
 pub const SMALL_FILE_BYTES: u64 = MB as u64;
 /// The end of a file that is fetched in the hope that it holds the whole footer.
 pub const FOOTER_GUESS_BYTES: usize = 64 << 10;
+/// If the page index leaves no more rows than this of a row group, their values narrow it further.
+pub const PICKED_ROWS: usize = 1 << 16;
 /// Footers read, or files deleted, at once.
 pub const CONCURRENT_REQUESTS: usize = 16;
 
@@ -44,6 +49,8 @@ pub const CLOSING_BYTES: usize = 16 * MB;
 pub const PARTS_AT_ONCE: usize = 2;
 /// Row groups being rewritten at once, beyond one for each core.
 pub const SPARE_ROW_GROUPS: usize = 3;
+/// Values of a source are copied in runs, if those have this many rows on average.
+pub const SOURCE_RUN_ROWS: usize = 64;
 /// Deletion vectors that share one file.
 pub const VECTORS_PER_FILE: usize = 256;
 /// The small files that a partition needs before auto compaction packs them.

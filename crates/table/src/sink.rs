@@ -29,7 +29,7 @@ use datafusion::physical_plan::{
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
-use crate::planning::{cluster_of, first_choice, is_out_of_memory, second_choice};
+use crate::cluster::cluster_of;
 use crate::write::Staged;
 use crate::{Cluster, Engine, Error, Result, limits};
 
@@ -173,7 +173,7 @@ pub async fn input(
     one_stream: bool,
     engine: Engine<'_>,
 ) -> Result<Arc<dyn ExecutionPlan>> {
-    let (logical, plan) = (plan, crate::physical_plan(&planner(engine), plan).await?);
+    let (logical, plan) = (plan, planner(engine).create_physical_plan(plan).await?);
     let statistics = StatisticsContext::new().compute(plan.as_ref(), &StatisticsArgs::new())?;
     let is_small = statistics.num_rows.get_value().map(|&rows| rows <= limits::SMALL_INPUT_ROWS);
     let (streams, options) = (plan.output_partitioning().partition_count(), engine.options);
@@ -195,7 +195,7 @@ async fn dealt(
 ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
     let few =
         LogicalPlanBuilder::from(plan.clone()).limit(0, Some(limits::SMALL_INPUT_ROWS + 1))?;
-    let plan = crate::physical_plan(&planner(engine), &few.build()?).await?;
+    let plan = planner(engine).create_physical_plan(&few.build()?).await?;
     let schema = plan.schema();
     let batches = collect(plan, engine.state.task_ctx()).await?;
     if batches.iter().map(RecordBatch::num_rows).sum::<usize>() > limits::SMALL_INPUT_ROWS {
@@ -236,7 +236,7 @@ pub async fn run(
 ) -> Result<Outcome> {
     let (context, cluster) = (engine.state.task_ctx(), cluster_of(engine.state));
     if let Some((rehearsal, cluster)) = engine.options.rehearsal.as_ref().zip(cluster.as_ref()) {
-        let first = sinks.into_iter().next().map(|sink| cluster.place(first_choice(sink)?));
+        let first = sinks.into_iter().next().map(|sink| cluster.place(sink));
         return Err(rehearsal.end(first.transpose()?.as_ref()));
     }
     let run = |sink| match cluster.clone() {
@@ -260,16 +260,7 @@ async fn run_on(
     staged: &Staged,
     context: Arc<TaskContext>,
 ) -> Result<Vec<Outcome>> {
-    let attempt = |plan| {
-        let (placed, context) = (cluster.place(plan), context.clone());
-        async move { staged.written_elsewhere(outcomes(placed?, context)).await }
-    };
-    match attempt(first_choice(sink.clone())?).await {
-        Err(Error::Engine(error)) if is_out_of_memory(&error) => {
-            attempt(second_choice(sink).await?.ok_or(error)?).await
-        }
-        outcomes => outcomes,
-    }
+    staged.written_elsewhere(outcomes(cluster.place(sink)?, context)).await
 }
 
 async fn outcomes(sink: Arc<dyn ExecutionPlan>, context: Arc<TaskContext>) -> Result<Vec<Outcome>> {

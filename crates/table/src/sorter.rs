@@ -6,26 +6,22 @@
 //! of its own, so both steps use every core.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch, UInt32Array};
 use arrow::compute::{concat, take};
 use arrow::datatypes::{SchemaRef, UInt64Type};
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
-use datafusion::execution::{SendableRecordBatchStream, SpillFile, TaskContext};
-use datafusion::physical_plan::SpillManager;
-use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, SpillMetrics};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
-use crate::planning::memory_share;
-use crate::write::memory_size;
+use crate::memory::{Spilled, memory_share, memory_size};
 use crate::{Error, Result, limits};
 
 pub struct Sorter {
-    manager: SpillManager,
+    empty: Spilled,
     memory: MemoryReservation,
     cores: usize,
     slab: Vec<RecordBatch>,
@@ -33,7 +29,7 @@ pub struct Sorter {
     slab_bytes: usize,
     full_slab_bytes: usize,
     /// Runs, oldest first: those on disk, those in memory, and those being sorted.
-    spilled: VecDeque<Arc<dyn SpillFile>>,
+    spilled: Vec<Spilled>,
     sorted: Vec<RecordBatch>,
     sorting: VecDeque<SpawnedTask<Result<RecordBatch>>>,
 }
@@ -42,18 +38,17 @@ impl Sorter {
     pub fn new(schema: SchemaRef, context: &TaskContext) -> Self {
         let (runtime, cores) =
             (context.runtime_env(), context.session_config().target_partitions());
-        let metrics = SpillMetrics::new(&ExecutionPlanMetricsSet::new(), 0);
         Self {
             memory: MemoryConsumer::new("A sort")
                 .with_can_spill(true)
                 .register(&runtime.memory_pool),
             full_slab_bytes: (memory_share(&runtime) / 4 / cores)
                 .clamp(limits::SMALLEST_SLAB_BYTES, limits::SORTED_SLAB_BYTES),
-            manager: SpillManager::new(runtime, metrics, schema),
+            empty: Spilled::new(schema, runtime),
             cores,
             slab: Vec::new(),
             slab_bytes: 0,
-            spilled: VecDeque::new(),
+            spilled: Vec::new(),
             sorted: Vec::new(),
             sorting: VecDeque::new(),
         }
@@ -68,6 +63,11 @@ impl Sorter {
             self.sort_slab(self.cores).await?;
         }
         Ok(self.memory.try_grow(bytes).is_ok())
+    }
+
+    /// Takes the rows, and spills if they did not fit.
+    pub async fn add(&mut self, rows: RecordBatch) -> Result<()> {
+        if self.push(rows).await? { Ok(()) } else { self.spill().await }
     }
 
     pub fn bytes_in_memory(&self) -> usize {
@@ -90,26 +90,35 @@ impl Sorter {
     /// Makes the rows in memory one run on disk.
     pub async fn spill(&mut self) -> Result<()> {
         let runs = self.runs_in_memory().await?;
-        let file = self.store(runs).await?;
-        self.spilled.extend(file);
+        let run = self.store(runs).await?;
+        self.spilled.push(run);
         self.memory.free();
         Ok(())
     }
 
     /// Every row so far, in order.
     pub async fn drain(&mut self) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        let (runs, memory) = (self.runs().await?, self.memory.take());
+        Ok(self.merge(runs).inspect(move |_| _ = &memory).boxed())
+    }
+
+    /// Every row, in order, in small batches on disk.
+    pub async fn into_spilled(mut self) -> Result<Spilled> {
+        let runs = self.runs().await?;
+        self.store(runs).await
+    }
+
+    /// All of the runs, once few enough are on disk to be merged.
+    async fn runs(&mut self) -> Result<Vec<Run>> {
         while self.spilled.len() > limits::MERGED_RUNS {
-            for files in Vec::from(std::mem::take(&mut self.spilled)).chunks(limits::MERGED_RUNS) {
-                let runs = files.iter().map(|file| self.run_on_disk(file)).try_collect()?;
-                let file = self.store(runs).await?;
-                self.spilled.extend(file);
+            for runs in std::mem::take(&mut self.spilled).chunks(limits::MERGED_RUNS) {
+                let run = self.store(runs.iter().map(Run::on_disk).collect()).await?;
+                self.spilled.push(run);
             }
         }
-        let files = std::mem::take(&mut self.spilled);
-        let mut runs: Vec<_> = files.iter().map(|file| self.run_on_disk(file)).try_collect()?;
+        let mut runs = self.spilled.drain(..).map(|run| Run::on_disk(&run)).collect_vec();
         runs.extend(self.runs_in_memory().await?);
-        let memory = self.memory.take();
-        Ok(self.merge(runs).inspect(move |_| _ = &memory).boxed())
+        Ok(runs)
     }
 
     async fn runs_in_memory(&mut self) -> Result<Vec<Run>> {
@@ -117,21 +126,14 @@ impl Sorter {
         Ok(self.sorted.drain(..).map(|head| Run::new(head, None)).collect())
     }
 
-    fn run_on_disk(&self, file: &Arc<dyn SpillFile>) -> Result<Run> {
-        let rest = self.manager.read_spill_as_stream_unbuffered(file.clone(), None)?;
-        Ok(Run::new(RecordBatch::new_empty(rest.schema()), Some(rest)))
-    }
-
-    async fn store(&mut self, runs: Vec<Run>) -> Result<Option<Arc<dyn SpillFile>>> {
-        let (mut file, mut rows) =
-            (self.manager.create_in_progress_file("A sort")?, self.merge(runs));
-        while let Some(batch) = rows.try_next().await? {
-            let step = (self.full_slab_bytes / limits::SPILLED_PIECES / row_bytes(&batch)).max(1);
-            for start in (0..batch.num_rows()).step_by(step) {
-                file.append_batch(&batch.slice(start, step.min(batch.num_rows() - start)))?;
-            }
-        }
-        Ok(file.finish()?)
+    fn store(&self, runs: Vec<Run>) -> impl Future<Output = Result<Spilled>> + use<> {
+        let bytes = self.full_slab_bytes / limits::SPILLED_PIECES;
+        let pieces = move |batch: RecordBatch| {
+            let (step, rows) = ((bytes / row_bytes(&batch)).max(1), batch.num_rows());
+            let piece = move |start: usize| Ok(batch.slice(start, step.min(rows - start)));
+            stream::iter((0..rows).step_by(step).map(piece))
+        };
+        self.empty.clone().with(self.merge(runs).map_ok(pieces).try_flatten())
     }
 
     fn merge(&self, runs: Vec<Run>) -> BoxStream<'static, Result<RecordBatch>> {
@@ -139,8 +141,12 @@ impl Sorter {
         let ranges = stream::try_unfold(runs, move |mut runs| async move {
             Ok(next_range(&mut runs, bytes).await?.map(|pieces| (pieces, runs)))
         });
-        let tasks =
-            ranges.map_ok(|pieces| async { SpawnedTask::spawn(async { sort(pieces) }).await? });
+        let tasks = ranges.map_ok(|pieces| async {
+            match <[_; 1]>::try_from(pieces) {
+                Ok([of_one_run]) => Ok(of_one_run),
+                Err(pieces) => SpawnedTask::spawn(async { sort(pieces) }).await?,
+            }
+        });
         tasks.try_buffered(self.cores).boxed()
     }
 }
@@ -154,6 +160,11 @@ struct Run {
 impl Run {
     fn new(head: RecordBatch, rest: Option<SendableRecordBatchStream>) -> Self {
         Self { row_bytes: row_bytes(&head), head, rest }
+    }
+
+    fn on_disk(run: &Spilled) -> Self {
+        let rest = run.read();
+        Self::new(RecordBatch::new_empty(rest.schema()), Some(rest))
     }
 
     async fn fill(&mut self) -> Result<()> {

@@ -41,7 +41,6 @@ const KNOWN: &[&str] = &[
     "ProjectionExec",
     "SortExec",
     "SortExec(TopK)",
-    "SortMergeJoinExec",
     "SortPreservingMergeExec",
     "UnnestExec",
     "WindowAggExec",

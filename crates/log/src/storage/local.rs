@@ -175,8 +175,14 @@ impl MultipartUpload for Upload {
     fn put_part(&mut self, data: PutPayload) -> UploadPart {
         let (staged, offset) = (self.staged.clone(), self.length);
         self.length += data.content_length() as u64;
-        let write =
-            move |path: &Path| staged.write_at(offset, &data).map_err(failed("write", path));
+        // A large file goes to the disk while it is made, and not all at once when it is complete.
+        let flushes = offset / limits::UNFLUSHED_BYTES < self.length / limits::UNFLUSHED_BYTES;
+        let write = move |path: &Path| {
+            let written = staged.write_at(offset, &data);
+            written
+                .and_then(|()| if flushes { staged.sync() } else { Ok(()) })
+                .map_err(failed("write", path))
+        };
         blocking(&self.path, write).boxed()
     }
 

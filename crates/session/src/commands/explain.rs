@@ -104,7 +104,7 @@ async fn plans(scope: &Scope<'_>, mode: ExplainMode, query: &Query) -> Result<St
     if bayou_spark::stream::is_stream(&logical)? {
         return Ok(format!("== Analyzed Logical Plan ==\n{logical}\n"));
     }
-    let physical = bayou_table::physical_plan(engine, &logical).await?;
+    let physical = engine.create_physical_plan(&logical).await?;
     let mut text = String::new();
     if mode == ExplainMode::Extended {
         text += &format!("== Analyzed Logical Plan ==\n{logical}\n\n");

@@ -195,7 +195,7 @@ async fn limit(
 }
 
 async fn physical(engine: &SessionState, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
-    Ok(bayou_table::physical_plan(&*bayou_spark::state_for(engine, plan)?, plan).await?)
+    Ok(bayou_spark::state_for(engine, plan)?.create_physical_plan(plan).await?)
 }
 
 pub async fn execute(

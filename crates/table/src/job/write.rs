@@ -67,7 +67,7 @@ impl Job<'_> {
     }
 
     pub async fn physical(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(crate::physical_plan(&sink::planner(self.engine), plan).await?)
+        Ok(sink::planner(self.engine).create_physical_plan(plan).await?)
     }
 
     pub async fn run(&self, sinks: Vec<Arc<dyn ExecutionPlan>>, at_once: usize) -> Result<Outcome> {

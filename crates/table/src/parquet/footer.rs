@@ -10,6 +10,7 @@ use parquet::basic::Type as PhysicalType;
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
+use parquet::file::page_index::offset_index::PageLocation;
 use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor};
 
 use super::calendar::Calendar;
@@ -105,8 +106,27 @@ impl Footer {
             && chunks().all(|chunk| chunk.offset_index_offset().is_some())
     }
 
-    /// The parts of a `chunk` that hold its dictionary and the pages of one run of `rows`, if the
-    /// page index says. A list's rows may straddle pages.
+    /// Where the pages of a `chunk` are, if the page index says. A list's rows may straddle pages.
+    pub(super) fn page_locations(
+        &self,
+        group: usize,
+        leaf: usize,
+        chunk: &Range<u64>,
+    ) -> Option<&[PageLocation]> {
+        let pages = self.arrow.metadata().offset_index()?.get(group)?.get(leaf)?.page_locations();
+        let is_sound = pages.iter().all(|page| {
+            page.first_row_index < self.groups()[group].num_rows()
+                && page.compressed_page_size >= 0
+                && u64::try_from(page.offset).is_ok_and(|offset| chunk.contains(&offset))
+        });
+        let is_sorted = pages.first()?.first_row_index == 0
+            && pages
+                .is_sorted_by(|a, b| a.offset < b.offset && a.first_row_index < b.first_row_index);
+        (is_sound && is_sorted && self.descriptor().column(leaf).max_rep_level() == 0)
+            .then_some(pages)
+    }
+
+    /// The parts of a `chunk` that hold its dictionary and the pages of one run of `rows`.
     pub(super) fn page_ranges(
         &self,
         group: usize,
@@ -114,17 +134,7 @@ impl Footer {
         chunk: &Range<u64>,
         rows: &RowSelection,
     ) -> Option<Vec<Range<u64>>> {
-        let pages = self.arrow.metadata().offset_index()?.get(group)?.get(leaf)?.page_locations();
-        let is_sound = pages.iter().all(|page| {
-            page.first_row_index >= 0
-                && page.compressed_page_size >= 0
-                && u64::try_from(page.offset).is_ok_and(|offset| chunk.contains(&offset))
-        });
-        let is_sorted =
-            pages.is_sorted_by(|a, b| a.offset < b.offset && a.first_row_index < b.first_row_index);
-        if !is_sound || !is_sorted || self.descriptor().column(leaf).max_rep_level() > 0 {
-            return None;
-        }
+        let pages = self.page_locations(group, leaf, chunk)?;
         let wanted = rows.scan_ranges(pages);
         let (start, end) = (wanted.first()?.start, wanted.last()?.end);
         (end <= chunk.end).then(|| vec![chunk.start..pages[0].offset as u64, start..end])

@@ -2,11 +2,14 @@
 
 mod assemble;
 mod calendar;
+mod chunks;
+mod decode;
 mod encode;
 mod file;
 mod flat;
 mod footer;
 mod layout;
+mod scan;
 mod statistics;
 mod stream;
 
@@ -20,8 +23,10 @@ use parquet::basic::Compression;
 use serde::{Deserialize, Serialize};
 
 pub use self::assemble::{Assembler, Chunk};
+pub use self::chunks::Chunks;
+pub use self::decode::Selection;
 pub use self::encode::ColumnEncoder;
-pub use self::file::{Chunks, Opening, ParquetFile, open_all};
+pub use self::file::{Opening, ParquetFile, open_all};
 pub use self::flat::{FlatEncoder, Indexed};
 pub use self::footer::merged_schema;
 pub use self::layout::Layout;
@@ -102,7 +107,7 @@ impl Format for Parquet {
     }
 
     async fn read(&self, read: Read) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-        file::scan(read).await
+        scan::scan(read).await
     }
 
     fn encoder(&self, schema: &SchemaRef) -> Result<Box<dyn Encoder>> {

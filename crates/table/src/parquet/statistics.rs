@@ -53,9 +53,9 @@ impl Footer {
     }
 
     /// The rows of a row group from the first page that `pruner` cannot rule out to the last.
-    pub fn kept_rows(&self, group: usize, pruner: &Pruner) -> Result<Range<u64>> {
+    pub fn kept_rows(&self, group: usize, pruner: &Pruner) -> Result<Range<usize>> {
         let (columns, mut kept) =
-            (pruner.typed_columns(), 0..self.groups()[group].num_rows() as u64);
+            (pruner.typed_columns(), 0..self.groups()[group].num_rows() as usize);
         for (slot, (path, data_type)) in columns.iter().enumerate() {
             let Some((pages, known)) = self.page_bounds(group, path, data_type) else { continue };
             // Each column has its own pages, so the others count as unknown.
@@ -83,7 +83,7 @@ impl Footer {
         group: usize,
         path: &[String],
         data_type: &DataType,
-    ) -> Option<(Vec<Range<u64>>, ColumnStatistics)> {
+    ) -> Option<(Vec<Range<usize>>, ColumnStatistics)> {
         let leaf = self.leaf_at(path).filter(|&leaf| {
             self.has_sound_bounds(leaf) && !self.leaves[leaf].data_type.is_floating()
         })?;
@@ -92,7 +92,7 @@ impl Footer {
         index.get(group)?.get(leaf)?;
         let starts =
             offsets.get(group)?.get(leaf)?.page_locations().iter().map(|page| page.first_row_index);
-        let ends: Vec<u64> = starts
+        let ends: Vec<usize> = starts
             .chain([self.groups()[group].num_rows()])
             .map(|row| row.try_into().ok())
             .collect::<Option<_>>()?;

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use datafusion::common::runtime::SpawnedTask;
 
 use super::{Assembler, ColumnEncoder, Layout, Parquet};
-use crate::write::memory_size;
+use crate::memory::memory_size;
 use crate::{Encoder, Finished, Result, limits};
 
 pub struct ParquetEncoder {

@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::fields::Batch;
 use crate::commands::ByKey;
+pub use crate::join::{spilling, unwrapped};
 use crate::rewrite::RewriteSink;
 use crate::scan::ScanExec;
 use crate::schema::expr::Helper;

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::file::FileRewrite;
 use super::group::GroupRewrite;
 use super::patch::{Patch, changed_leaves};
-use crate::parquet::{Chunk, ColumnEncoder, FlatEncoder, Indexed};
+use crate::parquet::{Chunk, ColumnEncoder, FlatEncoder, Indexed, Selection};
 use crate::schema::adapt;
 use crate::{Error, Result, limits};
 
@@ -65,12 +65,12 @@ impl GroupRewrite {
             return Ok(());
         }
         let stored = self.file.layout.schema.field(column).data_type();
-        let selection = Some(patch.selection.clone());
+        let selection = Selection::Picked(patch.rows.clone());
         let mut batches = self.file.source.decode(
             &self.bytes,
             self.index,
             schema.clone(),
-            selection,
+            &selection,
             COMPARED_ROWS,
         )?;
         let mut compared = 0;
@@ -130,9 +130,13 @@ impl GroupRewrite {
         copies: &[Option<usize>],
     ) -> Result<Vec<Chunk>> {
         let (mut encoder, mut start) = (None, 0);
-        for old in
-            self.file.source.decode(&self.bytes, self.index, schema, None, limits::BATCH_ROWS)?
-        {
+        for old in self.file.source.decode(
+            &self.bytes,
+            self.index,
+            schema,
+            &Selection::All,
+            limits::BATCH_ROWS,
+        )? {
             let old = old?;
             let rows = start..start + old.num_rows();
             start = rows.end;

@@ -1,16 +1,21 @@
-//! Reads the sorted edits: counts them, drops those that do nothing, and hands them out by row group.
+//! Sorts the edits by place, counts them, drops those that do nothing, and hands them out by row group.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, Int32Array, RecordBatch, new_null_array};
 use arrow::compute::{filter, filter_record_batch};
 use arrow::datatypes::UInt64Type;
-use datafusion::physical_plan::SendableRecordBatchStream;
-use futures::TryStreamExt;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use itertools::Itertools;
 
 use super::RewriteSink;
 use super::plan::{INSERTED, ROW_BITS, Values};
-use crate::{Error, Result};
+use super::source::Picks;
+use crate::sorter::Sorter;
+use crate::{Error, Result, limits};
 
 /// Each edit's file and position in one number, by which the edits are sorted.
 fn places(edits: &RecordBatch) -> &[u64] {
@@ -25,18 +30,26 @@ pub fn clauses(edits: &RecordBatch) -> &Int32Array {
     edits.column(1).as_primitive()
 }
 
-impl RewriteSink {
-    /// The new values of the edits that `mask` picks.
-    pub(super) fn values(
-        &self,
-        values: Values,
-        edits: &RecordBatch,
-        mask: &BooleanArray,
-    ) -> Result<ArrayRef> {
-        match (values, &self.source) {
-            (Values::Carried(index), _) => Ok(filter(edits.column(index), mask)?),
+/// Some of the edits, whose new values are wanted.
+pub struct Chosen {
+    edits: RecordBatch,
+    mask: BooleanArray,
+    /// Their rows of the source, which serve for every column.
+    picks: OnceCell<Picks>,
+}
+
+impl Chosen {
+    pub fn new(edits: &RecordBatch, mask: BooleanArray) -> Self {
+        Self { edits: edits.clone(), mask, picks: OnceCell::new() }
+    }
+
+    pub(super) fn values(&self, values: Values, sink: &RewriteSink) -> Result<ArrayRef> {
+        match (values, &sink.source) {
+            (Values::Carried(index), _) => Ok(filter(self.edits.column(index), &self.mask)?),
             (Values::InSource { column, rows }, Some(source)) => {
-                source.take(column, filter(edits.column(rows), mask)?.as_primitive())
+                let rows = self.edits.column(rows).as_primitive::<UInt64Type>().values();
+                let rows = self.mask.values().set_indices().map(|edit| rows[edit]);
+                source.take(column, self.picks.get_or_init(|| Picks::of(rows)))
             }
             (Values::InSource { .. }, None) => Err(Error::internal("edits point into no source")),
         }
@@ -46,7 +59,7 @@ impl RewriteSink {
 pub struct Edits {
     sink: Arc<RewriteSink>,
     /// `None` once it has ended.
-    stream: Option<SendableRecordBatchStream>,
+    stream: Option<BoxStream<'static, Result<RecordBatch>>>,
     /// Edits that are decided and not yet handed out.
     head: RecordBatch,
     last: Option<u64>,
@@ -54,10 +67,22 @@ pub struct Edits {
 }
 
 impl Edits {
-    pub(super) fn new(stream: SendableRecordBatchStream, sink: Arc<RewriteSink>) -> Self {
-        let (head, rows_by_clause) =
-            (RecordBatch::new_empty(stream.schema()), vec![0; sink.clauses.len()]);
-        Self { sink, stream: Some(stream), head, last: None, rows_by_clause }
+    pub(super) async fn sort(
+        mut rows: SendableRecordBatchStream,
+        sink: Arc<RewriteSink>,
+        context: &TaskContext,
+    ) -> Result<Self> {
+        // The sorter goes by the last column.
+        let (schema, last) = (rows.schema(), rows.schema().fields().len() - 1);
+        let (there, back) = ((1..=last).chain([0]), [last].into_iter().chain(0..last));
+        let (there, back) = (there.collect_vec(), back.collect_vec());
+        let mut sorter = Sorter::new(schema.project(&there)?.into(), context);
+        while let Some(batch) = rows.try_next().await? {
+            sorter.add(batch.project(&there)?).await?;
+        }
+        let sorted = sorter.drain().await?.map(move |batch| Ok(batch?.project(&back)?));
+        let (head, rows_by_clause) = (RecordBatch::new_empty(schema), vec![0; sink.clauses.len()]);
+        Ok(Self { sink, stream: Some(sorted.boxed()), head, last: None, rows_by_clause })
     }
 
     /// The file of the next edit; `None` when only inserts are left.
@@ -86,11 +111,12 @@ impl Edits {
         if self.next_file().await?.is_some() || self.head.num_rows() == 0 {
             return Ok(None);
         }
-        let inserts = self.advance(self.head.num_rows());
-        let (sink, all) = (&self.sink, BooleanArray::from(vec![true; inserts.num_rows()]));
+        let inserts = self.advance(self.head.num_rows().min(limits::BATCH_ROWS));
+        let all = Chosen::new(&inserts, BooleanArray::from(vec![true; inserts.num_rows()]));
+        let sink = &self.sink;
         let fields = sink.destination.shape.plain.fields().iter().enumerate().take(sink.width);
         let columns = fields.map(|(column, field)| match sink.columns.get(&column) {
-            Some(&values) => sink.values(values, &inserts, &all),
+            Some(&values) => all.values(values, sink),
             None => Ok(new_null_array(field.data_type(), inserts.num_rows())),
         });
         columns.collect::<Result<_>>().map(Some)

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, new_null_array};
@@ -12,11 +13,11 @@ use datafusion::common::runtime::SpawnedTask;
 use itertools::Itertools;
 
 use super::Action;
-use super::edits::{clauses, positions};
+use super::edits::{Chosen, clauses, positions};
 use super::file::FileRewrite;
 use super::output::Whole;
-use super::patch::{Patch, selection};
-use crate::parquet::{Chunk, Chunks};
+use super::patch::Patch;
+use crate::parquet::{Chunk, Chunks, Selection};
 use crate::schema::{adapt, relabel};
 use crate::write::{Change, check_not_null};
 use crate::{Error, Result, limits};
@@ -135,7 +136,7 @@ fn split(edits: &RecordBatch, group: &Range<u64>, file: &FileRewrite) -> Result<
             let picked = positions(edits).zip(mask.values()).filter(|(_, is_picked)| *is_picked);
             let rows: Arc<[usize]> =
                 picked.map(|(position, _)| (position - group.start) as usize).collect();
-            (mask, selection(&rows, (group.end - group.start) as usize), rows)
+            (Rc::new(Chosen::new(edits, mask)), rows)
         };
         known
             .entry(sink.clauses.iter().map(is_wanted).collect_vec())
@@ -144,28 +145,24 @@ fn split(edits: &RecordBatch, group: &Range<u64>, file: &FileRewrite) -> Result<
     };
     let mut patches = BTreeMap::new();
     for (&column, &values) in &sink.columns {
-        let (mask, selection, rows) = select(&|action| action.updates(column));
+        let (chosen, rows) = select(&|action| action.updates(column));
         if !rows.is_empty() {
             let values =
-                adapt(&sink.values(values, edits, &mask)?, shape.plain.field(column).data_type())?;
+                adapt(&chosen.values(values, sink)?, shape.plain.field(column).data_type())?;
             check_not_null(shape.declared.field(column), &values)?;
             patches.insert(
                 column,
-                Patch {
-                    rows,
-                    selection,
-                    values: relabel(&values, shape.physical.field(column).data_type())?,
-                },
+                Patch { rows, values: relabel(&values, shape.physical.field(column).data_type())? },
             );
         }
     }
-    let (_, selection, updated) = select(&|action| matches!(action, Action::Update(_)));
+    let (_, updated) = select(&|action| matches!(action, Action::Update(_)));
     if let Some(row_id) = shape.row_id.filter(|_| !updated.is_empty()) {
         // An updated row takes the version of this commit, which its new file stands for.
         let values = new_null_array(&DataType::Int64, updated.len());
-        patches.insert(row_id + 1, Patch { rows: updated.clone(), selection, values });
+        patches.insert(row_id + 1, Patch { rows: updated.clone(), values });
     }
-    Ok(Split { patches, updated, deleted: select(&|action| *action == Action::Delete).2 })
+    Ok(Split { patches, updated, deleted: select(&|action| *action == Action::Delete).1 })
 }
 
 /// The rows that get another value in some partition column.
@@ -207,9 +204,11 @@ impl GroupRewrite {
             |data: &usize| patch(&shape.data[*data]).is_none_or(|patch| *patch.rows != *rows);
         let read = (0..shape.data.len()).filter(is_needed).collect_vec();
         let (schema, selection) =
-            (Arc::new(shape.data_schema.project(&read)?), Some(selection(rows, self.rows)));
+            (Arc::new(shape.data_schema.project(&read)?), Selection::Picked(rows.into()));
         let (mut whole, mut done) = (Vec::new(), 0);
-        for data in source.decode(&self.bytes, self.index, schema, selection, limits::BATCH_ROWS)? {
+        for data in
+            source.decode(&self.bytes, self.index, schema, &selection, limits::BATCH_ROWS)?
+        {
             let data = data?;
             let positions = rows.get(done..done + data.num_rows()).ok_or_else(|| self.short())?;
             let mut old: BTreeMap<_, _> = read
@@ -246,10 +245,6 @@ impl GroupRewrite {
     }
 
     pub fn short(&self) -> Error {
-        let message = format!(
-            "{} does not have the rows that its footer counts.",
-            bayou_log::shown(&self.file.file.path)
-        );
-        bayou_log::Error::corrupt("FAILED_READ_FILE.NO_HINT", message).into()
+        self.file.source.short()
     }
 }

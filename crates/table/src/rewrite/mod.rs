@@ -1,6 +1,6 @@
 //! Changes rows where they are. UPDATE, DELETE and MERGE all end here.
 //!
-//! The plan yields *edits*, sorted by place:
+//! The plan yields *edits*, which the sink sorts by place:
 //!
 //! ```text
 //!  place          | clause | new values of the columns that some clause assigns
@@ -36,10 +36,8 @@ use arrow::array::timezone::Tz;
 use async_trait::async_trait;
 use bayou_log::{Add, DeletionVector};
 use datafusion::execution::TaskContext;
-use datafusion::logical_expr::{Expr, LogicalPlanBuilder, ident};
-use datafusion::physical_expr::PhysicalSortExpr;
-use datafusion::physical_expr::expressions::col;
-use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::{
     ExecutionPlan, ExecutionPlanProperties, SendableRecordBatchStream,
 };
@@ -54,12 +52,11 @@ use self::output::{Output, Whole};
 use self::plan::{PLACE, Planned, Values};
 pub use self::source::{SOURCE_ROW, Source, source_column};
 use crate::job::{Candidates, Job, total_size};
-use crate::planning::{physical_plan, with_sorting_joins};
 use crate::portable::fields;
 use crate::scan::DataFile;
 use crate::sink::{self, Outcome, Sink, SinkExec};
 use crate::write::{Check, Destination};
-use crate::{Codec, Engine, Error, Result, limits};
+use crate::{Codec, Error, Result, limits};
 
 /// What a clause does to a row. Values are (column, expression).
 #[derive(Clone, Debug)]
@@ -120,7 +117,7 @@ impl Rewrite {
         let rules = if only_deletes { Default::default() } else { job.rules().await? };
         let Planned { edits, clauses, columns, checks } = self.plan(rows, &job.shape, &rules)?;
 
-        let edits = self.in_order(edits, job.engine).await?;
+        let edits = self.by_file(&edits.build()?, job).await?;
 
         let (options, destination) = (job.engine.options, job.destination()?);
         // A commit that only adds files is its own record of changes.
@@ -166,36 +163,17 @@ impl Rewrite {
         Ok(outcome)
     }
 
-    /// Streams that are sorted by place, and that each have all the edits of some files.
-    async fn in_order(
-        &self,
-        edits: LogicalPlanBuilder,
-        engine: Engine<'_>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let mut planner = sink::planner(engine);
+    /// Streams that each have all the edits of some files.
+    async fn by_file(&self, edits: &LogicalPlan, job: &Job<'_>) -> Result<Arc<dyn ExecutionPlan>> {
+        let edits = job.physical(edits).await?;
         let stored = self.source.as_ref().map_or(0, |source| source.stored_bytes());
         let bytes = (total_size(&self.candidates.adds) as u64).saturating_add(stored);
-        let streams = engine.cores().min((bytes / limits::MIN_SCAN_SHARE_BYTES) as usize);
-        if engine.is_on_cluster() && streams > 1 {
-            let edits = physical_plan(&planner, &edits.build()?).await?;
-            let by_place = PhysicalSortExpr::new_default(col(PLACE, &edits.schema())?);
-            let routed = sink::routed(edits, PLACE, plan::ROW_BITS, streams)?;
-            let sorted = SortExec::new([by_place].into(), routed);
-            return Ok(Arc::new(sorted.with_preserve_partitioning(true)));
+        let streams = job.engine.cores().min((bytes / limits::MIN_SCAN_SHARE_BYTES) as usize);
+        if job.engine.is_on_cluster() && streams > 1 {
+            return sink::routed(edits, PLACE, plan::ROW_BITS, streams);
         }
-        // One shared hash table of the smaller side spares the larger one a shuffle.
-        let optimizer = &mut planner.config_mut().options_mut().optimizer;
-        optimizer.hash_join_single_partition_threshold = usize::MAX;
-        optimizer.hash_join_single_partition_threshold_rows = usize::MAX;
-        if self.source.as_ref().is_some_and(|source| source.is_spilled()) {
-            planner = with_sorting_joins(planner);
-        }
-        let edits = edits.sort([ident(PLACE).sort(true, false)])?.build()?;
-        let edits = physical_plan(&planner, &edits).await?;
-        if edits.output_partitioning().partition_count() != 1 {
-            return Err(Error::internal("the edits of a rewrite are not in one stream"));
-        }
-        Ok(edits)
+        let is_split = edits.output_partitioning().partition_count() > 1;
+        Ok(if is_split { Arc::new(CoalescePartitionsExec::new(edits)) } else { edits })
     }
 }
 
@@ -251,8 +229,8 @@ impl Sink for RewriteSink {
         rows: SendableRecordBatchStream,
         context: Arc<TaskContext>,
     ) -> Result<Outcome> {
-        let (started, mut edits) = (Instant::now(), Edits::new(rows, self.clone()));
-        edits.next_file().await?;
+        let started = Instant::now();
+        let mut edits = Edits::sort(rows, self.clone(), &context).await?;
         tracing::trace!(name: "files_rewritten", total = self.files.len());
         let mut outcome =
             Outcome { scan_millis: started.elapsed().as_millis() as i64, ..Outcome::default() };

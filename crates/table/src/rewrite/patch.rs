@@ -6,7 +6,6 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::interleave;
 use arrow::datatypes::DataType;
-use parquet::arrow::arrow_reader::RowSelection;
 
 use crate::Result;
 use crate::schema::children;
@@ -14,8 +13,6 @@ use crate::schema::children;
 pub struct Patch {
     /// Positions in the row group, ascending.
     pub rows: Arc<[usize]>,
-    /// The same, for the decoder.
-    pub selection: RowSelection,
     /// One for each of `rows`.
     pub values: ArrayRef,
 }
@@ -41,14 +38,6 @@ impl Patch {
         }
         Ok(interleave(&[old, &self.values], &picks)?)
     }
-}
-
-/// Selects these ascending `rows` out of `total`.
-pub fn selection(rows: &[usize], total: usize) -> RowSelection {
-    let mut selected = arrow::array::BooleanBufferBuilder::new(total);
-    selected.append_n(total, false);
-    rows.iter().for_each(|&row| selected.set_bit(row, true));
-    RowSelection::from_boolean_buffer(selected.finish())
 }
 
 /// For each leaf, in Parquet's order, whether storing `new` in place of `old` may change it.

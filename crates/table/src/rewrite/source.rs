@@ -5,30 +5,28 @@
 //! to disk, and its values travel with the edits through sorts that spill. So do those of a source
 //! that a cluster has `stored`.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, UInt64Array};
-use arrow::compute::interleave;
+use arrow::compute::{concat, interleave};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::TableProvider;
 use datafusion::catalog::streaming::StreamingTable;
 use datafusion::common::DFSchema;
 use datafusion::datasource::{MemTable, provider_as_source};
-use datafusion::execution::SpillFile;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident};
-use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, SpillMetrics};
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::streaming::PartitionStream;
-use datafusion::physical_plan::{SpillManager, collect, execute_stream};
+use datafusion::physical_plan::{collect, execute_stream};
 use futures::{StreamExt, TryStreamExt, stream};
+use hashbrown::DefaultHashBuilder;
+use indexmap::IndexSet;
+use itertools::Itertools;
 
 use super::stored::Stored;
 use crate::job::Job;
-use crate::planning::{memory_share, physical_plan};
-use crate::write::memory_size;
+use crate::memory::{Spilled, has_room, memory_share, memory_size};
 use crate::{Binding, Engine, Result, Rows, Typed, limits};
 
 /// A source row's batch, times 2^32, plus its place there, or its place among stored files. In the
@@ -49,10 +47,28 @@ pub struct Source {
     memory: MemoryReservation,
 }
 
-#[derive(Clone)]
-struct Spilled {
-    manager: SpillManager,
-    files: Vec<Arc<dyn SpillFile>>,
+/// Rows of a source that is in memory.
+pub enum Picks {
+    /// Long runs, each within a batch, as when a source is in its target's order.
+    Runs(Vec<(usize, Range<usize>)>),
+    /// The batches that have any of the rows, and each row's batch among those and place in it.
+    Scattered { batches: IndexSet<usize, DefaultHashBuilder>, rows: Vec<(usize, usize)> },
+}
+
+impl Picks {
+    /// Takes values of [`SOURCE_ROW`].
+    pub fn of(rows: impl Iterator<Item = u64>) -> Self {
+        let mut rows = rows.map(|row| ((row >> 32) as usize, row as u32 as usize)).collect_vec();
+        let runs = || rows.chunk_by(|a, b| (a.0, a.1 + 1) == *b);
+        if runs().count() <= rows.len() / limits::SOURCE_RUN_ROWS {
+            return Self::Runs(
+                runs().map(|run| (run[0].0, run[0].1..run[0].1 + run.len())).collect(),
+            );
+        }
+        let mut batches = IndexSet::default();
+        rows.iter_mut().for_each(|(batch, _)| *batch = batches.insert_full(*batch).0);
+        Self::Scattered { batches, rows }
+    }
 }
 
 /// What a MERGE's plan calls the source's column `index`.
@@ -82,14 +98,13 @@ impl Source {
         };
         fields.push(Field::new(SOURCE_ROW, DataType::UInt64, false));
         let (schema, state) = (Arc::new(Schema::new(fields)), job.engine.state);
-        let metrics = SpillMetrics::new(&ExecutionPlanMetricsSet::new(), 0);
-        let manager = SpillManager::new(state.runtime_env().clone(), metrics, schema.clone());
+        let spilled = Spilled::new(schema.clone(), state.runtime_env().clone());
         let memory = MemoryConsumer::new("The source of the MERGE")
             .register(&state.runtime_env().memory_pool);
         let mut source = Self {
             schema,
             batches: Vec::new(),
-            spilled: Spilled { manager, files: Vec::new() },
+            spilled,
             rows: stored.as_ref().map_or(0, |stored| stored.rows),
             stored,
             memory,
@@ -98,7 +113,8 @@ impl Source {
             return Ok(source);
         }
 
-        let mut stream = execute_stream(physical_plan(state, &rows.plan).await?, state.task_ctx())?;
+        let mut stream =
+            execute_stream(state.create_physical_plan(&rows.plan).await?, state.task_ctx())?;
         let mut first = 0;
         while let Some(batch) = stream.try_next().await? {
             let mut columns = batch.columns().to_vec();
@@ -111,31 +127,23 @@ impl Source {
                 && source.may_stay(state.runtime_env());
             source.batches.push(batch);
             if !fits {
-                source.spill()?;
+                source.spill().await?;
             }
         }
         if source.is_spilled() {
-            source.spill()?;
+            source.spill().await?;
         }
         Ok(source)
     }
 
-    /// Spilling makes a MERGE several times slower. So a source may pass its share by what the
-    /// join's hash table will leave of its own, unless other work holds that memory.
     fn may_stay(&self, runtime: &RuntimeEnv) -> bool {
-        let share = memory_share(runtime);
-        let with_join = runtime.memory_pool.reserved() + self.rows * JOIN_BYTES;
-        self.memory.size() <= share || (!self.is_spilled() && with_join / 2 <= share)
+        self.memory.size() <= memory_share(runtime)
+            || (!self.is_spilled() && has_room(runtime, self.rows * JOIN_BYTES))
     }
 
-    fn spill(&mut self) -> Result<()> {
-        let Spilled { manager, files } = &mut self.spilled;
-        files.extend(
-            manager.spill_record_batch_and_finish(
-                &std::mem::take(&mut self.batches),
-                "MERGE source",
-            )?,
-        );
+    async fn spill(&mut self) -> Result<()> {
+        let rows = stream::iter(std::mem::take(&mut self.batches)).map(Ok);
+        self.spilled = self.spilled.clone().with(rows).await?;
         self.memory.free();
         Ok(())
     }
@@ -144,8 +152,8 @@ impl Source {
         !self.is_spilled() && self.stored.is_none()
     }
 
-    pub fn is_spilled(&self) -> bool {
-        !self.spilled.files.is_empty()
+    fn is_spilled(&self) -> bool {
+        !self.spilled.is_empty()
     }
 
     pub fn stored_bytes(&self) -> u64 {
@@ -163,7 +171,7 @@ impl Source {
                 .then_some(())?;
             let plan =
                 LogicalPlanBuilder::from(stored.plan.clone()).project([expr.alias("key")]).ok()?;
-            let plan = physical_plan(engine.state, &plan.build().ok()?).await.ok()?;
+            let plan = engine.state.create_physical_plan(&plan.build().ok()?).await.ok()?;
             let batches = collect(plan, engine.state.task_ctx()).await.ok()?;
             return batches.iter().map(|batch| batch.columns().first().cloned()).collect();
         }
@@ -176,13 +184,19 @@ impl Source {
         self.is_in_memory().then(|| self.batches.iter().map(values).collect())?
     }
 
-    /// One column's values in these [`SOURCE_ROW`]s, of which there is at least one.
-    pub fn take(&self, column: usize, rows: &UInt64Array) -> Result<ArrayRef> {
-        let pieces: Vec<_> =
-            self.batches.iter().map(|batch| batch.column(column).as_ref()).collect();
-        let picks: Vec<_> =
-            rows.values().iter().map(|&row| ((row >> 32) as usize, row as u32 as usize)).collect();
-        Ok(interleave(&pieces, &picks)?)
+    /// One column's values in some rows, of which there is at least one.
+    pub fn take(&self, column: usize, picks: &Picks) -> Result<ArrayRef> {
+        let values = |batch: usize| self.batches[batch].column(column);
+        Ok(match picks {
+            Picks::Runs(runs) => {
+                let run =
+                    |(batch, rows): &(_, Range<_>)| values(*batch).slice(rows.start, rows.len());
+                concat(&runs.iter().map(run).collect_vec().iter().map(AsRef::as_ref).collect_vec())?
+            }
+            Picks::Scattered { batches, rows } => {
+                interleave(&batches.iter().map(|&at| values(at).as_ref()).collect_vec(), rows)?
+            }
+        })
     }
 
     pub fn plan(&self) -> Result<LogicalPlan> {
@@ -200,24 +214,5 @@ impl Source {
         Ok(LogicalPlanBuilder::scan("source", provider_as_source(table), None)?
             .project(unqualified)?
             .build()?)
-    }
-}
-
-impl std::fmt::Debug for Spilled {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} spill files", self.files.len())
-    }
-}
-
-impl PartitionStream for Spilled {
-    fn schema(&self) -> &SchemaRef {
-        self.manager.schema()
-    }
-
-    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let manager = self.manager.clone();
-        let files = stream::iter(self.files.clone())
-            .map(move |file| manager.read_spill_as_stream(file, None));
-        Box::pin(RecordBatchStreamAdapter::new(self.schema().clone(), files.try_flatten()))
     }
 }

@@ -14,7 +14,6 @@ mod writer;
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use async_trait::async_trait;
 use bayou_log::{ColumnPath, Location};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -114,12 +113,4 @@ impl Sink for Destination {
         }
         Ok(outcome)
     }
-}
-
-/// The bytes that a batch's own rows take, whatever buffers it shares with others.
-pub fn memory_size(batch: &RecordBatch) -> usize {
-    let size = |column: &arrow::array::ArrayRef| {
-        column.to_data().get_slice_memory_size().unwrap_or_else(|_| column.get_array_memory_size())
-    };
-    batch.columns().iter().map(size).sum()
 }

@@ -21,8 +21,8 @@ use indexmap::IndexMap;
 use indexmap::map::Entry;
 use itertools::Itertools;
 
-use super::{Destination, Partition, Upload, check_not_null, memory_size};
-use crate::planning::memory_share;
+use super::{Destination, Partition, Upload, check_not_null};
+use crate::memory::{memory_share, memory_size};
 use crate::schema::{adapt, relabel};
 use crate::sink::Outcome;
 use crate::sorter::{Sorter, keys};

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::compute::{cast, concat};
+use datafusion::common::runtime::SpawnedTask;
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{
     BinaryExpr, Cast, Expr, JoinType, LogicalPlanBuilder, Operator, ident, lit, when,
@@ -73,7 +74,7 @@ async fn key_sets(on: &Expr, source: &Source, job: &Job<'_>) -> Result<Vec<KeySe
         is_static(expr)
             && expr.column_refs().iter().all(|column| source.column(&column.name).is_some())
     };
-    let mut sets = Vec::new();
+    let mut tasks = Vec::new();
     for term in split_conjunction(on) {
         let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = term else { continue };
         for (target, key) in [(left, right), (right, left)] {
@@ -82,13 +83,19 @@ async fn key_sets(on: &Expr, source: &Source, job: &Job<'_>) -> Result<Vec<KeySe
             let Some(values) = source.values(key.as_ref().clone(), job.engine).await else {
                 continue;
             };
-            let data_type = job.shape.plain.field(index).data_type();
-            let values = match values.iter().map(AsRef::as_ref).collect::<Vec<_>>().as_slice() {
-                [] => arrow::array::new_empty_array(data_type),
-                pieces => cast(&concat(pieces)?, data_type)?,
-            };
-            sets.extend(KeySet::new(index, &values)?);
+            let data_type = job.shape.plain.field(index).data_type().clone();
+            tasks.push(SpawnedTask::spawn(async move {
+                let values = match values.iter().map(AsRef::as_ref).collect::<Vec<_>>().as_slice() {
+                    [] => arrow::array::new_empty_array(&data_type),
+                    pieces => cast(&concat(pieces)?, &data_type)?,
+                };
+                KeySet::new(index, &values)
+            }));
         }
+    }
+    let mut sets = Vec::new();
+    for task in tasks {
+        sets.extend(task.await??);
     }
     Ok(sets)
 }

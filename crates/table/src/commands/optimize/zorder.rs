@@ -112,9 +112,7 @@ impl Sink for ByKey {
     ) -> Result<Outcome> {
         let mut sorter = Sorter::new(rows.schema(), &context);
         while let Some(batch) = rows.try_next().await? {
-            if !sorter.push(batch).await? {
-                sorter.spill().await?;
-            }
+            sorter.add(batch).await?;
         }
         let stretch = |key: &u64| self.shift.map(|shift| key >> shift);
         let (mut sorted, mut outcome, mut current) =

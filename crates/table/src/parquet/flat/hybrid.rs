@@ -110,6 +110,32 @@ pub fn read(mut bytes: &[u8], width: usize, count: usize, values: &mut Vec<u32>)
     Some(())
 }
 
+/// Replaces each of `places`, which ascend, with the value there. [`u32::MAX`] is left as it is.
+pub fn pick(mut bytes: &[u8], width: usize, places: &mut [u32]) -> Option<()> {
+    let mask = u32::try_from(1u64.checked_shl(width as u32)? - 1).ok()?;
+    // The run at hand: its places, its bytes and all after them, and the bits between two values.
+    let (mut start, mut end, mut run, mut step) = (0, 0, bytes, 0);
+    for place in places.iter_mut().filter(|place| **place != u32::MAX) {
+        while *place as usize >= end {
+            let (header, rest) = header(bytes)?;
+            let (length, size) = match header & 1 {
+                1 => (header / 2 * 8, header / 2 * width),
+                _ => (header / 2, width.div_ceil(8)),
+            };
+            (start, end, run, step) = (end, end + length, rest, (header & 1) * width);
+            bytes = rest.get(size..).unwrap_or_default();
+        }
+        let bit = (*place as usize - start) * step;
+        let word = match run.get(bit / 8..)?.first_chunk() {
+            Some(word) => u64::from_le_bytes(*word),
+            None => (run.get(bit / 8..(bit + width).div_ceil(8))?.iter().rev())
+                .fold(0, |word, &byte| word << 8 | u64::from(byte)),
+        };
+        *place = Some((word >> (bit % 8)) as u32 & mask).filter(|&value| value != u32::MAX)?;
+    }
+    Some(())
+}
+
 /// The widest group, and room for every value to be cut from one load of eight bytes.
 const GROUP_ROOM: usize = 32 + 8;
 

@@ -7,20 +7,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, BinaryArray, PrimitiveArray, StringArray, UInt32Array,
-};
+use arrow::array::{Array, ArrayRef, AsArray, StringArray, UInt32Array};
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
-use arrow::compute::{cast, take};
-use arrow::datatypes::*;
+use arrow::compute::take;
 use arrow::error::ArrowError;
-use parquet::basic::{Encoding, Type as PhysicalType};
-use parquet::column::page::Page;
-use parquet::file::metadata::ColumnChunkMetaData;
-use parquet::file::serialized_reader::SerializedPageReader;
+use parquet::basic::PageType;
 
 use super::hybrid;
-use crate::parquet::Chunks;
+use super::reading::{FlatChunk, is_indexed, parts, stored_values, typed};
 
 pub struct Indexed {
     pub values: ArrayRef,
@@ -31,47 +25,28 @@ pub struct Indexed {
 impl Indexed {
     pub const NULL: u32 = u32::MAX;
 
-    pub fn read(
-        bytes: &Chunks,
-        chunk: &ColumnChunkMetaData,
-        rows: usize,
-        data_type: &DataType,
-    ) -> Option<Self> {
-        let is_indexed =
-            |encoding| matches!(encoding, Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY);
-        let mut counts = chunk.page_encoding_stats().into_iter().flatten();
+    /// The keys are those of `rows`.
+    pub fn read(chunk: &FlatChunk<'_>, rows: Range<usize>) -> Option<Self> {
+        let mut counts = chunk.metadata.page_encoding_stats().into_iter().flatten();
         if counts.any(|count| {
-            count.page_type != parquet::basic::PageType::DICTIONARY_PAGE
-                && !is_indexed(count.encoding)
+            count.page_type != PageType::DICTIONARY_PAGE && !is_indexed(count.encoding)
         }) {
             return None;
         }
-        let mut pages =
-            SerializedPageReader::new(Arc::new(bytes.clone()), chunk, rows, None).ok()?;
-        let Page::DictionaryPage { buf, num_values, .. } = pages.next()?.ok()? else { return None };
-        let values = dictionary(&buf, num_values as usize, chunk.column_type(), data_type)?;
-        let (is_optional, mut keys) = (
-            chunk.column_descr().max_def_level() > 0,
-            Vec::with_capacity(rows.min(crate::limits::ROW_GROUP_ROWS)),
-        );
-        for page in pages {
-            let page = page.ok().filter(|page| is_indexed(page.encoding()))?;
-            let (levels, indices) = match &page {
-                Page::DataPage { buf, .. } if !is_optional => (&[][..], &buf[..]),
-                Page::DataPage { buf, def_level_encoding: Encoding::RLE, .. } => {
-                    let (length, rest) = buf.split_first_chunk()?;
-                    rest.split_at_checked(u32::from_le_bytes(*length) as usize)?
-                }
-                Page::DataPageV2 { buf, def_levels_byte_len, rep_levels_byte_len: 0, .. } => {
-                    buf.split_at_checked(*def_levels_byte_len as usize)?
-                }
-                _ => return None,
-            };
-            let count =
-                Some(page.num_values() as usize).filter(|count| keys.len() + count <= rows)?;
-            append_keys(&mut keys, count, is_optional.then_some(levels), indices, values.len())?;
+        let mut pages = chunk.pages()?;
+        let (plain, size) = pages.dictionary()?;
+        let values = stored_values(&plain, size, chunk.metadata.column_type())?;
+        let values = typed(&values, chunk.data_type)?;
+        let mut keys = Vec::with_capacity(rows.len().min(crate::limits::ROW_GROUP_ROWS));
+        while keys.len() < rows.len() {
+            let next = rows.start + keys.len();
+            let (page, own) = pages.page_with(next).filter(|(it, _)| is_indexed(it.encoding()))?;
+            let (present, indices) = parts(&page, chunk.is_optional())?;
+            append_keys(&mut keys, own.len(), present, indices, size)?;
+            keys.drain(..next - own.start);
         }
-        (keys.len() == rows).then_some(Self { values, keys })
+        keys.truncate(rows.len());
+        Some(Self { values, keys })
     }
 
     /// The values of these rows.
@@ -104,7 +79,7 @@ impl Indexed {
 fn append_keys(
     keys: &mut Vec<u32>,
     count: usize,
-    levels: Option<&[u8]>,
+    present: Option<Vec<u32>>,
     indices: &[u8],
     size: usize,
 ) -> Option<()> {
@@ -117,11 +92,8 @@ fn append_keys(
             .fold(true, |fits, &index| fits & (index < size))
             .then_some(())
     };
-    let Some(levels) = levels.filter(|levels| !hybrid::is_all_ones(levels, count)) else {
-        return read(count, keys);
-    };
-    let (mut present, mut found) = (Vec::new(), Vec::new());
-    hybrid::read(levels, 1, count, &mut present)?;
+    let Some(present) = present else { return read(count, keys) };
+    let mut found = Vec::new();
     read(present.iter().filter(|&&level| level == 1).count(), &mut found)?;
     let mut found = found.into_iter();
     keys.extend(
@@ -157,51 +129,4 @@ fn short_texts(
     }
     bytes.truncate(size);
     Ok(Arc::new(StringArray::try_new(offsets, bytes.into(), nulls)?))
-}
-
-fn dictionary(
-    mut plain: &[u8],
-    count: usize,
-    stored: PhysicalType,
-    data_type: &DataType,
-) -> Option<ArrayRef> {
-    let array = match stored {
-        PhysicalType::INT32 => numbers::<Int32Type, 4>(plain, count, i32::from_le_bytes),
-        PhysicalType::INT64 => numbers::<Int64Type, 8>(plain, count, i64::from_le_bytes),
-        PhysicalType::FLOAT => numbers::<Float32Type, 4>(plain, count, f32::from_le_bytes),
-        PhysicalType::DOUBLE => numbers::<Float64Type, 8>(plain, count, f64::from_le_bytes),
-        PhysicalType::BYTE_ARRAY => {
-            let mut next = || {
-                let (length, rest) = plain.split_first_chunk()?;
-                let (value, rest) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
-                plain = rest;
-                Some(value)
-            };
-            Arc::new(BinaryArray::from_vec((0..count).map(|_| next()).collect::<Option<_>>()?))
-        }
-        _ => return None,
-    };
-    let typed: ArrayRef = match data_type {
-        DataType::Decimal128(..) => {
-            let unscaled = cast(&array, &DataType::Int64).ok()?;
-            Arc::new(
-                unscaled
-                    .as_primitive::<Int64Type>()
-                    .unary::<_, Decimal128Type>(i128::from)
-                    .with_data_type(data_type.clone()),
-            )
-        }
-        _ => cast(&array, data_type).ok()?,
-    };
-    (typed.len() == count && typed.null_count() == 0).then_some(typed)
-}
-
-fn numbers<T: ArrowPrimitiveType, const WIDTH: usize>(
-    plain: &[u8],
-    count: usize,
-    number: fn([u8; WIDTH]) -> T::Native,
-) -> ArrayRef {
-    Arc::new(PrimitiveArray::<T>::from_iter_values(
-        plain.as_chunks().0.iter().take(count).copied().map(number),
-    ))
 }

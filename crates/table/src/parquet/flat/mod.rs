@@ -10,6 +10,8 @@ mod dictionary;
 mod hybrid;
 mod indexed;
 mod pages;
+mod picker;
+mod reading;
 mod values;
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanBufferBuilder, UInt32Array};
@@ -22,6 +24,8 @@ use parquet::schema::types::ColumnDescPtr;
 use self::dictionary::Dictionary;
 pub use self::indexed::Indexed;
 use self::pages::Pages;
+pub use self::picker::Picker;
+pub use self::reading::FlatChunk;
 use self::values::{Bounds, Number, Value};
 use super::Chunk;
 use crate::{Error, Result, limits};

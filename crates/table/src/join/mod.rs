@@ -1,0 +1,290 @@
+//! Joins within the memory limit.
+//!
+//! DataFusion's joins hold their whole *build* side, the left, while the *probe* side streams past.
+//! Its hash and cross joins cannot spill, and its nested loop gives wrong rows for outer joins when
+//! it does. So each is wrapped in a node that takes in the build side first. If that fits, the join
+//! runs as planned. If not, both sides go to disk, and are joined a piece at a time (`pieces`).
+
+mod operator;
+mod pieces;
+mod side;
+
+use std::collections::HashMap;
+use std::fmt;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use datafusion::common::Statistics;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::config::ConfigOptions;
+use datafusion::error::{DataFusionError, Result as EngineResult};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::limit::LocalLimitExec;
+use datafusion::physical_plan::metrics::{
+    BaselineMetrics, ExecutionPlanMetricsSet, MetricBuilder, MetricsSet, RecordOutput,
+};
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::{
+    ChildStats, ChildrenPropertiesMode, DisplayAs, DisplayFormatType, ExecutionPlan,
+    ExecutionPlanProperties, InputDistributionRequirements, PhysicalExpr, PlanProperties,
+    ReplaceChildrenOptions, StatisticsArgs,
+};
+use futures::future::{BoxFuture, Shared};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
+
+use self::operator::{Operator, given, rows_of, unlimited};
+use self::pieces::Pieces;
+use self::side::{Held, sorted_by_hash};
+use crate::Result;
+use crate::memory::{Spilled, has_room, memory_share};
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// The last physical rule. It wraps every join.
+#[derive(Debug)]
+pub struct SpillJoins;
+
+impl PhysicalOptimizerRule for SpillJoins {
+    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> EngineResult<Plan> {
+        Ok(plan.transform_up(|node| Ok(Transformed::yes(spilling(node))))?.data)
+    }
+
+    fn name(&self) -> &str {
+        "spill_joins"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+/// An operator with the same rows, which is wrapped if it is a join.
+pub fn spilling(planned: Plan) -> Plan {
+    let (Some(operator), [build, probe]) = (Operator::of(&planned), &planned.children()[..]) else {
+        return planned;
+    };
+    let (build, probe, metrics) = (Arc::clone(build), Arc::clone(probe), Default::default());
+    let join = Arc::new(Join { planned, operator, build, probe, metrics });
+    Arc::new(JoinExec { join, waiting: Mutex::default() })
+}
+
+/// The operator that was given to [`spilling`].
+pub fn unwrapped(operator: &Plan) -> &Plan {
+    operator.downcast_ref::<JoinExec>().map_or(operator, |wrapper| &wrapper.join.planned)
+}
+
+struct JoinExec {
+    join: Arc<Join>,
+    /// The build side that all streams share, for each that has not started.
+    waiting: Mutex<HashMap<usize, Building>>,
+}
+
+struct Join {
+    planned: Plan,
+    operator: Operator,
+    build: Plan,
+    probe: Plan,
+    metrics: ExecutionPlanMetricsSet,
+}
+
+type Building = Shared<BoxFuture<'static, Result<Arc<Built>, Arc<DataFusionError>>>>;
+
+enum Built {
+    /// The planned join, with a stream for each of some of the probe side's, from the `first`.
+    InMemory {
+        plan: Plan,
+        first: usize,
+        _memory: MemoryReservation,
+    },
+    OnDisk(Spilled),
+}
+
+impl Join {
+    /// Takes in one stream of the build side, for these streams of the probe side.
+    async fn build(
+        self: Arc<Self>,
+        stream: usize,
+        probes: Range<usize>,
+        context: Arc<TaskContext>,
+    ) -> Result<Built> {
+        let (mut rows, runtime) =
+            (self.build.execute(stream, context.clone())?, context.runtime_env());
+        let memory = MemoryConsumer::new("A join").register(&runtime.memory_pool);
+        let (mut held, share) = (Held::default(), memory_share(&runtime) / streams(&self.build));
+        while let Some(batch) = rows.try_next().await? {
+            held.push(batch);
+            let fits = memory.try_resize(held.bytes()).is_ok()
+                && (held.bytes() <= share || has_room(&runtime, 0));
+            if !fits || held.is_too_long() {
+                tracing::debug!(name: "spill", operator = "A join", "out of memory, so spilling");
+                MetricBuilder::new(&self.metrics).spill_count(stream).add(1);
+                drop(memory);
+                let rows = rows_of(self.build.schema(), held.into_stream().chain(rows.err_into()));
+                let keys = self.operator.build_keys();
+                return Ok(Built::OnDisk(sorted_by_hash(rows, keys, &context).await?));
+            }
+        }
+        let first = probes.start;
+        let probes = probes.map(|stream| started_later(&self.probe, stream, &context)).collect();
+        let inputs = vec![
+            given(vec![rows_of(self.build.schema(), held.into_stream())], None)?,
+            given(probes, self.probe.output_ordering())?,
+        ];
+        let anew = ReplaceChildrenOptions::new(ChildrenPropertiesMode::Recompute);
+        let plan = self.planned.clone().reset_state()?.replace_children(inputs, anew)?;
+        Ok(Built::InMemory { plan, first, _memory: memory })
+    }
+
+    async fn rows(
+        self: Arc<Self>,
+        building: Building,
+        stream: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let built = building.await.map_err(DataFusionError::Shared)?;
+        match built.as_ref() {
+            Built::OnDisk(build) => self.in_pieces(build, stream, context).await,
+            Built::InMemory { plan, first, .. } => {
+                let rows = plan.execute(stream - first, unlimited(&context))?;
+                let metrics = plan.metrics().unwrap_or_default();
+                let own = metrics.iter().filter(|it| it.partition() == Some(stream - first));
+                own.for_each(|metric| self.metrics.register(metric.clone()));
+                Ok(rows_of(rows.schema(), rows.inspect(move |_| _ = &built).err_into()))
+            }
+        }
+    }
+
+    /// A probe row gives its rows in its own stream and order, which the plan above may count on.
+    async fn in_pieces(
+        &self,
+        build: &Spilled,
+        stream: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let schema = self.planned.schema();
+        // Which rows of a shared build side have no match is known only to one who sees all probes.
+        let probe = match (streams(&self.build) == 1 && self.operator.reports_on_build(), stream) {
+            (false, _) => self.probe.execute(stream, context.clone())?,
+            (true, 0) => {
+                CoalescePartitionsExec::new(self.probe.clone()).execute(0, context.clone())?
+            }
+            (true, _) => return Ok(rows_of(schema, stream::empty())),
+        };
+        let probe = sorted_by_hash(probe, self.operator.probe_keys(), &context).await?;
+        let budget = memory_share(&context.runtime_env()) / streams(&self.probe);
+        let rows = Pieces::join(&self.operator, [build, &probe], schema.clone(), budget, &context);
+        let mut plan = given(vec![rows], None)?;
+        if let Some(order) = self.planned.output_ordering() {
+            plan = Arc::new(SortExec::new(order.clone(), plan));
+        }
+        if let Some(most) = self.planned.fetch() {
+            plan = Arc::new(LocalLimitExec::new(plan, most));
+        }
+        let metrics = BaselineMetrics::new(&self.metrics, stream);
+        let rows = plan.execute(0, context)?.map_ok(move |batch| batch.record_output(&metrics));
+        Ok(rows_of(schema, rows.err_into()))
+    }
+}
+
+fn streams(plan: &Plan) -> usize {
+    plan.output_partitioning().partition_count().max(1)
+}
+
+/// A stream of `plan`, which does nothing until it is read.
+fn started_later(
+    plan: &Plan,
+    stream: usize,
+    context: &Arc<TaskContext>,
+) -> SendableRecordBatchStream {
+    let (schema, plan, context) = (plan.schema(), plan.clone(), context.clone());
+    rows_of(schema, async move { plan.execute(stream, context) }.try_flatten_stream().err_into())
+}
+
+impl JoinExec {
+    fn building(&self, stream: usize, context: Arc<TaskContext>) -> Building {
+        let start = |stream, probes| {
+            let built = self.join.clone().build(stream, probes, context);
+            built.map_ok(Arc::new).map_err(|error| Arc::new(error.into())).boxed().shared()
+        };
+        if streams(&self.join.build) > 1 {
+            return start(stream, stream..stream + 1);
+        }
+        let mut waiting = self.waiting.lock().unwrap_or_else(PoisonError::into_inner);
+        waiting.remove(&stream).unwrap_or_else(|| {
+            let all = 0..streams(&self.join.probe);
+            let building = start(0, all.clone());
+            *waiting = all.filter(|&it| it != stream).map(|it| (it, building.clone())).collect();
+            building
+        })
+    }
+}
+
+impl fmt::Debug for JoinExec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.join.planned.fmt(f)
+    }
+}
+
+impl DisplayAs for JoinExec {
+    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.join.planned.fmt_as(format, f)
+    }
+}
+
+impl ExecutionPlan for JoinExec {
+    fn name(&self) -> &str {
+        self.join.planned.name()
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        self.join.planned.properties()
+    }
+
+    fn children(&self) -> Vec<&Plan> {
+        self.join.planned.children()
+    }
+
+    fn input_distribution_requirements(&self) -> InputDistributionRequirements {
+        self.join.planned.input_distribution_requirements()
+    }
+
+    fn apply_expressions(
+        &self,
+        visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> EngineResult<TreeNodeRecursion>,
+    ) -> EngineResult<TreeNodeRecursion> {
+        self.join.planned.apply_expressions(visit)
+    }
+
+    fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> EngineResult<Plan> {
+        let anew = ReplaceChildrenOptions::new(ChildrenPropertiesMode::Recompute);
+        self.join.planned.clone().replace_children(children, anew).map(spilling)
+    }
+
+    fn execute(
+        &self,
+        stream: usize,
+        context: Arc<TaskContext>,
+    ) -> EngineResult<SendableRecordBatchStream> {
+        let rows = self.join.clone().rows(self.building(stream, context.clone()), stream, context);
+        Ok(rows_of(self.schema(), stream::once(rows.map_ok(TryStreamExt::err_into)).try_flatten()))
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.join.metrics.clone_inner())
+    }
+
+    fn child_stats_requests(&self, stream: Option<usize>) -> Vec<ChildStats> {
+        self.join.planned.child_stats_requests(stream)
+    }
+
+    fn statistics_from_inputs(
+        &self,
+        inputs: &[Arc<Statistics>],
+        args: &StatisticsArgs,
+    ) -> EngineResult<Arc<Statistics>> {
+        self.join.planned.statistics_from_inputs(inputs, args)
+    }
+}
