@@ -31,6 +31,50 @@ def test_a_sort_spills(tight):
     assert "spill_count=0" not in sort
 
 
+def test_a_sort_with_a_large_limit_spills(tight):
+    rows = "SELECT id, repeat('x', 400) || (999999 - id) AS pad FROM range(200000)"
+    query = (
+        f"SELECT min(id) AS least, max(length(pad)) AS n FROM ({rows} ORDER BY pad LIMIT 170000)"
+    )
+    assert tight(query, "64MB") == [{"least": 30000, "n": 406}]
+
+
+@pytest.mark.parametrize("groups", [0, 3])
+def test_distinct_counts_spill(tight, groups):
+    rows = "SELECT id, repeat('x', 300) || nullif(id % 70001, 5) AS a FROM range(100000)"
+    counts = {
+        "count(DISTINCT a)": lambda ids: len({n % 70001 for n in ids} - {5}),
+        "count(DISTINCT a, id % 2)": lambda ids: len(ids) - sum(n % 70001 == 5 for n in ids),
+        "count(DISTINCT id % 9) FILTER (WHERE id < 4)": lambda ids: sum(n < 4 for n in ids),
+        "count(*) FILTER (WHERE id < 0)": lambda _: 0,
+        "sum(id)": sum,
+        "max(id)": max,
+    }
+    for calls in [["count(DISTINCT a)"], list(counts)]:
+        items = ", ".join(f"{call} AS `{call}`" for call in calls)
+        keys = f"GROUP BY id % {groups} ORDER BY id % {groups}" if groups else ""
+        assert tight(f"SELECT {items} FROM ({rows}) {keys}", "16MB") == [
+            {call: counts[call](range(key, 100000, groups or 1)) for call in calls}
+            for key in range(groups or 1)
+        ]
+
+
+def test_distinct_counts_of_no_rows(tight):
+    query = (
+        "SELECT count(DISTINCT id) AS a, count(id) AS b, sum(id) AS c FROM range(9) WHERE id < 0"
+    )
+    assert tight(query) == [{"a": 0, "b": 0, "c": None}]
+    assert tight(f"{query} GROUP BY id % 2") == []
+
+
+@pytest.mark.parametrize("size", [1, 7, 256, 700])
+def test_a_window_takes_each_partition_whole_wherever_batches_end(tight, size):
+    query = f"""SELECT id, sum(id) OVER (PARTITION BY nullif(id DIV {size}, 1)) AS total
+        FROM range(21000) ORDER BY id"""
+    totals = [sum(range(n, min(n + size, 21000))) for n in range(0, 21000, size)]
+    assert tight(query) == [{"id": n, "total": totals[n // size]} for n in range(21000)]
+
+
 def test_an_aggregate_spills(tight):
     rows = "SELECT repeat('x', 300) || id % 70000 AS a, count(*) AS n FROM range(100000) GROUP BY a"
     assert tight(f"SELECT count(a) AS a, sum(n) AS n FROM ({rows})", "16MB") == [

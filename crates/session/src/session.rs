@@ -42,7 +42,7 @@ impl Session {
         };
         let config = memory::config_within(warehouse.runtime.memory_pool.memory_limit());
         let engine = engine_state(config, Arc::clone(&warehouse.runtime))
-            .with_physical_optimizer_rule(Arc::new(bayou_table::SpillJoins))
+            .with_physical_optimizer_rule(Arc::new(bayou_table::BoundMemory))
             .build();
         Self {
             python: Default::default(),

@@ -9,6 +9,7 @@
 //! Only file lists and counts come back from a sink. The command turns them into actions, and
 //! `bayou_log` commits them. SQL reaches this crate through the [`Dialect`] trait alone.
 
+mod bounded;
 mod changes;
 mod cleanups;
 mod cluster;
@@ -19,7 +20,6 @@ mod error;
 pub mod folder;
 mod format;
 mod job;
-mod join;
 mod limits;
 mod memory;
 mod parquet;
@@ -32,6 +32,7 @@ mod sorter;
 mod table;
 mod write;
 
+pub use bounded::BoundMemory;
 pub use changes::{Bound, can_read, changes, changes_in};
 pub use cleanups::{Cleanup, Cleanups, settled};
 pub use cluster::{Cluster, Rehearsal, on_cluster};
@@ -40,7 +41,6 @@ pub use dialect::{Assignment, Binding, Clause, Dialect, Rows, StoreRules, Typed}
 pub use engine::{Engine, Loader, Options};
 pub use error::{Error, Result};
 pub use format::{Description, Encoder, Finished, Format, Read};
-pub use join::SpillJoins;
 pub use parquet::{Codec, Parquet};
 pub use rewrite::source_column;
 pub use scan::{input_files, input_state, with_metadata};

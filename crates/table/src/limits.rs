@@ -7,6 +7,8 @@ pub const BATCH_ROWS: usize = 8192;
 /// What a join's hash table takes for each row, and the most text in one column of its build side.
 pub const JOIN_ENTRY_BYTES: usize = 32;
 pub const JOINED_COLUMN_BYTES: usize = 1536 * MB;
+/// The first rows of a sort are kept in a heap if they are no more than this many batches.
+pub const TOP_BATCHES: usize = 16;
 /// A scan gives a core no less than this to read.
 pub const MIN_SCAN_SHARE_BYTES: u64 = 4 * MB as u64;
 /// Cores that share a row group each get a multiple of about this many of its rows.

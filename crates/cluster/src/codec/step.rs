@@ -107,7 +107,7 @@ pub fn opened(plan: Plan, courier: &Courier) -> Result<Plan> {
         Ok(Transformed::yes(match step.work.as_ref() {
             // A branch of a union in which this task has no share.
             _ if streams(&node) == 0 => MemorySourceConfig::try_new_exec(&[], schema, None)?,
-            Work::Operator(bytes) => portable::spilling(unpack_operator(bytes, &inputs, courier)?),
+            Work::Operator(bytes) => portable::bounded(unpack_operator(bytes, &inputs, courier)?),
             Work::Merge(bytes) => {
                 let input = first(&inputs)?;
                 let shown = input.downcast_ref().map(CoalescePartitionsExec::input);

@@ -73,7 +73,7 @@ fn over(operator: &Plan, inputs: &[Sent]) -> Result<Plan> {
 impl Driver {
     /// Fails, with the reason, for an operator that must run on the driver.
     pub(super) fn ship(&self, operator: &Plan, inputs: Vec<Sent>) -> Result<Sent> {
-        let (operator, carrier) = (portable::unwrapped(operator), self.courier.carrier());
+        let (operator, carrier) = (portable::as_planned(operator), self.courier.carrier());
         if let Some(scan) = portable::pack_scan(operator, &carrier).transpose()? {
             let (work, files) = (Work::Scan(scan.reader.into()), parcels(&scan.streams)?);
             return sealed(work, operator.clone(), vec![files], vec![false]);

@@ -6,6 +6,7 @@
 
 pub(crate) mod compiled;
 pub(crate) mod dependent;
+mod distinct_counts;
 mod filters;
 mod in_turn;
 mod inlining;
@@ -63,6 +64,7 @@ pub fn engine_state(config: SessionConfig, runtime: Arc<RuntimeEnv>) -> SessionS
         ])
         .with_optimizer_rules(vec![
             Arc::new(optimizer::Rewrites::new()),
+            Arc::new(distinct_counts::CountDistinctInTwo),
             Arc::new(GuardRule),
             Arc::new(python::PythonLast),
             Arc::new(long_conditions::BalanceConditions),

@@ -18,8 +18,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use self::fields::Batch;
+pub use crate::bounded::{as_planned, bounded};
 use crate::commands::ByKey;
-pub use crate::join::{spilling, unwrapped};
 use crate::rewrite::RewriteSink;
 use crate::scan::ScanExec;
 use crate::schema::expr::Helper;

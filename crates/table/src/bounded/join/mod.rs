@@ -2,81 +2,40 @@
 //!
 //! DataFusion's joins hold their whole *build* side, the left, while the *probe* side streams past.
 //! Its hash and cross joins cannot spill, and its nested loop gives wrong rows for outer joins when
-//! it does. So each is wrapped in a node that takes in the build side first. If that fits, the join
-//! runs as planned. If not, both sides go to disk, and are joined a piece at a time (`pieces`).
+//! it does. So the build side is taken in here first. If it fits, the join runs as planned.
+//! If not, both sides go to disk, and are joined a piece at a time (`pieces`).
 
 mod operator;
 mod pieces;
 mod side;
 
 use std::collections::HashMap;
-use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use datafusion::common::Statistics;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::config::ConfigOptions;
-use datafusion::error::{DataFusionError, Result as EngineResult};
+use datafusion::error::DataFusionError;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::limit::LocalLimitExec;
 use datafusion::physical_plan::metrics::{
-    BaselineMetrics, ExecutionPlanMetricsSet, MetricBuilder, MetricsSet, RecordOutput,
+    BaselineMetrics, ExecutionPlanMetricsSet, MetricBuilder, RecordOutput,
 };
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{
-    ChildStats, ChildrenPropertiesMode, DisplayAs, DisplayFormatType, ExecutionPlan,
-    ExecutionPlanProperties, InputDistributionRequirements, PhysicalExpr, PlanProperties,
-    ReplaceChildrenOptions, StatisticsArgs,
+    ChildrenPropertiesMode, ExecutionPlan, ExecutionPlanProperties, ReplaceChildrenOptions,
 };
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 
-use self::operator::{Operator, given, rows_of, unlimited};
+use self::operator::{Operator, given, unlimited};
 use self::pieces::Pieces;
 use self::side::{Held, sorted_by_hash};
+use super::{Plan, Run, rows_of};
 use crate::Result;
 use crate::memory::{Spilled, has_room, memory_share};
 
-type Plan = Arc<dyn ExecutionPlan>;
-
-/// The last physical rule. It wraps every join.
-#[derive(Debug)]
-pub struct SpillJoins;
-
-impl PhysicalOptimizerRule for SpillJoins {
-    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> EngineResult<Plan> {
-        Ok(plan.transform_up(|node| Ok(Transformed::yes(spilling(node))))?.data)
-    }
-
-    fn name(&self) -> &str {
-        "spill_joins"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
-}
-
-/// An operator with the same rows, which is wrapped if it is a join.
-pub fn spilling(planned: Plan) -> Plan {
-    let (Some(operator), [build, probe]) = (Operator::of(&planned), &planned.children()[..]) else {
-        return planned;
-    };
-    let (build, probe, metrics) = (Arc::clone(build), Arc::clone(probe), Default::default());
-    let join = Arc::new(Join { planned, operator, build, probe, metrics });
-    Arc::new(JoinExec { join, waiting: Mutex::default() })
-}
-
-/// The operator that was given to [`spilling`].
-pub fn unwrapped(operator: &Plan) -> &Plan {
-    operator.downcast_ref::<JoinExec>().map_or(operator, |wrapper| &wrapper.join.planned)
-}
-
-struct JoinExec {
+pub struct Joining {
     join: Arc<Join>,
     /// The build side that all streams share, for each that has not started.
     waiting: Mutex<HashMap<usize, Building>>,
@@ -87,7 +46,6 @@ struct Join {
     operator: Operator,
     build: Plan,
     probe: Plan,
-    metrics: ExecutionPlanMetricsSet,
 }
 
 type Building = Shared<BoxFuture<'static, Result<Arc<Built>, Arc<DataFusionError>>>>;
@@ -120,7 +78,6 @@ impl Join {
                 && (held.bytes() <= share || has_room(&runtime, 0));
             if !fits || held.is_too_long() {
                 tracing::debug!(name: "spill", operator = "A join", "out of memory, so spilling");
-                MetricBuilder::new(&self.metrics).spill_count(stream).add(1);
                 drop(memory);
                 let rows = rows_of(self.build.schema(), held.into_stream().chain(rows.err_into()));
                 let keys = self.operator.build_keys();
@@ -143,15 +100,24 @@ impl Join {
         building: Building,
         stream: usize,
         context: Arc<TaskContext>,
+        metrics: ExecutionPlanMetricsSet,
     ) -> Result<SendableRecordBatchStream> {
         let built = building.await.map_err(DataFusionError::Shared)?;
         match built.as_ref() {
-            Built::OnDisk(build) => self.in_pieces(build, stream, context).await,
+            Built::OnDisk(build) => {
+                MetricBuilder::new(&metrics).spill_count(stream).add(1);
+                let metrics = BaselineMetrics::new(&metrics, stream);
+                let rows = self.in_pieces(build, stream, context).await?;
+                Ok(rows_of(
+                    rows.schema(),
+                    rows.map_ok(move |it| it.record_output(&metrics)).err_into(),
+                ))
+            }
             Built::InMemory { plan, first, .. } => {
                 let rows = plan.execute(stream - first, unlimited(&context))?;
-                let metrics = plan.metrics().unwrap_or_default();
-                let own = metrics.iter().filter(|it| it.partition() == Some(stream - first));
-                own.for_each(|metric| self.metrics.register(metric.clone()));
+                let all = plan.metrics().unwrap_or_default();
+                let own = all.iter().filter(|it| it.partition() == Some(stream - first));
+                own.for_each(|metric| metrics.register(metric.clone()));
                 Ok(rows_of(rows.schema(), rows.inspect(move |_| _ = &built).err_into()))
             }
         }
@@ -183,9 +149,7 @@ impl Join {
         if let Some(most) = self.planned.fetch() {
             plan = Arc::new(LocalLimitExec::new(plan, most));
         }
-        let metrics = BaselineMetrics::new(&self.metrics, stream);
-        let rows = plan.execute(0, context)?.map_ok(move |batch| batch.record_output(&metrics));
-        Ok(rows_of(schema, rows.err_into()))
+        Ok(plan.execute(0, context)?)
     }
 }
 
@@ -203,7 +167,17 @@ fn started_later(
     rows_of(schema, async move { plan.execute(stream, context) }.try_flatten_stream().err_into())
 }
 
-impl JoinExec {
+impl Joining {
+    pub fn of(planned: &Plan) -> Option<Self> {
+        let (operator, [build, probe]) =
+            (Operator::of(planned)?, planned.children()[..].try_into().ok()?);
+        let [planned, build, probe] = [planned, build, probe].map(Arc::clone);
+        Some(Self {
+            join: Arc::new(Join { planned, operator, build, probe }),
+            waiting: Mutex::default(),
+        })
+    }
+
     fn building(&self, stream: usize, context: Arc<TaskContext>) -> Building {
         let start = |stream, probes| {
             let built = self.join.clone().build(stream, probes, context);
@@ -222,69 +196,18 @@ impl JoinExec {
     }
 }
 
-impl fmt::Debug for JoinExec {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.join.planned.fmt(f)
-    }
-}
-
-impl DisplayAs for JoinExec {
-    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.join.planned.fmt_as(format, f)
-    }
-}
-
-impl ExecutionPlan for JoinExec {
-    fn name(&self) -> &str {
-        self.join.planned.name()
-    }
-
-    fn properties(&self) -> &Arc<PlanProperties> {
-        self.join.planned.properties()
-    }
-
-    fn children(&self) -> Vec<&Plan> {
-        self.join.planned.children()
-    }
-
-    fn input_distribution_requirements(&self) -> InputDistributionRequirements {
-        self.join.planned.input_distribution_requirements()
-    }
-
-    fn apply_expressions(
-        &self,
-        visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> EngineResult<TreeNodeRecursion>,
-    ) -> EngineResult<TreeNodeRecursion> {
-        self.join.planned.apply_expressions(visit)
-    }
-
-    fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> EngineResult<Plan> {
-        let anew = ReplaceChildrenOptions::new(ChildrenPropertiesMode::Recompute);
-        self.join.planned.clone().replace_children(children, anew).map(spilling)
-    }
-
-    fn execute(
+impl Run for Joining {
+    fn stream(
         &self,
         stream: usize,
         context: Arc<TaskContext>,
-    ) -> EngineResult<SendableRecordBatchStream> {
-        let rows = self.join.clone().rows(self.building(stream, context.clone()), stream, context);
-        Ok(rows_of(self.schema(), stream::once(rows.map_ok(TryStreamExt::err_into)).try_flatten()))
-    }
-
-    fn metrics(&self) -> Option<MetricsSet> {
-        Some(self.join.metrics.clone_inner())
-    }
-
-    fn child_stats_requests(&self, stream: Option<usize>) -> Vec<ChildStats> {
-        self.join.planned.child_stats_requests(stream)
-    }
-
-    fn statistics_from_inputs(
-        &self,
-        inputs: &[Arc<Statistics>],
-        args: &StatisticsArgs,
-    ) -> EngineResult<Arc<Statistics>> {
-        self.join.planned.statistics_from_inputs(inputs, args)
+        metrics: &ExecutionPlanMetricsSet,
+    ) -> Result<SendableRecordBatchStream> {
+        let building = self.building(stream, context.clone());
+        let rows = self.join.clone().rows(building, stream, context, metrics.clone());
+        Ok(rows_of(
+            self.join.planned.schema(),
+            rows.map_ok(TryStreamExt::err_into).try_flatten_stream(),
+        ))
     }
 }

@@ -3,10 +3,8 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::{JoinType, NullEquality};
-use datafusion::error::DataFusionError;
 use datafusion::execution::memory_pool::UnboundedMemoryPool;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -15,12 +13,11 @@ use datafusion::physical_plan::joins::utils::{JoinFilter, JoinOn};
 use datafusion::physical_plan::joins::{
     CrossJoinExec, HashJoinExec, HashJoinExecBuilder, NestedLoopJoinExec, PartitionMode,
 };
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
-use futures::{Stream, TryStreamExt, stream};
+use futures::stream;
 
-use super::Plan;
 use super::side::Keys;
+use crate::bounded::{Plan, rows_of};
 use crate::{Error, Result};
 
 #[derive(Clone)]
@@ -121,13 +118,6 @@ pub fn unlimited(context: &TaskContext) -> Arc<TaskContext> {
         Default::default(),
         runtime,
     ))
-}
-
-pub fn rows_of(
-    schema: SchemaRef,
-    batches: impl Stream<Item = Result<RecordBatch>> + Send + 'static,
-) -> SendableRecordBatchStream {
-    Box::pin(RecordBatchStreamAdapter::new(schema, batches.map_err(DataFusionError::from)))
 }
 
 /// A plan that gives these streams, once.

@@ -19,8 +19,9 @@ use datafusion::physical_plan::streaming::PartitionStream;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use tokio::sync::{Mutex, mpsc};
 
-use super::operator::{Operator, rows_of};
+use super::operator::Operator;
 use super::side::Held;
+use crate::bounded::rows_of;
 use crate::memory::Spilled;
 use crate::sorter::keys;
 use crate::{Error, Result};
