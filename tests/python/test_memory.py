@@ -1,7 +1,11 @@
 """Work that is larger than --memory-limit spills, gives the same rows, and leaves no file."""
 
 import json
+import math
+import operator
+import statistics
 from collections import Counter
+from functools import reduce
 
 import deltalake
 import pyarrow.parquet as pq
@@ -47,6 +51,7 @@ def test_distinct_counts_spill(tight, groups):
         "count(DISTINCT a, id % 2)": lambda ids: len(ids) - sum(n % 70001 == 5 for n in ids),
         "count(DISTINCT id % 9) FILTER (WHERE id < 4)": lambda ids: sum(n < 4 for n in ids),
         "count(*) FILTER (WHERE id < 0)": lambda _: 0,
+        "sum(DISTINCT id % 70001)": lambda ids: sum({n % 70001 for n in ids}),
         "sum(id)": sum,
         "max(id)": max,
     }
@@ -80,6 +85,49 @@ def test_an_aggregate_spills(tight):
     assert tight(f"SELECT count(a) AS a, sum(n) AS n FROM ({rows})", "16MB") == [
         {"a": 70000, "n": 100000}
     ]
+
+
+def moment(values, power):
+    mean = statistics.fmean(values)
+    return statistics.fmean((value - mean) ** power for value in values)
+
+
+SUMMARIES = {
+    "corr(x, y)": statistics.correlation,
+    "covar_samp(x, y)": statistics.covariance,
+    "regr_intercept(x, y)": lambda x, y: statistics.linear_regression(y, x).intercept,
+    "skewness(x)": lambda x, _: moment(x, 3) / moment(x, 2) ** 1.5,
+    "kurtosis(x)": lambda x, _: moment(x, 4) / moment(x, 2) ** 2 - 3,
+    "var_samp(DISTINCT x)": lambda x, _: statistics.variance(set(x)),
+    "median(x)": lambda x, _: statistics.median(x),
+    "median(DISTINCT x)": lambda x, _: statistics.median(set(x)),
+    "percentile(x, 0.5, nullif(y % 4, 0))": lambda x, y: statistics.median(
+        a for a, b in zip(x, y, strict=True) for _ in range(b % 4)
+    ),
+    "mode(x)": lambda x, _: min(statistics.multimode(x)),
+    "size(collect_set(x))": lambda x, _: len(set(x)),
+    "bit_xor(x)": lambda x, _: reduce(operator.xor, x),
+    "bit_xor(DISTINCT x)": lambda x, _: reduce(operator.xor, set(x)),
+    "bitmap_count(bitmap_construct_agg(x))": lambda x, _: len(set(x)),
+    "max_by(x, y)": lambda x, _: x[-1],
+    "min_by(x, IF(x IS NULL, NULL, y), 3)[2]": lambda x, _: x[2],
+}
+
+
+@pytest.mark.parametrize("groups", [0, 3])
+def test_aggregates_that_need_no_more_than_a_summary_hold_no_more(tight, groups):
+    # Two streams with unlike means, so that their summaries have to be combined.
+    ids = "SELECT id FROM range(50000) UNION ALL SELECT id FROM range(50000, 120000)"
+    rows = f"SELECT id AS y, IF(id % 7 = 0, NULL, id * id % 53 + id DIV 9000) AS x FROM ({ids})"
+    keys = f"GROUP BY y % {groups} ORDER BY y % {groups}" if groups else ""
+    calls = ", ".join(f"{call} AS `{call}`" for call in SUMMARIES)
+    got = tight(f"SELECT {calls} FROM ({rows}) {keys}", "1MB")
+    assert len(got) == (groups or 1)
+    for key, row in enumerate(got):
+        y = [n for n in range(key, 120000, groups or 1) if n % 7]
+        x = [n * n % 53 + n // 9000 for n in y]
+        for call, expected in SUMMARIES.items():
+            assert math.isclose(row[call], expected(x, y), rel_tol=1e-9), call
 
 
 def test_a_join_that_outgrows_memory_after_the_first_rows_spills(tight):

@@ -12,7 +12,7 @@ use itertools::Itertools;
 
 use super::arrays::distinct;
 use super::call::{Call, Entry, MANY};
-use super::gather::Gather;
+use super::gather::{Gather, each_once};
 use super::guard::may_fail;
 use super::sums::{average, sum};
 use super::{Kind, Modifiers, window};
@@ -29,7 +29,7 @@ pub const FUNCTIONS: &[Aggregate] = &[
         count(c.with(vec![matched]), m)
     }),
     ("approx_count_distinct", 1, 2, |c, m| match m.over {
-        Some(_) => gather(c, m, Int64, |rows| Ok(distinct(present(rows)).list().len().into())),
+        Some(_) => gather_set(c, m, Int64, |rows| Ok(distinct(present(rows)).list().len().into())),
         None => count(c.with(vec![c.arg(0)]), Modifiers { distinct: true, ..m }),
     }),
     ("sum try_sum", 1, 1, sum),
@@ -52,7 +52,7 @@ pub const FUNCTIONS: &[Aggregate] = &[
     ("collect_set", 1, 1, |c, m| {
         c.orderable(&c.kind(0))?;
         let kind = array(c.kind(0));
-        gather(c, m, kind, |rows| Ok(distinct(present(rows))))
+        gather_set(c, m, kind, |rows| Ok(distinct(present(rows))))
     }),
     ("listagg string_agg", 1, MANY, listagg),
 ];
@@ -128,6 +128,29 @@ pub fn gather(
     apply(function, call, modifiers, returns)
 }
 
+/// For a function to which a repeated row makes no difference.
+pub fn gather_set(
+    call: Call,
+    modifiers: Modifiers,
+    returns: DataType,
+    finish: impl for<'a> Fn(&'a [Value<'a>]) -> Result<Value<'a>> + Send + Sync + 'static,
+) -> Result<Typed> {
+    let function = Gather::new(call.name, call.kinds(), returns.clone(), finish);
+    apply(function.condensing(each_once).function(), call, modifiers, returns)
+}
+
+/// For a function of one argument whose result, as a row, can stand for the rows that gave it.
+pub fn reduce(
+    call: Call,
+    modifiers: Modifiers,
+    finish: impl for<'a> Fn(&'a [Value<'a>]) -> Value<'static> + Copy + Send + Sync + 'static,
+) -> Result<Typed> {
+    let kind = call.kind(0);
+    let function = Gather::new(call.name, call.kinds(), kind.clone(), move |rows| Ok(finish(rows)))
+        .condensing(move |rows| vec![Value::List(vec![finish(&rows)])]);
+    apply(function.function(), call, modifiers, kind)
+}
+
 /// The first argument of each row, where it is not NULL.
 pub fn present<'a>(rows: &'a [Value<'a>]) -> impl Iterator<Item = &'a Value<'a>> + Clone {
     rows.iter().map(|row| row.at(0)).filter(|value| !value.is_null())
@@ -186,7 +209,11 @@ fn extreme_by(call: Call, modifiers: Modifiers, greatest: bool) -> Result<Typed>
         let best = rows.iter().reduce(|kept, row| if supersedes(kept, row) { row } else { kept });
         Ok(best.filter(|row| !row.at(1).is_null()).map(|row| row.at(0)).into())
     });
-    apply(pick.keeping_one(supersedes).function(), call, modifiers, returns)
+    let pick = pick.condensing(move |rows| {
+        let later = |kept, row| if supersedes(&kept, &row) { row } else { kept };
+        rows.into_iter().reduce(later).into_iter().collect()
+    });
+    apply(pick.function(), call, modifiers, returns)
 }
 
 /// The values of as many rows as the third argument says, the best first.
@@ -196,13 +223,21 @@ fn several_by(call: Call, modifiers: Modifiers, greatest: bool) -> Result<Typed>
         return Err(call.mismatch("VALUE_OUT_OF_RANGE", "needs a positive number of rows"));
     };
     let kind = array(call.kind(0));
-    gather(call, modifiers, kind, move |rows| {
+    let better = move |a: &Value, b: &Value| {
+        if greatest { b.at(1).cmp(a.at(1)) } else { a.at(1).cmp(b.at(1)) }
+    };
+    let pick = Gather::new(call.name, call.kinds(), kind.clone(), move |rows| {
         let ranked = rows.iter().filter(|row| !row.at(1).is_null());
-        let best = ranked.k_smallest_by(wanted as usize, |a, b| {
-            if greatest { b.at(1).cmp(a.at(1)) } else { a.at(1).cmp(b.at(1)) }
-        });
+        let best = ranked.k_smallest_by(wanted as usize, |a, b| better(a, b));
         Ok((best.len() > 0).then(|| best.map(|row| row.at(0)).collect::<Value>()).into())
-    })
+    });
+    let pick = pick.condensing(move |mut rows| {
+        rows.retain(|row| !row.at(1).is_null());
+        rows.sort_by(better);
+        rows.truncate(wanted as usize);
+        rows
+    });
+    apply(pick.function(), call, modifiers, kind)
 }
 
 /// `first` and `last`, whose second argument is another way to say IGNORE NULLS.
@@ -230,9 +265,9 @@ fn end(call: Call, mut modifiers: Modifiers, first: bool) -> Result<Typed> {
 
 fn bits(call: Call, modifiers: Modifiers, op: fn(i64, i64) -> i64) -> Result<Typed> {
     match call.kind(0) {
-        kind if kind.is_integer() => gather(call, modifiers, kind, move |rows| {
-            Ok(present(rows).map(Value::int).reduce(op).into())
-        }),
+        kind if kind.is_integer() => {
+            reduce(call, modifiers, move |rows| present(rows).map(Value::int).reduce(op).into())
+        }
         _ => Err(call.wrong_type(0, "an integer")),
     }
 }

@@ -3,7 +3,7 @@
 use arrow::datatypes::DataType::*;
 
 use super::Modifiers;
-use super::aggregate::{Aggregate, gather, present};
+use super::aggregate::{Aggregate, gather_set, present, reduce};
 use super::call::{Call, Function};
 use crate::error::{Error, Result};
 use crate::types::Typed;
@@ -33,7 +33,7 @@ pub const FUNCTIONS: &[Function] = &[
 
 pub const AGGREGATES: &[Aggregate] = &[
     ("bitmap_construct_agg", 1, 1, |c, m| {
-        gather(c.takes(&[Int64])?, m, Binary, |rows| {
+        gather_set(c.takes(&[Int64])?, m, Binary, |rows| {
             let mut bitmap = vec![0_u8; BYTES];
             for position in present(rows).map(|position| position.int()) {
                 let byte = usize::try_from(position).ok().and_then(|at| bitmap.get_mut(at / 8));
@@ -50,12 +50,12 @@ pub const AGGREGATES: &[Aggregate] = &[
 ];
 
 fn merged(call: Call, modifiers: Modifiers, start: u8, op: fn(u8, u8) -> u8) -> Result<Typed> {
-    gather(call.takes(&[Binary])?, modifiers, Binary, move |rows| {
+    reduce(call.takes(&[Binary])?, modifiers, move |rows| {
         let mut bitmap = vec![start; BYTES];
         for other in present(rows) {
             let padded = other.bytes().iter().chain(std::iter::repeat(&0));
             bitmap.iter_mut().zip(padded).for_each(|(own, other)| *own = op(*own, *other));
         }
-        Ok(bitmap.into())
+        bitmap.into()
     })
 }

@@ -1,6 +1,7 @@
 //! The one aggregate function that we give DataFusion: it gathers a group's rows, and a closure
-//! makes the result of them.
+//! makes the result of them. Another may condense the rows as they come, to hold fewer.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -13,65 +14,92 @@ use datafusion::logical_expr::utils::AggregateOrderSensitivity;
 use datafusion::logical_expr::{
     Accumulator, AggregateUDF, AggregateUDFImpl, Signature, Volatility,
 };
+use itertools::Itertools;
 
-use super::arrays::distinct;
 use super::lambda_udf::layout;
 use crate::recipe::Origin;
 use crate::types::array_of;
 use crate::types::value::Value;
 
 type Finish = dyn for<'a> Fn(&'a [Value<'a>]) -> crate::error::Result<Value<'a>> + Send + Sync;
+type Condense = dyn for<'a> Fn(Vec<Value<'a>>) -> Vec<Value<'a>> + Send + Sync;
 
-/// As for a kernel, the name must spell out what the closure captures.
+/// As for a kernel, the name must spell out what the closures capture.
 #[derive(Clone)]
 pub struct Gather {
     name: String,
-    arguments: Vec<DataType>,
-    returns: DataType,
     signature: Signature,
-    /// Given each row as a list of its arguments.
-    finish: Arc<Finish>,
-    /// Whether the second row makes the first needless, for a function that picks one row.
-    supersedes: Option<fn(&Value, &Value) -> bool>,
+    work: Work,
     pub(crate) origin: Origin,
 }
 
+/// Each group has a clone, which allocates nothing.
+#[derive(Clone)]
+struct Work {
+    layout: DataType,
+    returns: DataType,
+    /// Given each row as a list of its fields.
+    finish: Arc<Finish>,
+    condense: Option<Arc<Condense>>,
+}
+
 impl Gather {
+    /// A row's `fields` are the arguments, and then any that only a condensed row has.
     pub fn new(
         name: impl Into<String>,
-        arguments: Vec<DataType>,
+        fields: Vec<DataType>,
         returns: DataType,
         finish: impl for<'a> Fn(&'a [Value<'a>]) -> crate::error::Result<Value<'a>>
         + Send
         + Sync
         + 'static,
     ) -> Self {
-        let signature = Signature::variadic_any(Volatility::Immutable);
         Self {
             name: name.into(),
-            arguments,
-            returns,
-            signature,
-            finish: Arc::new(finish),
-            supersedes: None,
+            signature: Signature::variadic_any(Volatility::Immutable),
+            work: Work {
+                layout: layout(&fields),
+                returns,
+                finish: Arc::new(finish),
+                condense: None,
+            },
             origin: Origin::next(),
         }
     }
 
-    pub fn keeping_one(self, supersedes: fn(&Value, &Value) -> bool) -> Self {
-        Self { supersedes: Some(supersedes), ..self }
+    /// `condense` makes of some rows fewer that give the same result, whatever rows follow.
+    pub fn condensing(
+        mut self,
+        condense: impl for<'a> Fn(Vec<Value<'a>>) -> Vec<Value<'a>> + Send + Sync + 'static,
+    ) -> Self {
+        self.work.condense = Some(Arc::new(condense));
+        self
     }
 
     pub fn function(self) -> Arc<AggregateUDF> {
         Arc::new(AggregateUDF::new_from_impl(self))
     }
+}
 
+/// The first of each row, in order.
+pub fn each_once(rows: Vec<Value<'_>>) -> Vec<Value<'_>> {
+    let mut seen = BTreeSet::new();
+    let firsts = rows.iter().map(|row| seen.insert(row)).collect_vec();
+    drop(seen);
+    rows.into_iter().zip(firsts).filter_map(|(row, is_first)| is_first.then_some(row)).collect()
+}
+
+impl Work {
     fn result(&self, rows: &[Value]) -> Result<ScalarValue> {
         ScalarValue::try_from_array(&array_of([&(self.finish)(rows)?], &self.returns)?, 0)
     }
 
-    fn start(self, distinct: bool) -> Result<Box<dyn Accumulator>> {
-        Ok(Box::new(Rows { function: self, distinct, rows: Vec::new(), bytes: 0 }))
+    fn start(mut self, args: &AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        if args.is_distinct {
+            self.condense = Some(Arc::new(each_once));
+        }
+        let distinct = args.is_distinct.then_some(args.exprs.len());
+        Ok(Box::new(Rows { work: self, distinct, rows: Vec::new(), condensed: 0, bytes: 0 }))
     }
 }
 
@@ -85,22 +113,22 @@ impl AggregateUDFImpl for Gather {
     }
 
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {
-        Ok(self.returns.clone())
+        Ok(self.work.returns.clone())
     }
 
     fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        self.clone().start(args.is_distinct)
+        self.work.clone().start(&args)
     }
 
-    /// A moving frame needs every row, since the one kept may leave it.
+    /// A moving frame needs every row, since each leaves it in turn.
     fn create_sliding_accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        Self { supersedes: None, ..self.clone() }.start(args.is_distinct)
+        Work { condense: None, ..self.work.clone() }.start(&args)
     }
 
     fn state_fields(&self, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {
         Ok(vec![Arc::new(Field::new(
             format!("{}[rows]", args.name),
-            layout(&self.arguments),
+            self.work.layout.clone(),
             true,
         ))])
     }
@@ -110,39 +138,47 @@ impl AggregateUDFImpl for Gather {
     }
 
     fn default_value(&self, _: &DataType) -> Result<ScalarValue> {
-        self.result(&[])
+        self.work.result(&[])
     }
 }
 
-#[derive(Debug)]
 struct Rows {
-    function: Gather,
-    distinct: bool,
+    work: Work,
+    /// Under DISTINCT, the number of arguments, which are all that tells rows apart.
+    distinct: Option<usize>,
     rows: Vec<Value<'static>>,
+    /// How many rows were left when they were last condensed.
+    condensed: usize,
     bytes: usize,
 }
 
 impl Rows {
-    fn add(&mut self, row: Value) {
-        if let Some((supersedes, kept)) = self.function.supersedes.zip(self.rows.first()) {
-            if !supersedes(kept, &row) {
-                return;
-            }
-            self.rows.clear();
-            self.bytes = 0;
+    /// Condenses the rows if they are now more than `most`.
+    fn add(&mut self, mut rows: Vec<Value>, most: usize) {
+        if let Some(condense) = &self.work.condense
+            && self.rows.len() + rows.len() > most
+        {
+            rows = condense(std::mem::take(&mut self.rows).into_iter().chain(rows).collect());
+            (self.condensed, self.bytes) = (rows.len(), 0);
         }
-        self.bytes += row.size();
-        self.rows.push(row.into_owned());
+        self.bytes += rows.iter().map(Value::size).sum::<usize>();
+        self.rows.extend(rows.into_iter().map(Value::into_owned));
     }
 }
 
 impl Accumulator for Rows {
     fn update_batch(&mut self, columns: &[ArrayRef]) -> Result<()> {
-        for row in 0..columns.first().map_or(0, |column| column.len()) {
-            self.add(
-                columns.iter().map(|column| Value::read(column, row)).collect::<Result<_, _>>()?,
-            );
-        }
+        let fields = columns.iter().take(self.distinct.unwrap_or(usize::MAX));
+        let read = |row| {
+            let mut values = Vec::with_capacity(fields.len());
+            for field in fields.clone() {
+                values.push(Value::read(field, row)?);
+            }
+            Ok(Value::List(values))
+        };
+        let rows = (0..columns.first().map_or(0, |column| column.len())).map(read);
+        // Waiting until they have doubled keeps the work in proportion to the rows.
+        self.add(rows.collect::<Result<_>>()?, 2 * self.condensed.max(1));
         Ok(())
     }
 
@@ -162,15 +198,16 @@ impl Accumulator for Rows {
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
-        let rows = array_of([&self.rows.iter().collect()], &layout(&self.function.arguments))?;
+        self.add(Vec::new(), self.condensed);
+        let rows = array_of([&self.rows.iter().collect()], &self.work.layout)?;
         Ok(vec![ScalarValue::try_from_array(&rows, 0)?])
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
-        match self.distinct {
-            true => self.function.result(distinct(self.rows.iter()).list()),
-            false => self.function.result(&self.rows),
+        if self.distinct.is_some() {
+            self.add(Vec::new(), self.condensed);
         }
+        self.work.result(&self.rows)
     }
 
     fn size(&self) -> usize {
@@ -180,7 +217,7 @@ impl Accumulator for Rows {
 
 impl PartialEq for Gather {
     fn eq(&self, other: &Self) -> bool {
-        (&self.name, &self.arguments) == (&other.name, &other.arguments)
+        (&self.name, &self.work.layout) == (&other.name, &other.work.layout)
     }
 }
 
@@ -189,6 +226,12 @@ impl Eq for Gather {}
 impl Hash for Gather {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.name.hash(state);
+    }
+}
+
+impl fmt::Debug for Rows {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} rows", self.rows.len())
     }
 }
 

@@ -15,7 +15,13 @@ use crate::types::{Typed, Units, array, structure};
 
 pub const FUNCTIONS: &[Aggregate] = &[
     ("median", 1, 1, |c, m| percentile(measured(c.or(1, 0.5))?, m, interpolated)),
-    ("percentile", 2, 3, |c, m| percentile(measured(c)?.takes_at(2, &Int64)?, m, interpolated)),
+    ("percentile", 2, 3, |c, m| {
+        let mut c = measured(c)?.takes_at(2, &Int64)?;
+        if let Some(frequency) = c.args.get(2).cloned() {
+            c.args[2] = c.call("coalesce", [frequency, Typed::of(0_i64)])?;
+        }
+        percentile(c, m, interpolated)
+    }),
     ("percentile_cont", 1, 2, |c, m| within_group(c, m, interpolated)),
     ("percentile_disc", 1, 2, |c, m| within_group(c, m, nearest)),
     ("percentile_approx approx_percentile", 2, 3, |c, m| {
@@ -29,6 +35,26 @@ pub const FUNCTIONS: &[Aggregate] = &[
 /// The first argument as a double, unless it is an interval.
 fn measured(call: Call) -> Result<Call> {
     if Units::of(&call.kind(0)).is_some() { Ok(call) } else { call.takes_at(0, &Float64) }
+}
+
+/// How often a row counts: once, unless its second field says.
+fn times(row: &Value) -> i64 {
+    if row.at(1).is_null() { 1 } else { row.at(1).int() }
+}
+
+/// One row for each value. A negative count stays, to be refused.
+fn counted(mut rows: Vec<Value<'_>>) -> Vec<Value<'_>> {
+    rows.sort_by(|a, b| a.at(0).cmp(b.at(0)));
+    rows.dedup_by(|row, kept| {
+        let adds_up = row.at(0) == kept.at(0) && times(row).min(times(kept)) >= 0;
+        let sum = times(kept).checked_add(times(row)).filter(|_| adds_up);
+        if let (Some(sum), Value::List(fields)) = (sum, kept) {
+            fields.truncate(1);
+            fields.push(sum.into());
+        }
+        sum.is_some()
+    });
+    rows
 }
 
 /// Sorted values, each with the count of rows up to and including its own.
@@ -86,11 +112,11 @@ fn percentile(call: Call, modifiers: Modifiers, pick: Pick) -> Result<Typed> {
     let name = format!("{}_{fractions:?}_{several}_{descending}", call.name);
     let returns = if several { array(kind.clone()) } else { kind };
     call.args.remove(1);
-    let function = Gather::new(name, call.kinds(), returns.clone(), move |rows| {
+    let function = Gather::new(name, vec![call.kind(0), Int64], returns.clone(), move |rows| {
         let rows = rows.iter().filter(|row| !row.at(0).is_null());
         let (mut ranked, mut count) = (Vec::new(), 0);
         for row in rows.sorted_by(|a, b| if descending { b.cmp(a) } else { a.cmp(b) }) {
-            match row.list().get(1).map_or(1, Value::digits) {
+            match i128::from(times(row)) {
                 ..0 => {
                     return Err(Error::new(
                         "NEGATIVE_VALUES_IN_FREQUENCY_EXPRESSION",
@@ -107,7 +133,7 @@ fn percentile(call: Call, modifiers: Modifiers, pick: Pick) -> Result<Typed> {
     });
     // What lies between two intervals may need fields that they lack.
     let units = Units::of(&returns).filter(|_| !call.name.contains("approx"));
-    Ok(Typed { units, ..apply(function.function(), call, modifiers, returns)? })
+    Ok(Typed { units, ..apply(function.condensing(counted).function(), call, modifiers, returns)? })
 }
 
 /// The lowest of several modes, or the first in the order of WITHIN GROUP.
@@ -118,16 +144,15 @@ fn mode(call: Call, modifiers: Modifiers) -> Result<Typed> {
     let call = call.takes_at(1, &Boolean)?;
     let (kind, highest) = (call.kind(0), modifiers.order_by.iter().any(|key| !key.asc));
     call.orderable(&kind)?;
-    let function =
-        Gather::new(format!("mode_{highest}"), vec![kind.clone()], kind.clone(), move |rows| {
-            let sorted = present(rows).sorted_by(|a, b| if highest { b.cmp(a) } else { a.cmp(b) });
-            Ok(sorted
-                .dedup_with_count()
-                .min_by_key(|(count, _)| Reverse(*count))
-                .map(|it| it.1)
-                .into())
-        });
-    apply(function.function(), call.with(vec![call.arg(0)]), modifiers, kind)
+    let (name, fields) = (format!("mode_{highest}"), vec![kind.clone(), Int64]);
+    let function = Gather::new(name, fields, kind.clone(), move |rows| {
+        let rows = rows.iter().filter(|row| !row.at(0).is_null());
+        let sorted = rows.sorted_by(|a, b| if highest { b.cmp(a) } else { a.cmp(b) }).collect_vec();
+        let runs = sorted.chunk_by(|a, b| a.at(0) == b.at(0));
+        let commonest = runs.min_by_key(|run| Reverse(run.iter().map(|it| times(it)).sum::<i64>()));
+        Ok(commonest.and_then(|run| run.first().copied()).map(|row| row.at(0)).into())
+    });
+    apply(function.condensing(counted).function(), call.with(vec![call.arg(0)]), modifiers, kind)
 }
 
 /// The centre and height of each bin. A new value is a bin, and then the two nearest bins merge.

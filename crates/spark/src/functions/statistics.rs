@@ -7,9 +7,10 @@ use datafusion::functions_aggregate::variance::{var_pop_udaf, var_samp_udaf};
 use datafusion::logical_expr::AggregateUDF;
 
 use super::Modifiers;
-use super::aggregate::{Aggregate, apply, gather, is_sliding, present};
+use super::aggregate::{Aggregate, apply, is_sliding, present, reduce};
 use super::arithmetic::Op;
 use super::call::Call;
+use super::gather::Gather;
 use crate::error::Result;
 use crate::types::Typed;
 use crate::types::value::Value;
@@ -51,8 +52,8 @@ pub const FUNCTIONS: &[Aggregate] = &[
         moments(c, m, move |s| Ok((s.yy != 0.0).then(|| fit(s))))
     }),
     ("product", 1, 1, |c, m| {
-        gather(c.takes(&[Float64])?, m, Float64, |rows| {
-            Ok(present(rows).map(Value::float).reduce(|a, b| a * b).into())
+        reduce(c.takes(&[Float64])?, m, |rows| {
+            present(rows).map(Value::float).reduce(|a, b| a * b).into()
         })
     }),
 ];
@@ -66,6 +67,30 @@ struct Sums {
     xx: f64,
     yy: f64,
     xy: f64,
+}
+
+impl Sums {
+    /// Updates the means row by row, as Welford does, over the rows without a NULL argument.
+    fn of(rows: &[Value], arguments: usize) -> Self {
+        let mut sums = Self::default();
+        for row in rows.iter().filter(|row| !row.list().iter().take(arguments).any(Value::is_null))
+        {
+            let [x, y, count, xx, yy, xy] = std::array::from_fn(|at| row.at(at).float());
+            let (count, dx, dy) = (count.max(1.0), x - sums.x_mean, y - sums.y_mean);
+            sums.count += count;
+            sums.x_mean += dx / (sums.count / count);
+            sums.y_mean += dy / (sums.count / count);
+            sums.xx += xx + dx * (x - sums.x_mean) * count;
+            sums.yy += yy + dy * (y - sums.y_mean) * count;
+            sums.xy += xy + dx * (y - sums.y_mean) * count;
+        }
+        sums
+    }
+
+    fn rows(&self) -> Vec<Value<'static>> {
+        let fields = [self.x_mean, self.y_mean, self.count, self.xx, self.yy, self.xy];
+        (self.count > 0.0).then(|| fields.into_iter().collect()).into_iter().collect()
+    }
 }
 
 fn variance(call: Call, modifiers: Modifiers, sample: bool) -> Result<Typed> {
@@ -86,41 +111,65 @@ fn paired_mean(call: Call, modifiers: Modifiers, index: usize) -> Result<Typed> 
     super::aggregate("avg", vec![paired], modifiers, call.settings)
 }
 
-/// Updates the means row by row, as Welford does, over the rows without a NULL.
 fn moments(
     call: Call,
     modifiers: Modifiers,
     finish: impl Fn(&Sums) -> Result<Option<f64>> + Send + Sync + 'static,
 ) -> Result<Typed> {
-    gather(call.takes(&[Float64])?, modifiers, Float64, move |rows| {
-        let (mut sums, mut x_mean, mut y_mean) = (Sums::default(), 0.0, 0.0);
-        for row in rows.iter().filter(|row| !row.list().contains(&Value::Null)) {
-            let (x, y) = (row.at(0).float(), row.at(1).float());
-            let (dx, dy) = (x - x_mean, y - y_mean);
-            sums.count += 1.0;
-            (x_mean, y_mean) = (x_mean + dx / sums.count, y_mean + dy / sums.count);
-            sums.xx += dx * (x - x_mean);
-            sums.yy += dy * (y - y_mean);
-            sums.xy += dx * (y - y_mean);
-        }
-        Ok(if sums.count == 0.0 { None } else { finish(&Sums { x_mean, y_mean, ..sums })? }.into())
+    let arguments = call.args.len();
+    let function = Gather::new(call.name, vec![Float64; 6], Float64, move |rows| {
+        let sums = Sums::of(rows, arguments);
+        Ok(if sums.count == 0.0 { None } else { finish(&sums)? }.into())
+    });
+    let function = function.condensing(move |rows| Sums::of(&rows, arguments).rows());
+    apply(function.function(), call.takes(&[Float64])?, modifiers, Float64)
+}
+
+/// The mean, the count, and the sums of the second to fourth powers of the deviations.
+type Powers = [f64; 5];
+
+/// A function of the count and those sums.
+fn shape(call: Call, modifiers: Modifiers, finish: fn(f64, [f64; 3]) -> f64) -> Result<Typed> {
+    let function = Gather::new(call.name, vec![Float64; 5], Float64, move |rows| {
+        let spread = powers(rows).filter(|[_, _, m2, ..]| *m2 != 0.0);
+        Ok(spread.map(|[_, count, sums @ ..]| finish(count, sums)).into())
+    });
+    let function =
+        function.condensing(|rows| powers(&rows).into_iter().map(Value::from_iter).collect());
+    apply(function.function(), call.takes(&[Float64])?, modifiers, Float64)
+}
+
+fn powers(rows: &[Value]) -> Option<Powers> {
+    rows.iter().filter(|row| !row.at(0).is_null()).fold(None, |sums, row| {
+        let fields: Powers = std::array::from_fn(|at| row.at(at).float());
+        Some(match row.at(1).is_null() {
+            true => with_value(sums.unwrap_or_default(), fields[0]),
+            false => sums.map_or(fields, |sums| combined(sums, fields)),
+        })
     })
 }
 
-/// A function of the count and the sums of the second to fourth powers of the deviations.
-fn shape(call: Call, modifiers: Modifiers, finish: fn(f64, [f64; 3]) -> f64) -> Result<Typed> {
-    gather(call.takes(&[Float64])?, modifiers, Float64, move |rows| {
-        // In Spark's order of operations, on which the last digits depend.
-        let [mut count, mut mean, mut m2, mut m3, mut m4] = [0.0; 5];
-        for value in present(rows).map(Value::float) {
-            count += 1.0;
-            let (delta, step) = (value - mean, (value - mean) / count);
-            mean += step;
-            m2 += delta * (delta - step);
-            m3 = m3 - 3.0 * step * m2 + delta * (delta * delta - step * step);
-            let cubes = delta * (delta * delta) - step * (step * step);
-            m4 = m4 - 4.0 * step * m3 - 6.0 * (step * step) * m2 + delta * cubes;
-        }
-        Ok((m2 != 0.0).then(|| finish(count, [m2, m3, m4])).into())
-    })
+/// In Spark's order of operations, on which the last digits depend.
+fn with_value([mean, count, m2, m3, m4]: Powers, value: f64) -> Powers {
+    let (delta, step) = (value - mean, (value - mean) / (count + 1.0));
+    let m2 = m2 + delta * (delta - step);
+    let m3 = m3 - 3.0 * step * m2 + delta * (delta * delta - step * step);
+    let cubes = delta * (delta * delta) - step * (step * step);
+    let m4 = m4 - 4.0 * step * m3 - 6.0 * (step * step) * m2 + delta * cubes;
+    [mean + step, count + 1.0, m2, m3, m4]
+}
+
+/// Moves both parts' sums to the mean of the whole, by the binomial theorem.
+fn combined(first: Powers, second: Powers) -> Powers {
+    let count = first[1] + second[1];
+    let mean = first[0] + (second[0] - first[0]) * (second[1] / count);
+    let [a, b] = [first, second].map(|[own, rows, m2, m3, m4]| {
+        let d = own - mean;
+        [
+            m2 + rows * d * d,
+            m3 + 3.0 * d * m2 + rows * d * d * d,
+            m4 + 4.0 * d * m3 + 6.0 * d * d * m2 + rows * d * d * d * d,
+        ]
+    });
+    [mean, count, a[0] + b[0], a[1] + b[1], a[2] + b[2]]
 }
