@@ -35,7 +35,7 @@ pub const PAGE_BYTES: usize = MB;
 /// Strings in a footer's or a page index's bounds are cut to this length.
 pub const BOUND_BYTES: usize = 64;
 /// Rows are handed to the column encoders in slabs of this many, or of [`SLAB_BYTES`].
-pub const SLAB_ROWS: usize = 1 << 15;
+pub const SLAB_ROWS: usize = 1 << 14;
 pub const SLAB_BYTES: usize = 16 * MB;
 /// An input expected to have no more rows than this is written by one stream, to few files.
 pub const SMALL_INPUT_ROWS: usize = 100_000;
