@@ -1,4 +1,4 @@
-//! Turns `count(DISTINCT x)` into two aggregates, which can spill.
+//! Turns `count(DISTINCT x)` and `sum(DISTINCT x)` into two aggregates, which can spill.
 //!
 //! DataFusion keeps a set of values for each group, and a set cannot go to disk. So the first
 //! aggregate groups by `x` as well, and the second counts those groups. If there is anything else to
@@ -11,16 +11,16 @@
 //!  a       2  null  null  1.5   for sum(z) and the like, which the first aggregate finishes
 //! ```
 
+use std::sync::Arc;
+
 use datafusion::common::Result;
 use datafusion::common::tree_node::Transformed;
-use datafusion::functions_aggregate::count::count;
 use datafusion::functions_aggregate::first_last::first_value;
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{
-    Aggregate, Expr, ExprFunctionExt, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder,
-    lit, when,
+    Aggregate, AggregateUDF, Expr, ExprFunctionExt, ExprSchemable, JoinType, LogicalPlan,
+    LogicalPlanBuilder, lit, when,
 };
-use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use indexmap::IndexSet;
 use itertools::Itertools;
 
@@ -30,48 +30,34 @@ use super::nodes::{self, balanced, column, is_key_type, new_id};
 /// sees no row, and gives null or zero for no rows at all.
 const COMPANIONS: [&str; 6] = ["count", "sum", "min", "max", "var", "var_pop"];
 
-#[derive(Debug)]
-pub struct CountDistinctInTwo;
-
-impl OptimizerRule for CountDistinctInTwo {
-    fn name(&self) -> &str {
-        "count_distinct_in_two"
-    }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        Some(ApplyOrder::BottomUp)
-    }
-
-    fn rewrite(
-        &self,
-        plan: LogicalPlan,
-        _: &dyn OptimizerConfig,
-    ) -> Result<Transformed<LogicalPlan>> {
-        let LogicalPlan::Aggregate(aggregate) = &plan else { return Ok(Transformed::no(plan)) };
-        match aggregate.aggr_expr.iter().map(|it| call(it, aggregate)).collect::<Option<Vec<_>>>() {
-            Some(calls) if calls.iter().any(|call| matches!(call, Call::Counts(_))) => {
-                in_two(aggregate, calls).map(Transformed::yes)
-            }
-            _ => Ok(Transformed::no(plan)),
+pub fn count_distinct_in_two(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    let LogicalPlan::Aggregate(aggregate) = &plan else { return Ok(Transformed::no(plan)) };
+    match aggregate.aggr_expr.iter().map(|it| call(it, aggregate)).collect::<Option<Vec<_>>>() {
+        Some(calls) if calls.iter().any(|call| matches!(call, Call::Distinct(..))) => {
+            in_two(aggregate, calls).map(Transformed::yes)
         }
+        _ => Ok(Transformed::no(plan)),
     }
 }
 
 enum Call {
-    /// The distinct values of this.
-    Counts(Expr),
+    /// A function of the distinct values of this, which skips nulls.
+    Distinct(Arc<AggregateUDF>, Expr),
     Companion(AggregateFunction),
 }
 
 fn call(expr: &Expr, aggregate: &Aggregate) -> Option<Call> {
     let Expr::AggregateFunction(call) = expr.clone().unalias_nested().data else { return None };
     match (call.func.name(), call.params.distinct, call.params.args.as_slice()) {
-        ("count", true, [value]) => {
+        ("count" | "sum", true, [value]) => {
             value.get_type(aggregate.input.schema()).ok().filter(is_key_type)?;
-            Some(Call::Counts(match &call.params.filter {
-                Some(filter) => when(*filter.clone(), value.clone()).end().ok()?,
-                None => value.clone(),
-            }))
+            Some(Call::Distinct(
+                call.func.clone(),
+                match &call.params.filter {
+                    Some(filter) => when(*filter.clone(), value.clone()).end().ok()?,
+                    None => value.clone(),
+                },
+            ))
         }
         (name, false, _) if COMPANIONS.contains(&name) => Some(Call::Companion(call)),
         _ => None,
@@ -109,7 +95,7 @@ fn in_two(aggregate: &Aggregate, calls: Vec<Call>) -> Result<LogicalPlan> {
     let mut results =
         aggregate.group_expr.iter().map(|key| keys.column(read.column(key.clone()))).collect_vec();
     let values = calls.iter().filter_map(|call| match call {
-        Call::Counts(value) => Some(value.clone()),
+        Call::Distinct(_, value) => Some(value.clone()),
         Call::Companion(_) => None,
     });
     let values = values.unique().collect_vec();
@@ -126,9 +112,9 @@ fn in_two(aggregate: &Aggregate, calls: Vec<Call>) -> Result<LogicalPlan> {
         balanced(counted.columns().map(Expr::is_null), Expr::and).unwrap_or_default();
     for call in calls {
         results.push(match call {
-            Call::Counts(value) => {
+            Call::Distinct(function, value) => {
                 let set = values.iter().zip(&sets).find(|(known, _)| **known == value);
-                second.column(count(set.map(|(_, set)| set.clone()).unwrap_or_default()))
+                second.column(function.call(set.map(|(_, set)| set.clone()).into_iter().collect()))
             }
             Call::Companion(mut call) => {
                 let params = &mut call.params;

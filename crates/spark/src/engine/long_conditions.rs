@@ -12,7 +12,7 @@ use datafusion::logical_expr::utils::{
     split_binary_owned, split_conjunction, split_conjunction_owned,
 };
 use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator};
-use datafusion::optimizer::{AnalyzerRule, ApplyOrder, OptimizerConfig, OptimizerRule};
+use datafusion::optimizer::AnalyzerRule;
 
 use super::nodes::balanced;
 use crate::limits::MAX_PLACED_CONDITIONS;
@@ -45,27 +45,10 @@ fn wrap(condition: Expr) -> Transformed<Expr> {
     Transformed::yes(balanced(parts.into_iter().chain(rest), Expr::and).unwrap_or_default())
 }
 
-#[derive(Debug)]
-pub struct BalanceConditions;
-
-impl OptimizerRule for BalanceConditions {
-    fn name(&self) -> &str {
-        "balance_conditions"
-    }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        Some(ApplyOrder::BottomUp)
-    }
-
-    fn rewrite(
-        &self,
-        plan: LogicalPlan,
-        _: &dyn OptimizerConfig,
-    ) -> Result<Transformed<LogicalPlan>> {
-        match plan {
-            LogicalPlan::Filter(_) | LogicalPlan::Join(_) => plan.map_expressions(balance),
-            other => Ok(Transformed::no(other)),
-        }
+pub fn balance_conditions(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    match plan {
+        LogicalPlan::Filter(_) | LogicalPlan::Join(_) => plan.map_expressions(balance),
+        other => Ok(Transformed::no(other)),
     }
 }
 

@@ -36,7 +36,8 @@ use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 
 use datafusion::prelude::SessionConfig;
 
-use crate::functions::GuardRule;
+use self::optimizer::bottom_up;
+use crate::functions::guard_node;
 use crate::limits::{SHARED_JOIN_BYTES, SHARED_JOIN_ROWS};
 
 /// A state with no catalog and no function registry: plans carry their own tables and functions.
@@ -64,10 +65,10 @@ pub fn engine_state(config: SessionConfig, runtime: Arc<RuntimeEnv>) -> SessionS
         ])
         .with_optimizer_rules(vec![
             Arc::new(optimizer::Rewrites::new()),
-            Arc::new(distinct_counts::CountDistinctInTwo),
-            Arc::new(GuardRule),
-            Arc::new(python::PythonLast),
-            Arc::new(long_conditions::BalanceConditions),
+            bottom_up("count_distinct_in_two", distinct_counts::count_distinct_in_two),
+            bottom_up("guard_operands", guard_node),
+            bottom_up("python_last", python::python_last),
+            bottom_up("balance_conditions", long_conditions::balance_conditions),
         ])
         .with_query_planner(Arc::new(planner::Planner))
         .with_physical_optimizer_rules(physical::rules())

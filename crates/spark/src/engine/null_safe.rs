@@ -9,40 +9,22 @@ use datafusion::logical_expr::utils::{find_valid_equijoin_key_pair, split_conjun
 use datafusion::logical_expr::{
     BinaryExpr, Expr, ExprSchemable, Join, LogicalPlan, Operator, lit, when,
 };
-use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use super::nodes::balanced;
 
-#[derive(Debug)]
-pub struct NullSafeKeys;
-
-impl OptimizerRule for NullSafeKeys {
-    fn name(&self) -> &str {
-        "null_safe_keys"
+pub fn null_safe_keys(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    let LogicalPlan::Join(mut join) = plan else { return Ok(Transformed::no(plan)) };
+    let mut changed = false;
+    let mut conditions = Vec::new();
+    for condition in join.filter.iter().flat_map(split_conjunction) {
+        let keys = as_keys(condition, &join)?;
+        changed |= keys.is_some();
+        conditions.push(keys.unwrap_or_else(|| condition.clone()));
     }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        Some(ApplyOrder::BottomUp)
+    if changed {
+        join.filter = balanced(conditions, Expr::and);
     }
-
-    fn rewrite(
-        &self,
-        plan: LogicalPlan,
-        _: &dyn OptimizerConfig,
-    ) -> Result<Transformed<LogicalPlan>> {
-        let LogicalPlan::Join(mut join) = plan else { return Ok(Transformed::no(plan)) };
-        let mut changed = false;
-        let mut conditions = Vec::new();
-        for condition in join.filter.iter().flat_map(split_conjunction) {
-            let keys = as_keys(condition, &join)?;
-            changed |= keys.is_some();
-            conditions.push(keys.unwrap_or_else(|| condition.clone()));
-        }
-        if changed {
-            join.filter = balanced(conditions, Expr::and);
-        }
-        Ok(Transformed::new_transformed(LogicalPlan::Join(join), changed))
-    }
+    Ok(Transformed::new_transformed(LogicalPlan::Join(join), changed))
 }
 
 fn as_keys(condition: &Expr, join: &Join) -> Result<Option<Expr>> {

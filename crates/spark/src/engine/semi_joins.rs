@@ -8,34 +8,15 @@ use std::sync::Arc;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{Column, Result};
 use datafusion::logical_expr::{Join, JoinType, LogicalPlan};
-use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
-#[derive(Debug)]
-pub struct SiftEarly;
-
-impl OptimizerRule for SiftEarly {
-    fn name(&self) -> &str {
-        "sift_early"
-    }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        Some(ApplyOrder::BottomUp)
-    }
-
-    fn rewrite(
-        &self,
-        plan: LogicalPlan,
-        _: &dyn OptimizerConfig,
-    ) -> Result<Transformed<LogicalPlan>> {
-        let LogicalPlan::Join(semi @ Join { join_type: JoinType::LeftSemi, filter: None, .. }) =
-            &plan
-        else {
-            return Ok(Transformed::no(plan));
-        };
-        let keys: Option<Vec<_>> = semi.on.iter().map(|(key, _)| key.try_as_col()).collect();
-        let moved = keys.map(|keys| below_joins(&semi.left, &keys, semi)).transpose()?;
-        Ok(moved.flatten().map_or(Transformed::no(plan), Transformed::yes))
-    }
+pub fn sift_early(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    let LogicalPlan::Join(semi @ Join { join_type: JoinType::LeftSemi, filter: None, .. }) = &plan
+    else {
+        return Ok(Transformed::no(plan));
+    };
+    let keys: Option<Vec<_>> = semi.on.iter().map(|(key, _)| key.try_as_col()).collect();
+    let moved = keys.map(|keys| below_joins(&semi.left, &keys, semi)).transpose()?;
+    Ok(moved.flatten().map_or(Transformed::no(plan), Transformed::yes))
 }
 
 /// `rows` with `semi` inside it, if there is a join for that to go below.

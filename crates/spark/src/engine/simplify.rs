@@ -13,45 +13,26 @@ use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
-use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use super::nodes::balanced;
 
 const SHIELD: &str = "#list";
 
-#[derive(Debug)]
-pub struct Simplify;
-
-impl OptimizerRule for Simplify {
-    fn name(&self) -> &str {
-        "simplify"
+pub fn simplify_node(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    // A scan's filters were simplified on their way down to it.
+    if plan.inputs().is_empty() || matches!(plan, LogicalPlan::Union(_)) {
+        return Ok(Transformed::no(plan));
     }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        Some(ApplyOrder::BottomUp)
-    }
-
-    fn rewrite(
-        &self,
-        plan: LogicalPlan,
-        _: &dyn OptimizerConfig,
-    ) -> Result<Transformed<LogicalPlan>> {
-        // A scan's filters were simplified on their way down to it.
-        if plan.inputs().is_empty() || matches!(plan, LogicalPlan::Union(_)) {
-            return Ok(Transformed::no(plan));
-        }
-        let context =
-            SimplifyContext::builder().with_schema(Arc::new(merge_schema(&plan.inputs())));
-        // The sides of a join's key must stay where they are.
-        let may_reorder = !matches!(plan, LogicalPlan::Join(_));
-        let simplifier = ExprSimplifier::new(context.build()).with_canonicalize(may_reorder);
-        let names = NamePreserver::new(&plan);
-        let simplified = plan.map_expressions(|expr| {
-            let name = names.save(&expr);
-            Ok(simplify(expr, &simplifier)?.update_data(|expr| name.restore(expr)))
-        });
-        Ok(simplified?.update_data(without_constant_keys))
-    }
+    let context = SimplifyContext::builder().with_schema(Arc::new(merge_schema(&plan.inputs())));
+    // The sides of a join's key must stay where they are.
+    let may_reorder = !matches!(plan, LogicalPlan::Join(_));
+    let simplifier = ExprSimplifier::new(context.build()).with_canonicalize(may_reorder);
+    let names = NamePreserver::new(&plan);
+    let simplified = plan.map_expressions(|expr| {
+        let name = names.save(&expr);
+        Ok(simplify(expr, &simplifier)?.update_data(|expr| name.restore(expr)))
+    });
+    Ok(simplified?.update_data(without_constant_keys))
 }
 
 /// A side of a join's key may have become a constant. The rule that reorders joins would drop

@@ -10,42 +10,24 @@ use datafusion::error::Result;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::split_binary_owned;
 use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, binary_expr};
-use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use crate::limits::MAX_GUARDS;
 use crate::types::kernel::{can_fail, guarded, is_guarded, unguard};
 
 /// Applies [`guard`] to every expression of a plan.
-#[derive(Debug, Default)]
-pub struct GuardRule;
-
-impl OptimizerRule for GuardRule {
-    fn name(&self) -> &str {
-        "guard_operands"
+pub fn guard_node(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    // A scan's filters only prune; the filter above it decides.
+    if matches!(plan, LogicalPlan::TableScan(_)) {
+        return Ok(Transformed::no(plan));
     }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        Some(ApplyOrder::BottomUp)
-    }
-
-    fn rewrite(
-        &self,
-        plan: LogicalPlan,
-        _: &dyn OptimizerConfig,
-    ) -> Result<Transformed<LogicalPlan>> {
-        // A scan's filters only prune; the filter above it decides.
-        if matches!(plan, LogicalPlan::TableScan(_)) {
-            return Ok(Transformed::no(plan));
+    let names = NamePreserver::new(&plan);
+    plan.map_expressions(|expr| {
+        if !may_fail(&expr) {
+            return Ok(Transformed::no(expr));
         }
-        let names = NamePreserver::new(&plan);
-        plan.map_expressions(|expr| {
-            if !may_fail(&expr) {
-                return Ok(Transformed::no(expr));
-            }
-            let name = names.save(&expr);
-            Ok(walk(expr, &[])?.update_data(|expr| name.restore(expr)))
-        })
-    }
+        let name = names.save(&expr);
+        Ok(walk(expr, &[])?.update_data(|expr| name.restore(expr)))
+    })
 }
 
 /// Guards every call in `expr` that can fail and has no guard yet.

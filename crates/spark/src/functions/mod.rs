@@ -5,7 +5,7 @@
 //! same and the optimizer gains from seeing it, or a kernel (`types::kernel`).
 //!
 //! Two things are asked of whoever runs these expressions. The optimizer must end with
-//! [`GuardRule`] (an expression that bypasses the optimizer goes through [`guard`]), or
+//! [`guard_node`] (an expression that bypasses the optimizer goes through [`guard`]), or
 //! `b <> 0 AND a / b > 1` fails on the rows it excludes. And sort, group and partition keys go
 //! through `types::normalize`, so that all NaNs are one value.
 
@@ -69,7 +69,7 @@ pub(crate) use encoding::base64;
 pub use fields::{fields_by_name, update_field};
 pub use formats::{Conversion, Formats};
 pub(crate) use gather::Gather;
-pub use guard::{GuardRule, guard};
+pub use guard::{guard, guard_node};
 pub(crate) use java_regex::JavaRegex;
 pub use lambda::{higher_order, lambda_parameters, lambda_variable};
 pub(crate) use lambda_udf::Apply;

@@ -7,41 +7,23 @@ use datafusion::common::Result;
 use datafusion::common::tree_node::Transformed;
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit, when};
-use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use super::calls_python;
 use crate::engine::nodes::balanced;
 
-#[derive(Debug)]
-pub struct PythonLast;
-
-impl OptimizerRule for PythonLast {
-    fn name(&self) -> &str {
-        "python_last"
+pub fn python_last(mut plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    let condition = match &mut plan {
+        LogicalPlan::Filter(filter) => Some(&mut filter.predicate),
+        LogicalPlan::Join(join) => join.filter.as_mut(),
+        _ => None,
+    };
+    let Some(condition) = condition.filter(|condition| calls_python(condition)) else {
+        return Ok(Transformed::no(plan));
+    };
+    let (python, plain): (Vec<_>, _) =
+        split_conjunction(condition).into_iter().cloned().partition(calls_python);
+    if let Some((python, plain)) = balanced(python, Expr::and).zip(balanced(plain, Expr::and)) {
+        *condition = when(plain, python).otherwise(lit(false))?;
     }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        Some(ApplyOrder::BottomUp)
-    }
-
-    fn rewrite(
-        &self,
-        mut plan: LogicalPlan,
-        _: &dyn OptimizerConfig,
-    ) -> Result<Transformed<LogicalPlan>> {
-        let condition = match &mut plan {
-            LogicalPlan::Filter(filter) => Some(&mut filter.predicate),
-            LogicalPlan::Join(join) => join.filter.as_mut(),
-            _ => None,
-        };
-        let Some(condition) = condition.filter(|condition| calls_python(condition)) else {
-            return Ok(Transformed::no(plan));
-        };
-        let (python, plain): (Vec<_>, _) =
-            split_conjunction(condition).into_iter().cloned().partition(calls_python);
-        if let Some((python, plain)) = balanced(python, Expr::and).zip(balanced(plain, Expr::and)) {
-            *condition = when(plain, python).otherwise(lit(false))?;
-        }
-        Ok(Transformed::yes(plan))
-    }
+    Ok(Transformed::yes(plan))
 }

@@ -22,7 +22,7 @@ use super::nodes::new_id;
 use crate::Result;
 use crate::plan::UdfUse;
 pub use aggregate::{aggregate, is_aggregate};
-pub use last::PythonLast;
+pub use last::python_last;
 pub use map::{Layout, MapNode};
 pub use once::CallOnce;
 pub use scalar::{calls_python, scalar};
