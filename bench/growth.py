@@ -17,12 +17,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from deltalake import DeltaTable
-from run import checksum, reference, run_once
+from run import Run, checksum, reference, run_once
 from workloads import Q1, WORKLOADS
 
 LIMIT = "256MB"
 MERGES = 100
 PARTITIONS = 10_000
+PAUSE_SECONDS = 5
 
 
 @dataclass
@@ -99,15 +100,28 @@ def large_source(bayou: str, data: Path) -> None:
         check(reference(it.table, "SELECT count(*), sum(l_tax) FROM t") == expected, "large source")
 
 
+def median_run(bayou: str, name: str, data: Path, pause: float) -> Run:
+    runs = []
+    for _ in range(3):
+        time.sleep(pause)
+        runs.append(run_once("bayou", name, data, bayou) or sys.exit(1))
+    return sorted(runs, key=lambda run: run.seconds)[1]
+
+
 def scale(bayou: str, data: Path, larger: Path) -> None:
+    """A virtual machine may give free memory back to its host, and is then slow to use it again.
+
+    A small run straight after another finds all of its memory ready, which a large run never does.
+    So the small size is timed both ways.
+    """
+    print(f"{'':20}{'larger':>9}{'memory':>10}{'after a pause':>17}{'back to back':>17}")
     for name, work in WORKLOADS.items():
         if work.base in ("tiny", "million"):
             continue
-        runs = [run_once("bayou", name, folder, bayou) for folder in (data, data, data, larger)]
-        *small, large = [run or sys.exit(1) for run in runs]
-        seconds = statistics.median(run.seconds for run in small)
-        figures = f"{seconds:7.3f} s {large.seconds:7.3f} s {large.seconds / seconds:5.1f}x"
-        print(f"{name:20}{figures} {large.peak_mb:6.0f} MB", flush=True)
+        small = [median_run(bayou, name, data, pause).seconds for pause in (PAUSE_SECONDS, 0)]
+        large = median_run(bayou, name, larger, PAUSE_SECONDS)
+        ratios = "".join(f"{seconds:8.3f} s {large.seconds / seconds:5.1f}x" for seconds in small)
+        print(f"{name:20}{large.seconds:7.3f} s {large.peak_mb:6.0f} MB{ratios}", flush=True)
 
 
 def main() -> None:
