@@ -63,6 +63,18 @@ def test_an_append_and_a_point_query_cost_what_the_docs_say(s3, proxy, sql, bina
         assert cost(proxy, lambda: spark.sql(query)) == {"LIST": 1}
 
 
+def test_a_writer_lists_the_whole_log_for_its_first_clean_up_only(s3, proxy, sql, table):
+    sql(f"ALTER TABLE {table} SET TBLPROPERTIES (delta.checkpointInterval = 1)")
+    append = f"INSERT INTO {table} VALUES (1);"
+
+    def whole_listings(script):
+        cost(proxy, lambda: sql(script))
+        listings = [request for request in proxy.requests if kind(request) == "LIST"]
+        return sum("start-after" not in request.target for request in listings)
+
+    assert whole_listings(append * 4) == whole_listings(append) == 1
+
+
 def test_vacuum_and_drop_delete_in_bulk(s3, proxy, sql):
     sql(f"""CREATE DATABASE d LOCATION '{s3.url}/d';
         CREATE TABLE d.t USING delta PARTITIONED BY (p) AS SELECT id, id p FROM range(40);

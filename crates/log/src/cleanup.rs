@@ -5,10 +5,11 @@
 //! `checkpointProtection`, the files before the protected version go all at once or not at all.
 
 use std::collections::HashSet;
+use std::sync::PoisonError;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use object_store::ObjectMeta;
 use object_store::path::Path;
+use object_store::{ObjectMeta, ObjectStoreExt};
 
 use crate::checkpoint::Checkpoint;
 use crate::files::FileSet;
@@ -18,6 +19,14 @@ use crate::{Location, Log, Result, Snapshot, Version, properties};
 
 const DAY_MILLIS: i64 = 86_400_000;
 
+/// What the last clean-up went by, and the oldest commit that it left.
+#[derive(Clone)]
+pub(crate) struct Cleaned {
+    cutoff: i64,
+    oldest: ObjectMeta,
+}
+
+/// The cutoff moves once a day, so the whole log is listed no more often, unless its start changes.
 pub(crate) async fn remove_expired(log: &Log, snapshot: &Snapshot) -> Result<()> {
     let properties = snapshot.metadata().properties()?;
     if !properties.expired_log_cleanup {
@@ -25,7 +34,15 @@ pub(crate) async fn remove_expired(log: &Log, snapshot: &Snapshot) -> Result<()>
     }
     // Rounding down to midnight, as Delta does, spares the commits that writers are racing over.
     let cutoff = properties::cutoff(log.now(), properties.log_retention);
-    remove_before(log, snapshot, cutoff.saturating_sub(cutoff.rem_euclid(DAY_MILLIS))).await
+    let cutoff = cutoff.saturating_sub(cutoff.rem_euclid(DAY_MILLIS));
+    let last = log.cleaned.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    if let Some(Cleaned { oldest, .. }) = last.filter(|last| last.cutoff == cutoff)
+        && let Ok(found) = log.location().store().head(&oldest.location).await
+        && listing::is_same_file(&oldest, &found)
+    {
+        return Ok(());
+    }
+    remove_before(log, snapshot, cutoff).await
 }
 
 pub(crate) async fn remove_before(log: &Log, snapshot: &Snapshot, cutoff: i64) -> Result<()> {
@@ -56,6 +73,9 @@ pub(crate) async fn remove_before(log: &Log, snapshot: &Snapshot, cutoff: i64) -
         sidecars.retain(abandoned);
         remove_unused(log, sidecars).await?;
     }
+    let oldest = listing.commits.range(keep_from..).next();
+    *log.cleaned.lock().unwrap_or_else(PoisonError::into_inner) =
+        oldest.map(|(_, oldest)| Cleaned { cutoff, oldest: oldest.clone() });
     Ok(())
 }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use crate::cleanup::Cleaned;
 use crate::listing::Listing;
 use crate::replay::Segment;
 use crate::{
@@ -14,6 +15,7 @@ pub struct Log {
     location: Location,
     clock: Arc<dyn Fn() -> i64 + Send + Sync>,
     cached: Arc<Mutex<Option<Arc<Snapshot>>>>,
+    pub(crate) cleaned: Arc<Mutex<Option<Cleaned>>>,
 }
 
 impl fmt::Debug for Log {
@@ -25,7 +27,7 @@ impl fmt::Debug for Log {
 impl Log {
     pub fn new(location: Location) -> Self {
         let clock = Arc::new(|| chrono::Utc::now().timestamp_millis());
-        Self { location, clock, cached: Arc::default() }
+        Self { location, clock, cached: Arc::default(), cleaned: Arc::default() }
     }
 
     /// Replaces the clock, which gives milliseconds since the epoch.
