@@ -1,4 +1,7 @@
 //! Some rows of a checkpoint. Their columns are decoded in parts, on first use, and kept.
+//!
+//! Statistics are most of a checkpoint, and a query skips most files by them. So for pruning, those
+//! of a large slice are only passed through.
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
@@ -30,6 +33,10 @@ impl Part {
             _ => Self::Rest,
         }
     }
+
+    fn fields(self) -> Fields {
+        ADD.iter().filter(|field| Self::of(field) == self).cloned().collect()
+    }
 }
 
 type Lazy = OnceLock<StructArray>;
@@ -54,26 +61,62 @@ impl Slice {
             let row_bytes = (bytes / rows.max(1)).max(1);
             let step = (limits::CHECKPOINT_SLICE_BYTES / row_bytes)
                 .clamp(1, limits::CHECKPOINT_SLICE_ROWS);
-            slices.extend((0..rows).step_by(step).map(|start| {
-                Arc::new(Self {
-                    file: file.clone(),
-                    group,
-                    rows: start..rows.min(start + step),
-                    statistics: Lazy::new(),
-                    partition: Lazy::new(),
-                    identity: Lazy::new(),
-                    rest: Lazy::new(),
-                    removes: Lazy::new(),
-                })
-            }));
+            let slice = |start| Self::new(file, group, start..rows.min(start + step));
+            slices.extend((0..rows).step_by(step).map(slice));
         }
         slices
     }
 
+    fn new(file: &Arc<ParquetFile>, group: usize, rows: Range<usize>) -> Arc<Self> {
+        Arc::new(Self {
+            file: file.clone(),
+            group,
+            rows,
+            statistics: Lazy::new(),
+            partition: Lazy::new(),
+            identity: Lazy::new(),
+            rest: Lazy::new(),
+            removes: Lazy::new(),
+        })
+    }
+
+    /// Whether the statistics are at hand, or so few that they should be.
+    fn keeps_statistics(&self) -> bool {
+        self.rows.len() <= limits::GATHERED_ROWS || self.statistics.get().is_some()
+    }
+
+    /// A slice of only these rows, if that spares decoding many others.
+    pub fn narrowed(&self, rows: Range<usize>) -> Option<Arc<Self>> {
+        let in_group = self.rows.start + rows.start..self.rows.start + rows.end;
+        (rows.len() <= limits::GATHERED_ROWS && !self.keeps_statistics())
+            .then(|| Self::new(&self.file, self.group, in_group))
+    }
+
+    /// Shows `visit` the part [`Part::Statistics`], some rows at a time.
+    pub fn scan_statistics(&self, mut visit: impl FnMut(StructArray) -> Result<()>) -> Result<()> {
+        if self.keeps_statistics() {
+            return visit(self.add_part(Part::Statistics)?);
+        }
+        let mut seen = 0;
+        let pieces = self.pieces("add", &["stats"], limits::GATHERED_ROWS);
+        for adds in pieces.map_err(|cause| self.file.damaged(cause))?.into_iter().flatten() {
+            let adds = adds.and_then(|adds| conform_struct(&adds, &Part::Statistics.fields()));
+            let adds = adds.map_err(|cause| self.file.damaged(cause))?;
+            if self.lacks_json(&adds)? {
+                break;
+            }
+            seen += adds.len();
+            visit(adds)?;
+        }
+        match self.rows.len() - seen {
+            0 => Ok(()),
+            rest => visit(self.add_part(Part::Statistics)?.slice(seen, rest)),
+        }
+    }
+
     /// The `add` column with only the fields of `part`.
     pub fn add_part(&self, part: Part) -> Result<StructArray> {
-        let fields = || ADD.iter().filter(|field| Part::of(field) == part).cloned().collect();
-        let read = || self.read_as("add", &fields());
+        let read = || self.read_as("add", &part.fields());
         match part {
             Part::Statistics => {
                 self.once(&self.statistics, || self.with_parsed_statistics(read()?))
@@ -117,6 +160,22 @@ impl Slice {
     }
 
     fn read(&self, action: &str, fields: &[&str]) -> Result<Option<StructArray>> {
+        let Some(mut pieces) = self.pieces(action, fields, self.rows.len())? else {
+            return Ok(None);
+        };
+        match pieces.next().transpose()? {
+            Some(actions) if actions.len() == self.rows.len() => Ok(Some(actions)),
+            _ => Err(Error::corrupt(super::DAMAGED, "it has fewer rows than its footer says")),
+        }
+    }
+
+    /// The column of `action`, in pieces of so many `rows`, unless no row holds that action.
+    fn pieces<'a>(
+        &self,
+        action: &'a str,
+        fields: &[&str],
+        rows: usize,
+    ) -> Result<Option<impl Iterator<Item = Result<StructArray>> + use<'a>>> {
         if !self.file.may_have(self.group, &[action, "path"]) {
             return Ok(None);
         }
@@ -133,22 +192,23 @@ impl Slice {
         let reader = reader
             .with_row_selection(selection)
             .with_row_selection_policy(RowSelectionPolicy::Selectors);
-        match reader.with_batch_size(self.rows.len()).build()?.next().transpose()? {
-            Some(batch) if batch.num_rows() == self.rows.len() => {
-                Ok(Some(columns::action(&batch, action)?.clone()))
-            }
-            _ => Err(Error::corrupt(super::DAMAGED, "it has fewer rows than its footer says")),
-        }
+        let batches = reader.with_batch_size(rows).build()?;
+        Ok(Some(batches.map(move |batch| Ok(columns::action(&batch?, action)?.clone()))))
+    }
+
+    /// Whether some of these files may have their statistics only as `stats_parsed`.
+    fn lacks_json(&self, adds: &StructArray) -> Result<bool> {
+        let json: &StringArray = columns::column(adds, "stats")?;
+        Ok(json.null_count() != adds.null_count()
+            && !self.file.leaves(&[&["add", "stats_parsed"]]).is_empty())
     }
 
     /// Fills in the JSON statistics that the writer kept only as `stats_parsed`.
     fn with_parsed_statistics(&self, adds: StructArray) -> Result<StructArray> {
-        let json: &StringArray = columns::column(&adds, "stats")?;
-        if json.null_count() == adds.null_count()
-            || self.file.leaves(&[&["add", "stats_parsed"]]).is_empty()
-        {
+        if !self.lacks_json(&adds)? {
             return Ok(adds);
         }
+        let json: &StringArray = columns::column(&adds, "stats")?;
         let Some(with_parsed) = self.read("add", &["stats_parsed"])? else { return Ok(adds) };
         let parsed: &StructArray = columns::column(&with_parsed, "stats_parsed")?;
         let either = |(row, json): (usize, Option<&str>)| {

@@ -49,6 +49,14 @@ impl Block {
         }
     }
 
+    /// Shows `visit` the `add` column with its statistics, some rows at a time.
+    pub fn scan_statistics(&self, mut visit: impl FnMut(StructArray) -> Result<()>) -> Result<()> {
+        match self {
+            Self::Checkpoint(slice, _) => slice.scan_statistics(visit),
+            Self::Commits(actions) => visit(actions[0].clone()),
+        }
+    }
+
     fn whole_adds(&self) -> Result<StructArray> {
         match self {
             Self::Checkpoint(slice, _) => slice.adds(),
@@ -69,8 +77,15 @@ impl Block {
         }
     }
 
-    /// The live files among `rows`, or among all rows.
+    /// The live files among `rows`, which ascend, or among all rows.
     pub fn adds(&self, rows: Option<Vec<usize>>) -> Result<Vec<Add>> {
+        if let (Self::Checkpoint(slice, mentioned), Some(rows)) = (self, &rows)
+            && let (Some(first), Some(last)) = (rows.first(), rows.last())
+            && let Some(few) = slice.narrowed(*first..last + 1)
+        {
+            let rows = rows.iter().map(|row| row - first).collect();
+            return Self::Checkpoint(few, mentioned.clone()).adds(Some(rows));
+        }
         columns::adds(&self.whole_adds()?, &self.live_rows(rows)?)
     }
 

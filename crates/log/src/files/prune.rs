@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
-use arrow::array::{MapArray, StringArray};
+use arrow::array::{Array, MapArray, StringArray, StructArray};
 use arrow::datatypes::DataType;
 
 use super::block::{Block, valid_rows};
@@ -28,11 +28,10 @@ struct Request {
     zone: Tz,
 }
 
-/// Some rows of a block, with their statistics.
+/// Some rows of a block with their statistics, in pieces.
 pub(super) struct Candidates {
     block: Block,
-    rows: Vec<usize>,
-    statistics: Statistics,
+    pieces: Vec<(Vec<usize>, Statistics)>,
 }
 
 impl<'a> Pruner<'a> {
@@ -62,30 +61,44 @@ impl<'a> Pruner<'a> {
 
     /// The rows that the filter keeps, if there are any.
     pub(super) fn keep(&self, candidates: Candidates) -> Result<Option<(Block, Vec<usize>)>> {
-        let Candidates { block, rows, statistics } = candidates;
-        if rows.is_empty() {
-            return Ok(None);
+        let mut kept = Vec::new();
+        for (rows, statistics) in candidates.pieces {
+            let keep = self.filter.keep(&statistics)?;
+            if keep.len() != rows.len() {
+                let message = format!("A filter judged {} of {} files.", keep.len(), rows.len());
+                return Err(Error::invalid("INTERNAL_ERROR", message));
+            }
+            let judged = rows.into_iter().zip(&keep);
+            kept.extend(judged.filter(|(_, keep)| *keep != Some(false)).map(|(row, _)| row));
         }
-        let keep = self.filter.keep(&statistics)?;
-        if keep.len() != rows.len() {
-            let message = format!("A filter judged {} of {} files.", keep.len(), rows.len());
-            return Err(Error::invalid("INTERNAL_ERROR", message));
-        }
-        let judged = rows.into_iter().zip(&keep);
-        let rows: Vec<_> =
-            judged.filter(|(_, keep)| *keep != Some(false)).map(|(row, _)| row).collect();
-        Ok((!rows.is_empty()).then_some((block, rows)))
+        Ok((!kept.is_empty()).then_some((candidates.block, kept)))
     }
 }
 
 impl Request {
     fn candidates(&self, block: Block) -> Result<Candidates> {
-        let adds = block.add_part(Part::Statistics)?;
+        let (mut pieces, mut start) = (Vec::new(), 0);
+        block.scan_statistics(|adds| {
+            pieces.push(self.piece(&block, &adds, start)?);
+            start += adds.len();
+            Ok(())
+        })?;
+        pieces.retain(|(rows, _)| !rows.is_empty());
+        Ok(Candidates { block, pieces })
+    }
+
+    /// `adds` are the block's rows from `start` on.
+    fn piece(
+        &self,
+        block: &Block,
+        adds: &StructArray,
+        start: usize,
+    ) -> Result<(Vec<usize>, Statistics)> {
+        let rows = valid_rows(adds).into_iter().map(|row| start + row).collect();
         // A removed file's partition value may not even fit today's schema, so it must not be read.
-        let rows =
-            if self.partitions.is_empty() { valid_rows(&adds) } else { block.live_rows(None)? };
-        let json: &StringArray = column(&adds, "stats")?;
-        let mut statistics = self.bounds.read(rows.iter().map(|row| value(json, *row)));
+        let rows = if self.partitions.is_empty() { rows } else { block.live_rows(Some(rows))? };
+        let json: &StringArray = column(adds, "stats")?;
+        let mut statistics = self.bounds.read(rows.iter().map(|row| value(json, row - start)));
         for (place, name, data_type) in &self.partitions {
             let adds = block.add_part(Part::Partition)?;
             let maps: &MapArray = column(&adds, "partitionValues")?;
@@ -97,6 +110,6 @@ impl Request {
             )?;
             statistics.columns.insert(*place, ColumnStatistics::Partition(values));
         }
-        Ok(Candidates { block, rows, statistics })
+        Ok((rows, statistics))
     }
 }

@@ -137,8 +137,11 @@ async fn statistics_kept_only_as_a_struct_prune_and_survive_our_checkpoint() {
 async fn a_log_of_many_slices_prunes_and_reconciles_as_a_small_one() {
     let table = Table::create(&[("delta.checkpointInterval", "2")]).await;
     let count = bayou_log::limits::CHECKPOINT_SLICE_ROWS + 10;
-    let line = |n| {
-        format!(r#"{{"add":{{"path":"{n}","size":1,"partitionValues":{{"p":"{n}"}}}}}}{}"#, '\n')
+    let line = |n: usize| {
+        let stats = json!({ "minValues": { "id": n }, "maxValues": { "id": n } }).to_string();
+        let (path, values) = (n.to_string(), json!({ "p": n.to_string() }));
+        let add = json!({ "path": path, "size": 1, "partitionValues": values, "stats": stats });
+        format!("{}\n", json!({ "add": add }))
     };
     fs::write(table.file(1, "json"), (0..count).map(line).collect::<String>()).unwrap();
     table.commit(Vec::new()).await;
@@ -148,8 +151,48 @@ async fn a_log_of_many_slices_prunes_and_reconciles_as_a_small_one() {
     table.write(3, &[remove("131075")]);
 
     let snapshot = table.reopen().await.unwrap();
+    for (column, value) in [("id", "70000"), ("p", "70000"), ("id", "131074"), ("p", "131074")] {
+        assert_eq!(paths(&snapshot, Some(&equals(column, value))).await, [value]);
+    }
+    assert!(paths(&snapshot, Some(&equals("id", "131075"))).await.is_empty());
     assert_eq!(snapshot.num_files().await.unwrap(), count - 1);
-    assert_eq!(paths(&snapshot, Some(&equals("p", "131074"))).await, ["131074"]);
+}
+
+#[tokio::test]
+async fn a_large_slice_prunes_by_statistics_in_either_form() {
+    let count = 3 * bayou_log::limits::GATHERED_ROWS;
+    let table = Table::create(&[]).await;
+    let bounds =
+        |name| Field::new_struct(name, vec![Field::new("id", DataType::Int64, true)], true);
+    let fields = vec![
+        Field::new("path", DataType::Utf8, true),
+        Field::new("size", DataType::Int64, true),
+        Field::new("stats", DataType::Utf8, true),
+        Field::new_struct("stats_parsed", vec![bounds("minValues"), bounds("maxValues")], true),
+    ];
+    let added = |n: usize| {
+        // One value is in files that lie far apart, and the later files have only the struct.
+        let id = if n % 4000 == 7 { 7 } else { n / 2 };
+        let stats = json!({ "minValues": { "id": id }, "maxValues": { "id": id } });
+        let text = (n < count / 2).then(|| stats.to_string());
+        json!({ "add": { "path": n.to_string(), "size": 1, "stats": text, "stats_parsed": stats } })
+    };
+    let ours = Table::with_versions(2).await.read_checkpoint(2).schema();
+    let head = ["protocol", "metaData"].map(|name| ours.field_with_name(name).unwrap().clone());
+    let schema = Schema::new([&head[..], &[Field::new_struct("add", fields, true)]].concat());
+    let rows = table.read(0).into_iter().chain((0..count).map(added));
+    let text: String = rows.map(|row| row.to_string()).collect();
+    let reader = ReaderBuilder::new(Arc::new(schema)).with_batch_size(2 * count);
+    let rows = reader.build(text.as_bytes()).unwrap().next().unwrap().unwrap();
+    table.write_parquet(1, "checkpoint.parquet", &rows);
+    table.write(2, &[remove("4007"), remove("101")]);
+
+    let spread = ["7", "14", "15", "8007", "12007", "16007", "20007", "24007"];
+    for (id, expected) in [("50", &["100"][..]), ("10000", &["20000", "20001"]), ("7", &spread)] {
+        let mut found = paths(&table.reopen().await.unwrap(), Some(&equals("id", id))).await;
+        found.sort_by_key(|path| path.parse::<usize>().unwrap());
+        assert_eq!(found, expected);
+    }
 }
 
 async fn cleaned_up_after(
