@@ -41,9 +41,11 @@ impl Session {
             temporary_views: BTreeMap::new(),
         };
         let config = memory::config_within(warehouse.runtime.memory_pool.memory_limit());
-        let engine = engine_state(config, Arc::clone(&warehouse.runtime))
-            .with_physical_optimizer_rule(Arc::new(bayou_table::BoundMemory))
-            .build();
+        let mut engine = engine_state(config, Arc::clone(&warehouse.runtime));
+        let rules = &mut engine.physical_optimizers().get_or_insert_default().rules;
+        rules.insert(0, Arc::new(bayou_table::AddSieves));
+        rules.push(Arc::new(bayou_table::BoundMemory));
+        let engine = engine.build();
         Self {
             python: Default::default(),
             warehouse: warehouse.clone(),

@@ -83,3 +83,6 @@ pub const SENT_KEYS: usize = 1 << 16;
 
 /// The most streams that `repartition` gives a small write.
 pub const DEALT_STREAMS: usize = 1000;
+
+/// A sieve, and the table that it sifts, are this many times smaller than the one that they spare.
+pub const SIEVE_RATIO: u64 = 32;

@@ -31,7 +31,7 @@ use crate::schema::relabel;
 use crate::sink::properties;
 use crate::{Error, Read, Result, limits};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ScanExec {
     pub(super) reader: Arc<Reader>,
     /// What each stream reads, in order.
@@ -115,6 +115,12 @@ impl ScanExec {
 
     pub fn has_files(&self) -> bool {
         self.files > 0
+    }
+
+    /// A file without a row count is guessed to spend 32 bytes on a row.
+    pub fn likely_rows(&self) -> u64 {
+        let bytes = self.streams.iter().flatten().map(|share| share.bytes.end - share.bytes.start);
+        self.rows.unwrap_or_else(|| bytes.fold(0, u64::saturating_add) / 32)
     }
 }
 
@@ -294,6 +300,10 @@ impl ExecutionPlan for ScanExec {
         Ok(self)
     }
 
+    fn reset_state(self: Arc<Self>) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        Ok(Arc::new(Self { metrics: ExecutionPlanMetricsSet::new(), ..Arc::unwrap_or_clone(self) }))
+    }
+
     fn execute(
         &self,
         partition: usize,
@@ -326,16 +336,13 @@ impl ExecutionPlan for ScanExec {
         _: &[Arc<Statistics>],
         args: &StatisticsArgs,
     ) -> EngineResult<Arc<Statistics>> {
-        let bytes = self.streams.iter().flatten().map(|share| share.bytes.end - share.bytes.start);
-        // A file without a row count is guessed to spend 32 bytes on a row.
-        let guess = || Precision::Inexact((bytes.fold(0, u64::saturating_add) / 32) as usize);
         let rows = match self.rows.map(|rows| rows as usize) {
             Some(rows) if args.partition().is_some() => {
                 Precision::Inexact(rows / self.streams.len().max(1))
             }
             Some(rows) if self.reader.pruner.is_some() => Precision::Inexact(rows),
             Some(rows) => Precision::Exact(rows),
-            None => guess(),
+            None => Precision::Inexact(self.likely_rows() as usize),
         };
         Ok(Arc::new(Statistics::new_unknown(&self.schema()).with_num_rows(rows)))
     }
