@@ -8,6 +8,7 @@ from collections import Counter
 from functools import reduce
 
 import deltalake
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -241,3 +242,30 @@ def test_zorder_gives_the_same_order_when_it_spills_many_times(tight, tmp_path):
     assert sorted(orders[0]["id"].to_pylist()) == list(range(21000))
     assert orders[0]["id"].to_pylist() != list(range(21000))
     assert orders[0].equals(orders[1])
+
+
+@pytest.mark.parametrize("limit", ["1GB", "16MB"])
+def test_numbers_of_every_width_come_through_a_sort_unchanged(tight, path, limit):
+    # Each stretch of rows has the two ends of some width, or the numbers just past them.
+    edges = [2**bits - 1 + past for bits in (7, 15, 31, 63) for past in (0, 1)]
+    count, columns = 8 * 9000, {}
+    for name, kind, bits in [
+        ("d", pa.decimal128(38, 0), 70),
+        ("l", pa.int64(), 63),
+        ("i", pa.int32(), 31),
+    ]:
+        ends = [min(edges[n // 9000], 2**bits - 1) for n in range(count)]
+        values = [[end, -end - 1, None, n % 100][n % 4] for n, end in enumerate(ends)]
+        columns[name] = pa.array(values, kind)
+    small = pa.array([n // 2 - 200 for n in range(count)], pa.int32())
+    columns |= {
+        "day": small.cast(pa.date32()),
+        "at": small.cast(pa.int64()).cast(pa.timestamp("us", "UTC")),
+    }
+    columns |= {"x": [n * 7919 % count for n in range(count)], "pad": ["x" * 600] * count}
+    rows = pa.table(columns)
+    deltalake.write_deltalake(path, rows)
+    tight(f"OPTIMIZE delta.`{path}` ZORDER BY (x, day)", limit)
+    table = deltalake.DeltaTable(path)
+    assert table.version() == 1
+    assert pq.read_table(table.file_uris()).sort_by("x").equals(rows.sort_by("x"))

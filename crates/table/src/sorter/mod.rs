@@ -5,18 +5,22 @@
 //! next small range of keys, and sorts those pieces together. Each slab and each range is a task
 //! of its own, so both steps use every core.
 
+mod narrow;
+
 use std::collections::VecDeque;
 
-use arrow::array::{AsArray, RecordBatch, UInt32Array};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::compute::{concat, take};
-use arrow::datatypes::{SchemaRef, UInt64Type};
+use arrow::datatypes::{DataType, FieldRef, SchemaRef, UInt64Type};
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::streaming::PartitionStream;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
+use self::narrow::{narrowed, widened};
 use crate::memory::{Spilled, memory_share, memory_size};
 use crate::{Error, Result, limits};
 
@@ -30,8 +34,8 @@ pub struct Sorter {
     full_slab_bytes: usize,
     /// Runs, oldest first: those on disk, those in memory, and those being sorted.
     spilled: Vec<Spilled>,
-    sorted: Vec<RecordBatch>,
-    sorting: VecDeque<SpawnedTask<Result<RecordBatch>>>,
+    sorted: Vec<Run>,
+    sorting: VecDeque<SpawnedTask<Result<Run>>>,
 }
 
 impl Sorter {
@@ -78,7 +82,10 @@ impl Sorter {
     async fn sort_slab(&mut self, at_once: usize) -> Result<()> {
         let slab = std::mem::take(&mut self.slab);
         self.slab_bytes = 0;
-        self.sorting.extend((!slab.is_empty()).then(|| SpawnedTask::spawn(async { sort(slab) })));
+        if !slab.is_empty() {
+            let waits = at_once > 0;
+            self.sorting.push_back(SpawnedTask::spawn(async move { sorted_slab(&slab, waits) }));
+        }
         while self.sorting.len() > at_once
             && let Some(task) = self.sorting.pop_front()
         {
@@ -123,7 +130,7 @@ impl Sorter {
 
     async fn runs_in_memory(&mut self) -> Result<Vec<Run>> {
         self.sort_slab(0).await?;
-        Ok(self.sorted.drain(..).map(|head| Run::new(head, None)).collect())
+        Ok(std::mem::take(&mut self.sorted))
     }
 
     fn store(&self, runs: Vec<Run>) -> impl Future<Output = Result<Spilled>> + use<> {
@@ -137,22 +144,25 @@ impl Sorter {
     }
 
     fn merge(&self, runs: Vec<Run>) -> BoxStream<'static, Result<RecordBatch>> {
-        let bytes = self.full_slab_bytes;
+        let (bytes, schema) = (self.full_slab_bytes, self.empty.schema().clone());
         let ranges = stream::try_unfold(runs, move |mut runs| async move {
             Ok(next_range(&mut runs, bytes).await?.map(|pieces| (pieces, runs)))
         });
-        let tasks = ranges.map_ok(|pieces| async {
-            match <[_; 1]>::try_from(pieces) {
-                Ok([of_one_run]) => Ok(of_one_run),
-                Err(pieces) => SpawnedTask::spawn(async { sort(pieces) }).await?,
-            }
-        });
+        let tasks =
+            ranges.map_ok(move |pieces| {
+                let (schema, is_of_one_run) = (schema.clone(), pieces.len() == 1);
+                let sorted = async move { sorted_range(&pieces, schema) };
+                async move {
+                    if is_of_one_run { sorted.await } else { SpawnedTask::spawn(sorted).await? }
+                }
+            });
         tasks.try_buffered(self.cores).boxed()
     }
 }
 
 struct Run {
     head: RecordBatch,
+    /// Before any narrowing.
     row_bytes: usize,
     rest: Option<SendableRecordBatchStream>,
 }
@@ -205,23 +215,54 @@ async fn next_range(runs: &mut Vec<Run>, bytes: usize) -> Result<Option<Vec<Reco
     Ok(Some(pieces))
 }
 
-fn sort(pieces: Vec<RecordBatch>) -> Result<RecordBatch> {
-    if let [only] = pieces.as_slice()
-        && keys(only).is_sorted()
-    {
-        return Ok(only.clone());
+/// A slab as a run. If it `waits` for others, its numbers are narrowed.
+fn sorted_slab(slab: &[RecordBatch], waits: bool) -> Result<Run> {
+    let (bytes, rows) = slab
+        .iter()
+        .fold((0, 0), |(bytes, rows), batch| (bytes + memory_size(batch), rows + batch.num_rows()));
+    let schema = slab.first().ok_or_else(|| Error::internal("a sort has no rows"))?.schema();
+    let order = order(slab);
+    let column = |(index, field): (usize, &FieldRef)| {
+        let column = joined(slab, index, field.data_type())?;
+        let column = picked(if waits { narrowed(column) } else { column }, order.as_ref())?;
+        Ok((field.name().clone(), column, true))
+    };
+    let columns = schema.fields().iter().enumerate().map(column).collect::<Result<Vec<_>>>()?;
+    let head = RecordBatch::try_from_iter_with_nullable(columns)?;
+    Ok(Run { head, row_bytes: (bytes / rows.max(1)).max(1), rest: None })
+}
+
+fn sorted_range(pieces: &[RecordBatch], schema: SchemaRef) -> Result<RecordBatch> {
+    let order = order(pieces);
+    let column = |(index, field): (usize, &FieldRef)| {
+        let column = joined(pieces, index, field.data_type())?;
+        Ok(widened(picked(column, order.as_ref())?, field.data_type()))
+    };
+    let columns = schema.fields().iter().enumerate().map(column).collect::<Result<_>>()?;
+    Ok(RecordBatch::try_new(schema, columns)?)
+}
+
+/// The rows of the pieces in the order of their keys, unless they are in it already.
+fn order(pieces: &[RecordBatch]) -> Option<UInt32Array> {
+    if pieces.iter().flat_map(keys).is_sorted() {
+        return None;
     }
     let mut order = pieces.iter().flat_map(keys).copied().zip(0u32..).collect_vec();
     order.sort_by_key(|(key, _)| *key);
-    let order = UInt32Array::from_iter_values(order.into_iter().map(|(_, row)| row));
-    let schema = pieces.first().ok_or_else(|| Error::internal("a sort has no rows"))?.schema();
-    // Joining a column's pieces reads them in order, and leaves them in the cache to pick from.
-    let column = |index| {
-        let pieces = pieces.iter().map(|piece| piece.column(index).as_ref()).collect_vec();
-        take(&concat(&pieces)?, &order, None)
-    };
-    let columns = (0..schema.fields().len()).map(column).try_collect()?;
-    Ok(RecordBatch::try_new(schema, columns)?)
+    Some(UInt32Array::from_iter_values(order.into_iter().map(|(_, row)| row)))
+}
+
+/// Joining a column's pieces reads them in order, and leaves them in the cache to pick from.
+fn joined(pieces: &[RecordBatch], index: usize, data_type: &DataType) -> Result<ArrayRef> {
+    let mut pieces = pieces.iter().map(|piece| piece.column(index).clone()).collect_vec();
+    if !pieces.iter().map(|piece| piece.data_type()).all_equal() {
+        pieces = pieces.into_iter().map(|piece| widened(piece, data_type)).collect();
+    }
+    Ok(concat(&pieces.iter().map(AsRef::as_ref).collect_vec())?)
+}
+
+fn picked(column: ArrayRef, order: Option<&UInt32Array>) -> Result<ArrayRef> {
+    Ok(order.map(|order| take(&column, order, None)).transpose()?.unwrap_or(column))
 }
 
 pub fn keys(rows: &RecordBatch) -> &[u64] {
