@@ -49,6 +49,7 @@ def test_sieves_leave_the_rows_as_they_are(sql, tables):
         """lands c JOIN (SELECT a.n, b.n AS m, b.up AS land FROM sales a JOIN shops b
             ON a.up = b.id) a ON c.id = a.land WHERE c.n < 7""": 2,
         CHAIN: 1,
+        "shops b LEFT JOIN sales a ON a.up = b.id JOIN lands c ON b.up = c.id WHERE c.n < 7": 1,
         f"{CHAIN} AND a.up = c.up WHERE c.n < 12": 1,
         "sales a JOIN shops b ON a.up = b.id LEFT JOIN lands c ON b.up = c.id AND c.n < 7": 1,
     }
@@ -60,7 +61,7 @@ def test_sieves_leave_the_rows_as_they_are(sql, tables):
         assert Counter((row["sale"], row["land"]) for row in sql(query)) == expected, joins
 
 
-def test_a_sieve_does_not_go_below_an_outer_join(sql, tables):
+def test_null_keys_that_an_outer_join_makes_still_match(sql, tables):
     query = """SELECT a.n AS sale, c.n AS land FROM sales a LEFT JOIN shops b ON a.up = b.id
         JOIN lands c ON b.up IS NOT DISTINCT FROM c.id WHERE c.n < 15"""
     expected = Counter(tables.execute(query.replace("IS NOT DISTINCT FROM", "IS")))

@@ -84,5 +84,8 @@ pub const SENT_KEYS: usize = 1 << 16;
 /// The most streams that `repartition` gives a small write.
 pub const DEALT_STREAMS: usize = 1000;
 
+/// What a file without a row count is guessed to spend on a row.
+pub const GUESSED_ROW_BYTES: u64 = 32;
+
 /// A sieve, and the table that it sifts, are this many times smaller than the one that they spare.
 pub const SIEVE_RATIO: u64 = 32;

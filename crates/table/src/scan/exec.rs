@@ -117,10 +117,9 @@ impl ScanExec {
         self.files > 0
     }
 
-    /// A file without a row count is guessed to spend 32 bytes on a row.
     pub fn likely_rows(&self) -> u64 {
         let bytes = self.streams.iter().flatten().map(|share| share.bytes.end - share.bytes.start);
-        self.rows.unwrap_or_else(|| bytes.fold(0, u64::saturating_add) / 32)
+        self.rows.unwrap_or_else(|| bytes.fold(0, u64::saturating_add) / limits::GUESSED_ROW_BYTES)
     }
 }
 

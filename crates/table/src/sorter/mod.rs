@@ -80,11 +80,10 @@ impl Sorter {
 
     /// Starts on the slab, and waits until no more than `at_once` are being sorted.
     async fn sort_slab(&mut self, at_once: usize) -> Result<()> {
-        let slab = std::mem::take(&mut self.slab);
-        self.slab_bytes = 0;
+        let (slab, bytes) = (std::mem::take(&mut self.slab), std::mem::take(&mut self.slab_bytes));
         if !slab.is_empty() {
-            let waits = at_once > 0;
-            self.sorting.push_back(SpawnedTask::spawn(async move { sorted_slab(&slab, waits) }));
+            let sorted = async move { sorted_slab(&slab, bytes, at_once > 0) };
+            self.sorting.push_back(SpawnedTask::spawn(sorted));
         }
         while self.sorting.len() > at_once
             && let Some(task) = self.sorting.pop_front()
@@ -136,7 +135,8 @@ impl Sorter {
     fn store(&self, runs: Vec<Run>) -> impl Future<Output = Result<Spilled>> + use<> {
         let bytes = self.full_slab_bytes / limits::SPILLED_PIECES;
         let pieces = move |batch: RecordBatch| {
-            let (step, rows) = ((bytes / row_bytes(&batch)).max(1), batch.num_rows());
+            let step = (bytes / row_bytes(memory_size(&batch), &batch)).max(1);
+            let rows = batch.num_rows();
             let piece = move |start: usize| Ok(batch.slice(start, step.min(rows - start)));
             stream::iter((0..rows).step_by(step).map(piece))
         };
@@ -168,19 +168,22 @@ struct Run {
 }
 
 impl Run {
-    fn new(head: RecordBatch, rest: Option<SendableRecordBatchStream>) -> Self {
-        Self { row_bytes: row_bytes(&head), head, rest }
+    fn new(head: RecordBatch, bytes: usize, rest: Option<SendableRecordBatchStream>) -> Self {
+        Self { row_bytes: row_bytes(bytes, &head), head, rest }
     }
 
     fn on_disk(run: &Spilled) -> Self {
         let rest = run.read();
-        Self::new(RecordBatch::new_empty(rest.schema()), Some(rest))
+        Self::new(RecordBatch::new_empty(rest.schema()), 0, Some(rest))
     }
 
     async fn fill(&mut self) -> Result<()> {
         while let (0, Some(rest)) = (self.head.num_rows(), &mut self.rest) {
             match rest.try_next().await? {
-                Some(head) => *self = Self::new(head, self.rest.take()),
+                Some(head) => {
+                    let bytes = memory_size(&head);
+                    *self = Self::new(head, bytes, self.rest.take());
+                }
                 None => self.rest = None,
             }
         }
@@ -215,11 +218,8 @@ async fn next_range(runs: &mut Vec<Run>, bytes: usize) -> Result<Option<Vec<Reco
     Ok(Some(pieces))
 }
 
-/// A slab as a run. If it `waits` for others, its numbers are narrowed.
-fn sorted_slab(slab: &[RecordBatch], waits: bool) -> Result<Run> {
-    let (bytes, rows) = slab
-        .iter()
-        .fold((0, 0), |(bytes, rows), batch| (bytes + memory_size(batch), rows + batch.num_rows()));
+/// A slab of so many `bytes` as a run. If it `waits` for others, its numbers are narrowed.
+fn sorted_slab(slab: &[RecordBatch], bytes: usize, waits: bool) -> Result<Run> {
     let schema = slab.first().ok_or_else(|| Error::internal("a sort has no rows"))?.schema();
     let order = order(slab);
     let column = |(index, field): (usize, &FieldRef)| {
@@ -229,7 +229,7 @@ fn sorted_slab(slab: &[RecordBatch], waits: bool) -> Result<Run> {
     };
     let columns = schema.fields().iter().enumerate().map(column).collect::<Result<Vec<_>>>()?;
     let head = RecordBatch::try_from_iter_with_nullable(columns)?;
-    Ok(Run { head, row_bytes: (bytes / rows.max(1)).max(1), rest: None })
+    Ok(Run::new(head, bytes, None))
 }
 
 fn sorted_range(pieces: &[RecordBatch], schema: SchemaRef) -> Result<RecordBatch> {
@@ -270,6 +270,6 @@ pub fn keys(rows: &RecordBatch) -> &[u64] {
     keys.map_or(&[], |keys| keys.values())
 }
 
-fn row_bytes(rows: &RecordBatch) -> usize {
-    (memory_size(rows) / rows.num_rows().max(1)).max(1)
+fn row_bytes(bytes: usize, rows: &RecordBatch) -> usize {
+    (bytes / rows.num_rows().max(1)).max(1)
 }

@@ -84,8 +84,8 @@ async fn sampled(
     columns: &[Typed],
     job: &Job<'_>,
 ) -> Result<Curve> {
-    // A file without a row count is guessed to spend 32 bytes on a row.
-    let counts = files.iter().map(|file| file.rows.unwrap_or(file.size / 32));
+    let counts =
+        files.iter().map(|file| file.rows.unwrap_or(file.size / limits::GUESSED_ROW_BYTES));
     let step = (counts.fold(0, u64::saturating_add) / limits::ZORDER_SAMPLE_ROWS).max(1);
     let values = columns.iter().enumerate().map(|(n, it)| it.expr.clone().alias(format!("z{n}")));
     let picked = (ident(ROW) % lit(step)).eq(lit(0_u64));
