@@ -84,6 +84,9 @@ pub const SENT_KEYS: usize = 1 << 16;
 /// The most streams that `repartition` gives a small write.
 pub const DEALT_STREAMS: usize = 1000;
 
+/// A join that spills, and must sort its rows again, cuts each batch into this many.
+pub const RESORTED_BATCH_PARTS: usize = 16;
+
 /// What a file without a row count is guessed to spend on a row.
 pub const GUESSED_ROW_BYTES: u64 = 32;
 

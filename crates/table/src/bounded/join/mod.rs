@@ -28,7 +28,7 @@ use datafusion::physical_plan::{
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 
-use self::operator::{Operator, given, unlimited};
+use self::operator::{Operator, given, in_small_batches, unlimited};
 use self::pieces::Pieces;
 use self::side::{Held, sorted_by_hash};
 use super::{Plan, Run, rows_of};
@@ -141,9 +141,11 @@ impl Join {
         };
         let probe = sorted_by_hash(probe, self.operator.probe_keys(), &context).await?;
         let budget = memory_share(&context.runtime_env()) / streams(&self.probe);
+        let order = self.planned.output_ordering();
+        let context = if order.is_some() { in_small_batches(&context) } else { context };
         let rows = Pieces::join(&self.operator, [build, &probe], schema.clone(), budget, &context);
         let mut plan = given(vec![rows], None)?;
-        if let Some(order) = self.planned.output_ordering() {
+        if let Some(order) = order {
             plan = Arc::new(SortExec::new(order.clone(), plan));
         }
         if let Some(most) = self.planned.fetch() {

@@ -14,11 +14,12 @@ use datafusion::physical_plan::joins::{
     CrossJoinExec, HashJoinExec, HashJoinExecBuilder, NestedLoopJoinExec, PartitionMode,
 };
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use datafusion::prelude::SessionConfig;
 use futures::stream;
 
 use super::side::Keys;
 use crate::bounded::{Plan, rows_of};
-use crate::{Error, Result};
+use crate::{Error, Result, limits};
 
 #[derive(Clone)]
 pub struct Operator {
@@ -108,10 +109,26 @@ impl Operator {
 pub fn unlimited(context: &TaskContext) -> Arc<TaskContext> {
     let memory_pool = Arc::new(UnboundedMemoryPool::default());
     let runtime = Arc::new(RuntimeEnv { memory_pool, ..RuntimeEnv::clone(&context.runtime_env()) });
+    like(context, context.session_config().clone(), runtime)
+}
+
+/// For rows that go on to DataFusion's sort. Its merge takes several batches from each of its runs,
+/// and with whole batches would leave no memory for the other streams.
+pub fn in_small_batches(context: &TaskContext) -> Arc<TaskContext> {
+    let config = context.session_config().clone();
+    let rows = config.batch_size().div_ceil(limits::RESORTED_BATCH_PARTS);
+    like(context, config.with_batch_size(rows), context.runtime_env())
+}
+
+fn like(
+    context: &TaskContext,
+    config: SessionConfig,
+    runtime: Arc<RuntimeEnv>,
+) -> Arc<TaskContext> {
     Arc::new(TaskContext::new(
         context.task_id(),
         context.session_id(),
-        context.session_config().clone(),
+        config,
         Default::default(),
         Default::default(),
         Default::default(),
