@@ -55,3 +55,32 @@ def test_a_bad_metric_stops_a_write_before_it_commits(spark, path):
     with pytest.raises(AnalysisException, match="MISSING_"):
         save(spark.range(3).observe(Observation(), F.col("id")), path)
     assert commits(path) == 0
+
+
+def test_a_cache_follows_whatever_its_names_now_stand_for(spark, path):
+    def values(df):
+        return sorted(row[0] for row in df.collect())
+
+    spark.range(2).createOrReplaceTempView("v")
+    df = spark.table("v").limit(10).cache()
+    assert values(df) == [0, 1]
+    spark.range(5, 7).createOrReplaceTempView("v")
+    assert values(df) == [5, 6]
+
+    spark.udf.register("f", lambda n: n + 1, "long")
+    called = spark.sql("SELECT f(id) FROM v").cache()
+    assert values(called) == [6, 7]
+    spark.udf.register("f", lambda n: -n, "long")
+    assert values(called) == [-6, -5]
+
+    table = f"delta.`{path}`"
+    spark.sql(
+        f"CREATE TABLE {table} USING delta TBLPROPERTIES (delta.columnMapping.mode = 'name') "
+        "AS SELECT 1 AS a, 2 AS b"
+    )
+    inner = spark.table(table).select("a").limit(10).cache()
+    outer = inner.limit(5).cache()
+    assert values(outer) == [1]
+    for old, new in ["ac", "ba", "cb"]:
+        spark.sql(f"ALTER TABLE {table} RENAME COLUMN {old} TO {new}")
+    assert values(outer) == [2]

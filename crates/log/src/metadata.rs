@@ -88,7 +88,7 @@ impl Metadata {
     }
 
     pub(crate) fn is_partition_column(&self, name: &str) -> bool {
-        self.partition_columns.iter().any(|column| column.eq_ignore_ascii_case(name))
+        self.partition_columns.iter().any(|column| column.to_lowercase() == name.to_lowercase())
     }
 
     pub fn mapping(&self) -> Mapping {

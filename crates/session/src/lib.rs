@@ -28,6 +28,7 @@
 mod catalog;
 mod commands;
 mod dialect;
+mod engine;
 mod error;
 mod feed;
 mod formats;

@@ -25,8 +25,7 @@ pub(crate) fn default_limit() -> Option<usize> {
 
 /// Merging spilled runs takes a batch from each, and a reserve for each core. Both are scaled so
 /// that they stay a small part of a small limit.
-pub(crate) fn config_within(limit: MemoryLimit) -> SessionConfig {
-    let mut config = SessionConfig::new();
+pub(crate) fn within(mut config: SessionConfig, limit: MemoryLimit) -> SessionConfig {
     // A repartition whose inputs spill at once can wait for ever on a file that stays open while
     // the batch it wants is in the next. So each batch gets a file of its own.
     if let Ok(one_byte) = ConfigNonZeroUsize::try_new(1) {

@@ -43,7 +43,7 @@ pub(crate) async fn run(scope: &mut Scope<'_>, command: &Command) -> Result<Reco
         match stale {
             Stale::Target(name) => {
                 let target = scope.table(name, "The statement").await?;
-                scope.refresh(&target.location);
+                scope.refresh(&target.location).await?;
             }
             Stale::Everything => *scope = Scope::new(scope.session)?,
         }
@@ -51,8 +51,7 @@ pub(crate) async fn run(scope: &mut Scope<'_>, command: &Command) -> Result<Reco
 }
 
 fn timeout(scope: &Scope<'_>) -> Duration {
-    let seconds = scope.state.settings.get(RERUN_SECONDS).and_then(|text| text.trim().parse().ok());
-    Duration::from_secs(seconds.unwrap_or_default())
+    Duration::from_secs(scope.state.settings.number(RERUN_SECONDS).unwrap_or_default())
 }
 
 /// `None` unless running `command` again after `error` is what the user asked for.

@@ -8,8 +8,8 @@ use arrow::datatypes::{Field, Fields, Schema, SchemaRef};
 use bayou_log::{Location, Log, Snapshot};
 use bayou_spark::plan::Query;
 use bayou_spark::types::Units;
-use bayou_spark::{FrameColumn, Name, Resolved, Resolver, TimeTravel};
-use bayou_table::{Cleanups, Engine, KeptSource, Options, on_cluster};
+use bayou_spark::{FrameColumn, Name, RecursionLimits, Resolved, Resolver, TimeTravel};
+use bayou_table::{Cleanups, Engine, KeptSource, Options};
 use datafusion::catalog::TableProvider;
 use datafusion::execution::SessionState;
 use tokio::sync::{Mutex, OnceCell};
@@ -70,6 +70,10 @@ impl<'a> Scope<'a> {
             database: state.database.clone(),
             ansi: is(settings::ANSI, "true"),
             last_key_wins: is(settings::REPEATED_KEYS, "LAST_WIN"),
+            recursion: RecursionLimits {
+                levels: state.settings.number(settings::RECURSION_LEVELS).unwrap_or_default(),
+                rows: state.settings.number(settings::RECURSION_ROWS).unwrap_or_default(),
+            },
             formats: Some(&crate::formats::SingleRecords),
             ..Default::default()
         };
@@ -77,11 +81,8 @@ impl<'a> Scope<'a> {
             session,
             warehouse: session.warehouse.with_settings(state.settings.given()),
             options: state.settings.table_options()?,
+            planner: crate::engine::planner(session, &state.settings),
             state,
-            planner: match &session.warehouse.cluster {
-                Some(cluster) => Cow::Owned(on_cluster(&session.engine, cluster)),
-                None => Cow::Borrowed(&session.engine),
-            },
             language,
             views_used: Mutex::default(),
             credential_used: OnceLock::new(),
@@ -148,12 +149,16 @@ impl<'a> Scope<'a> {
         self.queried_tables().clear();
     }
 
-    /// Lets the statement see what has since been committed to one table.
-    pub fn refresh(&mut self, location: &Location) {
+    /// Lets the statement see the rows that have since been committed to one table, and forgets all
+    /// that it resolved against that table. Fails if the table's definition has changed.
+    pub async fn refresh(&mut self, location: &Location) -> Result<()> {
         let place = self.place(location);
-        self.snapshots.get_mut().remove(&place);
+        let before = self.snapshots.get_mut().remove(&place);
         self.opened.get_mut().retain(|(read, _)| read.place != place || read.travel.is_some());
         self.forget_queries();
+        self.frames = OnceLock::new();
+        let now = self.snapshot(&self.warehouse.log(location)).await?;
+        Ok(before.map_or(Ok(()), |before| now.check_defined_as(&before))?)
     }
 
     /// One text for all the paths to a folder, which stays the same if the folder comes or goes.

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use arrow::datatypes::{Schema, SchemaRef};
 use bayou_log::redacted;
 use bayou_spark::plan::{Command, Query, Statement};
-use bayou_spark::{Arguments, engine_state, parse_script_with};
+use bayou_spark::{Arguments, parse_script_with};
 use datafusion::execution::SessionState;
 use datafusion::physical_plan::execute_stream;
 
@@ -14,7 +14,7 @@ use crate::catalog::DEFAULT_DATABASE;
 use crate::lookup::Object;
 use crate::scope::{Scope, result_schema};
 use crate::settings::Settings;
-use crate::{Result, Rows, Warehouse, memory, rerun, rows, watch};
+use crate::{Result, Rows, Warehouse, rerun, rows, watch};
 
 /// Sessions on one [`Warehouse`] share its tables and nothing else. A session may run several
 /// statements at once; each sees the settings and temporary views that there were at its start.
@@ -40,12 +40,7 @@ impl Session {
             database: DEFAULT_DATABASE.to_owned(),
             temporary_views: BTreeMap::new(),
         };
-        let config = memory::config_within(warehouse.runtime.memory_pool.memory_limit());
-        let mut engine = engine_state(config, Arc::clone(&warehouse.runtime));
-        let rules = &mut engine.physical_optimizers().get_or_insert_default().rules;
-        rules.insert(0, Arc::new(bayou_table::AddSieves));
-        rules.push(Arc::new(bayou_table::BoundMemory));
-        let engine = engine.build();
+        let engine = crate::engine::engine(warehouse, &state.settings);
         Self {
             python: Default::default(),
             warehouse: warehouse.clone(),
@@ -118,7 +113,7 @@ impl Session {
             let resolved = scope.resolve(query).await?;
             let engine = bayou_spark::state_for(&scope.planner, &resolved.plan)?;
             let plan = engine.create_physical_plan(&resolved.plan).await?;
-            let batches = execute_stream(plan, self.engine.task_ctx())?;
+            let batches = execute_stream(plan, scope.planner.task_ctx())?;
             Ok(Rows::renaming(batches, result_schema(&resolved), scope.language.time_zone))
         })
         .await
@@ -129,7 +124,7 @@ impl Session {
         Ok(Arc::new(Schema::new(Scope::new(self)?.resolve(query).await?.fields)))
     }
 
-    /// A place for a query's rows, which is filled again whenever the files that it reads change.
+    /// A place for a query's rows, which is filled again whenever what it reads changes.
     pub fn new_cache() -> bayou_spark::plan::Cache {
         bayou_spark::plan::Cache::new(bayou_table::input_state)
     }

@@ -24,6 +24,11 @@ impl Error {
         Self::new("UNSUPPORTED_FEATURE", format!("{what} is not supported."))
     }
 
+    /// Whether Spark would have given a value, so that NULL cannot stand in for the error.
+    pub fn is_unsupported(&self) -> bool {
+        self.class.starts_with("UNSUPPORTED_FEATURE")
+    }
+
     /// Reports a broken invariant, which is a bug of ours.
     pub fn internal(message: impl Into<String>) -> Self {
         Self::new("INTERNAL_ERROR", message)

@@ -23,10 +23,10 @@ mod settings;
 pub mod types;
 
 pub use catalog::{Catalog, Found, Pinned, TimeTravel, ViewColumn};
-pub use engine::engine_state;
 pub use engine::python::{Batches, Runner};
 pub use engine::sequence::state_for;
 pub use engine::stream;
+pub use engine::{Excluded, OpaqueExec, Rewrite, engine_state};
 pub use error::Error;
 pub use parser::{
     Arguments, is_complete, parse_cast_type, parse_column_name, parse_column_type, parse_expr,
@@ -34,6 +34,6 @@ pub use parser::{
 };
 pub use plan::Name;
 pub use resolver::{Binding, FrameColumn, Resolved, Resolver};
-pub use settings::Settings;
+pub use settings::{RecursionLimits, Settings};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -29,8 +29,14 @@ pub const MAX_GENERATED_LENGTH: usize = 1 << 24;
 /// How many neighbouring conditions of one `AND` or `OR` chain can shield an operand from errors.
 pub const MAX_GUARDS: usize = 32;
 
-/// How many terms an operand may have where `BETWEEN` or `CASE` needs several copies of it.
+/// How many terms an argument may have and still be copied by a function that needs it twice.
+pub const MAX_COPIED_TERMS: usize = 32;
+
+/// How many terms a grouping key or a window's argument may have, since those are copied anyway.
 pub const MAX_COPIED_EXPRESSION: usize = 50_000;
+
+/// How many bytes of an operand's text a column's name repeats for each branch of a `CASE`.
+pub const MAX_REPEATED_TEXT: usize = 2000;
 
 /// How many parts of one `AND` chain the optimizer may move or prune by. The rest stay together.
 pub const MAX_PLACED_CONDITIONS: usize = 128;
@@ -58,9 +64,6 @@ pub const MAX_ROWS_ON_ONE_CORE: usize = 50_000;
 /// How many terms a filter may grow to, as it takes in the projections that it moves under.
 pub const MAX_PUSHED_CONDITION: usize = 100;
 
-/// How many terms the filters of a physical plan could grow to, if they are to move any further.
-pub const MAX_INLINED_TERMS: usize = 1000;
-
 /// How many columns one function gives for a series of steps. Planning is quadratic in this.
 pub const MAX_PACKED_COLUMNS: usize = 40;
 
@@ -69,9 +72,6 @@ pub const MAX_BACKTRACKS: usize = 10_000_000;
 
 /// How many sliding time windows one row may fall in.
 pub const MAX_OVERLAPPING_WINDOWS: i64 = 100_000;
-
-/// How many levels of rows `WITH RECURSIVE` may make, which is Spark's default.
-pub const MAX_RECURSION_LEVELS: i64 = 100;
 
 /// How much of a kept result stays in memory, where joins can see its size.
 pub const MAX_HELD_BYTES: usize = 64 << 20;

@@ -15,7 +15,21 @@ pub struct Settings {
     pub last_key_wins: bool,
     /// Changes the seeds of rows that are not numbered, so that each batch of a stream draws anew.
     pub seed_salt: i64,
+    pub recursion: RecursionLimits,
     pub formats: Option<&'static dyn Formats>,
+}
+
+/// How many levels and rows one `WITH RECURSIVE` may make. A negative number is no limit.
+#[derive(Clone, Copy, Debug)]
+pub struct RecursionLimits {
+    pub levels: i64,
+    pub rows: i64,
+}
+
+impl Default for RecursionLimits {
+    fn default() -> Self {
+        Self { levels: 100, rows: 1_000_000 }
+    }
 }
 
 impl Settings {
@@ -33,6 +47,7 @@ impl Default for Settings {
             ansi: true,
             last_key_wins: false,
             seed_salt: 0,
+            recursion: RecursionLimits::default(),
             formats: None,
         }
     }

@@ -30,11 +30,10 @@ pub fn on_cluster(state: &SessionState, cluster: &Arc<dyn Cluster>) -> SessionSt
     let options = config.options_mut();
     // A single stream would mean that rows must keep their order.
     options.execution.target_partitions = cluster.cores().max(2);
-    // Each of these has streams share something that processes cannot.
+    // Its streams share something that processes cannot.
     options.optimizer.enable_round_robin_repartition = false;
-    options.optimizer.enable_join_dynamic_filter_pushdown = false;
-    options.optimizer.enable_topk_dynamic_filter_pushdown = false;
-    options.optimizer.prefer_existing_union = true;
+    // Rows that pass between processes may change places among those that tie.
+    options.optimizer.prefer_existing_sort = false;
     let builder = SessionStateBuilder::new_from_existing(state.clone());
     builder.with_config(config).with_physical_optimizer_rule(placement).build()
 }

@@ -59,7 +59,7 @@ pub struct Rows {
 }
 
 impl Rows {
-    pub(crate) fn fields(&self) -> arrow::datatypes::Fields {
+    pub fn fields(&self) -> arrow::datatypes::Fields {
         let field = |(index, (name, typed)): (usize, (&str, Typed))| {
             let declared = self.declared.get(index).and_then(Option::as_deref);
             let mut keys = declared.map(field_metadata).unwrap_or_default();

@@ -42,6 +42,7 @@ pub use dialect::{Assignment, Binding, Clause, Dialect, Rows, StoreRules, Typed}
 pub use engine::{Engine, Loader, Options};
 pub use error::{Error, Result};
 pub use format::{Description, Encoder, Finished, Format, Read};
+pub use limits::MIN_SCAN_SHARE_BYTES;
 pub use parquet::{Codec, Parquet};
 pub use rewrite::source_column;
 pub use scan::{input_files, input_state, with_metadata};

@@ -9,7 +9,7 @@ pub const JOIN_ENTRY_BYTES: usize = 32;
 pub const JOINED_COLUMN_BYTES: usize = 1536 * MB;
 /// The first rows of a sort are kept in a heap if they are no more than this many batches.
 pub const TOP_BATCHES: usize = 16;
-/// A scan gives a core no less than this to read.
+/// A scan gives a core no less than this to read, unless a setting says so.
 pub const MIN_SCAN_SHARE_BYTES: u64 = 4 * MB as u64;
 /// Cores that share a row group each get a multiple of about this many of its rows.
 pub const SHARED_GROUP_ROWS: usize = 1 << 17;
@@ -83,9 +83,6 @@ pub const SENT_KEYS: usize = 1 << 16;
 
 /// The most streams that `repartition` gives a small write.
 pub const DEALT_STREAMS: usize = 1000;
-
-/// A join that spills, and must sort its rows again, cuts each batch into this many.
-pub const RESORTED_BATCH_PARTS: usize = 16;
 
 /// What a file without a row count is guessed to spend on a row.
 pub const GUESSED_ROW_BYTES: u64 = 32;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use arrow::array::{AsArray, LargeBinaryArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema};
 use ballista_core::serde::BallistaPhysicalExtensionCodec;
+use bayou_spark::OpaqueExec;
 use bayou_table::portable::{self, Batch, PackedScan, from_bytes, to_bytes};
 use datafusion::common::internal_err;
 use datafusion::common::tree_node::{Transformed, TreeNode};
@@ -42,6 +43,8 @@ pub enum Work {
     Operator(ByteBuf),
     /// One that makes a single stream of its input's. Ballista is shown a plain merge below it.
     Merge(ByteBuf),
+    /// Whether it adds positions.
+    Opaque(bool),
     Sink(ByteBuf),
     /// Each parcel lists some files.
     Scan(ByteBuf),
@@ -112,6 +115,9 @@ pub fn opened(plan: Plan, courier: &Courier) -> Result<Plan> {
                 let input = first(&inputs)?;
                 let shown = input.downcast_ref().map(CoalescePartitionsExec::input);
                 unpack_operator(bytes, &[shown.unwrap_or(input).clone()], courier)?
+            }
+            Work::Opaque(adds_positions) => {
+                OpaqueExec::over(first(&inputs)?.clone(), *adds_positions, None)
             }
             Work::Sink(bytes) => {
                 portable::unpack_sink(bytes, first(&inputs)?.clone(), &courier.carrier())?

@@ -8,6 +8,7 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::physical_expr::expressions::UnKnownColumn;
 use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{
     ExecutionPlanProperties, Partitioning, PhysicalExpr, replace_children_if_necessary,
 };
@@ -15,7 +16,7 @@ use itertools::Itertools;
 
 use super::Driver;
 use super::remote::Remote;
-use super::shipping::{Sent, sorted};
+use super::shipping::Sent;
 use crate::Plan;
 use crate::node::{Body, body_of, node};
 
@@ -97,7 +98,8 @@ impl Driver {
             return Ok(rows);
         }
         let dealt: Plan = Arc::new(RepartitionExec::try_new(rows, by)?);
-        let dealt = order.map_or(dealt.clone(), |order| sorted(dealt, order));
+        let sorted = |order| SortExec::new(order, dealt.clone()).with_preserve_partitioning(true);
+        let dealt = order.map_or(dealt.clone(), |order| Arc::new(sorted(order)));
         node(OnDriver("the one above it does".to_owned()), vec![dealt])
     }
 }

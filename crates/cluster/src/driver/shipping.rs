@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use bayou_spark::OpaqueExec;
 use bayou_table::portable::{self, Batch, not_portable, to_bytes};
 use datafusion::common::JoinType;
 
@@ -11,7 +12,6 @@ use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::Result;
 
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_expr::{LexOrdering, OrderingRequirements};
 
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::empty::EmptyExec;
@@ -19,7 +19,6 @@ use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, Partiti
 use datafusion::physical_plan::limit::LocalLimitExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
-use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::union::UnionExec;
 
@@ -51,13 +50,13 @@ fn shuffled(rows: &Plan, streams: usize) -> Plan {
     Arc::new(EmptyExec::new(rows.schema()).with_partitions(streams))
 }
 
-pub fn sorted(input: Plan, order: LexOrdering) -> Plan {
-    Arc::new(SortExec::new(order, input).with_preserve_partitioning(true))
-}
-
 fn sealed(work: Work, twin: Plan, inputs: Vec<Plan>, whole: Vec<bool>) -> Result<Sent> {
     let columns = Arc::new(Batch(RecordBatch::new_empty(twin.schema())));
     Ok(Sent { steps: node(Step { work: Arc::new(work), columns, whole }, inputs)?, twin })
+}
+
+fn steps_of(inputs: &[Sent]) -> Vec<Plan> {
+    inputs.iter().map(|input| input.steps.clone()).collect()
 }
 
 fn over(operator: &Plan, inputs: &[Sent]) -> Result<Plan> {
@@ -79,18 +78,21 @@ impl Driver {
             return sealed(work, operator.clone(), vec![files], vec![false]);
         }
         if let Some(sink) = portable::pack_sink(operator, &carrier).transpose()? {
-            let steps = inputs.iter().map(|input| input.steps.clone()).collect();
+            let steps = steps_of(&inputs);
             return sealed(Work::Sink(sink.into()), over(operator, &inputs)?, steps, vec![false]);
         }
+        if let Some(opaque) = operator.downcast_ref::<OpaqueExec>() {
+            let (work, steps) = (Work::Opaque(opaque.adds_positions), steps_of(&inputs));
+            return sealed(work, over(operator, &inputs)?, steps, vec![false]);
+        }
         if operator.is::<UnionExec>() {
-            let steps = UnionExec::try_new(inputs.iter().map(|it| it.steps.clone()).collect())?;
+            let steps = UnionExec::try_new(steps_of(&inputs))?;
             return Ok(Sent { steps, twin: over(operator, &inputs)? });
         }
         match (inputs.as_slice(), operator.output_partitioning()) {
             ([], _) => self.leaf(operator),
             ([input], Partitioning::Hash(keys, count)) if operator.is::<RepartitionExec>() => {
-                let dealt = self.hashed(input.clone(), keys, *count)?;
-                self.in_order(dealt, operator.output_ordering().cloned().map(Into::into))
+                self.hashed(input.clone(), keys, *count)
             }
             ([build, probe], _) if streams(&probe.twin) > 1 && shares_state(operator) => {
                 self.join_apart(operator, build.clone(), probe.clone())
@@ -118,14 +120,7 @@ impl Driver {
         self.above(rows, |rows| Ok(Arc::new(LocalLimitExec::new(rows, most))))
     }
 
-    fn operator(&self, operator: &Plan, inputs: Vec<Sent>) -> Result<Sent> {
-        // An order that the driver knew of, an executor may not.
-        let needs = operator.required_input_ordering().into_iter();
-        let mut inputs: Vec<_> = inputs
-            .into_iter()
-            .zip(needs)
-            .map(|(it, needs)| self.in_order(it, needs))
-            .try_collect()?;
+    fn operator(&self, operator: &Plan, mut inputs: Vec<Sent>) -> Result<Sent> {
         let merges =
             operator.is::<CoalescePartitionsExec>() || operator.is::<SortPreservingMergeExec>();
         if merges && let [input] = inputs.as_mut_slice() {
@@ -156,14 +151,6 @@ impl Driver {
 
     fn gathered(&self, input: Sent) -> Result<Sent> {
         self.above(input, |input| Ok(Arc::new(CoalescePartitionsExec::new(input))))
-    }
-
-    fn in_order(&self, input: Sent, needs: Option<OrderingRequirements>) -> Result<Sent> {
-        let Some(order) = needs.map(OrderingRequirements::into_single) else { return Ok(input) };
-        if input.twin.equivalence_properties().ordering_satisfy_requirement(order.clone())? {
-            return Ok(input);
-        }
-        self.above(input, |input| Ok(sorted(input, order.into())))
     }
 
     /// Keys that are computed become columns for the shuffle, since Ballista has no functions.

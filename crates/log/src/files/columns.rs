@@ -104,7 +104,7 @@ fn entries(maps: &MapArray, row: usize) -> impl Iterator<Item = (&str, Option<&s
 
 /// A partition value, whose name some writers log in another case.
 pub(crate) fn entry<'a>(maps: &'a MapArray, row: usize, name: &str) -> Option<&'a str> {
-    entries(maps, row).find(|(key, _)| key.eq_ignore_ascii_case(name))?.1
+    entries(maps, row).find(|(key, _)| *key == name || key.to_lowercase() == name.to_lowercase())?.1
 }
 
 fn text_map_at(maps: &MapArray, row: usize) -> Option<TextMap> {

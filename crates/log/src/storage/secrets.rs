@@ -62,11 +62,8 @@ pub fn is_credential(key: &str) -> bool {
     (is_variable || storage_setting(key).is_some()) && has_secret_word(key)
 }
 
-/// Bayou stores no credential in a table's properties, but another engine may have.
 pub fn shown_properties(properties: &BTreeMap<String, String>) -> BTreeMap<String, String> {
-    let mut shown = properties.clone();
-    shown.iter_mut().filter(|(key, _)| is_credential(key)).for_each(|(_, v)| *v = REDACTED.into());
-    shown
+    properties.iter().map(|(key, value)| (key.clone(), redacted(key, value).to_owned())).collect()
 }
 
 /// Whether SQL text may hold a secret, and so belongs in no log and no history.

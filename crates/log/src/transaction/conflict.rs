@@ -153,6 +153,25 @@ fn lost_to(winner: &CommitFile, table: &Location, (class, deed): Clash) -> Error
     Error::conflict(class, message)
 }
 
+impl Snapshot {
+    /// Fails if a statement that was written for `earlier` might mean something else here.
+    pub fn check_defined_as(&self, earlier: &Self) -> Result<()> {
+        let (class, what) = match () {
+            () if self.protocol() != earlier.protocol() => ("DELTA_PROTOCOL_CHANGED", "protocol"),
+            () if self.metadata() != earlier.metadata() => {
+                ("DELTA_METADATA_CHANGED", "schema or properties")
+            }
+            () => return Ok(()),
+        };
+        let message = format!(
+            "Another writer changed the {what} of {} while this statement ran. Nothing was \
+             committed: run the statement again.",
+            self.location()
+        );
+        Err(Error::conflict(class, message))
+    }
+}
+
 impl Error {
     /// Whether a commit lost to another writer of the same batch, and so should be skipped.
     pub fn is_already_written(&self) -> bool {

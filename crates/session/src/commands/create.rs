@@ -364,6 +364,5 @@ fn check_timeless(column: &Field) -> Result<()> {
 }
 
 pub fn columns_of(rows: &Rows) -> Vec<Field> {
-    let columns = rows.names.iter().zip(rows.plan.schema().fields());
-    columns.map(|(name, field)| Field::new(name, field.data_type().clone(), true)).collect()
+    rows.fields().iter().map(|field| field.as_ref().clone()).collect()
 }

@@ -3,6 +3,7 @@
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema};
 use bayou_log::schema::METADATA_KEY;
+use bayou_log::{redacted, shown_properties};
 use bayou_spark::plan::{Query, same_name};
 use bayou_spark::{Name, types};
 use itertools::Itertools;
@@ -16,6 +17,8 @@ use crate::view::View;
 use crate::{Error, Result};
 
 const COLUMNS: [&str; 3] = ["col_name", "data_type", "comment"];
+const STATISTICS: [&str; 7] =
+    ["min", "max", "num_nulls", "distinct_count", "avg_col_len", "max_col_len", "histogram"];
 
 #[derive(Clone)]
 pub struct Column {
@@ -31,6 +34,7 @@ pub struct Column {
 /// What there is to say of a table or a view, wherever that is kept.
 pub struct Description {
     name: Name,
+    is_delta: bool,
     pub columns: Vec<Column>,
     pub partition_columns: Vec<String>,
     pub notes: Notes,
@@ -54,7 +58,8 @@ impl Description {
                 (columns_of(&table.schema), table.partition_columns, files.notes.clone())
             }
         };
-        if source.storage != Storage::Delta {
+        let is_delta = source.storage == Storage::Delta;
+        if !is_delta {
             columns
                 .iter_mut()
                 .for_each(|column| column.data_type.clone_from(&column.declared_type));
@@ -63,7 +68,7 @@ impl Description {
             Origin::Temporary => Vec::new(),
             _ => table_details(source, &notes),
         };
-        Ok(Self { name: source.name.clone(), columns, partition_columns, notes, details })
+        Ok(Self { name: source.name.clone(), is_delta, columns, partition_columns, notes, details })
     }
 
     fn of_view(view: View) -> Self {
@@ -85,14 +90,14 @@ impl Description {
             nullable: true,
         });
         let (columns, notes) = (columns.collect(), entry.notes);
-        Self { name, columns, partition_columns: Vec::new(), notes, details }
+        Self { name, is_delta: false, columns, partition_columns: Vec::new(), notes, details }
     }
 }
 
 async fn of_delta(scope: &Scope<'_>, source: &Source) -> Result<(Vec<Column>, Vec<String>, Notes)> {
     let snapshot = source.delta(scope).await?.snapshot;
     let (metadata, protocol) = (snapshot.metadata(), snapshot.protocol());
-    let mut properties = bayou_log::shown_properties(&metadata.configuration);
+    let mut properties = metadata.configuration.clone();
     properties.insert("delta.minReaderVersion".into(), protocol.min_reader_version.to_string());
     properties.insert("delta.minWriterVersion".into(), protocol.min_writer_version.to_string());
     for feature in protocol.writer_features.iter().flatten() {
@@ -148,7 +153,7 @@ fn note_details(notes: &Notes) -> impl Iterator<Item = (&'static str, String)> +
 }
 
 fn listed<'a>(pairs: impl Iterator<Item = (&'a String, &'a String)>) -> String {
-    format!("[{}]", pairs.map(|(key, value)| format!("{key}={value}")).join(","))
+    format!("[{}]", pairs.map(|(key, value)| format!("{key}={}", redacted(key, value))).join(","))
 }
 
 fn row(column: &Column) -> [Option<String>; 3] {
@@ -184,8 +189,13 @@ pub async fn query(scope: &Scope<'_>, query: &Query) -> Result<RecordBatch> {
     text_rows(COLUMNS, columns_of(&schema).iter().map(row))
 }
 
-pub async fn column(scope: &Scope<'_>, table: &Name, column: &Name) -> Result<RecordBatch> {
-    let columns = Description::of(scope, table).await?.columns;
+pub async fn column(
+    scope: &Scope<'_>,
+    table: &Name,
+    column: &Name,
+    extended: bool,
+) -> Result<RecordBatch> {
+    let Description { columns, is_delta, .. } = Description::of(scope, table).await?;
     let is_named = |found: &&Column| column.0.len() == 1 && same_name(&found.name, column.last());
     let Some(found) = columns.iter().find(is_named) else {
         let names = columns.iter().map(|column| &column.name).join("`, `");
@@ -195,6 +205,9 @@ pub async fn column(scope: &Scope<'_>, table: &Name, column: &Name) -> Result<Re
     let comment = found.comment.as_deref().unwrap_or("NULL");
     let rows =
         [["col_name", column.last()], ["data_type", &found.declared_type], ["comment", comment]];
+    // ANALYZE TABLE would fill these in.
+    let statistics = STATISTICS.iter().filter(|_| extended && !is_delta).map(|name| [name, "NULL"]);
+    let rows = rows.into_iter().chain(statistics);
     text_rows(["info_name", "info_value"], rows.map(|row| row.map(str::to_owned)))
 }
 
@@ -209,6 +222,7 @@ pub async fn properties(
     key: Option<&String>,
 ) -> Result<RecordBatch> {
     let Description { name, mut notes, .. } = Description::of(scope, table).await?;
+    notes.properties = shown_properties(&notes.properties);
     if let Some(key) = key {
         // Spark answers with this sentence as the value, and scripts look for it.
         let absent = || format!("Table {name} does not have property: {key}");

@@ -65,8 +65,8 @@ pub(crate) async fn run(scope: &Scope<'_>, command: &Command) -> Result<RecordBa
         C::ShowCreateTable { .. } => Err(refused("SHOW CREATE TABLE", "Use DESCRIBE EXTENDED")),
         C::ShowColumns { table } => describe::column_names(scope, table).await,
         C::ShowProperties { table, key } => describe::properties(scope, table, key.as_ref()).await,
-        C::DescribeTable { table, column: Some(column), .. } => {
-            describe::column(scope, table, column).await
+        C::DescribeTable { table, column: Some(column), extended } => {
+            describe::column(scope, table, column, *extended).await
         }
         C::DescribeTable { table, extended, .. } => describe::table(scope, table, *extended).await,
         C::DescribeQuery { query } => describe::query(scope, query).await,

@@ -87,7 +87,8 @@ fn enter(catalog: &mut Contents, key: &Key, view: &ViewEntry, mode: CreateMode) 
 }
 
 async fn columns(scope: &Scope<'_>, create: &CreateView) -> Result<Vec<ViewColumn>> {
-    let schema = result_schema(&scope.resolve(&create.query).await?);
+    let resolved = scope.resolve(&create.query).await?;
+    let schema = result_schema(&resolved);
     let (named, found) = (create.columns.len(), schema.fields().len());
     if named != 0 && named != found {
         let class = match named > found {
@@ -101,7 +102,10 @@ async fn columns(scope: &Scope<'_>, create: &CreateView) -> Result<Vec<ViewColum
         let source = field.name().clone();
         let (name, comment) =
             create.columns.get(position).cloned().unwrap_or((source.clone(), None));
-        ViewColumn { name, source, data_type: type_text(field.data_type()), comment }
+        let declared = resolved.declared.get(position).and_then(Option::as_deref);
+        let lengths = declared.and_then(bayou_spark::types::type_with_lengths);
+        let data_type = lengths.unwrap_or_else(|| type_text(field.data_type()));
+        ViewColumn { name, source, data_type, comment }
     });
     let columns: Vec<_> = columns.collect();
     if !create.text.is_empty() {

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use bayou_spark::Excluded;
 use bayou_spark::types::Zone;
 
 use super::parse_size;
@@ -28,6 +29,14 @@ pub const MAX_FILE_ROWS: &str = "spark.sql.files.maxRecordsPerFile";
 pub const ROW_GROUP_ROWS: &str = "bayou.parquet.rowGroupRows";
 pub const COPY_CHUNKS: &str = "bayou.rewrite.copyChunks";
 pub const RERUN_SECONDS: &str = "bayou.conflicts.rerunSeconds";
+pub const RECURSION_LEVELS: &str = "spark.sql.cteRecursionLevelLimit";
+pub const RECURSION_ROWS: &str = "spark.sql.cteRecursionRowLimit";
+/// The settings under this prefix change how statements are planned, and never their results.
+pub const ENGINE: &str = "bayou.engine.";
+pub const EXCLUDED_REWRITES: &str = "bayou.engine.excludedRewrites";
+pub const CORES: &str = "bayou.engine.cores";
+pub const BATCH_ROWS: &str = "bayou.engine.batchRows";
+pub const MIN_SCAN_BYTES: &str = "bayou.engine.minScanBytes";
 pub const PROPERTY_DEFAULTS: &str = "spark.databricks.delta.properties.defaults.";
 
 /// Each of Spark's many switches under this prefix brings back an older behaviour when true.
@@ -51,13 +60,18 @@ enum Takes {
     Size,
     /// A number of rows, where zero leaves it to us.
     Count,
+    /// A number from 1 to this, or unset.
+    UpTo(usize),
+    /// A whole number, where -1 is no limit, with its default.
+    Limit(&'static str),
+    Rewrites,
     Codec,
     TimeZone,
     /// Fixed when the process starts.
     Static,
 }
 
-use Takes::{Codec, Count, Flag, Nothing, Number, NumberOr, OneOf, Only, Size, Static, TimeZone};
+use Takes::*;
 
 const KNOWN: &[(&str, Takes)] = &[
     (WAREHOUSE, Static),
@@ -72,6 +86,12 @@ const KNOWN: &[(&str, Takes)] = &[
     (MAX_FILE_ROWS, Count),
     (ROW_GROUP_ROWS, Count),
     (COPY_CHUNKS, OneOf(&["true", "false"])),
+    (EXCLUDED_REWRITES, Rewrites),
+    (CORES, UpTo(1024)),
+    (BATCH_ROWS, UpTo(1 << 20)),
+    (MIN_SCAN_BYTES, Size),
+    (RECURSION_LEVELS, Limit("100")),
+    (RECURSION_ROWS, Limit("1000000")),
     (ANSI, OneOf(&["true", "false"])),
     (REPEATED_KEYS, OneOf(&["EXCEPTION", "LAST_WIN"])),
     ("spark.sql.ansi.doubleQuotedIdentifiers", Only("false")),
@@ -93,6 +113,8 @@ const KNOWN: &[(&str, Takes)] = &[
     ("spark.sql.legacy.ctePrecedencePolicy", Only("CORRECTED")),
     ("spark.sql.legacy.sizeOfNull", Only("true")),
     ("spark.sql.legacy.timeParserPolicy", Only("CORRECTED")),
+    ("spark.sql.legacy.viewSchemaBindingMode", Only("true")),
+    ("spark.sql.legacy.viewSchemaCompensation", Only("true")),
     ("spark.sql.orderByOrdinal", Only("true")),
     ("spark.sql.parquet.binaryAsString", Only("false")),
     ("spark.sql.parquet.datetimeRebaseModeInRead", Only("CORRECTED")),
@@ -133,11 +155,11 @@ pub fn is_modifiable(key: &str) -> bool {
 pub(super) fn default_of(key: &str) -> Option<String> {
     match takes(key)? {
         OneOf(words) => words.first().map(|word| (*word).to_owned()),
-        Only(value) | NumberOr(value) => Some(value.to_owned()),
+        Only(value) | NumberOr(value) | Limit(value) => Some(value.to_owned()),
         TimeZone => Some(MACHINE_ZONE.clone()),
         Codec => Some("snappy".to_owned()),
         Count => Some("0".to_owned()),
-        Nothing | Flag | Number | Size | Static => None,
+        Nothing | Flag | Number | Size | Static | UpTo(_) | Rewrites => None,
     }
 }
 
@@ -162,6 +184,16 @@ pub(super) fn check(key: &str, value: &str) -> Result<()> {
         }
         Some(Count | Number | NumberOr(_)) if value.trim().parse::<usize>().is_err() => {
             invalid("INVALID_CONF_VALUE.TYPE_MISMATCH", "a whole number")
+        }
+        Some(UpTo(most)) if !value.trim().parse().is_ok_and(|it| (1..=most).contains(&it)) => {
+            invalid("INVALID_CONF_VALUE.TYPE_MISMATCH", &format!("a number from 1 to {most}"))
+        }
+        Some(Limit(_)) if !value.trim().parse().is_ok_and(|it: i64| it >= -1) => {
+            invalid("INVALID_CONF_VALUE.TYPE_MISMATCH", "a whole number, or -1 for no limit")
+        }
+        Some(Rewrites) if let Err(problem) = Excluded::parse(value) => {
+            let wanted = format!("names with commas between them ({problem})");
+            invalid("INVALID_CONF_VALUE.OUT_OF_RANGE_OF_OPTIONS", &wanted)
         }
         Some(Codec) => Ok(bayou_table::Codec::parse(value).map(drop)?),
         Some(TimeZone) if Zone::parse(value).is_err() => {

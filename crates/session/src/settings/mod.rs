@@ -61,6 +61,10 @@ impl Settings {
         &self.values
     }
 
+    pub fn number<T: std::str::FromStr>(&self, key: &str) -> Option<T> {
+        self.get(key)?.trim().parse().ok()
+    }
+
     pub fn table_options(&self) -> Result<Options> {
         let text = |key| self.get(key).unwrap_or_default().trim().to_lowercase();
         let count = |key| text(key).parse().ok().filter(|count| *count > 0);

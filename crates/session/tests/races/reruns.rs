@@ -80,3 +80,17 @@ fn past_its_deadline_a_statement_reports_the_conflict() {
         assert_eq!(race.table().await, "1:11 2:21");
     });
 }
+
+/// The columns change places while the loser deletes the files of its first attempt.
+#[test]
+fn a_statement_does_not_run_again_past_a_change_of_definition() {
+    run(async {
+        let race = Race::new().await;
+        let rival = race.rival.clone();
+        race.store.before_deletion(async move {
+            drop(rival.sql("ALTER TABLE t ALTER COLUMN n FIRST").await.unwrap());
+        });
+        assert_eq!(class(race.losing_to(ADD_ONE, ADD_ONE).await), "DELTA_METADATA_CHANGED");
+        assert_eq!(race.table().await, "1:11 2:21");
+    });
+}

@@ -18,6 +18,7 @@ use object_store::{
 #[derive(Default)]
 pub struct Hooked {
     hook: Mutex<Option<(&'static str, BoxFuture<'static, ()>)>>,
+    deletion_hook: Mutex<Option<BoxFuture<'static, ()>>>,
     pub refuses_deletions: AtomicBool,
 }
 
@@ -25,6 +26,10 @@ impl Hooked {
     /// Runs `hook` before the next put of a path that holds `part`.
     pub fn before_put(&self, part: &'static str, hook: impl Future<Output = ()> + Send + 'static) {
         *self.hook.lock().unwrap() = Some((part, hook.boxed()));
+    }
+
+    pub fn before_deletion(&self, hook: impl Future<Output = ()> + Send + 'static) {
+        *self.deletion_hook.lock().unwrap() = Some(hook.boxed());
     }
 
     pub fn has_fired(&self) -> bool {
@@ -71,7 +76,9 @@ impl ObjectStore for Hooked {
         paths: BoxStream<'static, Result<Path>>,
     ) -> BoxStream<'static, Result<Path>> {
         if !self.refuses_deletions.load(Ordering::SeqCst) {
-            return LocalStore.delete_stream(paths);
+            let hook = futures::stream::iter(self.deletion_hook.lock().unwrap().take());
+            let nothing = hook.filter_map(|hook| hook.map(|()| None));
+            return LocalStore.delete_stream(nothing.chain(paths).boxed());
         }
         paths.map(|_| Err(Error::Generic { store: "hooked", source: "refused".into() })).boxed()
     }

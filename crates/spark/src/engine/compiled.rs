@@ -9,6 +9,7 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StructArray};
 use arrow::datatypes::{DataType, Field, Fields};
+use datafusion::common::tree_node::TreeNodeRecursion::{Continue, Jump, Stop};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema, ExprSchema};
 use datafusion::execution::context::ExecutionProps;
@@ -89,10 +90,6 @@ pub fn shallow(expr: Expr, schema: &DFSchema) -> Result<Expr> {
 
 /// The expression and its height, which it lacks if it cannot be compiled.
 fn bounded(expr: Expr, schema: &DFSchema) -> Result<(Expr, Option<usize>)> {
-    if let Expr::Lambda(_) = expr {
-        let height = can_compile(&expr).then_some(0);
-        return Ok((expr, height));
-    }
     let mut below = (!needs_plan(&expr)).then_some(0);
     let expr = expr.map_children(|child| {
         let (child, height) = bounded(child, schema)?;
@@ -103,9 +100,31 @@ fn bounded(expr: Expr, schema: &DFSchema) -> Result<(Expr, Option<usize>)> {
         // Conditions stay open, for the optimizer to place and prune by.
         (open @ Expr::BinaryExpr(BinaryExpr { op: Operator::And | Operator::Or, .. }), _)
         | (open @ Expr::Alias(_), _) => (open, below),
-        (tall, Some(MAX_PLANNED_HEIGHT..)) => (sealed(tall, schema)?, Some(1)),
+        (tall, Some(MAX_PLANNED_HEIGHT..)) if stands_alone(&tall) => {
+            (sealed(tall, schema)?, Some(1))
+        }
+        // Each of these builds all below it again, so a series of them takes exponential time.
+        (scope @ (Expr::Case(_) | Expr::Lambda(_)), _) => (scope, below.map(|height| height + 3)),
         (short, _) => (short, below.map(|height| height + 1)),
     })
+}
+
+/// Whether it is a value that uses no variable of a lambda around it.
+fn stands_alone(expr: &Expr) -> bool {
+    fn uses_others(expr: &Expr, declared: &[&String]) -> bool {
+        let found = expr.apply(|part| {
+            Ok(match part {
+                Expr::LambdaVariable(used) if !declared.contains(&&used.name) => Stop,
+                Expr::Lambda(lambda) => {
+                    let declared = declared.iter().copied().chain(&lambda.params).collect_vec();
+                    if uses_others(&lambda.body, &declared) { Stop } else { Jump }
+                }
+                _ => Continue,
+            })
+        });
+        found.is_ok_and(|end| end == Stop)
+    }
+    !matches!(expr, Expr::Lambda(_)) && !uses_others(expr, &[])
 }
 
 fn sealed(expr: Expr, schema: &DFSchema) -> Result<Expr> {

@@ -10,7 +10,6 @@ use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::config::ConfigOptions;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -39,7 +38,7 @@ impl InTurnExec {
         Ok(Self { is_closed: true, ..Self::new(input, schema, kept) })
     }
 
-    fn over(input: Plan) -> Plan {
+    pub fn over(input: Plan) -> Plan {
         let schema = input.schema();
         let all = (0..schema.fields().len()).collect();
         Arc::new(Self::new(input, schema, all))
@@ -111,34 +110,21 @@ impl ExecutionPlan for InTurnExec {
 
 /// The last physical rule. It opens what was closed, for those who ask which files a plan reads,
 /// and on one core it has all partitions read in turn.
-#[derive(Debug)]
-pub struct ReadInTurn;
-
-impl PhysicalOptimizerRule for ReadInTurn {
-    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        let is_single = config.execution.target_partitions == 1;
-        let plan = plan.transform_up(|node| {
-            if let Some(closed) = node.downcast_ref::<InTurnExec>() {
-                let open = InTurnExec { is_closed: false, ..closed.clone() };
-                return Ok(Transformed::yes(Arc::new(open) as Plan));
-            }
-            Ok(match node.downcast_ref::<CoalescePartitionsExec>().filter(|_| is_single) {
-                Some(merge) => Transformed::yes(in_place_of(merge)),
-                None => Transformed::no(node),
-            })
-        });
-        let plan = plan?.data;
-        let is_split = plan.output_partitioning().partition_count() > 1;
-        Ok(if is_single && is_split { InTurnExec::over(plan) } else { plan })
-    }
-
-    fn name(&self) -> &str {
-        "read_in_turn"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
+pub fn read_in_turn(plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+    let is_single = config.execution.target_partitions == 1;
+    let plan = plan.transform_up(|node| {
+        if let Some(closed) = node.downcast_ref::<InTurnExec>() {
+            let open = InTurnExec { is_closed: false, ..closed.clone() };
+            return Ok(Transformed::yes(Arc::new(open) as Plan));
+        }
+        Ok(match node.downcast_ref::<CoalescePartitionsExec>().filter(|_| is_single) {
+            Some(merge) => Transformed::yes(in_place_of(merge)),
+            None => Transformed::no(node),
+        })
+    });
+    let plan = plan?.data;
+    let is_split = plan.output_partitioning().partition_count() > 1;
+    Ok(if is_single && is_split { InTurnExec::over(plan) } else { plan })
 }
 
 fn in_place_of(merge: &CoalescePartitionsExec) -> Plan {

@@ -14,12 +14,13 @@ use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{
-    Aggregate, EmptyRelation, Expr, Filter, Join, JoinType, LogicalPlan, Projection, SortExpr,
-    Subquery, Union, Window, WindowFrame,
+    Aggregate, EmptyRelation, Expr, Filter, Join, JoinType, LogicalPlan, Projection, Sort,
+    SortExpr, Subquery, Union, Window, WindowFrame,
 };
 use itertools::Itertools;
 
 use super::compiled::shallow;
+use super::draws::drawn_once;
 use crate::types;
 
 /// How much of a column's name its id repeats, for people who read plans.
@@ -201,6 +202,7 @@ pub fn aggregate(input: LogicalPlan, keys: Vec<Expr>, calls: Vec<Expr>) -> Resul
     if keys.is_empty() && calls.is_empty() {
         return Ok(one_row());
     }
+    let (input, calls) = drawn_once(input, calls)?;
     let calls = all_shallow(calls, &input)?;
     Aggregate::try_new(Arc::new(input), keys, calls).map(LogicalPlan::Aggregate)
 }
@@ -269,5 +271,30 @@ pub fn ordering(plan: &LogicalPlan) -> &[SortExpr] {
         LogicalPlan::Filter(filter) => ordering(&filter.input),
         LogicalPlan::Limit(limit) => ordering(&limit.input),
         _ => &[],
+    }
+}
+
+/// The plan with the columns that it is sorted by, and its order.
+pub fn with_ordering(plan: LogicalPlan) -> Result<(LogicalPlan, Vec<SortExpr>)> {
+    let order = ordering(&plan).to_vec();
+    let plan = expose(plan, &order.iter().flat_map(|key| references(&key.expr)).collect())?;
+    Ok((plan, order))
+}
+
+/// The same rows, for one who will sort them anyway.
+pub fn unsorted(plan: LogicalPlan) -> Result<LogicalPlan> {
+    match plan {
+        LogicalPlan::Sort(sort) => Ok(Arc::unwrap_or_clone(sort.input)),
+        LogicalPlan::Projection(_) | LogicalPlan::Filter(_) => {
+            Ok(plan.map_children(|input| unsorted(input).map(Transformed::yes))?.data)
+        }
+        other => Ok(other),
+    }
+}
+
+pub fn sort(input: LogicalPlan, order: Vec<SortExpr>) -> LogicalPlan {
+    match order.is_empty() {
+        true => input,
+        false => LogicalPlan::Sort(Sort { expr: order, input: Arc::new(input), fetch: None }),
     }
 }

@@ -3,44 +3,81 @@
 
 use std::sync::Arc;
 
-use datafusion::common::Result;
 use datafusion::common::tree_node::Transformed;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::common::{FunctionalDependencies, Result};
+use datafusion::logical_expr::{LogicalPlan, Projection};
 use datafusion::optimizer::{
-    self as rules, ApplyOrder, Optimizer, OptimizerConfig, OptimizerContext, OptimizerRule,
+    ApplyOrder, Optimizer, OptimizerConfig, OptimizerContext, OptimizerRule,
 };
 
-use super::filters::PushFilters;
+use super::distinct_counts::count_distinct_in_two;
+use super::long_conditions::balance_conditions;
 use super::null_safe::null_safe_keys;
+use super::python::python_last;
+use super::rewrites::{Excluded, Rewrite};
 use super::semi_joins::sift_early;
 use super::simplify::simplify_node;
+use crate::functions::guard_node;
 use crate::limits::MAX_OPTIMIZER_PASSES;
+
+type Rule = Arc<dyn OptimizerRule + Send + Sync>;
+
+pub fn rules(excluded: &Excluded) -> Vec<Rule> {
+    use Rewrite::*;
+    use datafusion::optimizer::{
+        common_subexpr_eliminate::CommonSubexprEliminate, eliminate_cross_join::EliminateCrossJoin,
+        eliminate_filter::EliminateFilter, eliminate_limit::EliminateLimit,
+        eliminate_outer_join::EliminateOuterJoin,
+        extract_equijoin_predicate::ExtractEquijoinPredicate,
+        optimize_projections::OptimizeProjections, optimize_unions::OptimizeUnions,
+        propagate_empty_relation::PropagateEmptyRelation, push_down_limit::PushDownLimit,
+    };
+    let repeated = excluded.select::<Rule>(vec![
+        (Some(MergeUnions), Arc::new(OptimizeUnions::new())),
+        (Some(SimplifyExpressions), bottom_up("simplify_node", simplify_node)),
+        (Some(NullSafeKeys), bottom_up("null_safe_keys", null_safe_keys)),
+        (Some(ExtractJoinKeys), Arc::new(ExtractEquijoinPredicate::new())),
+        (Some(EliminateFilters), Arc::new(EliminateFilter::new())),
+        (Some(EliminateCrossJoins), Arc::new(EliminateCrossJoin::new())),
+        (Some(EliminateLimits), Arc::new(EliminateLimit::new())),
+        (Some(PropagateEmptyRelations), Arc::new(PropagateEmptyRelation::new())),
+        (Some(EliminateOuterJoins), Arc::new(EliminateOuterJoin::new())),
+        (Some(PushLimits), Arc::new(PushDownLimit::new())),
+        (Some(PushFilters), Arc::new(super::filters::PushFilters)),
+        (Some(PushSemiJoins), bottom_up("sift_early", sift_early)),
+        (Some(CommonSubexpressions), Arc::new(CommonSubexprEliminate::new())),
+        (Some(PruneColumns), bottom_up("keep_grouping_keys", keep_grouping_keys)),
+        (Some(PruneColumns), Arc::new(OptimizeProjections::new())),
+    ]);
+    excluded.select::<Rule>(vec![
+        (None, Arc::new(Rewrites(Optimizer::with_rules(repeated)))),
+        (Some(SplitDistinctAggregates), bottom_up("count_distinct_in_two", count_distinct_in_two)),
+        (None, bottom_up("guard_operands", guard_node)),
+        (None, bottom_up("python_last", python_last)),
+        (None, bottom_up("balance_conditions", balance_conditions)),
+    ])
+}
+
+/// The rule that prunes columns drops a grouping key which it takes to depend on the others. Such
+/// dependencies wrongly outlive generators, windows and outer joins, so an aggregate is shown none.
+fn keep_grouping_keys(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    match plan {
+        LogicalPlan::Aggregate(mut aggregate)
+            if !aggregate.input.schema().functional_dependencies().is_empty() =>
+        {
+            let schema = aggregate.input.schema().as_ref().clone();
+            let schema = schema.with_functional_dependencies(FunctionalDependencies::empty())?;
+            let same = Projection::new_from_schema(aggregate.input, Arc::new(schema));
+            aggregate.input = Arc::new(LogicalPlan::Projection(same));
+            Ok(Transformed::yes(LogicalPlan::Aggregate(aggregate)))
+        }
+        other => Ok(Transformed::no(other)),
+    }
+}
 
 /// Repeats its rules until the plan stops changing.
 #[derive(Debug)]
-pub struct Rewrites(Optimizer);
-
-impl Rewrites {
-    pub fn new() -> Self {
-        Self(Optimizer::with_rules(vec![
-            Arc::new(rules::optimize_unions::OptimizeUnions::new()),
-            bottom_up("simplify_node", simplify_node),
-            Arc::new(rules::replace_distinct_aggregate::ReplaceDistinctWithAggregate::new()),
-            bottom_up("null_safe_keys", null_safe_keys),
-            Arc::new(rules::extract_equijoin_predicate::ExtractEquijoinPredicate::new()),
-            Arc::new(rules::eliminate_filter::EliminateFilter::new()),
-            Arc::new(rules::eliminate_cross_join::EliminateCrossJoin::new()),
-            Arc::new(rules::eliminate_limit::EliminateLimit::new()),
-            Arc::new(rules::propagate_empty_relation::PropagateEmptyRelation::new()),
-            Arc::new(rules::eliminate_outer_join::EliminateOuterJoin::new()),
-            Arc::new(rules::push_down_limit::PushDownLimit::new()),
-            Arc::new(PushFilters),
-            bottom_up("sift_early", sift_early),
-            Arc::new(rules::common_subexpr_eliminate::CommonSubexprEliminate::new()),
-            Arc::new(rules::optimize_projections::OptimizeProjections::new()),
-        ]))
-    }
-}
+struct Rewrites(Optimizer);
 
 impl OptimizerRule for Rewrites {
     fn name(&self) -> &str {
@@ -58,17 +95,17 @@ impl OptimizerRule for Rewrites {
     }
 }
 
-type Rewrite = fn(LogicalPlan) -> Result<Transformed<LogicalPlan>>;
+type NodeRewrite = fn(LogicalPlan) -> Result<Transformed<LogicalPlan>>;
 
 /// A rule that rewrites each node after its inputs.
-pub fn bottom_up(name: &'static str, rewrite: Rewrite) -> Arc<dyn OptimizerRule + Send + Sync> {
+fn bottom_up(name: &'static str, rewrite: NodeRewrite) -> Rule {
     Arc::new(BottomUp { name, rewrite })
 }
 
 #[derive(Debug)]
 struct BottomUp {
     name: &'static str,
-    rewrite: Rewrite,
+    rewrite: NodeRewrite,
 }
 
 impl OptimizerRule for BottomUp {

@@ -20,7 +20,7 @@ use itertools::Itertools;
 
 use super::dependent;
 use super::nodes::{self, column, columns, has_column, new_id, outer_id};
-use super::shared::{is_unrepeatable, share};
+use super::shared::{may_vary, share};
 use crate::{Error, types};
 
 const UNSUPPORTED_TYPE: &str =
@@ -63,7 +63,7 @@ impl Parameters {
     pub fn new(outer: LogicalPlan, inner: &LogicalPlan) -> Result<Self> {
         let mut references = outer_references(inner);
         references.retain(|reference| outer_id(reference).is_some_and(|id| has_column(&outer, id)));
-        let is_stable = references.is_empty() || !is_unrepeatable(&outer)?;
+        let is_stable = references.is_empty() || !may_vary(&outer)?;
         Ok(Self { outer: if is_stable { outer } else { share(outer)? }, references })
     }
 
@@ -135,7 +135,10 @@ impl Parameters {
                     .map_children(|_| Ok(Transformed::yes(input.clone())))?;
                 Ok((plan.data.recompute_schema()?, values))
             }
-            other => internal_err!("an outer reference under {}", other.display()),
+            _ => {
+                let what = "A column of an outer query inside WITH RECURSIVE or a Python function";
+                Err(Error::unsupported(what).into())
+            }
         }
     }
 
@@ -206,11 +209,9 @@ impl Parameters {
         else {
             return internal_err!("a limit that is not a constant");
         };
-        let order = nodes::ordering(&limit.input).to_vec();
-        let keys = order.iter().flat_map(|key| nodes::references(&key.expr)).collect();
-        let (input, values) =
-            self.bind(nodes::expose(Arc::unwrap_or_clone(limit.input), &keys)?)?;
-        let (numbered, number) = nodes::number_rows(input, values.clone(), order.clone())?;
+        let (input, order) = nodes::with_ordering(Arc::unwrap_or_clone(limit.input))?;
+        let (input, values) = self.bind(input)?;
+        let (numbered, number) = nodes::number_rows(input, values.clone(), order)?;
         let last = fetch.map(|fetch| number.clone().lt_eq(lit(skip.saturating_add(fetch) as u64)));
         let bounds = last.into_iter().chain([number.gt(lit(skip as u64))]).collect();
         Ok((nodes::filter(numbered, bounds)?, values))

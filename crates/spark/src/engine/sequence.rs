@@ -51,7 +51,7 @@ pub fn state_for<'a>(state: &'a SessionState, plan: &LogicalPlan) -> Result<Cow<
     Ok(if !reads_files && (keeps_order || rows <= MAX_ROWS_ON_ONE_CORE) {
         let mut state = on_one_core(state);
         // A cross join of a few rows then lists them by its left side, as Spark's does.
-        state.config_mut().options_mut().optimizer.join_reordering = !only_crosses;
+        state.config_mut().options_mut().optimizer.join_reordering &= !only_crosses;
         Cow::Owned(state)
     } else if keeps_order {
         Cow::Owned(without_dealing(state))

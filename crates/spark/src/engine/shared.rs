@@ -18,15 +18,22 @@ use itertools::{Itertools, izip};
 use super::nodes::{self, new_id};
 use super::parameters::outer_references;
 use super::python::{MapNode, calls_python};
+use super::row_order::has_ordered_call;
 use super::sequence::has_node;
 use super::spool::{Spool, renamed};
 use super::subqueries::flatten;
-use crate::Settings;
 use crate::limits::MAX_HELD_BYTES;
+use crate::plan::{Query, Udf};
+use crate::{Found, Settings};
 
 /// Whether a plan draws random values, or keeps only some of several equally good rows.
 pub fn is_unrepeatable(plan: &LogicalPlan) -> Result<bool> {
     has_node(plan, |node| matches!(node, LogicalPlan::Limit(_)) || is_random(node))
+}
+
+/// Whether two runs might not give the very same values, as one that is joined to itself must.
+pub fn may_vary(plan: &LogicalPlan) -> Result<bool> {
+    Ok(is_unrepeatable(plan)? || has_node(plan, has_ordered_call)?)
 }
 
 fn is_random(node: &LogicalPlan) -> bool {
@@ -51,21 +58,30 @@ fn runs_python(node: &LogicalPlan) -> bool {
 /// The rows of a plan's last run, which stand for it until its inputs change. Clones share them.
 #[derive(Clone)]
 pub struct Cache {
-    /// Describes the stored data that a plan reads.
-    inputs: fn(&dyn ExecutionPlan) -> String,
+    /// A text that changes whenever a table's rows may have.
+    state_of: fn(&dyn TableProvider) -> String,
     kept: Arc<Mutex<Option<Kept>>>,
     first_used: Arc<OnceLock<i64>>,
 }
 
+/// What a name in a cached query stood for. With the query, which is fixed, these make its plan.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Input {
+    /// A table's version or files, a view's place and columns, or the settings.
+    State(String),
+    View(Arc<Query>),
+    Function(Arc<Udf>),
+}
+
 struct Kept {
-    inputs: String,
+    inputs: Vec<Input>,
     batches: Vec<RecordBatch>,
     /// Has all the rows instead, if they are many.
     spool: Option<Spool>,
 }
 
 impl Kept {
-    async fn of(inputs: String, mut rows: SendableRecordBatchStream) -> Result<Self> {
+    async fn of(inputs: Vec<Input>, mut rows: SendableRecordBatchStream) -> Result<Self> {
         let (mut batches, mut spool, mut bytes) = (Vec::new(), None, 0);
         while let Some(batch) = rows.try_next().await? {
             bytes += batch.get_array_memory_size();
@@ -92,8 +108,17 @@ impl Kept {
 }
 
 impl Cache {
-    pub fn new(inputs: fn(&dyn ExecutionPlan) -> String) -> Self {
-        Self { inputs, kept: Arc::default(), first_used: Arc::default() }
+    pub fn new(state_of: fn(&dyn TableProvider) -> String) -> Self {
+        Self { state_of, kept: Arc::default(), first_used: Arc::default() }
+    }
+
+    pub(crate) fn inputs_of(&self, found: &Found) -> Vec<Input> {
+        match found {
+            Found::Table { provider, .. } => vec![Input::State((self.state_of)(provider.as_ref()))],
+            Found::View { query, columns, .. } => {
+                vec![Input::View(Arc::clone(query)), Input::State(format!("{columns:?}"))]
+            }
+        }
     }
 
     /// The time for the plan's expressions, which stands still from the first use on.
@@ -102,13 +127,14 @@ impl Cache {
     }
 
     async fn rows(&self, of: &Shared, state: &dyn Session) -> Result<Arc<dyn TableProvider>> {
-        let mut kept = self.kept.lock().await;
+        // Planning comes first, since a view that the plan reads may hold this same cache.
         let physical = state.create_physical_plan(&of.plan).await?;
-        let types = of.plan.schema().fields().iter().map(|field| field.data_type()).join(",");
-        let inputs = types + &(self.inputs)(physical.as_ref());
-        let current = match kept.take().filter(|kept| kept.inputs == inputs) {
+        let mut kept = self.kept.lock().await;
+        let current = match kept.take().filter(|kept| kept.inputs == of.inputs) {
             Some(current) => current,
-            None => Kept::of(inputs, execute_stream(physical, state.task_ctx())?).await?,
+            None => {
+                Kept::of(of.inputs.clone(), execute_stream(physical, state.task_ctx())?).await?
+            }
         };
         kept.insert(current).table(of.schema())
     }
@@ -129,10 +155,10 @@ impl PartialEq for Cache {
 /// A plan with the same columns, whose copies all give the rows of one run.
 pub fn share(plan: LogicalPlan) -> Result<LogicalPlan> {
     // Within one statement, no input changes.
-    share_through(plan, Cache::new(|_| String::new()))
+    share_through(plan, Cache::new(|_| String::new()), Vec::new())
 }
 
-pub fn share_through(plan: LogicalPlan, cache: Cache) -> Result<LogicalPlan> {
+pub fn share_through(plan: LogicalPlan, cache: Cache, inputs: Vec<Input>) -> Result<LogicalPlan> {
     let plan = flatten(plan)?;
     if !outer_references(&plan).is_empty() {
         return Ok(plan);
@@ -140,7 +166,7 @@ pub fn share_through(plan: LogicalPlan, cache: Cache) -> Result<LogicalPlan> {
     let own = plan.schema().columns();
     let unique = nodes::columns(&plan).into_iter().map(|column| column.alias(new_id("shared")));
     let unique = unique.collect();
-    let provider = Shared { plan: nodes::project(plan, unique)?, cache };
+    let provider = Shared { plan: nodes::project(plan, unique)?, cache, inputs };
     let scan = LogicalPlanBuilder::scan("shared", provider_as_source(Arc::new(provider)), None)?
         .build()?;
     let restored = izip!(nodes::columns(&scan), own)
@@ -152,6 +178,7 @@ pub fn share_through(plan: LogicalPlan, cache: Cache) -> Result<LogicalPlan> {
 struct Shared {
     plan: LogicalPlan,
     cache: Cache,
+    inputs: Vec<Input>,
 }
 
 #[async_trait]

@@ -1,8 +1,11 @@
-//! DataFusion's simplifier, kept from combining two lists of values.
+//! DataFusion's simplifier, kept from combining two lists of values and from taking a CASE apart.
 //!
 //! It turns `a IN (1, 2) AND a IN (3, 4)` into false, which is wrong when `a` is NULL and when the
 //! items are columns. It makes such lists out of `a = 1 OR a = 2` too. No pattern of its looks
 //! through an alias, so each list wears one while it runs.
+//!
+//! It writes a boolean CASE with AND and OR, which copies each condition and computes each branch
+//! for every row. It leaves `CASE true WHEN ..` alone, so each has that form while it runs.
 
 use std::sync::Arc;
 
@@ -11,7 +14,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator};
+use datafusion::logical_expr::{BinaryExpr, Case, Expr, LogicalPlan, Operator, lit};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 
 use super::nodes::balanced;
@@ -56,6 +59,9 @@ pub fn simplify(expr: Expr, simplifier: &ExprSimplifier) -> Result<Transformed<E
 fn shield(expr: Expr) -> Expr {
     match expr {
         Expr::InList(_) => expr.alias(SHIELD),
+        Expr::Case(case @ Case { expr: None, .. }) => {
+            Expr::Case(Case { expr: Some(lit(true).into()), ..case })
+        }
         Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) => {
             let negated = op == Operator::And;
             let value = tested(&left, negated);
@@ -72,6 +78,9 @@ fn shield(expr: Expr) -> Expr {
 fn unshield(expr: Expr) -> Expr {
     match expr {
         Expr::Alias(alias) if alias.name == SHIELD => *alias.expr,
+        Expr::Case(case) if case.expr.as_deref() == Some(&lit(true)) => {
+            Expr::Case(Case { expr: None, ..case })
+        }
         other => other,
     }
 }

@@ -3,12 +3,12 @@
 //! A condition that is just `EXISTS`, `NOT EXISTS` or `IN` becomes a semi or anti join. Any other
 //! subquery adds columns to the node's input, and an expression over them takes its place. The
 //! resolver has already made each scalar subquery give exactly one row, and has flattened the
-//! subqueries inside subqueries.
+//! subqueries inside subqueries. A join loses the order of its rows, so sorted ones are sorted again.
 
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{Result, internal_datafusion_err};
+use datafusion::common::{Result, ScalarValue, internal_datafusion_err};
 use datafusion::config::ConfigOptions;
 use datafusion::functions_aggregate::count::count;
 use datafusion::logical_expr::expr::{Exists, InSubquery};
@@ -22,6 +22,7 @@ use datafusion::optimizer::AnalyzerRule;
 
 use super::dependent;
 use super::nodes::{self, column, columns, new_id, subquery_of};
+use super::shared::{may_vary, share};
 use crate::Error;
 
 const USES_BOTH_SIDES: &str =
@@ -64,7 +65,8 @@ pub fn has_subquery(expr: &Expr) -> bool {
 fn flatten_filter(filter: Filter) -> Result<LogicalPlan> {
     let conditions = split_conjunction_owned(push_negations(filter.predicate)?);
     let (nested, plain): (Vec<_>, _) = conditions.into_iter().partition(has_subquery);
-    let mut plan = nodes::filter(Arc::unwrap_or_clone(filter.input), plain)?;
+    let (input, order) = nodes::with_ordering(Arc::unwrap_or_clone(filter.input))?;
+    let mut plan = nodes::filter(input, plain)?;
     for condition in nested {
         plan = match condition {
             Expr::Exists(test) => {
@@ -81,7 +83,7 @@ fn flatten_filter(filter: Filter) -> Result<LogicalPlan> {
             }
         };
     }
-    Ok(plan)
+    Ok(nodes::sort(plan, order))
 }
 
 /// Moves each `NOT` through `AND` and `OR`, and into the subquery tests that it reaches.
@@ -125,11 +127,13 @@ fn flatten_join(join: Join) -> Result<LogicalPlan> {
         let (nested, plain) = conditions.partition(has_subquery);
         return flatten(nodes::filter(nodes::join(left, right, JoinType::Inner, plain)?, nested)?);
     }
+    let keeps_left = matches!(join.join_type, JoinType::Left | JoinType::Full | JoinType::LeftAnti);
     let mut to_one_side = |expr: Expr| {
         if subquery_of(&expr).is_none() {
             return Ok(Transformed::no(expr));
         }
         let uses = |side| nodes::references(&expr).iter().any(|id| nodes::has_column(side, id));
+        let keeps_left = keeps_left && !uses(&right);
         let side = match (uses(&left), uses(&right)) {
             (_, false) => &mut left,
             (false, true) => &mut right,
@@ -139,7 +143,13 @@ fn flatten_join(join: Join) -> Result<LogicalPlan> {
                 return Err(Error::new(USES_BOTH_SIDES, message).into());
             }
         };
-        attach(side, expr).map(Transformed::yes)
+        match &expr {
+            // Spark runs such a test apart from the join, and then it can be NULL.
+            Expr::InSubquery(test) if keeps_left && is_constant(test, side) => {
+                membership(side, test, true).map(Transformed::yes)
+            }
+            _ => attach(side, expr).map(Transformed::yes),
+        }
     };
     let conditions = conditions
         .map(|condition| Ok(push_negations(condition)?.transform_up(&mut to_one_side)?.data));
@@ -149,14 +159,15 @@ fn flatten_join(join: Join) -> Result<LogicalPlan> {
 
 fn flatten_node(node: LogicalPlan) -> Result<LogicalPlan> {
     let input = node.inputs().first().copied().cloned();
-    let mut input = input.ok_or_else(|| internal_datafusion_err!("a subquery in a leaf node"))?;
+    let input = input.ok_or_else(|| internal_datafusion_err!("a subquery in a leaf node"))?;
+    let (mut input, order) = nodes::with_ordering(input)?;
     let names = NamePreserver::new(&node);
     let exprs = node.expressions().into_iter().map(|expr| {
         let name = names.save(&expr);
         Ok(name.restore(attach(&mut input, expr)?))
     });
     let exprs = exprs.collect::<Result<_>>()?;
-    node.with_new_exprs(exprs, vec![input])
+    node.with_new_exprs(exprs, vec![nodes::sort(input, order)])
 }
 
 /// Joins the subqueries of `expr` to `plan`, and gives `expr` over the columns that this adds.
@@ -171,7 +182,9 @@ fn attach(plan: &mut LogicalPlan, expr: Expr) -> Result<Expr> {
             Expr::Exists(test) => {
                 negate(mark(plan, any_rows(&test.subquery)?, vec![])?, test.negated)
             }
-            Expr::InSubquery(test) => membership(plan, test)?,
+            Expr::InSubquery(test) => {
+                membership(plan, test, test.expr.as_literal().is_some_and(|it| it.is_null()))?
+            }
             _ => return Ok(Transformed::no(node)),
         }))
     });
@@ -198,23 +211,53 @@ fn mark(plan: &mut LogicalPlan, rows: LogicalPlan, conditions: Vec<Expr>) -> Res
 }
 
 /// `IN` is true if some row is equal, and `NOT IN` if every row is known to differ. Where a NULL
-/// leaves that open, Spark gives false for both, and never NULL.
-fn membership(plan: &mut LogicalPlan, test: &InSubquery) -> Result<Expr> {
-    let pairs = pairs(test);
+/// leaves that open, Spark gives false for both, except in the few places that are `three_valued`.
+fn membership(plan: &mut LogicalPlan, test: &InSubquery, three_valued: bool) -> Result<Expr> {
+    let mut drawn = Vec::new();
+    let pairs = pairs(test).into_iter().map(|(value, item)| {
+        (if value.is_volatile() { nodes::as_column(value, &mut drawn) } else { value }, item)
+    });
+    let pairs: Vec<_> = pairs.collect();
+    *plan = nodes::extend(std::mem::take(plan), drawn)?;
+    let items = rows(&test.subquery);
+    let is_read_twice = test.negated || three_valued;
+    let items = if is_read_twice && may_vary(&items)? { share(items)? } else { items };
     let equalities = || pairs.iter().map(|(value, item)| value.clone().eq(item.clone()));
-    let found = mark(plan, rows(&test.subquery), equalities().collect())?;
-    if !test.negated {
+    let found = mark(plan, items.clone(), equalities().collect())?;
+    if !is_read_twice {
         return Ok(found);
     }
     let open = if let [(value, item)] = pairs.as_slice() {
         let counts = [lit(1), item.clone()].map(|counted| count(counted).alias(new_id("count")));
-        let counts = nodes::aggregate(rows(&test.subquery), Vec::new(), counts.into())?;
+        let counts = nodes::aggregate(items, Vec::new(), counts.into())?;
         let [all, known] = attach_row(plan, counts)?;
         known.lt(all.clone()).or(value.clone().is_null().and(all.gt(lit(0_i64))))
     } else {
-        mark(plan, rows(&test.subquery), equalities().map(Expr::is_not_false).collect())?
+        mark(plan, items, equalities().map(Expr::is_not_false).collect())?
     };
-    Ok(!found.or(open))
+    let unknown = if three_valued { open.and(lit(ScalarValue::Boolean(None))) } else { open };
+    Ok(if test.negated { !found.or(unknown) } else { found.or(unknown) })
+}
+
+/// Whether the test is the same for every row of `plan`, by constants that Spark would fold.
+fn is_constant(test: &InSubquery, plan: &LogicalPlan) -> bool {
+    test.subquery.outer_ref_columns.is_empty() && is_foldable(&test.expr, plan)
+}
+
+fn is_foldable(value: &Expr, plan: &LogicalPlan) -> bool {
+    let is_constant_column = |id: &str| match plan {
+        LogicalPlan::Projection(projection) => {
+            let mut items = projection.schema.fields().iter().zip(&projection.expr);
+            items.any(|(field, item)| field.name() == id && is_foldable(item, &projection.input))
+        }
+        LogicalPlan::Filter(_) | LogicalPlan::Sort(_) | LogicalPlan::Limit(_) => {
+            plan.inputs().into_iter().all(|input| is_foldable(&column(id), input))
+        }
+        _ => false,
+    };
+    !value.is_volatile()
+        && !has_subquery(value)
+        && nodes::references(value).into_iter().all(is_constant_column)
 }
 
 /// Each value left of `IN`, with its column of the subquery. Several values come as one struct.

@@ -2,10 +2,11 @@
 
 use arrow::datatypes::DataType;
 use arrow::datatypes::DataType::*;
-use datafusion::logical_expr::{BinaryExpr, Expr, Operator, binary_expr};
+use datafusion::logical_expr::{Expr, Operator, binary_expr};
 
 use super::arithmetic::shrink_literal;
 use super::call::{Call, Function, MANY};
+use super::once::is_costly;
 use crate::error::Result;
 use crate::types::{self, CastMode, Typed, normalize};
 
@@ -33,34 +34,7 @@ fn logic(call: Call, op: Operator) -> Result<Typed> {
     if !matches!(call.common(&call.kinds()), Some(Boolean | Null)) {
         return Err(call.wrong_operands());
     }
-    // DataFusion takes `x IN (1, 2) AND x IN (3, 4)` for false even where it is NULL, so a second
-    // list for the same value is hidden from it.
-    let (mut listed, mut operands, settings) = (Vec::new(), Vec::new(), call.settings);
-    for operand in call.takes(&[Boolean])?.args {
-        let value = listed_value(&operand.expr, op == Operator::And).cloned();
-        let is_repeat = value.as_ref().is_some_and(|value| listed.contains(value));
-        listed.extend(value);
-        operands.push(
-            if is_repeat { super::scalar("coalesce", vec![operand], settings)? } else { operand }
-                .expr,
-        );
-    }
-    Ok(boolean(balanced(operands, op)))
-}
-
-/// The value that a condition looks for in a list, or negated does not find there.
-fn listed_value(condition: &Expr, also_positive: bool) -> Option<&Expr> {
-    match condition {
-        Expr::Not(inner) => listed_value(inner, true),
-        Expr::InList(test) if also_positive => Some(&test.expr),
-        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Or, .. }) if also_positive => {
-            match &**left {
-                Expr::BinaryExpr(BinaryExpr { left: value, op: Operator::Eq, .. }) => Some(value),
-                other => listed_value(other, true),
-            }
-        }
-        _ => None,
-    }
+    Ok(boolean(balanced(call.takes(&[Boolean])?.exprs(), op)))
 }
 
 /// Joins operands in order, in a tree that stays shallow however many there are.
@@ -91,8 +65,7 @@ fn compare(call: Call, op: Operator) -> Result<Typed> {
         }
         _ => false,
     };
-    let prunable =
-        is_float && below_number && !left.expr.is_volatile() && !right.expr.is_volatile();
+    let prunable = is_float && below_number && !is_costly(&left.expr) && !is_costly(&right.expr);
     let loose = prunable.then(|| binary_expr(left.expr.clone(), op, right.expr.clone()));
     let exact = binary_expr(normalize(left).expr, op, normalize(right).expr);
     Ok(boolean(loose.into_iter().fold(exact, |exact, loose| loose.and(exact))))
@@ -128,9 +101,8 @@ fn in_list(call: Call) -> Result<Typed> {
     let mut operands = call.args.into_iter().map(|arg| normalize(arg).expr);
     let value = operands.next().unwrap_or_default();
     let is_listable = |item: &Expr| item.as_literal().is_some_and(|item| !item.is_null());
-    let must_be_once = value.is_volatile();
     let (listed, apart): (Vec<_>, Vec<_>) =
-        operands.partition(|item| !is_nested && (must_be_once || is_listable(item)));
+        operands.partition(|item| !is_nested && is_listable(item));
     let listed = (!listed.is_empty()).then(|| value.clone().in_list(listed, false));
     let apart = apart.into_iter().map(|item| value.clone().eq(item));
     Ok(boolean(balanced(listed.into_iter().chain(apart).collect(), Operator::Or)))

@@ -11,6 +11,7 @@ use itertools::Itertools;
 use super::call::{Call, Function, MANY};
 use super::compare::boolean;
 use super::guard::may_fail;
+use super::once::is_costly;
 use crate::error::{Error, Result};
 use crate::types::Typed;
 use crate::types::kernel::Kernel;
@@ -69,9 +70,16 @@ fn when(call: Call) -> Result<Typed> {
 }
 
 fn coalesce(call: Call) -> Result<Typed> {
-    let (call, kind) = call.unify_all()?;
+    let (mut call, kind) = call.unify_all()?;
     // Only CASE leaves an argument unevaluated, but it evaluates the chosen one twice.
     if call.args.iter().skip(1).any(|arg| may_fail(&arg.expr)) {
+        // A costly argument is computed once, ahead of the CASE, so it starts a call of its own.
+        if let Some(at) = call.args.iter().skip(1).position(|arg| is_costly(&arg.expr))
+            && at + 2 < call.args.len()
+        {
+            let rest = call.args.split_off(at + 1);
+            call.args.push(call.call("coalesce", rest)?);
+        }
         let tested = |arg: &Typed| [boolean(arg.expr.clone().is_not_null()), arg.clone()];
         let mut branches: Vec<_> = call.args.iter().flat_map(tested).collect();
         branches.swap_remove(branches.len() - 2);

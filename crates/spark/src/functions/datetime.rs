@@ -235,8 +235,14 @@ fn out_of_bounds(fields: &Value) -> Error {
     Error::new("DATETIME_FIELD_OUT_OF_BOUNDS.WITH_SUGGESTION", message)
 }
 
+/// Spark's dates reach this far from the year 0.
+const SPARK_YEARS: i64 = 5_881_580;
+
 fn make_date(r: &Value) -> Result<i64> {
     let [year, month, day] = [0, 1, 2].map(|at| r.at(at).int());
+    if (i64::from(NaiveDate::MAX.year()) + 1..=SPARK_YEARS).contains(&year.abs()) {
+        return Err(Error::unsupported(format!("A date in the year {year}")));
+    }
     let date = NaiveDate::from_ymd_opt(year as i32, month as u32, day as u32);
     date.map(calendar::days).ok_or_else(|| out_of_bounds(r))
 }

@@ -11,6 +11,7 @@ use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::split_binary_owned;
 use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, binary_expr};
 
+use super::lambda_udf::is_binding;
 use crate::limits::MAX_GUARDS;
 use crate::types::kernel::{can_fail, guarded, is_guarded, unguard};
 
@@ -46,6 +47,10 @@ fn walk(expr: Expr, guards: &[Expr]) -> Result<Transformed<Expr>> {
         Expr::BinaryExpr(BinaryExpr { op: op @ (Operator::And | Operator::Or), .. }) => {
             if may_fail(&expr) { chain(expr, op, guards) } else { Ok(Transformed::no(expr)) }
         }
+        _ if is_binding(&expr) => expr.map_children(|child| match child {
+            Expr::Lambda(_) => child.map_children(|body| walk(body, guards)),
+            value => walk(value, guards),
+        }),
         // Its arguments are evaluated for other rows than its result.
         Expr::AggregateFunction(_) | Expr::WindowFunction(_) | Expr::Lambda(_) => {
             expr.map_children(|child| walk(child, &[]))

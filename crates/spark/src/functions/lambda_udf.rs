@@ -1,4 +1,4 @@
-//! The two ways that DataFusion runs a lambda for us: on every element, and as a fold.
+//! The ways that DataFusion runs a lambda for us: on every element, as a fold, and once for a row.
 
 use std::sync::Arc;
 
@@ -13,11 +13,11 @@ use datafusion::logical_expr::expr::{self, HigherOrderFunction};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, HigherOrderFunctionArgs, HigherOrderReturnFieldArgs, HigherOrderSignature,
     HigherOrderUDF, HigherOrderUDFImpl, LambdaArgument, LambdaParametersProgress, ValueOrLambda,
-    Volatility,
+    Volatility, try_cast,
 };
 
 use super::Lambda;
-use crate::recipe::Origin;
+use crate::recipe::{Builder, Origin};
 use crate::types::{self, Typed};
 
 /// The type of a list of structs with fields of these types.
@@ -38,6 +38,21 @@ pub fn fold(list: Typed, start: Typed, parameters: [DataType; 2], lambda: Lambda
     let returns = layout(std::slice::from_ref(&start.data_type));
     Apply::call("fold", vec![list, start], parameters.into(), returns, lambda)
 }
+
+/// Calls the lambda once for each row, with these values.
+pub fn bind(values: Vec<Typed>, lambda: Lambda) -> Typed {
+    let _building = Builder::Bind.start(values.iter().chain([&lambda.body]), None);
+    let parameters = values.iter().map(|value| value.data_type.clone()).collect();
+    let (returns, units) = (lambda.body.data_type.clone(), lambda.body.units);
+    Typed { units, ..Apply::call(BIND, values, parameters, returns, lambda) }
+}
+
+/// Whether it is a call of [`bind`], whose lambda sees the same rows as the call.
+pub fn is_binding(expr: &Expr) -> bool {
+    matches!(expr, Expr::HigherOrderFunction(call) if call.func.name() == BIND)
+}
+
+const BIND: &str = "let";
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Apply {
@@ -64,7 +79,10 @@ impl Apply {
             returns: returns.clone(),
             signature,
         });
-        let lambda = Expr::Lambda(expr::Lambda::new(lambda.parameters, lambda.body.expr));
+        // DataFusion would walk the body twice for its type, at each level of nested lambdas. This
+        // cast changes nothing, and states the type.
+        let body = try_cast(lambda.body.expr, lambda.body.data_type);
+        let lambda = Expr::Lambda(expr::Lambda::new(lambda.parameters, body));
         let args = values.into_iter().map(|value| value.expr).chain([lambda]).collect();
         Typed::new(
             Expr::HigherOrderFunction(HigherOrderFunction::new(Arc::new(function), args)),
@@ -144,11 +162,20 @@ fn items(list: &ListArray, row: usize) -> std::ops::Range<u32> {
 /// `rows` says which row of the input each call belongs to, for the columns that the lambda uses.
 fn evaluate(lambda: &LambdaArgument, parameters: &[ArrayRef], rows: Vec<u32>) -> Result<ArrayRef> {
     let rows = UInt32Array::from(rows);
+    evaluate_with(lambda, parameters, rows.len(), |captured| {
+        Ok(take_arrays(captured, &rows, None)?)
+    })
+}
+
+fn evaluate_with(
+    lambda: &LambdaArgument,
+    parameters: &[ArrayRef],
+    calls: usize,
+    spread: impl FnOnce(&[ArrayRef]) -> Result<Vec<ArrayRef>>,
+) -> Result<ArrayRef> {
     let getters: Vec<_> = parameters.iter().map(|column| move || Ok(Arc::clone(column))).collect();
     let getters: Vec<_> = getters.iter().map(|get| get as &dyn Fn() -> Result<ArrayRef>).collect();
-    lambda
-        .evaluate(&getters, |captured| Ok(take_arrays(captured, &rows, None)?))?
-        .into_array(rows.len())
+    lambda.evaluate(&getters, spread)?.into_array(calls)
 }
 
 impl HigherOrderUDFImpl for Apply {
@@ -178,6 +205,14 @@ impl HigherOrderUDFImpl for Apply {
         use ValueOrLambda::{Lambda, Value};
         let rows = call.number_rows;
         Ok(ColumnarValue::Array(match call.args.as_slice() {
+            [values @ .., Lambda(lambda)] if self.name == BIND => {
+                let values = values.iter().filter_map(|value| match value {
+                    Value(value) => Some(value.to_array(rows)),
+                    Lambda(_) => None,
+                });
+                let values = values.collect::<Result<Vec<_>>>()?;
+                evaluate_with(lambda, &values, rows, |captured| Ok(captured.to_vec()))?
+            }
             [Value(list), Lambda(lambda)] => self.each(list.to_array(rows)?.as_list(), lambda)?,
             [Value(list), Value(start), Lambda(lambda)] => {
                 self.fold(list.to_array(rows)?.as_list(), start.to_array(rows)?, lambda)?

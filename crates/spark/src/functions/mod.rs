@@ -35,6 +35,7 @@ mod like;
 mod maps;
 mod math;
 mod number_format;
+mod once;
 mod percentile;
 mod printf;
 mod random;
@@ -52,6 +53,7 @@ mod time;
 mod time_window;
 mod units;
 mod url;
+mod variance;
 mod variant;
 mod vector;
 mod window;
@@ -72,12 +74,14 @@ pub(crate) use gather::Gather;
 pub use guard::{guard, guard_node};
 pub(crate) use java_regex::JavaRegex;
 pub use lambda::{higher_order, lambda_parameters, lambda_variable};
-pub(crate) use lambda_udf::Apply;
+pub(crate) use lambda_udf::{Apply, bind};
+pub use once::once;
 pub use random::{is_seeded, random_at};
 use registry::Builder;
 pub use registry::{Description, Kind, describe, kind, names, unknown};
 pub use session::SPARK_VERSION;
 pub use structs::extract_value;
+pub(crate) use variance::Variance;
 
 /// What may follow the arguments of an aggregate or window function.
 #[derive(Clone, Debug, Default)]
@@ -124,6 +128,10 @@ pub struct Lambda {
 }
 
 pub fn scalar(name: &str, args: Vec<Typed>, settings: &Settings) -> Result<Typed> {
+    once(args, |args| build_scalar(name, args, settings))
+}
+
+fn build_scalar(name: &str, args: Vec<Typed>, settings: &Settings) -> Result<Typed> {
     let _building = recipe::Builder::Scalar(name.into()).start(&args, Some(settings));
     let (call, Builder::Rowwise(build)) = Call::find(name, args, settings)? else {
         return Err(Error::internal(format!("`{name}` takes a group of rows.")));

@@ -1,16 +1,13 @@
 //! Aggregates that describe a distribution: moments, correlation and regression.
 
-use std::sync::Arc;
-
 use arrow::datatypes::DataType::*;
-use datafusion::functions_aggregate::variance::{var_pop_udaf, var_samp_udaf};
-use datafusion::logical_expr::AggregateUDF;
 
 use super::Modifiers;
 use super::aggregate::{Aggregate, apply, is_sliding, present, reduce};
 use super::arithmetic::Op;
 use super::call::Call;
 use super::gather::Gather;
+use super::variance::Variance;
 use crate::error::Result;
 use crate::types::Typed;
 use crate::types::value::Value;
@@ -96,8 +93,7 @@ impl Sums {
 fn variance(call: Call, modifiers: Modifiers, sample: bool) -> Result<Typed> {
     let call = call.takes(&[Float64])?;
     if !modifiers.distinct && !is_sliding(&modifiers) {
-        let function: Arc<AggregateUDF> = if sample { var_samp_udaf() } else { var_pop_udaf() };
-        return apply(function, call, modifiers, Float64);
+        return apply(Variance::function(sample), call, modifiers, Float64);
     }
     let lost = f64::from(sample);
     moments(call, modifiers, move |s| Ok((s.count > lost).then(|| s.xx / (s.count - lost))))

@@ -86,10 +86,11 @@ impl Span {
     }
 
     fn value<'a>(self) -> Result<Value<'a>> {
-        let parts = (self.months.try_into(), self.days.try_into(), self.micros.checked_mul(1000));
-        let (Ok(months), Ok(days), Some(nanoseconds)) = parts else {
+        let (Ok(months), Ok(days)) = (self.months.try_into(), self.days.try_into()) else {
             return Err(overflow("The interval", &CALENDAR));
         };
+        let too_long = || Error::unsupported("An interval whose hours come to more than 292 years");
+        let nanoseconds = self.micros.checked_mul(1000).ok_or_else(too_long)?;
         Ok(Value::Calendar(IntervalMonthDayNano { months, days, nanoseconds }))
     }
 }

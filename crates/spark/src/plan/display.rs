@@ -8,6 +8,7 @@ use itertools::Itertools;
 
 use super::spelling::{implied_frame, is_cast, is_infix, respell};
 use super::*;
+use crate::limits::MAX_REPEATED_TEXT;
 use crate::types::{self, CastMode, Zone};
 
 /// What naming needs to know of the query around an expression.
@@ -327,7 +328,11 @@ fn star(qualifier: &Name, except: &[Name]) -> String {
     if except.is_empty() { star } else { format!("{star} EXCEPT ({})", except.iter().join(", ")) }
 }
 
+/// Spark repeats the operand in each branch, which would double a nested one at each level.
 fn case(operand: Option<&String>, branches: &[String]) -> String {
+    if let Some(long) = operand.filter(|operand| operand.len() > MAX_REPEATED_TEXT) {
+        return case(None, branches).replacen("CASE", &format!("CASE {long}"), 1);
+    }
     let branch = |branch: &[String]| match (operand, branch) {
         (Some(operand), [test, value]) => format!("WHEN ({operand} = {test}) THEN {value}"),
         (None, [test, value]) => format!("WHEN {test} THEN {value}"),

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Argument, Builder, Origin, Recipe};
 use crate::engine::compiled::Compiled;
-use crate::functions::{Apply, Formats, Gather};
+use crate::functions::{Apply, Formats, Gather, Variance};
 use crate::types::kernel::Kernel;
 use crate::types::{Units, Zone};
 use crate::{Error, Result, Settings};
@@ -139,7 +139,10 @@ impl Function {
     fn origin(&self) -> Option<&(Arc<Recipe>, usize)> {
         let Origin(origin) = match self {
             Self::Scalar(_) => &self.kernel()?.origin,
-            Self::Aggregate(function) => &function.inner().downcast_ref::<Gather>()?.origin,
+            Self::Aggregate(function) => match function.inner().downcast_ref::<Gather>() {
+                Some(gather) => &gather.origin,
+                None => &function.inner().downcast_ref::<Variance>()?.origin,
+            },
             Self::HigherOrder(function) => {
                 &(function.inner().as_ref() as &dyn std::any::Any).downcast_ref::<Apply>()?.origin
             }
@@ -185,6 +188,7 @@ impl From<Settings> for PackedSettings {
             ansi,
             last_key_wins,
             seed_salt,
+            recursion: _,
             formats: _,
         } = settings;
         let time_zone = time_zone.to_string();
@@ -196,7 +200,17 @@ impl PackedSettings {
     fn unpack(self, formats: &'static dyn Formats) -> Result<Settings> {
         let Self { time_zone, now_micros, database, ansi, last_key_wins, seed_salt } = self;
         let (time_zone, formats) = (Zone::parse(&time_zone)?, Some(formats));
-        Ok(Settings { time_zone, now_micros, database, ansi, last_key_wins, seed_salt, formats })
+        let recursion = Default::default();
+        Ok(Settings {
+            time_zone,
+            now_micros,
+            database,
+            ansi,
+            last_key_wins,
+            seed_salt,
+            recursion,
+            formats,
+        })
     }
 }
 

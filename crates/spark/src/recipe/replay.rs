@@ -17,6 +17,8 @@ pub(crate) enum Builder {
     Aggregate(String, Clauses),
     /// The last arguments are the bodies of this many lambdas.
     HigherOrder(String, usize),
+    /// The last argument is the lambda's body.
+    Bind,
     Zip(Vec<Option<String>>),
     Extract,
     UpdateField(Vec<String>),
@@ -101,6 +103,10 @@ impl Recipe {
                 let bodies = all.split_off(all.len().saturating_sub(*lambdas)).into_iter();
                 let lambdas = bodies.map(|body| Lambda { parameters: Vec::new(), body });
                 functions::higher_order(name, all, lambdas.collect(), settings)?
+            }
+            Builder::Bind => {
+                let body = all.pop().ok_or_else(lacking)?;
+                functions::bind(all, Lambda { parameters: Vec::new(), body })
             }
             Builder::Zip(names) => functions::zip_named(all, names.clone(), settings)?,
             Builder::Extract => functions::extract_value(at(0)?, at(1)?, settings)?,

@@ -15,7 +15,7 @@ use crate::types::Typed;
 use crate::types::declared::uncollated;
 use crate::{Error, Result};
 
-/// A copy of a value that a rewrite uses twice. Nested rewrites would double it at each level.
+/// A value that is used twice where no variable can hold it. Nesting would double it at each level.
 pub fn copied(value: &Typed) -> Result<Typed> {
     if nodes::size(&value.expr) > MAX_COPIED_EXPRESSION {
         let message = format!(
@@ -95,14 +95,14 @@ impl Lowering<'_> {
 
     /// `BETWEEN` and `CASE operand WHEN`, which compare their first operand several times.
     fn comparisons(&mut self, call: &Call, context: Context) -> Result<Typed> {
-        let args = self.exprs(&call.args, context)?;
+        functions::once(self.exprs(&call.args, context)?, |args| self.compared(&call.name, args))
+    }
+
+    fn compared(&self, name: &str, args: Vec<Typed>) -> Result<Typed> {
         let compare = |operator, value: &Typed, other: &Typed| {
-            self.function(operator, vec![copied(value)?, other.clone()])
+            self.function(operator, vec![value.clone(), other.clone()])
         };
-        match (call.name.as_str(), args.as_slice()) {
-            ("between", [value, low, high]) if value.expr.is_volatile() => {
-                self.between_once(value, low, high)
-            }
+        match (name, args.as_slice()) {
             ("between", [value, low, high]) => {
                 // Spark pads no CHAR to match here.
                 let [value, low, high] =
@@ -127,32 +127,18 @@ impl Lowering<'_> {
         }
     }
 
-    /// A random value must be drawn once for both comparisons, so a lambda receives it.
-    fn between_once(&self, value: &Typed, low: &Typed, high: &Typed) -> Result<Typed> {
-        let id = nodes::new_id("value");
-        let variable = functions::lambda_variable(&id, value.data_type.clone());
-        let tests = [(">=", low), ("<=", high)].map(|(operator, bound)| {
-            self.function(operator, vec![variable.clone(), bound.clone()])
-        });
-        let body = self.function("and", tests.into_iter().collect::<Result<_>>()?)?;
-        let values = vec![self.function("array", vec![value.clone()])?];
-        functions::higher_order(
-            "exists",
-            values,
-            vec![Lambda { parameters: vec![id], body }],
-            self.settings,
-        )
-    }
-
     /// `[not][i]like{any,all}(value, patterns..)`
     fn like_each(&mut self, call: &Call, context: Context) -> Result<Typed> {
-        let args = self.exprs(&call.args, context)?;
+        functions::once(self.exprs(&call.args, context)?, |args| self.liked(call, args))
+    }
+
+    fn liked(&self, call: &Call, args: Vec<Typed>) -> Result<Typed> {
         let Some((value, patterns)) = args.split_first() else {
             return Err(functions::unknown(&call.name));
         };
         let function = if call.name.contains("ilike") { "ilike" } else { "like" };
         let tests = patterns.iter().map(|pattern| {
-            let test = self.function(function, vec![copied(value)?, pattern.clone()])?;
+            let test = self.function(function, vec![value.clone(), pattern.clone()])?;
             if call.name.starts_with("not") { self.function("not", vec![test]) } else { Ok(test) }
         });
         let operator = if call.name.ends_with("any") { "or" } else { "and" };

@@ -31,16 +31,12 @@ pub struct Expansion {
 
 impl Expansion {
     pub fn apply(self, plan: LogicalPlan) -> Result<LogicalPlan> {
-        let order = nodes::ordering(&plan).to_vec();
+        let (plan, order) = nodes::with_ordering(plan)?;
         if order.is_empty() {
             return self.unnest(nodes::extend(plan, vec![self.list.clone().alias(&self.id)])?, &[]);
         }
-        // DataFusion drops a sort under an unnest, so the order is noted first and restored after.
-        let plan = nodes::expose(
-            plan,
-            &order.iter().flat_map(|key| nodes::references(&key.expr)).collect(),
-        )?;
-        let (plan, row) = nodes::number_rows(plan, Vec::new(), order.clone())?;
+        // The order is noted first and restored after, so that an aggregate above can name its keys.
+        let (plan, row) = nodes::number_rows(nodes::unsorted(plan)?, Vec::new(), order)?;
         let plan = nodes::extend(plan, vec![self.list.clone().alias(&self.id)])?;
         let place = nodes::new_id("place");
 

@@ -19,6 +19,7 @@ use datafusion::logical_expr::{
 use indexmap::IndexMap;
 
 use super::context::Clause;
+use super::equivalence::is_equivalent;
 use super::read::scan;
 use super::scope::{Column, Scope};
 use super::select::Output;
@@ -47,6 +48,8 @@ struct Key {
 pub struct Groups<'a> {
     input: &'a Scope,
     keys: Vec<Key>,
+    /// For each key as it was written, its place among those, which are distinct.
+    places: Vec<usize>,
     calls: IndexMap<Expr, String>,
 }
 
@@ -59,16 +62,22 @@ impl Key {
 
 impl<'a> Groups<'a> {
     pub fn new(keys: Vec<Typed>, input: &'a Scope) -> Result<Self> {
-        let key = |value: Typed| {
-            let written = value.expr.clone();
-            let normal = comparable(value, "GROUP_EXPRESSION_TYPE_IS_NOT_ORDERABLE")?.expr;
-            Ok(Key { written, normal, id: new_id("key") })
-        };
-        Ok(Self {
-            input,
-            keys: keys.into_iter().map(key).collect::<Result<_>>()?,
-            calls: IndexMap::new(),
-        })
+        let mut groups =
+            Self { input, keys: Vec::new(), places: Vec::new(), calls: IndexMap::new() };
+        for value in keys {
+            let known = groups.find(&value.expr);
+            groups.places.push(known.unwrap_or(groups.keys.len()));
+            if known.is_none() {
+                let written = value.expr.clone();
+                let normal = comparable(value, "GROUP_EXPRESSION_TYPE_IS_NOT_ORDERABLE")?.expr;
+                groups.keys.push(Key { written, normal, id: new_id("key") });
+            }
+        }
+        Ok(groups)
+    }
+
+    fn find(&self, expr: &Expr) -> Option<usize> {
+        self.keys.iter().position(|key| is_equivalent(&key.written, expr))
     }
 
     pub fn columns_in_keys(&self) -> HashSet<String> {
@@ -101,7 +110,7 @@ impl<'a> Groups<'a> {
             }
             // A function may need its argument to stay a literal.
             Expr::Literal(..) if !is_constant => None,
-            _ => self.keys.iter().find(|key| key.written == *part).map(|key| column(key.output())),
+            _ => self.keys.get(self.find(part)?).map(|key| column(key.output())),
         })?;
         let used = nodes::references(&lifted);
         let is_key = |id: &str| self.keys.iter().any(|key| key.output() == id);
@@ -130,11 +139,7 @@ impl<'a> Groups<'a> {
         grouping_calls: Vec<GroupingCall>,
     ) -> Result<LogicalPlan> {
         let mut values: Vec<_> = self.keys.iter().map(|key| key.normal.clone()).collect();
-        let order = nodes::ordering(&input).to_vec();
-        let mut input = nodes::expose(
-            input,
-            &order.iter().flat_map(|key| nodes::references(&key.expr)).collect(),
-        )?;
+        let (mut input, order) = nodes::with_ordering(input)?;
         let (mut group_by, mut output) = (Vec::new(), IndexMap::new());
         if let Some(sets) = sets {
             let (repeated, number, missing) = self.repeat(input, sets)?;
@@ -170,10 +175,8 @@ impl<'a> Groups<'a> {
             return Err(Error::new("GROUPING_SIZE_LIMIT_EXCEEDED", message));
         }
         let bits = |set: &Vec<usize>| {
-            let has = |key: &Key| {
-                set.iter().filter_map(|at| self.keys.get(*at)).any(|k| k.written == key.written)
-            };
-            self.keys.iter().fold(0, |bits, key| bits << 1 | i64::from(!has(key)))
+            let has = |place: usize| set.iter().any(|at| self.places.get(*at) == Some(&place));
+            (0..self.keys.len()).fold(0, |bits, place| bits << 1 | i64::from(!has(place)))
         };
         let numbers: ArrayRef = Arc::new(Int64Array::from_iter_values(0..sets.len() as i64));
         let missing: ArrayRef = Arc::new(Int64Array::from_iter_values(sets.iter().map(bits)));
@@ -195,14 +198,14 @@ impl<'a> Groups<'a> {
     }
 
     fn grouping_value(&self, call: &GroupingCall, missing: &Expr) -> Result<Expr> {
-        let keys = || self.keys.iter().map(|key| &key.written);
+        let mut places = call.keys.iter().map(|key| self.find(key));
         if call.is_single {
-            let position = keys().position(|key| call.keys.contains(key)).ok_or_else(|| {
+            let position = places.next().flatten().ok_or_else(|| {
                 Error::new("GROUPING_COLUMN_MISMATCH", "grouping takes a key of GROUP BY.")
             })?;
             return Ok(cast(self.bit(missing, position), DataType::Int8));
         }
-        if !call.keys.is_empty() && !keys().eq(&call.keys) {
+        if !call.keys.is_empty() && !places.eq((0..self.keys.len()).map(Some)) {
             let message = "grouping_id takes all the keys of GROUP BY in order, or nothing.";
             return Err(Error::new("GROUPING_ID_COLUMN_MISMATCH", message));
         }
@@ -210,8 +213,8 @@ impl<'a> Groups<'a> {
     }
 }
 
-/// Spark feeds an aggregate its rows in the order of a sorted input, but DataFusion drops such a
-/// sort. So a call whose result depends on the order is given it. Returns the call's value.
+/// Spark feeds an aggregate its rows in the order of a sorted input. A call that can be given that
+/// order keeps it on all cores and through spills, with no sort below. Returns the call's value.
 fn in_order(call: &mut Expr, order: &[SortExpr], id: &str, input: &LogicalPlan) -> Result<Expr> {
     if order.is_empty() {
         return Ok(column(id));

@@ -9,6 +9,7 @@ mod aggregate;
 mod call;
 mod constant;
 mod context;
+mod equivalence;
 mod expr;
 mod frame;
 mod frames;

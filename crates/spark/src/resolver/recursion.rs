@@ -1,7 +1,9 @@
 //! `WITH RECURSIVE`: a first query, and a step that runs on its own last rows until it gives none.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
 
+use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::catalog::cte_worktable::CteWorkTable;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, lit};
@@ -13,7 +15,7 @@ use super::read::scan;
 use super::scope::{Column, Relation};
 use crate::engine::nodes::{self, new_id};
 use crate::engine::subqueries::flatten;
-use crate::limits::MAX_RECURSION_LEVELS;
+use crate::engine::tap::{Observer, Tap, TapNode};
 use crate::plan::{CommonTable, Node, Query, SetOperator, same_name};
 use crate::types::Typed;
 use crate::types::kernel::Kernel;
@@ -71,7 +73,8 @@ impl Lowering<'_> {
 
         let reached =
             next.scope.spares(&level.name).exactly_one().ok().filter(|_| reads(step, name) == 1);
-        let deeper = deeper(reached.ok_or_else(|| misplaced(name))?.typed(), name);
+        let limits = self.settings.recursion;
+        let deeper = deeper(reached.ok_or_else(|| misplaced(name))?.typed(), name, limits.levels);
         let values = self.step_values(&next, &columns, name)?.into_iter().chain([deeper.expr]);
         let shaped = |plan, values: Vec<datafusion::logical_expr::Expr>| -> Result<LogicalPlan> {
             let values =
@@ -83,7 +86,9 @@ impl Lowering<'_> {
         let next = shaped(next.plan, values.collect())?;
         let plan =
             LogicalPlanBuilder::from(start).to_recursive_query(level.id.clone(), next, false)?;
-        Ok(Relation::new(plan.build()?, columns))
+        let counter = RowLimit { name: name.to_owned(), most: limits.rows, made: Mutex::default() };
+        let tap = Tap { columns: Vec::new(), observer: Arc::new(counter) };
+        Ok(Relation::new(TapNode::plan(plan.build()?, Vec::new(), tap), columns))
     }
 
     /// The step's columns in the types of the first query's, which must hold them.
@@ -113,12 +118,38 @@ impl Lowering<'_> {
     }
 }
 
-fn deeper(level: Typed, name: &str) -> Typed {
+struct RowLimit {
+    name: String,
+    most: i64,
+    /// By each run of the query.
+    made: Mutex<HashMap<u64, i64>>,
+}
+
+impl Observer for RowLimit {
+    fn observe(&self, run: u64, rows: RecordBatch) -> datafusion::common::Result<()> {
+        let (Self { name, most, .. }, count) = (self, rows.num_rows() as i64);
+        let mut runs = self.made.lock().unwrap_or_else(PoisonError::into_inner);
+        let made = *runs.entry(run).and_modify(|made| *made += count).or_insert(count);
+        if (0..made).contains(most) {
+            let message = format!(
+                "`{name}` makes more than {most} rows. If it is meant to, raise \
+                 spark.sql.cteRecursionRowLimit."
+            );
+            return Err(Error::new("RECURSION_ROW_LIMIT_EXCEEDED", message).into());
+        }
+        Ok(())
+    }
+}
+
+fn deeper(level: Typed, name: &str, most: i64) -> Typed {
     let name = name.to_owned();
     let kernel = Kernel::rows("deeper", DataType::Int64, move |r| match r.at(0) {
-        Value::Int(level) if *level < MAX_RECURSION_LEVELS => Ok((level + 1).into()),
+        Value::Int(level) if most < 0 || *level < most => Ok((level + 1).into()),
         Value::Int(_) => {
-            let message = format!("`{name}` goes deeper than {MAX_RECURSION_LEVELS} levels.");
+            let message = format!(
+                "`{name}` goes deeper than {most} levels. If it is meant to, raise \
+                 spark.sql.cteRecursionLevelLimit."
+            );
             Err(Error::new("RECURSION_LEVEL_LIMIT_EXCEEDED", message))
         }
         _ => Err(misplaced(&name)),

@@ -1,9 +1,7 @@
 //! `ORDER BY`.
 
-use std::sync::Arc;
-
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{LogicalPlan, Sort, SortExpr};
+use datafusion::logical_expr::{LogicalPlan, SortExpr};
 
 use super::Lowering;
 use super::context::{Clause, Context, Environment};
@@ -97,17 +95,24 @@ pub fn sorted(plan: LogicalPlan, keys: Vec<(Typed, &SortKey)>) -> Result<Logical
     for (value, key) in keys {
         let value = comparable(value, "DATATYPE_MISMATCH.INVALID_ORDERING_TYPE")?;
         if value.constant().is_none() && !value.data_type.is_null() {
-            let column = nodes::as_column(value.expr, &mut added);
-            order.push(SortExpr::new(column, key.ascending, key.nulls_first));
+            let value = Typed { expr: nodes::as_column(value.expr, &mut added), ..value };
+            order.extend(sort_exprs(value, key));
         }
     }
-    if order.is_empty() {
-        return Ok(plan);
-    }
     let plan = with_windows(plan, &mut added)?;
-    Ok(LogicalPlan::Sort(Sort {
-        expr: order,
-        input: Arc::new(nodes::extend(plan, added)?),
-        fetch: None,
-    }))
+    let mut flags = Vec::new();
+    for key in &mut order {
+        key.expr = nodes::as_column(std::mem::take(&mut key.expr), &mut flags);
+    }
+    Ok(nodes::sort(nodes::extend(nodes::extend(plan, added)?, flags)?, order))
+}
+
+/// NULLS FIRST and NULLS LAST place a NULL struct or array, but a NULL inside one is always least.
+/// Arrow applies them at every depth, so there a key of its own places the outer NULLs.
+pub fn sort_exprs(value: Typed, key: &SortKey) -> Vec<SortExpr> {
+    if !value.data_type.is_nested() || key.nulls_first == key.ascending {
+        return vec![SortExpr::new(value.expr, key.ascending, key.nulls_first)];
+    }
+    let is_null = SortExpr::new(value.expr.clone().is_null(), !key.nulls_first, true);
+    vec![is_null, SortExpr::new(value.expr, key.ascending, key.ascending)]
 }

@@ -6,6 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::logical_expr::expr::WindowFunctionParams;
 use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr};
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -141,7 +142,7 @@ pub fn with_windows(mut plan: LogicalPlan, exprs: &mut [Expr]) -> Result<Logical
             |call: &Expr| nodes::references(call).iter().all(|id| nodes::has_column(&plan, id));
         let mut step = vec![calls.remove(0)];
         step.extend(calls.extract_if(.., |(call, _)| window_of(call) == window && is_ready(call)));
-        plan = window_step(plan, window, step)?;
+        plan = window_step(plan, step)?;
     }
     Ok(plan)
 }
@@ -157,22 +158,22 @@ fn window_of(call: &Expr) -> Window {
     }
 }
 
-/// The keys become columns first, so that each is computed once, even if it is random.
-fn window_step(
-    plan: LogicalPlan,
-    window: Window,
-    calls: Vec<(Expr, String)>,
-) -> Result<LogicalPlan> {
-    let (mut added, (mut partition_by, mut order_by)) = (Vec::new(), window);
-    for key in partition_by.iter_mut().chain(order_by.iter_mut().map(|key| &mut key.expr)) {
-        *key = nodes::as_column(std::mem::take(key), &mut added);
-    }
-    let calls = calls.into_iter().map(|(mut call, id)| {
-        if let Expr::WindowFunction(call) = &mut call {
-            call.params.partition_by.clone_from(&partition_by);
-            call.params.order_by.clone_from(&order_by);
+/// Keys and arguments become columns first, so that each is computed once, even if it is random.
+/// DataFusion would compute what two calls share below all the windows of a stack.
+fn window_step(plan: LogicalPlan, mut calls: Vec<(Expr, String)>) -> Result<LogicalPlan> {
+    let (mut added, mut columns) = (Vec::new(), HashMap::new());
+    for (call, _) in &mut calls {
+        let Expr::WindowFunction(call) = call else { continue };
+        let WindowFunctionParams { args, partition_by, order_by, filter, .. } = &mut call.params;
+        let args = args.iter_mut().filter(|arg| arg.as_literal().is_none());
+        let keys = partition_by.iter_mut().chain(order_by.iter_mut().map(|key| &mut key.expr));
+        for value in keys.chain(args).chain(filter.as_deref_mut()) {
+            let column = columns.entry(std::mem::take(value));
+            value.clone_from(
+                column.or_insert_with_key(|it| nodes::as_column(it.clone(), &mut added)),
+            );
         }
-        call.alias(id)
-    });
+    }
+    let calls = calls.into_iter().map(|(call, id)| call.alias(id));
     Ok(nodes::window(nodes::extend(plan, added)?, calls.collect())?)
 }

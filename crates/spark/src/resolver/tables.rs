@@ -1,12 +1,13 @@
 //! The tables and views of one statement, each found once.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use datafusion::common::ScalarValue;
 
 use super::Lowering;
-use crate::plan::{AsOf, Expr, Name, Read, same_name};
+use crate::engine::shared::Input;
+use crate::plan::{AsOf, Cache, Expr, Name, Read, Udf, same_name};
 use crate::types::{self, CastMode, Typed};
 use crate::{Catalog, Error, Found, Result, Settings, TimeTravel};
 
@@ -38,11 +39,18 @@ pub struct Tables<'a> {
     pub catalog: &'a dyn Catalog,
     /// A failure is kept until lowering reaches it, so that errors come in the statement's order.
     found: Mutex<HashMap<Reference, Result<Found>>>,
+    /// What each name has stood for so far, in turn.
+    used: Mutex<Vec<Used>>,
+}
+
+enum Used {
+    Relation(Found),
+    Function(Arc<Udf>),
 }
 
 impl<'a> Tables<'a> {
     pub fn new(catalog: &'a dyn Catalog) -> Self {
-        Self { catalog, found: Mutex::default() }
+        Self { catalog, found: Mutex::default(), used: Mutex::default() }
     }
 
     /// Finds what `reads` name, and what the views among them read in turn.
@@ -72,12 +80,36 @@ impl<'a> Tables<'a> {
     }
 
     pub fn get(&self, read: &Read, namespace: Namespace, settings: &Settings) -> Result<Found> {
-        if let Some(view) = namespace.pinned(&read.name) {
-            return Ok(view.clone());
-        }
-        let reference = self.reference(read, namespace, settings)?;
-        let found = self.found().get(&reference).cloned();
-        found.unwrap_or_else(|| Err(Error::unsupported(format!("Reading {} here", read.name))))
+        let found = match namespace.pinned(&read.name) {
+            Some(view) => Some(Ok(view.clone())),
+            None => self
+                .reference(read, namespace, settings)
+                .map(|it| self.found().get(&it).cloned())?,
+        };
+        let found =
+            found.ok_or_else(|| Error::unsupported(format!("Reading {} here", read.name)))??;
+        self.used().push(Used::Relation(found.clone()));
+        Ok(found)
+    }
+
+    /// The function that was registered under a name.
+    pub fn registered(&self, name: &str) -> Option<Arc<Udf>> {
+        self.catalog.registered(name).inspect(|udf| self.used().push(Used::Function(udf.clone())))
+    }
+
+    /// The result of `lower`, and all that it looked up, as `cache` tells one state from another.
+    pub fn noting<T>(&self, cache: &Cache, lower: impl FnOnce() -> T) -> (T, Vec<Input>) {
+        let before = self.used().len();
+        let lowered = lower();
+        let inputs = |used: &Used| match used {
+            Used::Relation(found) => cache.inputs_of(found),
+            Used::Function(udf) => vec![Input::Function(Arc::clone(udf))],
+        };
+        (lowered, self.used().iter().skip(before).flat_map(inputs).collect())
+    }
+
+    fn used(&self) -> MutexGuard<'_, Vec<Used>> {
+        self.used.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn found(&self) -> MutexGuard<'_, HashMap<Reference, Result<Found>>> {

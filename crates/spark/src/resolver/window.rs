@@ -3,13 +3,13 @@
 use arrow::datatypes::{DataType, IntervalMonthDayNano, TimeUnit};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{
-    Expr as Lowered, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits, cast,
+    Expr as Lowered, WindowFrame, WindowFrameBound, WindowFrameUnits, cast,
 };
 
 use super::Lowering;
-use super::call::misplaced_aggregate;
+use super::call::{copied, misplaced_aggregate};
 use super::context::{Clause, Context};
-use super::sort::comparable;
+use super::sort::{comparable, sort_exprs};
 use crate::functions::{Kind, Over};
 use crate::plan::{Call, Expr, Frame, FrameBound, FrameUnits, Window, WindowSpec};
 use crate::types::calendar::DAY;
@@ -37,7 +37,7 @@ impl Lowering<'_> {
         }
         let (args, mut modifiers) = self.aggregate_parts(call, context)?;
         modifiers.over = Some(self.over(spec, context)?);
-        self.aggregated(call, args, modifiers)
+        copied(&self.aggregated(call, args, modifiers)?)
     }
 
     fn over(&mut self, spec: &WindowSpec, context: Context) -> Result<Over> {
@@ -59,9 +59,8 @@ impl Lowering<'_> {
             Frame { units: FrameUnits::Range, start: FrameBound::UnboundedPreceding, end };
         let frame = self.frame(spec.frame.as_ref().unwrap_or(&implied), &mut keys)?;
         let sorted = keys.into_iter().zip(&spec.order_by);
-        let order_by =
-            sorted.map(|(value, key)| SortExpr::new(value.expr, key.ascending, key.nulls_first));
-        Ok(Over { partition_by, order_by: order_by.collect(), frame })
+        let order_by = sorted.flat_map(|(value, key)| sort_exprs(value, key)).collect();
+        Ok(Over { partition_by, order_by, frame })
     }
 
     /// A `RANGE` frame with an offset may change its key to a type that suits the arithmetic.

@@ -101,9 +101,17 @@ pub struct Length {
     is_fixed: bool,
 }
 
+/// The type of a CHAR or VARCHAR column, as it was declared.
+pub fn type_with_lengths(field: &Field) -> Option<String> {
+    let declared = entry(field, LENGTHS_KEY).filter(|_| !field.data_type().is_nested())?;
+    declared.as_str().map(str::to_owned)
+}
+
+const LENGTHS_KEY: &str = "__CHAR_VARCHAR_TYPE_STRING";
+
 /// The length of each string in a field's declared type, such as `map<string,char(2)>`, in order.
 fn declared_lengths(field: &Field) -> Option<Vec<Option<Length>>> {
-    let declared = entry(field, "__CHAR_VARCHAR_TYPE_STRING")?.as_str()?.to_lowercase();
+    let declared = entry(field, LENGTHS_KEY)?.as_str()?.to_lowercase();
     let leaves = declared.split(['<', '>', ',']).filter_map(|part| part.rsplit(':').next());
     let length = |leaf: &str| match leaf.trim_end_matches(')').split_once('(') {
         Some((name @ ("char" | "varchar"), most)) => {

@@ -127,7 +127,10 @@ impl Kernel {
     pub fn or_null(self) -> Self {
         let returns = self.returns.clone();
         let lenient = match self.body.clone() {
-            Body::Rows(row) => Self::rows("", returns, move |r| Ok(row(r).unwrap_or(Value::Null))),
+            Body::Rows(row) => Self::rows("", returns, move |r| match row(r) {
+                Err(error) if !error.is_unsupported() => Ok(Value::Null),
+                outcome => outcome,
+            }),
             Body::Columns(_) if !self.fallible => return self,
             Body::Columns(whole) => Self::columns("", DataType::Null, move |batch| {
                 whole(batch).or_else(|_| row_by_row(&*whole, batch, &returns, |_| false))
@@ -260,6 +263,10 @@ fn kernel_of(expr: &Expr) -> Option<(&Kernel, &[Expr])> {
 /// Whether `expr` itself, and not just an operand, is a call that some row could make fail.
 pub fn can_fail(expr: &Expr) -> bool {
     kernel_of(expr).is_some_and(|(kernel, _)| kernel.fallible)
+}
+
+pub fn is_random_call(expr: &Expr) -> bool {
+    kernel_of(expr).is_some_and(|(kernel, _)| kernel.is_volatile())
 }
 
 pub fn is_guarded(expr: &Expr) -> bool {

@@ -31,6 +31,7 @@ use datafusion::logical_expr::Expr;
 pub use cast::{CastMode, cast, cast_array, typed_literal};
 pub(crate) use cast::{cast_value, cast_with_units, convert, is_widening};
 pub use coerce::{common_type, normalize};
+pub use declared::type_with_lengths;
 pub use interval::{Unit, Units};
 pub use names::{name, sql_name};
 pub use pattern::Pattern;

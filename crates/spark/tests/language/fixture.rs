@@ -63,7 +63,10 @@ impl Catalog for Views {
 
 pub async fn physical(plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
     let config = SessionConfig::new().with_target_partitions(2);
-    Ok(engine_state(config, Arc::default()).build().create_physical_plan(plan).await?)
+    Ok(engine_state(config, Arc::default(), &Default::default())
+        .build()
+        .create_physical_plan(plan)
+        .await?)
 }
 
 /// Each row as its values in Spark's text, with ` | ` between them.

@@ -68,6 +68,29 @@ fn nesting_within_the_limit_runs() {
     });
 }
 
+/// Each of these holds its argument twice, so that a copy would double at every level.
+#[test]
+fn functions_that_need_an_argument_twice_can_nest() {
+    on_runtime(async {
+        for (open, close) in [
+            ("nullif(", ", 7)"),
+            ("nullif(int(rand() * 0) - 1, ", ") + 1"),
+            ("transform(array(id), x -> ", ")[0]"),
+            ("coalesce(", ", 1 DIV id)"),
+            ("coalesce(nullif(id, 0), ", ", 1 DIV id)"),
+            ("(", " BETWEEN 1 AND 2)::int"),
+            ("CASE ", " WHEN 1 THEN 1 WHEN 0 THEN 0 END"),
+            ("(", " IN (id + 1, id + 2))::int"),
+            ("(double(", ") < -1)::int"),
+            ("if(", " = 1, id = 0, id = 1)::int"),
+            ("(string(", ") LIKE ANY ('1', '2'))::int"),
+        ] {
+            let sql = format!("SELECT {}id{} FROM range(1)", open.repeat(60), close.repeat(60));
+            assert_eq!(Views::default().rows(&sql).await.unwrap(), ["0"], "{open}..{close}");
+        }
+    });
+}
+
 #[test]
 fn nesting_past_the_limit_is_refused() {
     on_runtime(async {
@@ -76,11 +99,7 @@ fn nesting_past_the_limit_is_refused() {
         let others = [
             format!("WITH t0 AS (SELECT 1), {doubling} TABLE t59"),
             format!("SELECT 1 FROM t{}", " JOIN t".repeat(20_000)),
-            format!(
-                "SELECT {}id{} FROM range(1)",
-                "(".repeat(60),
-                " BETWEEN 0 AND 1)::int".repeat(60)
-            ),
+            format!("SELECT {}id{} FROM range(1)", "avg(".repeat(60), ") OVER ()".repeat(60)),
         ];
         for sql in nested(20_000).into_iter().chain(others) {
             assert_eq!(

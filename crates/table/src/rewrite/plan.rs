@@ -14,7 +14,7 @@ use crate::Result;
 use crate::scan::{FILE, ROW};
 use crate::schema::expr::null;
 use crate::schema::{Shape, column, column_name};
-use crate::write::{Check, Rules, inputs};
+use crate::write::{Check, Rules};
 
 const CLAUSE: &str = "clause";
 pub const PLACE: &str = "place";
@@ -139,7 +139,7 @@ impl Rewrite {
     }
 }
 
-/// An update also sets each generated column that depends on what it assigns.
+/// As in Delta, an update computes every generated column again: one may depend on the time zone.
 fn action(effect: &Effect, rules: &Rules) -> Result<Action> {
     let mut columns = effect.columns();
     match effect {
@@ -147,11 +147,7 @@ fn action(effect: &Effect, rules: &Rules) -> Result<Action> {
         Effect::Insert(_) => rules.check_inserted(&columns).map(|()| Action::Insert),
         Effect::Update(_) => {
             rules.check_updated(&columns)?;
-            let follows = rules
-                .generated
-                .iter()
-                .filter(|g| inputs(&g.value).iter().any(|input| columns.contains(input)));
-            columns.extend(follows.map(|generated| generated.column).collect_vec());
+            columns.extend(rules.generated.iter().map(|generated| generated.column));
             Ok(Action::Update(columns))
         }
     }

@@ -21,6 +21,7 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, PhysicalExpr, PlanProperties,
     SendableRecordBatchStream, StatisticsArgs,
 };
+use datafusion::prelude::SessionConfig;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
@@ -75,7 +76,7 @@ impl ScanExec {
         files: Vec<DataFile>,
         wanted: Option<&Vec<usize>>,
         pruner: Option<Arc<Pruner>>,
-        streams: usize,
+        config: &SessionConfig,
     ) -> Result<Self> {
         let wanted = wanted.cloned().unwrap_or_else(|| (0..scan.schema.fields().len()).collect());
         let (shape, mut projection) = (&scan.shape, Vec::new());
@@ -96,8 +97,7 @@ impl ScanExec {
         let columns = wanted.iter().map(origin).collect();
         let schema = Arc::new(scan.schema.project(&wanted)?);
         let rows = files.iter().try_fold(0, |sum: u64, file| sum.checked_add(file.rows?));
-        let (count, streams) =
-            (files.len(), share_out(files, streams, scan.format.is_splittable()));
+        let (count, streams) = (files.len(), share_out(files, config, scan.format.is_splittable()));
         let reader = Reader { scan, schema, columns, projection, pruner };
         Ok(Self { files: count, rows, ..Self::reading(reader, streams) })
     }
@@ -125,30 +125,22 @@ impl ScanExec {
 
 /// The URL of each file that the scans in `plan` read.
 pub fn input_files(plan: &dyn ExecutionPlan) -> Vec<String> {
-    inputs(plan, |url, _| url)
-}
-
-/// A text that changes when the stored rows that `plan` reads do.
-pub fn input_state(plan: &dyn ExecutionPlan) -> String {
-    inputs(plan, |url, file| format!("{url} {} {:?}\n", file.size, file.deleted)).concat()
-}
-
-fn inputs(plan: &dyn ExecutionPlan, describe: fn(String, &DataFile) -> String) -> Vec<String> {
     let (mut found, mut plans) = (std::collections::BTreeSet::new(), vec![plan]);
     while let Some(plan) = plans.pop() {
         plans.extend(plan.children().into_iter().map(Arc::as_ref));
         if let Some(ScanExec { reader, streams, .. }) = plan.downcast_ref() {
             let files = streams.iter().flatten().map(|share| &share.file);
-            found.extend(files.map(|file| describe(reader.scan.location.url_of(&file.path), file)));
+            found.extend(files.map(|file| reader.scan.location.url_of(&file.path)));
         }
     }
     found.into_iter().collect()
 }
 
 /// Cuts the files, laid end to end, into runs of about equal size.
-fn share_out(files: Vec<DataFile>, streams: usize, splittable: bool) -> Vec<Vec<Share>> {
+fn share_out(files: Vec<DataFile>, config: &SessionConfig, splittable: bool) -> Vec<Vec<Share>> {
     let total = files.iter().fold(0, |sum: u64, file| sum.saturating_add(file.size));
-    let each = total.div_ceil(streams.max(1) as u64).max(limits::MIN_SCAN_SHARE_BYTES);
+    let least = config.options().optimizer.repartition_file_min_size.max(1) as u64;
+    let each = total.div_ceil(config.target_partitions().max(1) as u64).max(least);
     let (mut shares, mut current, mut room) = (Vec::new(), Vec::new(), each);
     for file in files.into_iter().map(Arc::new) {
         let mut start = 0;

@@ -16,15 +16,16 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use bayou_log::{FileFilter, Location, Snapshot};
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::datasource::provider_as_source;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::logical_expr::{
-    Expr, LogicalPlanBuilder, TableProviderFilterPushDown, TableType, ident,
+    Expr, LogicalPlan, LogicalPlanBuilder, TableProviderFilterPushDown, TableType, ident,
 };
 use datafusion::physical_plan::ExecutionPlan;
-
+use datafusion::prelude::SessionConfig;
 use serde::{Deserialize, Serialize};
 
-pub use self::exec::{ScanExec, input_files, input_state};
+pub use self::exec::{ScanExec, input_files};
 pub use self::files::{DataFile, Partitions, partition_arrays, partition_rows};
 pub use self::keys::KeySet;
 use self::metadata::Fact;
@@ -146,7 +147,8 @@ impl Scan {
                 return Err(crate::Error::internal("an ordered scan needs its files"));
             }
         };
-        Ok(Arc::new(ScanExec::new(self, files, None, None, 1)?))
+        let one_stream = SessionConfig::new().with_target_partitions(1);
+        Ok(Arc::new(ScanExec::new(self, files, None, None, &one_stream)?))
     }
 
     async fn plan(
@@ -166,9 +168,27 @@ impl Scan {
             (Files::Listed(files), Some(pruner)) => files::pruned(files, pruner, &self.shape)?,
             (Files::Listed(files), None) => files.to_vec(),
         };
-        let streams = state.config().target_partitions();
-        ScanExec::new(self.clone(), files, projection, pruner.map(Arc::new), streams)
+        ScanExec::new(self.clone(), files, projection, pruner.map(Arc::new), state.config())
     }
+}
+
+/// A text that changes whenever the rows of a table, or of the scans in a view, may have.
+pub fn input_state(table: &dyn TableProvider) -> String {
+    if let Some(Scan { location, schema, files, format, .. }) = table.downcast_ref() {
+        return match files {
+            Files::Logged(at) => format!("{location} {} {}", at.metadata().id, at.version()),
+            Files::Listed(files) => format!("{location} {schema:?} {format:?} {files:?}"),
+        };
+    }
+    let mut states = String::new();
+    // The walk fails only at a source that is no table, and a view has none.
+    let _ = table.get_logical_plan().unwrap_or_default().apply(|node| {
+        if let LogicalPlan::TableScan(scan) = node {
+            states += &input_state(source_as_provider(&scan.source)?.as_ref());
+        }
+        Ok(TreeNodeRecursion::Continue)
+    });
+    states
 }
 
 #[async_trait]

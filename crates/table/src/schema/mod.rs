@@ -29,8 +29,12 @@ pub fn column_index(column: &Column) -> Option<usize> {
     column.name.strip_prefix('t')?.parse().ok()
 }
 
+/// Whole names are put in lower case, as in a query, since a final `Σ` becomes `ς` and any other `σ`.
 pub fn same_name(a: &str, b: &str) -> bool {
-    a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
+    if a.is_ascii() && b.is_ascii() {
+        return a.eq_ignore_ascii_case(b);
+    }
+    a.to_lowercase() == b.to_lowercase()
 }
 
 pub fn same_names(a: &[String], b: &[String]) -> bool {

@@ -191,26 +191,37 @@ fn incoming(
         );
         return Err(Error::invalid("STATIC_PARTITION_COLUMN_IN_INSERT_COLUMN_LIST", message));
     }
-    // Delta matches struct fields by name when the rows need no other adjusting.
-    let target = |name: &str| find(fields, name).map(|(_, field)| plain(field.data_type()));
+    // Delta matches struct fields by name only if no name or type in the rows needs adjusting.
     let as_is = |(name, (given, value)): (&String, (&str, Typed))| {
-        name == given
-            && target(name)
-                .is_none_or(|target| arranged(&value.data_type, &target, false) == Some(target))
+        find(fields, name).is_none_or(|(_, field)| {
+            field.name() == given && is_as_is(&value.data_type, &plain(field.data_type()))
+        })
     };
-    let all_as_is =
-        *matching == Matching::ByNameThroughout || names.iter().zip(rows.columns()).all(as_is);
-    let column = |(name, (_, value)): (String, (&str, Typed))| {
-        let has_all_fields = || {
-            target(&name).is_some_and(|target| arranged(&target, &value.data_type, true).is_some())
-        };
-        Incoming {
-            by_name: all_as_is || (*matching != Matching::ByPosition && has_all_fields()),
-            name,
-            value,
-        }
+    let by_name = match matching {
+        Matching::ByNameThroughout => true,
+        Matching::Listed(_) => false,
+        Matching::ByName | Matching::ByPosition => names.iter().zip(rows.columns()).all(as_is),
     };
+    let column = |(name, (_, value)): (String, (&str, Typed))| Incoming { by_name, name, value };
     Ok(names.into_iter().zip(rows.columns()).map(column).collect())
+}
+
+/// Whether `source` is `target` but for the order of struct fields.
+fn is_as_is(source: &DataType, target: &DataType) -> bool {
+    match (source, target) {
+        (DataType::Struct(from), DataType::Struct(to)) => {
+            let is_there = |field: &FieldRef| {
+                from.find(field.name())
+                    .is_some_and(|(_, it)| is_as_is(it.data_type(), field.data_type()))
+            };
+            from.len() == to.len() && to.iter().all(is_there)
+        }
+        (DataType::List(from), DataType::List(to))
+        | (DataType::Map(from, _), DataType::Map(to, _)) => {
+            is_as_is(from.data_type(), to.data_type())
+        }
+        _ => source == target,
+    }
 }
 
 /// Columns beyond the table's keep their own names, for schema evolution to add.

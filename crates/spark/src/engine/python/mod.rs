@@ -7,7 +7,6 @@ mod aggregate;
 mod last;
 mod map;
 mod map_exec;
-mod once;
 mod scalar;
 
 use std::fmt;
@@ -24,8 +23,7 @@ use crate::plan::UdfUse;
 pub use aggregate::{aggregate, is_aggregate};
 pub use last::python_last;
 pub use map::{Layout, MapNode};
-pub use once::CallOnce;
-pub use scalar::{calls_python, scalar};
+pub use scalar::{calls_python, is_varying_call, scalar};
 
 pub type Batches = BoxStream<'static, datafusion::error::Result<RecordBatch>>;
 

@@ -28,7 +28,8 @@ fn write(value: &Value, kind: &DataType, options: &Options) -> Result<String> {
     Ok(match (value, kind, map_parts(kind)) {
         _ if types::is_variant(kind) => plain(value, kind)?,
         (Value::List(entries), _, Some((key, inner))) => {
-            let entry = |entry| member(&plain(Value::at(entry, 0), key)?, entry.at(1), inner);
+            let entry =
+                |entry| member(&key_text(Value::at(entry, 0), key, options)?, entry.at(1), inner);
             format!("{{{}}}", joined(entries.iter().map(entry).collect())?)
         }
         (Value::List(values), Struct(fields), _) => {
@@ -51,4 +52,15 @@ fn write(value: &Value, kind: &DataType, options: &Options) -> Result<String> {
         _ if kind.is_numeric() && value.float().is_finite() => plain(value, kind)?,
         _ => quoted(&plain(value, kind)?),
     })
+}
+
+/// Spark writes a struct or an array that is a map's key as its values in square brackets.
+fn key_text(key: &Value, kind: &DataType, options: &Options) -> Result<String> {
+    let kinds: Vec<_> = match (key, kind) {
+        (Value::List(_), Struct(fields)) => fields.iter().map(|field| field.data_type()).collect(),
+        (Value::List(items), List(item)) => vec![item.data_type(); items.len()],
+        _ => return text(key, kind, options.zone),
+    };
+    let parts = key.list().iter().zip(kinds).map(|(part, kind)| key_text(part, kind, options));
+    Ok(format!("[{}]", parts.collect::<Result<Vec<_>>>()?.join(",")))
 }

@@ -25,10 +25,10 @@ impl Lowering<'_> {
         step: &Step,
         environment: Environment,
     ) -> Result<Relation> {
-        let input = match step {
-            Step::Cache(cache) => self.query_at(cache.clock(self.settings), input, environment)?,
-            _ => self.query(input, environment)?,
-        };
+        if let Step::Cache(cache) = step {
+            return self.cached(input, cache, environment);
+        }
+        let input = self.query(input, environment)?;
         match step {
             Step::Deduplicate(names) => stream::deduplicate(input, names, false),
             Step::DeduplicateWithinWatermark(names) => stream::deduplicate(input, names, true),
@@ -41,26 +41,30 @@ impl Lowering<'_> {
             Step::DropMissing { columns, least } => self.drop_missing(input, columns, *least),
             Step::Replace { columns, pairs } => self.replace(input, columns, pairs),
             Step::Summary(statistics) => self.summary(input, statistics),
-            Step::Cache(cache) => cached(input, cache),
+            Step::Cache(_) => Ok(input),
             Step::Observe(tap) => Ok(observed(input, tap)),
             Step::Melt(melt) => self.melt(input, melt, environment),
         }
     }
 
-    /// Lowers a query for which `current_timestamp()` is another moment than the statement's.
-    fn query_at(
-        &mut self,
-        now_micros: i64,
-        query: &Query,
-        around: Environment,
-    ) -> Result<Relation> {
-        let settings = Settings { now_micros, ..self.settings.clone() };
+    /// In a cached query, `current_timestamp()` stands still.
+    fn cached(&mut self, query: &Query, cache: &Cache, around: Environment) -> Result<Relation> {
+        let settings = Settings { now_micros: cache.clock(self.settings), ..self.settings.clone() };
         let origins = std::mem::take(&mut self.origins);
         let mut then =
             Lowering { size: self.size, origins, ..Lowering::new(&settings, self.tables) };
-        let relation = then.query(query, around);
+        let (relation, mut inputs) = self.tables.noting(cache, || then.query(query, around));
         (self.size, self.origins) = (then.size, then.origins);
-        relation
+        let relation = relation?;
+        if !shared::needs_keeping(&relation.plan)? {
+            return Ok(relation);
+        }
+        // The database counts only through the tables that it leads to.
+        let settings = Settings { database: String::new(), ..settings };
+        let types = relation.plan.schema().fields().iter().map(|field| field.data_type());
+        inputs.push(shared::Input::State(format!("{settings:?} {:?}", Vec::from_iter(types))));
+        let plan = shared::share_through(relation.plan, cache.clone(), inputs)?;
+        Ok(Relation::new(plan, relation.scope.columns))
     }
 
     /// Gives some columns new values under their old names.
@@ -77,13 +81,6 @@ impl Lowering<'_> {
         });
         projected(items.collect::<Result<_>>()?, input)
     }
-}
-
-fn cached(input: Relation, cache: &Cache) -> Result<Relation> {
-    if !shared::needs_keeping(&input.plan)? {
-        return Ok(input);
-    }
-    Ok(Relation::new(shared::share_through(input.plan, cache.clone())?, input.scope.columns))
 }
 
 fn observed(Relation { plan, scope }: Relation, tap: &Tap) -> Relation {

@@ -168,15 +168,9 @@ pub fn deduplicate(Relation { plan, scope }: Relation, names: &[String]) -> Resu
         Ok(nodes::as_column(key.expr, &mut added))
     });
     let keys = keys.collect::<Result<Vec<_>>>()?.into_iter().unique().collect();
-    let order = nodes::ordering(&plan).to_vec();
-    let used = order.iter().flat_map(|key| nodes::references(&key.expr)).collect();
-    let plan = nodes::extend(nodes::expose(plan, &used)?, added)?;
-    let (plan, first_by) = if order.is_empty() {
-        let (plan, arrival) = nodes::number_rows(plan, Vec::new(), Vec::new())?;
-        (plan, vec![arrival.sort(true, true)])
-    } else {
-        (plan, order)
-    };
-    let (plan, copy) = nodes::number_rows(plan, keys, first_by)?;
+    let (plan, order) = nodes::with_ordering(plan)?;
+    // Rows that tie in a window keep their order, so without a sort the first to come is kept.
+    let (plan, copy) =
+        nodes::number_rows(nodes::extend(nodes::unsorted(plan)?, added)?, keys, order)?;
     Ok(Relation::new(nodes::filter(plan, vec![copy.eq(lit(1_u64))])?, scope.columns))
 }

@@ -54,7 +54,8 @@ pub fn with_fields(text: &str, units: Units) -> Option<i128> {
 }
 
 fn amounts(text: &str) -> Option<Vec<(i128, Unit)>> {
-    let joined = text.replace("- ", "-").replace("+ ", "+");
+    let joined = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let joined = joined.replace("- ", "-").replace("+ ", "+");
     let words = joined.split_whitespace().skip_while(|word| word.eq_ignore_ascii_case("interval"));
     let words: Vec<_> = words.collect();
     words.chunks(2).map(|pair| part(pair.first()?, pair.get(1)?)).collect()

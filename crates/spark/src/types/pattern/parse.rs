@@ -15,11 +15,11 @@ struct Fields {
     day: Option<u32>,
     day_of_year: Option<u32>,
     hour: Option<u32>,
-    hour_of_half: u32,
+    hour_of_half: Option<u32>,
     afternoon: Option<bool>,
-    minute: u32,
-    second: u32,
-    micros: u32,
+    minute: Option<u32>,
+    second: Option<u32>,
+    micros: Option<u32>,
     zone: Option<Zone>,
 }
 
@@ -56,6 +56,11 @@ impl Pattern {
     }
 }
 
+/// A field that a pattern has twice must have the same value both times.
+fn once<T: Copy + PartialEq>(field: &mut Option<T>, value: T) -> Option<()> {
+    (*field.get_or_insert(value) == value).then_some(())
+}
+
 impl Fields {
     fn read(&mut self, text: &mut Cursor, item: &Item, following: &[Item]) -> Option<()> {
         let (letter, count) = match *item {
@@ -72,22 +77,29 @@ impl Fields {
             text.digits(count, available.saturating_sub(reserved).clamp(count, most))?.parse().ok()
         };
         match (letter, count) {
-            ('y', 2) => self.year = Some(2000 + i32::try_from(number(2)?).ok()?),
-            ('y', 4..) => self.year = Some(sign * i32::try_from(number(count)?).ok()?),
-            ('y', _) => self.year = Some(sign * i32::try_from(number(6)?).ok()?),
-            ('M' | 'L', ..3) => self.month = Some(number(2)?),
-            ('d', _) => self.day = Some(number(2)?),
-            ('D', _) => self.day_of_year = Some(number(3)?),
-            ('H', _) => self.hour = Some(number(2)?),
-            ('k', _) => self.hour = Some(number(2).filter(|hour| (1..=24).contains(hour))? % 24),
-            ('h', _) => self.hour_of_half = number(2).filter(|hour| (1..=12).contains(hour))? % 12,
-            ('K', _) => self.hour_of_half = number(2).filter(|hour| *hour < 12)?,
-            ('m', _) => self.minute = number(2)?,
-            ('s', _) => self.second = number(2)?,
-            ('S', _) => self.micros = fraction_micros(text.digits(1, count)?),
-            ('M' | 'L', _) => self.month = Some(name(text, MONTHS.map(|m| spelled(m, count)))? + 1),
+            ('y', 2) => once(&mut self.year, 2000 + i32::try_from(number(2)?).ok()?)?,
+            ('y', 4..) => once(&mut self.year, sign * i32::try_from(number(count)?).ok()?)?,
+            ('y', _) => once(&mut self.year, sign * i32::try_from(number(6)?).ok()?)?,
+            ('M' | 'L', ..3) => once(&mut self.month, number(2)?)?,
+            ('d', _) => once(&mut self.day, number(2)?)?,
+            ('D', _) => once(&mut self.day_of_year, number(3)?)?,
+            ('H', _) => once(&mut self.hour, number(2)?)?,
+            ('k', _) => {
+                once(&mut self.hour, number(2).filter(|hour| (1..=24).contains(hour))? % 24)?
+            }
+            ('h', _) => once(
+                &mut self.hour_of_half,
+                number(2).filter(|hour| (1..=12).contains(hour))? % 12,
+            )?,
+            ('K', _) => once(&mut self.hour_of_half, number(2).filter(|hour| *hour < 12)?)?,
+            ('m', _) => once(&mut self.minute, number(2)?)?,
+            ('s', _) => once(&mut self.second, number(2)?)?,
+            ('S', _) => once(&mut self.micros, fraction_micros(text.digits(1, count)?))?,
+            ('M' | 'L', _) => {
+                once(&mut self.month, name(text, MONTHS.map(|m| spelled(m, count)))? + 1)?
+            }
             ('E', _) => drop(name(text, WEEKDAYS.map(|day| spelled(day, count)))?),
-            ('a', _) => self.afternoon = Some(name(text, ["AM", "PM"])? == 1),
+            ('a', _) => once(&mut self.afternoon, name(text, ["AM", "PM"])? == 1)?,
             ('G', _) => self.before_christ = name(text, ["AD", "BC"])? == 1,
             ('V' | 'z' | 'O', _) => self.zone = Some(zone_id(text)?),
             ('X' | 'x' | 'Z', _) => self.zone = Some(offset(text, letter, count)?),
@@ -104,11 +116,13 @@ impl Fields {
             None => NaiveDate::from_ymd_opt(year, self.month.unwrap_or(1), self.day.unwrap_or(1))?,
         };
         let half = if self.afternoon == Some(true) { 12 } else { 0 };
-        let hour = self.hour.unwrap_or(self.hour_of_half + half);
+        let hour = self.hour.unwrap_or(self.hour_of_half.unwrap_or(0) + half);
         let consistent = self.month.is_none_or(|month| month == date.month())
             && self.day.is_none_or(|day| day == date.day())
             && self.afternoon.is_none_or(|afternoon| afternoon == (hour >= 12));
-        let time = date.and_hms_micro_opt(hour, self.minute, self.second, self.micros)?;
+        let [minute, second, micros] =
+            [self.minute, self.second, self.micros].map(|it| it.unwrap_or(0));
+        let time = date.and_hms_micro_opt(hour, minute, second, micros)?;
         consistent.then(|| calendar::micros(time))
     }
 }

@@ -17,18 +17,16 @@ use datafusion::error::DataFusionError;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
-use datafusion::physical_plan::limit::LocalLimitExec;
 use datafusion::physical_plan::metrics::{
     BaselineMetrics, ExecutionPlanMetricsSet, MetricBuilder, RecordOutput,
 };
-use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{
     ChildrenPropertiesMode, ExecutionPlan, ExecutionPlanProperties, ReplaceChildrenOptions,
 };
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 
-use self::operator::{Operator, given, in_small_batches, unlimited};
+use self::operator::{Operator, given, unlimited};
 use self::pieces::Pieces;
 use self::side::{Held, sorted_by_hash};
 use super::{Plan, Run, rows_of};
@@ -86,10 +84,8 @@ impl Join {
         }
         let first = probes.start;
         let probes = probes.map(|stream| started_later(&self.probe, stream, &context)).collect();
-        let inputs = vec![
-            given(vec![rows_of(self.build.schema(), held.into_stream())], None)?,
-            given(probes, self.probe.output_ordering())?,
-        ];
+        let inputs =
+            vec![given(vec![rows_of(self.build.schema(), held.into_stream())])?, given(probes)?];
         let anew = ReplaceChildrenOptions::new(ChildrenPropertiesMode::Recompute);
         let plan = self.planned.clone().reset_state()?.replace_children(inputs, anew)?;
         Ok(Built::InMemory { plan, first, _memory: memory })
@@ -123,7 +119,7 @@ impl Join {
         }
     }
 
-    /// A probe row gives its rows in its own stream and order, which the plan above may count on.
+    /// A probe row gives its rows in its own stream, which the plan above may count on.
     async fn in_pieces(
         &self,
         build: &Spilled,
@@ -141,17 +137,8 @@ impl Join {
         };
         let probe = sorted_by_hash(probe, self.operator.probe_keys(), &context).await?;
         let budget = memory_share(&context.runtime_env()) / streams(&self.probe);
-        let order = self.planned.output_ordering();
-        let context = if order.is_some() { in_small_batches(&context) } else { context };
         let rows = Pieces::join(&self.operator, [build, &probe], schema.clone(), budget, &context);
-        let mut plan = given(vec![rows], None)?;
-        if let Some(order) = order {
-            plan = Arc::new(SortExec::new(order.clone(), plan));
-        }
-        if let Some(most) = self.planned.fetch() {
-            plan = Arc::new(LocalLimitExec::new(plan, most));
-        }
-        Ok(plan.execute(0, context)?)
+        Ok(rows)
     }
 }
 

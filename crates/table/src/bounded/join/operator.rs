@@ -8,18 +8,16 @@ use datafusion::common::{JoinType, NullEquality};
 use datafusion::execution::memory_pool::UnboundedMemoryPool;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_plan::joins::utils::{JoinFilter, JoinOn};
 use datafusion::physical_plan::joins::{
     CrossJoinExec, HashJoinExec, HashJoinExecBuilder, NestedLoopJoinExec, PartitionMode,
 };
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
-use datafusion::prelude::SessionConfig;
 use futures::stream;
 
 use super::side::Keys;
 use crate::bounded::{Plan, rows_of};
-use crate::{Error, Result, limits};
+use crate::{Error, Result};
 
 #[derive(Clone)]
 pub struct Operator {
@@ -91,7 +89,7 @@ impl Operator {
         probe: SendableRecordBatchStream,
         context: &TaskContext,
     ) -> Result<SendableRecordBatchStream> {
-        let (build, probe) = (given(vec![build], None)?, given(vec![probe], None)?);
+        let (build, probe) = (given(vec![build])?, given(vec![probe])?);
         let filter = self.filter.clone();
         let plan: Plan = match self.on.is_empty() {
             true => Arc::new(NestedLoopJoinExec::try_new(build, probe, filter, &self.kind, None)?),
@@ -109,26 +107,10 @@ impl Operator {
 pub fn unlimited(context: &TaskContext) -> Arc<TaskContext> {
     let memory_pool = Arc::new(UnboundedMemoryPool::default());
     let runtime = Arc::new(RuntimeEnv { memory_pool, ..RuntimeEnv::clone(&context.runtime_env()) });
-    like(context, context.session_config().clone(), runtime)
-}
-
-/// For rows that go on to DataFusion's sort. Its merge takes several batches from each of its runs,
-/// and with whole batches would leave no memory for the other streams.
-pub fn in_small_batches(context: &TaskContext) -> Arc<TaskContext> {
-    let config = context.session_config().clone();
-    let rows = config.batch_size().div_ceil(limits::RESORTED_BATCH_PARTS);
-    like(context, config.with_batch_size(rows), context.runtime_env())
-}
-
-fn like(
-    context: &TaskContext,
-    config: SessionConfig,
-    runtime: Arc<RuntimeEnv>,
-) -> Arc<TaskContext> {
     Arc::new(TaskContext::new(
         context.task_id(),
         context.session_id(),
-        config,
+        context.session_config().clone(),
         Default::default(),
         Default::default(),
         Default::default(),
@@ -138,11 +120,11 @@ fn like(
 }
 
 /// A plan that gives these streams, once.
-pub fn given(streams: Vec<SendableRecordBatchStream>, order: Option<&LexOrdering>) -> Result<Plan> {
+pub fn given(streams: Vec<SendableRecordBatchStream>) -> Result<Plan> {
     let schema = streams.first().ok_or_else(|| Error::internal("a join lacks an input"))?.schema();
     let once = |rows| Arc::new(Once(schema.clone(), Mutex::new(Some(rows)))) as _;
     let streams = streams.into_iter().map(once).collect();
-    Ok(Arc::new(StreamingTableExec::try_new(schema, streams, None, order.cloned(), false, None)?))
+    Ok(Arc::new(StreamingTableExec::try_new(schema, streams, None, None, false, None)?))
 }
 
 struct Once(SchemaRef, Mutex<Option<SendableRecordBatchStream>>);
