@@ -17,6 +17,7 @@ class Server:
 
     def __init__(self, command: list[str], warehouse: str | None = None) -> None:
         self._command = [*command, "--port", "0", "--until-input-ends", "--drain-timeout", "0"]
+        self._command.append("--trust-clients")
         self._folder = os.getcwd()
         self._owner = os.getpid()
         # The server's workers run this process's functions, and must import what it can.

@@ -145,6 +145,9 @@ pub struct ServeArguments {
     /// Stop when standard input ends, as it does when the process that feeds it dies
     #[arg(long)]
     pub until_input_ends: bool,
+    /// Send the server's storage credentials even to an endpoint that a client has set
+    #[arg(long)]
+    pub trust_clients: bool,
     /// Offer Prometheus metrics over HTTP on this port; 0 picks a free one
     #[arg(long, value_name = "PORT")]
     pub metrics_port: Option<u16>,

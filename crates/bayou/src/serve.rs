@@ -30,8 +30,9 @@ pub async fn run(arguments: ServeArguments) -> Result<()> {
         None => Token::random(),
     };
     let access = Access { host: arguments.host, port: arguments.port, token, security };
-    let server =
-        Server::bind(access, arguments.engine.warehouse().await?, arguments.engine.settings())?;
+    let (own, settings) = (arguments.engine.warehouse().await?, arguments.engine.settings());
+    let warehouse = if arguments.trust_clients { own } else { own.for_guests(&settings) };
+    let server = Server::bind(access, warehouse, settings)?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut lines = format!("Spark Connect is listening at {}\n", server.url());

@@ -20,6 +20,7 @@ use crate::persisted::Persisted;
 use crate::{Error, Result};
 
 const TIMEOUT_SETTING: &str = "spark.connect.session.manager.defaultSessionTimeout";
+const STREAM_SETTING: &str = "spark.connect.execute.reattachable.senderMaxStreamDuration";
 
 /// No critical section here can leave its data half changed.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -164,8 +165,9 @@ impl Clients {
         settings: Vec<(String, String)>,
         local_url: String,
     ) -> Result<Self> {
-        let timeout = Session::new(&warehouse).configured(&settings)?.setting(TIMEOUT_SETTING);
-        let timeout = timeout.as_deref().map_or(Ok(limits::SESSION_TIMEOUT), parse_timeout)?;
+        let session = Session::new(&warehouse).configured(&settings)?;
+        let timeout = time_set(&session, TIMEOUT_SETTING, limits::SESSION_TIMEOUT)?;
+        stream_duration(&session)?;
         Ok(Self { warehouse, settings, local_url, timeout, known: Mutex::default() })
     }
 
@@ -229,8 +231,14 @@ impl Clients {
     }
 }
 
-/// Spark's form for a span of time. A negative one never ends.
-fn parse_timeout(text: &str) -> Result<Duration> {
+/// How long one stream of a reattachable operation's responses lasts.
+pub fn stream_duration(session: &Session) -> Result<Duration> {
+    time_set(session, STREAM_SETTING, limits::STREAM_DURATION)
+}
+
+/// A setting in Spark's form for a span of time. One that is not positive never ends.
+fn time_set(session: &Session, key: &str, usual: Duration) -> Result<Duration> {
+    let Some(text) = session.setting(key) else { return Ok(usual) };
     let number = text.trim_end_matches(char::is_alphabetic);
     let unit = match text.strip_prefix(number) {
         Some("" | "ms") => Some(Duration::from_millis(1)),
@@ -241,11 +249,11 @@ fn parse_timeout(text: &str) -> Result<Duration> {
         _ => None,
     };
     match (number.parse::<i32>(), unit) {
-        (Ok(..=-1), Some(_)) => Ok(Duration::MAX),
+        (Ok(..=0), Some(_)) => Ok(Duration::MAX),
         (Ok(count @ 1..), Some(unit)) => Ok(unit.saturating_mul(count.unsigned_abs())),
         _ => Err(invalid(
             "INVALID_CONF_VALUE.TYPE_MISMATCH",
-            format!("{TIMEOUT_SETTING} cannot be '{text}'. It takes a time such as 30s or 2h."),
+            format!("{key} cannot be '{text}'. It takes a time such as 30s or 2h."),
         )),
     }
 }

@@ -44,6 +44,13 @@ pub const STATUS_MESSAGE_BYTES: usize = 1200;
 /// How long a session lives without a request, unless a setting says otherwise.
 pub const SESSION_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 
+/// After this long a stream of responses ends, and its client attaches again. PySpark 4.3 counts a
+/// stream that stays quiet for ten minutes as a failure.
+pub const STREAM_DURATION: Duration = Duration::from_secs(2 * 60);
+
+/// A single row that is larger than this is sent in chunks, to a client that can join them.
+pub const RESULT_CHUNK_BYTES: usize = 32 << 20;
+
 /// How long an operation waits for a client that has gone away.
 pub const DETACHED_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 

@@ -27,7 +27,9 @@ use crate::{Error, Result};
 pub struct Operation {
     pub tags: Vec<String>,
     /// Whether the client may come back after a broken connection, and will release it.
-    reattachable: bool,
+    pub reattachable: bool,
+    /// Whether the client can join a batch that comes in several responses.
+    pub takes_chunks: bool,
     state: watch::Sender<State>,
 }
 
@@ -85,9 +87,9 @@ impl State {
 }
 
 impl Operation {
-    pub fn new(tags: Vec<String>, reattachable: bool) -> Arc<Self> {
+    pub fn new(tags: Vec<String>, reattachable: bool, takes_chunks: bool) -> Arc<Self> {
         let state = State { detached_at: Some(Instant::now()), ..State::default() };
-        Arc::new(Self { tags, reattachable, state: watch::Sender::new(state) })
+        Arc::new(Self { tags, reattachable, takes_chunks, state: watch::Sender::new(state) })
     }
 
     /// Runs `work` until it ends or the operation is stopped.

@@ -3,7 +3,8 @@
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
-use crate::commit::CommitFile;
+use crate::checksum::Checksum;
+use crate::commit::{CommitFile, damaged};
 use crate::listing::Listing;
 use crate::replay::Segment;
 use crate::{Action, Error, ErrorKind, Log, Remove, Result, Version, checkpoint, files};
@@ -53,7 +54,15 @@ impl Log {
         let versions: Vec<_> = listing.commits.keys().copied().collect();
         let mut commits = CommitFile::read_each(self.location(), versions.into_iter(), |_| None);
         while let Some(commit) = commits.next().await {
-            note(commit.and_then(|commit| commit.actions()).map(drop))?;
+            let check = async {
+                let commit = commit?;
+                check_counts(&commit, &commit.actions()?)?;
+                if listing.checksums.contains_key(&commit.version) {
+                    Checksum::read(self.location(), &commit).await?;
+                }
+                Ok(())
+            };
+            note(check.await)?;
         }
         for files in &listing.checkpoints {
             let read = async {
@@ -90,6 +99,38 @@ impl Log {
         };
         versions.windows(2).filter_map(gap).collect()
     }
+}
+
+/// A commit that was cut at the end of a line holds less than its own metrics count.
+fn check_counts(commit: &CommitFile, actions: &[Action]) -> Result<()> {
+    const ADDED: &[&str] =
+        &["numAddedFiles", "numFilesAdded", "numTargetFilesAdded", "num_target_files_added"];
+    const REMOVED: &[&str] = &[
+        "numRemovedFiles",
+        "numFilesRemoved",
+        "numTargetFilesRemoved",
+        "num_removed_files",
+        "num_target_files_removed",
+    ];
+    let Some(info) = &commit.head.info else { return Ok(()) };
+    let count = |is: fn(&Action) -> bool| Some(actions.iter().filter(|it| is(it)).count() as i64);
+    // Spark counts a write's empty files and then leaves them out, so there only rows can tell.
+    let is_write = info.operation.as_deref() == Some("WRITE")
+        && count(|it| matches!(it, Action::Cdc(_))) == Some(0);
+    let mut adds = actions.iter().filter_map(Action::as_add);
+    let rows = adds.try_fold(0, |sum: i64, add| sum.checked_add(add.num_records()?));
+    let counts = [
+        ("new files", ADDED, count(|it| matches!(it, Action::Add(_) | Action::Cdc(_)))),
+        ("removed files", REMOVED, count(|it| matches!(it, Action::Remove(_)))),
+        ("new rows", &["numOutputRows", "num_added_rows"], rows.filter(|_| is_write)),
+    ];
+    for (what, names, found) in counts {
+        if let Some((claimed, found)) = info.metric(names).zip(found).filter(|(a, b)| a > b) {
+            let cause = format!("it counts {claimed} {what}, and lists {found}");
+            return Err(damaged(&commit.file.location, cause));
+        }
+    }
+    Ok(())
 }
 
 /// The first checkpoint that makes `commit` needless.

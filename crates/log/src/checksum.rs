@@ -1,9 +1,9 @@
 //! Version checksums: `N.crc` sums up the table as commit N left it.
 //!
 //! A commit that was cut at the end of a line is still good JSON, and only its checksum shows the
-//! loss. A checksum is believed only if it names the commit's `txnId`, so one that is garbled, or
-//! left over from another commit of that number, counts as absent. So does that of another
-//! engine's commit: there are tables that every engine reads whose checksums are simply wrong.
+//! loss. A checksum names its commit's `txnId`, and so also shows a commit that has been deleted
+//! or overwritten. One that is garbled counts as absent. So do the sums of another engine's: there
+//! are tables that every engine reads whose sums are simply wrong.
 
 use std::collections::HashMap;
 
@@ -38,12 +38,23 @@ pub(crate) struct Checksum {
 }
 
 impl Checksum {
-    /// Nothing depends on a checksum being there, so any failure is its absence.
-    pub async fn read(table: &Location, commit: &CommitFile) -> Option<Self> {
-        let txn_id = commit.head.info.as_ref().filter(|info| info.is_ours())?.txn_id.as_ref()?;
-        let reply = table.store().get(&listing::checksum_path(table, commit.version)).await.ok()?;
-        let checksum: Self = serde_json::from_slice(&reply.bytes().await.ok()?).ok()?;
-        (checksum.txn_id == *txn_id).then_some(checksum)
+    /// Nothing depends on a checksum being there, so any failure to read it is its absence.
+    pub async fn read(table: &Location, commit: &CommitFile) -> Result<Option<Self>> {
+        let read = async {
+            let path = listing::checksum_path(table, commit.version);
+            serde_json::from_slice(&table.store().get(&path).await.ok()?.bytes().await.ok()?).ok()
+        };
+        let Some(checksum): Option<Self> = read.await else { return Ok(None) };
+        match &commit.head.info {
+            Some(info) if info.txn_id.as_ref() == Some(&checksum.txn_id) => {
+                Ok(info.is_ours().then_some(checksum))
+            }
+            _ => Err(contradicted(
+                table,
+                commit.version,
+                "is of another commit, so one writer has overwritten another's",
+            )),
+        }
     }
 
     pub async fn write(&self, table: &Location, version: Version) -> Result<()> {
@@ -81,12 +92,15 @@ impl Checksum {
 }
 
 pub(crate) fn mismatch(table: &Location, version: Version) -> Error {
+    contradicted(table, version, "does not add up, so a commit has been cut short or edited")
+}
+
+pub(crate) fn contradicted(table: &Location, version: Version, how: &str) -> Error {
     Error::corrupt(
         "DELTA_TXN_LOG_FAILED_INTEGRITY",
         format!(
-            "The log of {table} does not add up to the checksum of version {version}, so a commit \
-             has been cut short or edited. Restore it from a backup, or delete {:020}.crc to take \
-             the log as it is.",
+            "In the log of {table}, the checksum of version {version} {how}. Restore the log from \
+             a backup, or delete {:020}.crc to take it as it is.",
             version.0
         ),
     )

@@ -13,6 +13,7 @@ use itertools::Itertools;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStoreExt};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use crate::files::columns::FILE_ACTIONS;
 use crate::{
@@ -32,6 +33,7 @@ pub(crate) struct Head {
     pub sidecars: Vec<String>,
     /// Whether the JSON has file actions too.
     pub has_files: bool,
+    adds: i64,
     /// How many protocol and metadata actions there were, of which only the last of each is kept.
     definitions: usize,
 }
@@ -45,6 +47,7 @@ struct HeadLine {
     txn: Option<AppVersion>,
     domain_metadata: Option<DomainMetadata>,
     sidecar: Option<Sidecar>,
+    add: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -86,6 +89,7 @@ impl Head {
                 usize::from(line.protocol.is_some()) + usize::from(line.meta_data.is_some());
             self.protocol = line.protocol.or(self.protocol.take());
             self.metadata = line.meta_data.or(self.metadata.take());
+            self.adds += i64::from(line.add.is_some());
             self.app_versions.extend(line.txn);
             self.domains.extend(line.domain_metadata);
             self.sidecars.extend(line.sidecar.map(|sidecar| sidecar.path));
@@ -130,6 +134,12 @@ impl CommitFile {
     /// Decodes the file actions now, and keeps them.
     pub async fn file_actions(&self) -> Result<Vec<RecordBatch>> {
         Piece::all_file_actions(self.pieces.clone()).await
+    }
+
+    pub fn digest(&self) -> u32 {
+        let mut hasher = crc32fast::Hasher::new();
+        self.pieces.iter().for_each(|piece| hasher.update(&piece.bytes));
+        hasher.finalize()
     }
 
     pub fn is_compaction(&self) -> bool {
@@ -188,11 +198,19 @@ fn parse_head(bytes: &[u8]) -> Result<Head, Box<dyn std::error::Error>> {
     for line in lines {
         if is_file(line) {
             head.has_files = true;
+            head.adds += i64::from(line.starts_with(r#"{"add":"#));
             continue;
         }
         head.absorb(line)?;
     }
     head.absorb(last)?;
+    // Only delta-rs has this name, and its count is exact. `Log::faults` weighs the others.
+    let write = head.info.as_ref().filter(|info| info.operation.as_deref() == Some("WRITE"));
+    if let Some(claimed) = write.and_then(|info| info.metric(&["num_added_files"]))
+        && claimed > head.adds
+    {
+        return Err(format!("it counts {claimed} new files, and lists {}", head.adds).into());
+    }
     Ok(head)
 }
 
@@ -239,7 +257,7 @@ impl Piece {
     }
 }
 
-fn damaged(path: &Path, cause: impl Display) -> Error {
+pub(crate) fn damaged(path: &Path, cause: impl Display) -> Error {
     Error::corrupt(
         "DELTA_LOG_FILE_DAMAGED",
         format!(

@@ -68,6 +68,12 @@ impl CommitInfo {
         self.engine_info.as_ref().is_some_and(|engine| engine.starts_with(ENGINE))
     }
 
+    /// The first of these metrics that the commit has.
+    pub(crate) fn metric(&self, names: &[&str]) -> Option<i64> {
+        let metrics = self.operation_metrics.as_ref()?;
+        names.iter().find_map(|name| metrics.get(*name)?.as_ref()?.parse().ok())
+    }
+
     pub(crate) fn from_json(info: &Value) -> Self {
         let number = |key| info.get(key).and_then(Value::as_i64);
         let object = |key| info.get(key).filter(|value| value.is_object());

@@ -37,6 +37,7 @@ mod listing;
 mod literal;
 mod log;
 mod metadata;
+pub mod pages;
 mod parallel;
 pub mod partition;
 pub mod properties;
@@ -63,7 +64,7 @@ pub use snapshot::Snapshot;
 pub use stats::{ColumnStatistics, FileFilter, LeafStats, Statistics};
 pub use storage::{
     LocalStore, Location, REDACTED, Unlisted, is_credential, is_staged_upload, left_nothing,
-    left_unsynced, may_hold_secret, redacted, shown, shown_properties, storage_setting,
-    uploads_settled,
+    left_unsynced, may_hold_secret, redacted, shown, shown_properties, staged_name,
+    storage_setting, uploads_settled,
 };
 pub use transaction::{ROW_IDS_PRESERVED, Transaction};

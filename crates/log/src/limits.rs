@@ -30,15 +30,23 @@ pub const DELETES_AT_ONCE: usize = 8000;
 /// How long one attempt at a request to a cloud may take.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// How often, and for how long, a request that fails or is throttled is sent again.
-pub const REQUEST_RETRIES: usize = 10;
+/// For how long a request that fails or is throttled is sent again.
 pub const REQUEST_DEADLINE: Duration = Duration::from_secs(300);
+
+/// The same, for a host that has never answered.
+pub const FIRST_REPLY_DEADLINE: Duration = Duration::from_secs(3);
+
+/// The first and the longest pause before the files that a bulk delete was too busy for are sent again.
+pub const DELETE_PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(15)];
 
 /// How long a process that is ending waits for its unfinished uploads to be aborted.
 pub const ABORT_PATIENCE: Duration = Duration::from_secs(10);
 
 /// The longest that AWS credentials are used before their source is asked again.
 pub const CREDENTIAL_AGE: Duration = Duration::from_secs(600);
+
+/// How soon it is asked again after it has failed, while the last credentials are still good.
+pub const RENEWAL_PAUSE: Duration = Duration::from_secs(5);
 
 /// Connections to buckets that are kept for later statements.
 pub const CACHED_CLIENTS: usize = 64;

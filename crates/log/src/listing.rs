@@ -159,7 +159,8 @@ impl Listing {
         let checkpoints = from.through(last).map(|version| checkpoint_path(table, version));
 
         let mut files = Vec::new();
-        for path in commits.chain(checkpoints).chain([checksum_path(table, last)]) {
+        let checksums = [last, last.next()].map(|version| checksum_path(table, version));
+        for path in commits.chain(checkpoints).chain(checksums) {
             files.extend(head(path).await?);
         }
         let listing = Self::of(files);
@@ -199,6 +200,11 @@ impl Listing {
     pub fn latest(&self) -> Option<Version> {
         let commit = self.commits.keys().next_back().copied();
         commit.max(self.checkpoints.last().map(|checkpoint| checkpoint.version))
+    }
+
+    /// The version of a checksum that is newer than every commit.
+    pub fn lone_checksum(&self) -> Option<Version> {
+        self.checksums.keys().next_back().copied().filter(|last| Some(*last) > self.latest())
     }
 
     /// The first version that a replay can start from.

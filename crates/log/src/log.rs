@@ -4,10 +4,11 @@ use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::cleanup::Cleaned;
+use crate::commit::CommitFile;
 use crate::listing::Listing;
 use crate::replay::Segment;
 use crate::{
-    Error, ErrorKind, Location, Result, Snapshot, Version, checkpoint, limits, properties,
+    Error, ErrorKind, Location, Result, Snapshot, Version, checkpoint, checksum, limits, properties,
 };
 
 #[derive(Clone)]
@@ -52,7 +53,8 @@ impl Log {
         {
             return Ok(true);
         }
-        Ok(self.list().await?.latest().is_some())
+        let listing = self.list().await?;
+        Ok(listing.latest().is_some() || listing.lone_checksum().is_some())
     }
 
     /// The latest version. Only the files that are new since the last call are read.
@@ -65,6 +67,7 @@ impl Log {
             Some(snapshot) => snapshot,
             None => {
                 let listing = self.list().await?;
+                self.check_end(&listing).await?;
                 self.load(&listing, self.latest_in(&listing).await?).await?
             }
         };
@@ -81,10 +84,34 @@ impl Log {
         let Some(latest) = listing.latest().filter(|_| !listing.checkpoints.is_empty()) else {
             return Ok(None);
         };
+        self.check_end(&listing).await?;
         match self.load(&listing, latest).await {
             Err(error) if error.kind != ErrorKind::Storage => Ok(None),
             other => other.map(Some),
         }
+    }
+
+    /// A listing that races with a writer may show a checksum and miss its commit.
+    async fn check_end(&self, listing: &Listing) -> Result<()> {
+        match listing.lone_checksum() {
+            Some(version) if !self.has_commit(version).await? => {
+                let how = "has outlived its commit, so the newest rows are lost";
+                Err(checksum::contradicted(&self.location, version, how))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A number that changes if another commit takes the place of this one, if the log has it.
+    pub async fn commit_digest(&self, version: Version) -> Result<Option<u32>> {
+        let commit = match self.cached().and_then(|latest| latest.segment().commit(version)) {
+            Some(commit) => commit,
+            None => match CommitFile::read(&self.location, version).await {
+                Err(_) if !self.has_commit(version).await? => return Ok(None),
+                commit => Arc::new(commit?),
+            },
+        };
+        Ok(Some(commit.digest()))
     }
 
     pub async fn snapshot_at(&self, version: Version) -> Result<Arc<Snapshot>> {

@@ -109,7 +109,7 @@ impl Snapshot {
             return Ok(None);
         }
         let Ok(commit) = self.commit(self.version).await else { return Ok(None) };
-        match Checksum::read(&self.location, &commit).await {
+        match Checksum::read(&self.location, &commit).await? {
             Some(found) if found.shows_lost_head(&commit, &self.protocol, &self.metadata) => {
                 Err(checksum::mismatch(&self.location, self.version))
             }
@@ -177,6 +177,14 @@ impl Snapshot {
     /// The last version that an application recorded here.
     pub fn app_version(&self, app_id: &str) -> Option<i64> {
         self.app_versions().get(app_id).map(|app| app.version)
+    }
+
+    /// Whether an application has written `batch` or a later one, as far as is remembered at `now`.
+    pub fn has_batch(&self, app_id: &str, batch: i64, now: i64) -> Result<bool> {
+        let retention = self.metadata.properties()?.app_version_retention;
+        let cutoff = retention.map(|retention| properties::cutoff(now, retention));
+        let is_live = |app: &AppVersion| cutoff.is_none() || app.last_updated > cutoff;
+        Ok(self.app_versions().get(app_id).is_some_and(|app| app.version >= batch && is_live(app)))
     }
 
     pub fn check_writable(&self) -> Result<()> {

@@ -14,7 +14,7 @@ use crate::scope::Scope;
 use crate::{Error, Result};
 
 pub(crate) fn clause(expr: &plan::Expr) -> Clause {
-    Clause { text: expr.to_string(), syntax: Arc::new(expr.clone()) }
+    Clause { text: expr.redacted(), syntax: Arc::new(expr.clone()) }
 }
 
 impl Scope<'_> {
@@ -51,6 +51,10 @@ impl Dialect for Scope<'_> {
 
     fn queried(&self, table: &Location) -> Option<Arc<Snapshot>> {
         self.queried_version(table)
+    }
+
+    fn committed(&self, version: bayou_log::Version) {
+        self.session.update(|state| state.settings.note_commit(version));
     }
 
     fn standalone(&self, expr: Expr) -> bayou_table::Result<Expr> {

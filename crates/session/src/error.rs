@@ -4,18 +4,31 @@ use std::borrow::Cow;
 
 use arrow::error::ArrowError;
 pub use bayou_log::ErrorKind;
+use bayou_spark::Fault;
 use datafusion::error::DataFusionError;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("[{class}] {message}")]
+#[error("[{class}] {}", printable(.message))]
 pub struct Error {
     /// What the caller can do next.
     pub kind: ErrorKind,
     /// Spark's or Delta's name for the error, where they have one.
     pub class: Cow<'static, str>,
     pub message: String,
+}
+
+/// A message may quote data, which must not reach a terminal as commands.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character.is_control() && !matches!(character, '\n' | '\t') {
+            true => shown.extend(character.escape_default()),
+            false => shown.push(character),
+        }
+    }
+    shown
 }
 
 impl Error {
@@ -65,13 +78,13 @@ impl Error {
 }
 
 impl From<bayou_spark::Error> for Error {
-    fn from(bayou_spark::Error { class, message }: bayou_spark::Error) -> Self {
-        let kind = if class.contains("UNSUPPORTED") {
-            ErrorKind::Unsupported
-        } else if class.ends_with("NOT_FOUND") {
-            ErrorKind::NotFound
-        } else {
-            ErrorKind::Invalid
+    fn from(bayou_spark::Error { class, message, fault }: bayou_spark::Error) -> Self {
+        let kind = match fault {
+            Some(Fault::Damage) => ErrorKind::Corrupt,
+            Some(Fault::Storage) => ErrorKind::Storage,
+            None if class.contains("UNSUPPORTED") => ErrorKind::Unsupported,
+            None if class.ends_with("NOT_FOUND") => ErrorKind::NotFound,
+            None => ErrorKind::Invalid,
         };
         Self { kind, class, message }
     }
@@ -120,8 +133,13 @@ impl From<std::io::Error> for Error {
 }
 
 impl From<Error> for bayou_spark::Error {
-    fn from(error: Error) -> Self {
-        Self::new(error.class, error.message)
+    fn from(Error { kind, class, message }: Error) -> Self {
+        let fault = match kind {
+            ErrorKind::Corrupt => Some(Fault::Damage),
+            ErrorKind::Storage => Some(Fault::Storage),
+            _ => None,
+        };
+        Self { class, message, fault }
     }
 }
 

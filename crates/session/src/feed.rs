@@ -38,7 +38,7 @@ fn bound(
 ) -> Result<Option<Bound>> {
     let number = |text: &str| text.parse().ok().filter(|version| *version >= 0);
     let by_version = options.parsed(version, "a version", number)?.map(Bound::Version);
-    let by_time = moment(options, timestamp, scope)?;
+    let by_time = moment(options, timestamp, scope)?.map(Bound::Timestamp);
     if by_version.is_some() && by_time.is_some() {
         let message = format!("Give either {version} or {timestamp}, not both.");
         return Err(Error::invalid("DELTA_MULTIPLE_CDC_BOUNDARY", message));
@@ -46,15 +46,16 @@ fn bound(
     Ok(by_version.or(by_time))
 }
 
+/// An option's time, in milliseconds.
 pub(crate) fn moment(
     options: &mut Options,
     name: &'static str,
     scope: &Scope<'_>,
-) -> Result<Option<Bound>> {
+) -> Result<Option<i64>> {
     let millis = |text: &str| match types::typed_literal(&types::timestamp(), text, &scope.language)
     {
         Ok(ScalarValue::TimestampMicrosecond(micros, _)) => Some(micros?.div_euclid(1000)),
         _ => None,
     };
-    Ok(options.parsed(name, "a timestamp", millis)?.map(Bound::Timestamp))
+    options.parsed(name, "a timestamp", millis)
 }

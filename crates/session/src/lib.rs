@@ -32,6 +32,7 @@ mod engine;
 mod error;
 mod feed;
 mod formats;
+mod intake;
 pub mod lending;
 pub mod limits;
 mod lookup;

@@ -77,3 +77,6 @@ pub const MAX_COPY_ENTRIES: usize = 16;
 
 /// How often COPY INTO is tried while other writers keep getting there first.
 pub const MAX_COPY_ATTEMPTS: usize = 100;
+
+/// How many tables of the catalog are searched at once for a table's shallow clones.
+pub const LOGS_READ_AT_ONCE: usize = 16;

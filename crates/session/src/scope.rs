@@ -62,14 +62,11 @@ type Opened = (Arc<dyn TableProvider>, Fields);
 impl<'a> Scope<'a> {
     pub fn new(session: &'a Session) -> Result<Self> {
         let state = session.state();
-        let is = |key, word| {
-            state.settings.get(key).is_some_and(|it| it.trim().eq_ignore_ascii_case(word))
-        };
         let language = bayou_spark::Settings {
             time_zone: state.settings.time_zone()?,
             database: state.database.clone(),
-            ansi: is(settings::ANSI, "true"),
-            last_key_wins: is(settings::REPEATED_KEYS, "LAST_WIN"),
+            ansi: state.settings.is(settings::ANSI, "true"),
+            last_key_wins: state.settings.is(settings::REPEATED_KEYS, "LAST_WIN"),
             recursion: RecursionLimits {
                 levels: state.settings.number(settings::RECURSION_LEVELS).unwrap_or_default(),
                 rows: state.settings.number(settings::RECURSION_ROWS).unwrap_or_default(),
@@ -164,11 +161,7 @@ impl<'a> Scope<'a> {
     /// One text for all the paths to a folder, which stays the same if the folder comes or goes.
     fn place(&self, location: &Location) -> String {
         let mut places = self.places.lock().unwrap_or_else(PoisonError::into_inner);
-        let find = || {
-            let real = location.local_path().and_then(|path| path.canonicalize().ok());
-            real.map_or_else(|| location.place(), |path| path.display().to_string())
-        };
-        places.entry(location.place()).or_insert_with(find).clone()
+        places.entry(location.place()).or_insert_with(|| location.real_place()).clone()
     }
 
     fn queried_tables(&self) -> MutexGuard<'_, HashMap<String, Arc<Snapshot>>> {

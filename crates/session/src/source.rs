@@ -16,6 +16,7 @@ use crate::commands::delta_only;
 use crate::formats::{FileFormat, FileKind, Options, Selection};
 use crate::report::Report;
 use crate::scope::Scope;
+use crate::settings::FUTURE_CHANGES;
 use crate::{Error, Result, feed};
 
 /// Options that change what Delta reads, and that we lack.
@@ -92,7 +93,7 @@ impl Source {
             if changes.is_some() {
                 return Err(delta_only("The change feed"));
             }
-            let selection = Selection::take(&mut options)?;
+            let selection = Selection::take(&mut options, &files.options, scope)?;
             let options = files.format.without_foreign(&options.rest());
             let table = self.selected(&selection, files, &options, scope).await?;
             let is_external = matches!(self.origin, Origin::External(_));
@@ -106,7 +107,11 @@ impl Source {
         let log = scope.warehouse.log(&self.location);
         if let Some((start, end)) = changes {
             let declared = self.delta(scope).await?.snapshot.schema().fields().clone();
-            return Ok((bayou_table::changes(&log, start, end, zone).await?, declared));
+            let allows_future = scope.state.settings.is(FUTURE_CHANGES, "true");
+            return Ok((
+                bayou_table::changes(&log, start, end, allows_future, zone).await?,
+                declared,
+            ));
         }
         let snapshot = match travel {
             None => self.delta(scope).await?.snapshot,
@@ -147,7 +152,7 @@ impl Source {
         options: &[(String, String)],
         scope: &Scope<'_>,
     ) -> Result<FolderTable> {
-        self.selected(&Selection::default(), files, options, scope).await
+        self.selected(&Selection::of_table(&files.options, scope)?, files, options, scope).await
     }
 
     pub async fn selected(
@@ -238,7 +243,7 @@ pub(crate) async fn layout(
     let is_data = |field: &&FieldRef| !partitions.iter().any(|p| same_name(p.name(), field.name()));
     let data: Vec<_> = columns.iter().filter(is_data).cloned().collect();
     check_partitioning(&data, &partitions)?;
-    data.iter().try_for_each(|field| format.check_holds(field))?;
+    data.iter().filter(|_| !declared.is_empty()).try_for_each(|field| format.check_holds(field))?;
     let names = partitions.iter().map(|field| field.name().clone()).collect();
     Ok((Arc::new(Schema::new([data, partitions].concat())), names))
 }

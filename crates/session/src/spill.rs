@@ -1,67 +1,122 @@
-//! The files that operators spill to. DataFusion's own each hold a descriptor for as long as they
-//! exist, of which a process has about a thousand, and together they may not pass 100 GB.
+//! The files that operators spill to.
+//!
+//! They are all blocks of one temporary file that has no name. So the system frees it when the
+//! process dies, however that happens, and thousands of them take only one descriptor.
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use bytes::Bytes;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SpillFile, SpillWriter, TempFileFactory};
-use futures::{Stream, TryFutureExt, TryStreamExt};
-use tempfile::TempPath;
-use tokio_util::io::ReaderStream;
+use futures::{Stream, StreamExt, stream};
 
-const READ_BYTES: usize = 128 << 10;
+const BLOCK_BYTES: u64 = 256 << 10;
 
-pub(crate) struct SpillFiles;
+#[derive(Default)]
+pub(crate) struct SpillFiles(Mutex<Weak<Disk>>);
+
+/// Closed when nothing is spilled any more.
+struct Disk {
+    file: File,
+    /// The offsets of blocks that can be used again, and the end of all blocks.
+    free: Mutex<(Vec<u64>, u64)>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 impl TempFileFactory for SpillFiles {
     fn create_temp_file(&self, _: &str) -> Result<Arc<dyn SpillFile>> {
-        let file = tempfile::Builder::new().prefix("bayou-spill-").tempfile()?;
-        Ok(Arc::new(Spilled(file.into_temp_path())))
+        let mut shared = lock(&self.0);
+        let disk = match shared.upgrade() {
+            Some(disk) => disk,
+            None => Arc::new(Disk { file: tempfile::tempfile()?, free: Mutex::default() }),
+        };
+        *shared = Arc::downgrade(&disk);
+        Ok(Arc::new(Spilled(Arc::new(Blocks { disk, used: Mutex::default() }))))
     }
 }
 
-/// Deleted when it is dropped.
-struct Spilled(TempPath);
+struct Blocks {
+    disk: Arc<Disk>,
+    /// Their offsets, and how many bytes they hold.
+    used: Mutex<(Vec<u64>, u64)>,
+}
+
+impl Blocks {
+    /// From `start` to the end of its block, or of what has been written so far.
+    fn read(&self, start: u64) -> io::Result<Bytes> {
+        let (block, within) = ((start / BLOCK_BYTES) as usize, start % BLOCK_BYTES);
+        let (offset, length) = {
+            let (offsets, size) = &*lock(&self.used);
+            (offsets.get(block).copied().unwrap_or(0), (size - start).min(BLOCK_BYTES - within))
+        };
+        let mut bytes = vec![0; length as usize];
+        self.disk.file.read_exact_at(&mut bytes, offset + within)?;
+        Ok(bytes.into())
+    }
+}
+
+impl Drop for Blocks {
+    fn drop(&mut self) {
+        lock(&self.disk.free).0.extend(lock(&self.used).0.drain(..).rev());
+    }
+}
+
+struct Spilled(Arc<Blocks>);
 
 impl SpillFile for Spilled {
     fn path(&self) -> Option<&Path> {
-        Some(&self.0)
+        None
     }
 
     fn size(&self) -> Option<u64> {
-        self.0.metadata().ok().map(|file| file.len())
+        Some(lock(&self.0.used).1)
     }
 
     fn read_stream(&self) -> Result<Pin<Box<dyn Stream<Item = Result<Bytes>> + Send>>> {
-        let file = tokio::fs::File::open(self.0.to_path_buf());
-        let bytes = file.map_ok(|file| ReaderStream::with_capacity(file, READ_BYTES));
-        Ok(Box::pin(bytes.try_flatten_stream().map_err(DataFusionError::from)))
+        let next = |(blocks, start): (Arc<Blocks>, u64)| async move {
+            let reader = Arc::clone(&blocks);
+            let bytes = tokio::task::spawn_blocking(move || reader.read(start)).await;
+            let bytes = bytes.map_err(|error| DataFusionError::ExecutionJoin(error.into()))??;
+            let end = start + bytes.len() as u64;
+            Ok((end > start).then_some((bytes, (blocks, end))))
+        };
+        Ok(stream::try_unfold((Arc::clone(&self.0), 0), next).boxed())
     }
 
     fn open_writer(&self) -> Result<Box<dyn SpillWriter>> {
-        Ok(Box::new(Writer(File::options().append(true).open(&self.0)?)))
+        Ok(Box::new(Self(Arc::clone(&self.0))))
     }
 }
 
-struct Writer(File);
-
-impl Write for Writer {
+impl Write for Spilled {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.write(bytes)
+        let (disk, (offsets, size)) = (&self.0.disk, &mut *lock(&self.0.used));
+        if *size == offsets.len() as u64 * BLOCK_BYTES {
+            let (free, end) = &mut *lock(&disk.free);
+            offsets.push(free.pop().unwrap_or_else(|| std::mem::replace(end, *end + BLOCK_BYTES)));
+        }
+        let within = *size % BLOCK_BYTES;
+        let fitting = bytes.get(..(BLOCK_BYTES - within) as usize).unwrap_or(bytes);
+        disk.file.write_all_at(fitting, offsets.last().copied().unwrap_or(0) + within)?;
+        *size += fitting.len() as u64;
+        Ok(fitting.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.0.flush()
+        Ok(())
     }
 }
 
-impl SpillWriter for Writer {
+impl SpillWriter for Spilled {
     fn finish(&mut self) -> Result<()> {
-        Ok(self.flush()?)
+        Ok(())
     }
 }

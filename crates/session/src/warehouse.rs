@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bayou_log::{Location, Log};
 use bayou_table::Cluster;
+use bayou_table::folder::managed_files;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use indexmap::IndexMap;
@@ -38,8 +39,8 @@ impl Warehouse {
 
     /// As [`Warehouse::open`], and in any store.
     pub fn at(location: Location, memory_limit: Option<usize>) -> Result<Self> {
-        let disk =
-            DiskManagerBuilder::default().with_mode(DiskManagerMode::Custom(Arc::new(SpillFiles)));
+        let disk = DiskManagerBuilder::default()
+            .with_mode(DiskManagerMode::Custom(Arc::new(SpillFiles::default())));
         let mut runtime = RuntimeEnvBuilder::new().with_disk_manager_builder(disk);
         if let Some(bytes) = memory_limit.or_else(crate::memory::default_limit) {
             runtime = runtime.with_memory_pool(Arc::new(Pool::new(bytes)));
@@ -60,6 +61,12 @@ impl Warehouse {
     /// Has its sessions run what they can of each statement on `cluster`.
     pub fn on_cluster(self, cluster: Arc<dyn Cluster>) -> Self {
         Self { cluster: Some(cluster), ..self }
+    }
+
+    /// For a server that starts each session with `settings`. Its own credentials, from those or
+    /// from the environment, are then never sent to an endpoint that a client has chosen.
+    pub fn for_guests(self, settings: &[(String, String)]) -> Self {
+        Self { location: self.location.lent_by(settings), ..self }
     }
 
     /// Replaces the clock of its tables, which gives milliseconds since the epoch.
@@ -102,23 +109,15 @@ impl Warehouse {
         logs.retain(|known, _| known.root() != location.root());
     }
 
-    /// Deletes a managed table's folder.
+    /// Deletes a managed table's folder, but for what someone else has put in it.
     pub(crate) async fn erase(&self, location: &Location) -> Result<()> {
         self.forget(location);
-        let paths = location.list().await?.into_iter().map(|file| file.location);
-        location.delete(paths.collect()).await?;
-        prune(location).await
+        let (own, others) = managed_files(location).await?;
+        location.delete(own).await?;
+        if let Some(other) = others.first() {
+            let other = location.literal(other);
+            tracing::warn!("{location} stays, since {other} is no file of the table.");
+        }
+        Ok(location.prune().await?)
     }
-}
-
-/// Removes the folder, and those in it, as far as they hold no file.
-pub(crate) async fn prune(location: &Location) -> Result<()> {
-    location.remove_empty_folders().await?;
-    for folder in
-        [&location.child("_delta_log"), location].into_iter().flat_map(Location::local_path)
-    {
-        // This fails for a folder that is absent or has files, and both are as they should be.
-        let _ = tokio::fs::remove_dir(folder).await;
-    }
-    Ok(())
 }

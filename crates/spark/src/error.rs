@@ -12,11 +12,19 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Error {
     pub class: Cow<'static, str>,
     pub message: String,
+    /// Set if the query is not to blame, and a table that it names is.
+    pub fault: Option<Fault>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    Damage,
+    Storage,
 }
 
 impl Error {
     pub fn new(class: impl Into<Cow<'static, str>>, message: impl Into<String>) -> Self {
-        Self { class: class.into(), message: message.into() }
+        Self { class: class.into(), message: message.into(), fault: None }
     }
 
     /// Refuses something that Spark does and we do not.

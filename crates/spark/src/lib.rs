@@ -27,7 +27,7 @@ pub use engine::python::{Batches, Runner};
 pub use engine::sequence::state_for;
 pub use engine::stream;
 pub use engine::{Excluded, OpaqueExec, Rewrite, engine_state};
-pub use error::Error;
+pub use error::{Error, Fault};
 pub use parser::{
     Arguments, is_complete, parse_cast_type, parse_column_name, parse_column_type, parse_expr,
     parse_name, parse_query, parse_schema, parse_script, parse_script_with, parse_type,

@@ -34,9 +34,17 @@ pub async fn changes(
     log: &Log,
     start: Bound,
     end: Option<Bound>,
+    allows_future: bool,
     time_zone: Tz,
 ) -> Result<Arc<dyn TableProvider>> {
     let latest = log.snapshot().await?;
+    let is_future = |bound: &Bound| {
+        allows_future && matches!(bound, Bound::Timestamp(millis) if *millis > latest.timestamp())
+    };
+    if is_future(&start) {
+        return changes_in(log.location(), latest.metadata(), &[], time_zone);
+    }
+    let end = end.filter(|end| !is_future(end));
     let (first, last) = versions(log, start, end, latest.version()).await?;
     // As in Delta, a mapped table is shown as it was at the end of the range.
     let shown = if latest.metadata().mapping() == bayou_log::Mapping::None {

@@ -97,6 +97,9 @@ pub trait Dialect: Send + Sync {
     /// does. Plans cannot tell: they hide cached rows and change feeds behind other providers.
     fn queried(&self, table: &Location) -> Option<Arc<Snapshot>>;
 
+    /// Hears of each version that the statement commits.
+    fn committed(&self, version: bayou_log::Version);
+
     /// Prepares an expression to be evaluated outside a plan, where no optimizer rule sees it.
     fn standalone(&self, expr: Expr) -> Result<Expr>;
 

@@ -89,3 +89,9 @@ pub const GUESSED_ROW_BYTES: u64 = 32;
 
 /// A sieve, and the table that it sifts, are this many times smaller than the one that they spare.
 pub const SIEVE_RATIO: u64 = 32;
+
+/// After how many days the files of a killed write to a plain folder are deleted by the next.
+pub const STAGED_DAYS: i64 = 7;
+
+/// A batch from a file has fewer rows, where its strings could otherwise be larger than this.
+pub const DECODED_COLUMN_BYTES: usize = 128 << 20;

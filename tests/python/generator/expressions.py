@@ -186,6 +186,8 @@ class Expressions(Choices):
         kinds, *texts = self.pick(usable)
         # A lambda can hold no subquery.
         scope = scope.flat() if "->" in texts[0] else scope
+        # A guard that draws may be tested after the condition that it guards.
+        scope = replace(scope, may_draw=False) if "<> 0 AND" in texts[0] else scope
         arguments = [self.value(each, scope, height) for each in kinds.split()]
         return texts[-1 if self.is_duck else 0].format(*arguments)
 

@@ -3,6 +3,7 @@
 
 mod cancellation;
 mod membership;
+mod shuffles;
 mod task;
 
 use std::sync::Arc;
@@ -60,7 +61,7 @@ impl Executor {
         stop: impl Future<Output = ()>,
     ) -> Result<()> {
         let Self { link, listener: Listener { mut server, incoming, address }, host } = self;
-        let shuffles = tempfile::Builder::new().prefix("bayou-shuffle-").tempdir()?;
+        let (shuffles, _lock) = shuffles::folder()?;
         let folder = shuffles.path().to_string_lossy().into_owned();
         let workers =
             Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build()?;

@@ -1,6 +1,7 @@
 //! Running a plan, and resuming, releasing and interrupting that.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use bayou_session::plan::{Expr, Node, Query, Statement};
@@ -10,8 +11,9 @@ use futures::{Stream, StreamExt, TryStreamExt, stream};
 use tokio::runtime::Handle;
 use uuid::Uuid;
 
-use crate::client::Client;
+use crate::client::{Client, stream_duration};
 use crate::error::{malformed, required};
+use crate::limits::RESULT_CHUNK_BYTES;
 use crate::operation::Operation;
 use crate::proto::ExecutePlanResponse as Response;
 use crate::proto::execute_plan_request::request_option::RequestOption;
@@ -33,7 +35,10 @@ pub fn start(
     let reattachable = request.request_options.iter().any(|option| {
         matches!(option.request_option, Some(RequestOption::ReattachOptions(it)) if it.reattachable)
     });
-    let operation = Operation::new(request.tags, reattachable);
+    let takes_chunks = request.request_options.iter().any(|option| {
+        matches!(option.request_option, Some(RequestOption::ResultChunkingOptions(it)) if it.allow_arrow_batch_chunking)
+    });
+    let operation = Operation::new(request.tags, reattachable, takes_chunks);
     client.register(&id, &operation)?;
     let (caller, output) = (Arc::clone(&client), Arc::clone(&operation));
     operation.start(engine, async move {
@@ -56,7 +61,11 @@ pub fn reattach(client: Arc<Client>, request: proto::ReattachExecuteRequest) -> 
 }
 
 fn responses(client: Arc<Client>, id: String, last_seen: Option<&str>) -> Result<Responses> {
-    let responses = client.operation(&id)?.attach(last_seen)?.map_ok(move |response| Response {
+    let operation = client.operation(&id)?;
+    let duration =
+        if operation.reattachable { stream_duration(&client.session)? } else { Duration::MAX };
+    let end = async move { tokio::time::sleep(duration).await };
+    let responses = operation.attach(last_seen)?.take_until(end).map_ok(move |response| Response {
         session_id: client.session_id.clone(),
         server_side_session_id: client.server_id.clone(),
         operation_id: id.clone(),
@@ -160,11 +169,22 @@ async fn send_rows(
     let mut send = async |batch: RecordBatch| -> Result<()> {
         for (rows, data) in batches::encode_in_pieces(&batch)? {
             let (row_count, start_offset) = (rows as i64, Some(offset));
-            let piece = ArrowBatch { row_count, data, start_offset, ..ArrowBatch::default() };
-            let response_type = Some(ResponseType::ArrowBatch(piece));
-            output
-                .send(Response { schema: schema.take(), response_type, ..Default::default() })
-                .await;
+            let most = if output.takes_chunks { RESULT_CHUNK_BYTES } else { usize::MAX };
+            let count = Some(data.len().div_ceil(most) as i64).filter(|count| *count > 1);
+            for (chunk, at) in data.chunks(most).zip(0..) {
+                let (data, chunk_index) = (data.slice_ref(chunk), count.and(Some(at)));
+                let piece = ArrowBatch {
+                    row_count,
+                    data,
+                    start_offset,
+                    chunk_index,
+                    num_chunks_in_batch: count,
+                };
+                let response_type = Some(ResponseType::ArrowBatch(piece));
+                output
+                    .send(Response { schema: schema.take(), response_type, ..Default::default() })
+                    .await;
+            }
             offset += row_count;
         }
         Ok(())

@@ -1,9 +1,10 @@
 //! One Parquet file of a checkpoint, which several threads read at once.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::os::unix::fs::FileExt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow::datatypes::{DataType, Field, Fields, Schema, TimeUnit};
 use bytes::{Buf, Bytes};
@@ -18,6 +19,7 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 
+use crate::pages::{Header, verify_body};
 use crate::{Error, Location, Result, limits, schema};
 
 pub(super) struct ParquetFile {
@@ -81,9 +83,9 @@ impl ParquetFile {
         })
     }
 
-    pub fn reader(&self, paths: &[&[&str]]) -> ParquetRecordBatchReaderBuilder<Content> {
+    pub fn reader(&self, paths: &[&[&str]]) -> ParquetRecordBatchReaderBuilder<Verified> {
         ParquetRecordBatchReaderBuilder::new_with_metadata(
-            self.content.clone(),
+            Verified { content: self.content.clone(), checksums: Mutex::default() },
             self.footer.clone(),
         )
         .with_projection(self.mask(paths))
@@ -113,7 +115,7 @@ fn in_microseconds(fields: &Fields) -> Fields {
 
 /// Parquet's own reader for a `File` seeks, so threads cannot share it.
 #[derive(Clone)]
-pub(super) enum Content {
+enum Content {
     Whole(Bytes),
     Open(Arc<File>, u64),
 }
@@ -153,6 +155,45 @@ impl ChunkReader for Content {
                 Ok(bytes.into())
             }
         }
+    }
+}
+
+/// Checks each page that is read. The decoder streams a page's header, and then asks for its body.
+pub(super) struct Verified {
+    content: Content,
+    /// By the offset of the body.
+    checksums: Mutex<HashMap<u64, u32>>,
+}
+
+impl Verified {
+    fn checksums(&self) -> MutexGuard<'_, HashMap<u64, u32>> {
+        self.checksums.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Length for Verified {
+    fn len(&self) -> u64 {
+        self.content.len()
+    }
+}
+
+impl ChunkReader for Verified {
+    type T = Box<dyn Read>;
+
+    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
+        const LONGEST_HEADER: u64 = 8 << 10;
+        let length = self.len().saturating_sub(start).min(LONGEST_HEADER);
+        let head = self.content.get_bytes(start, length as usize)?;
+        if let Some(Header { checksum: Some(checksum), length, .. }) = Header::parse(&head) {
+            self.checksums().insert(start + length as u64, checksum);
+        }
+        Ok(Box::new(head.reader().chain(self.content.get_read(start + length)?)))
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        let (body, checksum) =
+            (self.content.get_bytes(start, length)?, self.checksums().remove(&start));
+        verify_body(&body, checksum).map(|()| body)
     }
 }
 

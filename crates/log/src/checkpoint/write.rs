@@ -19,7 +19,7 @@ use super::Hint;
 use super::rows::{Rows, head_actions};
 use crate::files::{Block, FileSet};
 use crate::storage::Disposable;
-use crate::{Action, Location, Result, Snapshot, Version, limits, listing, parallel};
+use crate::{Action, Location, Result, Snapshot, Version, limits, listing, pages, parallel};
 
 /// Checkpoints `snapshot`, leaving out the tombstones that have expired by `now`.
 pub(crate) async fn write(snapshot: &Snapshot, now: i64) -> Result<()> {
@@ -104,5 +104,6 @@ fn encode(
         writer.flush()?;
     }
     files.iter().try_for_each(|batch| writer.write(batch))?;
-    Ok(writer.into_inner()?)
+    let footer = writer.finish()?;
+    Ok(pages::file_with_checksums(writer.inner(), &footer)?)
 }

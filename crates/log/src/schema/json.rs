@@ -7,9 +7,12 @@ use serde_json::{Map, Value, json};
 
 use super::rules::too_deep;
 use super::{
-    METADATA_KEY, TIMESTAMP_NTZ, is_variant, map, map_entry, timestamp, type_name, variant,
+    METADATA_KEY, TIMESTAMP_NTZ, is_variant, map, map_entry, plain, timestamp, type_name, variant,
 };
 use crate::{Error, Result};
+
+/// Rows have a user-defined type's SQL type. Its own JSON stays with the field under this key.
+const USER_TYPE_KEY: &str = "SPARK::udt::json";
 
 pub fn to_json(schema: &Schema) -> String {
     struct_to_json(schema.fields()).to_string()
@@ -19,12 +22,25 @@ fn struct_to_json(fields: &Fields) -> Value {
     let fields = fields.iter().map(|field| {
         json!({
             "name": field.name(),
-            "type": type_to_json(field.data_type()),
+            "type": user_defined(field).unwrap_or_else(|| type_to_json(field.data_type())),
             "nullable": field.is_nullable(),
             "metadata": field_metadata(field),
         })
     });
     json!({ "type": "struct", "fields": fields.collect::<Vec<_>>() })
+}
+
+/// The type that the field was declared with, unless it has been changed since.
+fn user_defined(field: &Field) -> Option<Value> {
+    let declared: Value = serde_json::from_str(field.metadata().get(USER_TYPE_KEY)?).ok()?;
+    (plain(&type_from_json(&declared).ok()?) == plain(field.data_type())).then_some(declared)
+}
+
+/// Whether a type is user-defined, or is an array or a map of one.
+fn is_user_defined(json: &Value) -> bool {
+    let mut parts =
+        ["elementType", "keyType", "valueType"].into_iter().filter_map(|key| json.get(key));
+    json.get("type").is_some_and(|kind| kind == "udt") || parts.any(is_user_defined)
 }
 
 fn type_to_json(data_type: &DataType) -> Value {
@@ -90,13 +106,15 @@ fn fields_from_json(object: &Value) -> Result<Fields> {
     fields.ok_or_else(|| malformed("`fields` is not a list"))?.iter().map(field_from_json).collect()
 }
 
-fn field_from_json(object: &Value) -> Result<Field> {
+pub fn field_from_json(object: &Value) -> Result<Field> {
     let name = member(object, "name")?.as_str().ok_or_else(|| malformed("a name is not text"))?;
-    let data_type = type_from_json(member(object, "type")?)?;
+    let declared = member(object, "type")?;
+    let own_type =
+        is_user_defined(declared).then(|| (USER_TYPE_KEY.to_owned(), declared.to_string()));
     let metadata = object.get("metadata").filter(|m| m.as_object().is_some_and(|m| !m.is_empty()));
     let metadata = metadata.map(|metadata| (METADATA_KEY.to_owned(), metadata.to_string()));
-    Ok(Field::new(name, data_type, flag(object, "nullable"))
-        .with_metadata(HashMap::from_iter(metadata)))
+    Ok(Field::new(name, type_from_json(declared)?, flag(object, "nullable"))
+        .with_metadata(HashMap::from_iter(metadata.into_iter().chain(own_type))))
 }
 
 fn type_from_json(value: &Value) -> Result<DataType> {
@@ -136,8 +154,10 @@ pub(super) fn primitive(name: &str) -> Option<DataType> {
         "timestamp_ntz" => TIMESTAMP_NTZ,
         "variant" => variant(),
         "interval" => DataType::Interval(IntervalUnit::MonthDayNano),
-        "interval year to month" => DataType::Interval(IntervalUnit::YearMonth),
-        "interval day to second" => DataType::Duration(TimeUnit::Microsecond),
+        "interval year" | "interval month" | "interval year to month" => {
+            DataType::Interval(IntervalUnit::YearMonth)
+        }
+        _ if name.starts_with("interval ") => DataType::Duration(TimeUnit::Microsecond),
         _ => return with_arguments(name),
     })
 }

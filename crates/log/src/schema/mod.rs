@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, TimeUnit};
 
-pub use json::{field_metadata, from_json, to_json, with_field_metadata};
+pub use json::{field_from_json, field_metadata, from_json, to_json, with_field_metadata};
 pub use mapping::Mapping;
 pub use rules::check_storable;
 pub(crate) use rules::{check_columns, check_partitioning};

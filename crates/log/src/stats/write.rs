@@ -82,6 +82,10 @@ fn bound(array: &dyn Array, is_upper: bool) -> Option<String> {
         }
         // Spark logs no bounds for booleans.
         DataType::Boolean | DataType::Struct(_) => None,
+        // Parquet's least zero always has a minus sign, which Spark would give as min().
+        DataType::Float32 | DataType::Float64 => {
+            value(array, 0).map(|text| if text == "-0.0" { "0.0".into() } else { text })
+        }
         _ => value(array, 0),
     }
 }

@@ -82,12 +82,12 @@ pub(super) fn descendants(folder: &Path, offset: &str) -> io::Result<Vec<ObjectM
     Ok(files)
 }
 
-/// Removes the folders below `root` that hold no file, except hidden ones.
-pub(super) fn remove_empty(root: &Path) -> io::Result<()> {
+/// Removes the folders below `root` that hold no file, and have only own names on their way.
+pub(super) fn remove_empty(root: &Path, is_own: impl Fn(&str) -> bool) -> io::Result<()> {
     let (mut folders, mut pending) = (Vec::new(), vec![root.clone()]);
     while let Some(folder) = pending.pop() {
         let mut below = children(&folder, PAST_EVERY_NAME)?.common_prefixes;
-        below.retain(|folder| !folder.filename().is_some_and(is_hidden));
+        below.retain(|folder| folder.filename().is_some_and(&is_own));
         folders.extend(below.iter().map(on_disk));
         pending.extend(below);
     }
@@ -99,7 +99,3 @@ pub(super) fn remove_empty(root: &Path) -> io::Result<()> {
 }
 
 const PAST_EVERY_NAME: &str = "\u{10FFFF}";
-
-fn is_hidden(name: &str) -> bool {
-    name.starts_with(['.', '_']) && !name.contains('=')
-}

@@ -21,7 +21,7 @@ use object_store::{
 };
 
 use super::folders::{self, on_disk};
-use super::staged::Staged;
+use super::staged::{self, Staged};
 use crate::limits;
 
 const STORE: &str = "local";
@@ -144,6 +144,12 @@ impl ObjectStore for LocalStore {
     async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
         copy(self, from, to, options).await
     }
+}
+
+pub(super) async fn rename(from: &Path, to: &Path) -> Result<()> {
+    let to = on_disk(to);
+    blocking(from, move |from| staged::rename(&on_disk(from), &to).map_err(failed("move", from)))
+        .await
 }
 
 /// A copy by way of memory, which is as durable as any put and works between two stores.

@@ -84,6 +84,12 @@ impl Location {
         self.reached_with(|settings| settings.session = session)
     }
 
+    /// For a server with these settings, whose clients must not send its credentials elsewhere.
+    pub fn lent_by(&self, server: &[(String, String)]) -> Self {
+        let server = Layer::of(server.iter().map(|(key, value)| (&**key, &**value)));
+        self.reached_with(|settings| settings.server = Some(server))
+    }
+
     /// Reached with the `fs.*` among the options of a read or write too.
     pub fn with_options(&self, options: &[(String, String)]) -> Self {
         let given = options.iter().map(|(key, value)| (&**key, &**value));
@@ -111,6 +117,12 @@ impl Location {
         }
     }
 
+    /// The same, and the same whichever links lead to a local one that exists.
+    pub fn real_place(&self) -> String {
+        let real = self.local_path().and_then(|path| path.canonicalize().ok());
+        real.map_or_else(|| self.place(), |path| format!("{LOCAL}{}", path.display()))
+    }
+
     pub fn is_same_place(&self, other: &Self) -> bool {
         self.place() == other.place()
     }
@@ -129,6 +141,11 @@ impl Location {
         let parts =
             name.split('/').map(|part| PathPart::parse(part).unwrap_or_else(|_| part.into()));
         Self { root: self.root.parts().chain(parts).collect(), ..self.clone() }
+    }
+
+    /// Another folder of the same store.
+    pub fn at(&self, root: &Path) -> Self {
+        Self { root: root.clone(), ..self.clone() }
     }
 
     /// The folder above this one, unless this is the top of its disk or bucket.
@@ -258,14 +275,33 @@ impl Location {
         Ok(())
     }
 
-    /// Removes the folders below this one that hold no file, except hidden ones. Only the local
-    /// disk has such things.
-    pub async fn remove_empty_folders(&self) -> Result<()> {
+    /// Gives a file another name. In a cloud it has both for a moment.
+    pub async fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+        match self.stores.is_some() && self.origin == LOCAL {
+            true => Ok(super::local::rename(from, to).await?),
+            false => Ok(self.store.rename(from, to).await?),
+        }
+    }
+
+    /// Removes this folder, and those in it, as far as they hold no file.
+    pub async fn prune(&self) -> Result<()> {
+        self.remove_empty_folders(|_| true).await?;
+        // This fails for a folder that is absent or has files, and both are as they should be.
+        let _ = self.local_path().map(std::fs::remove_dir);
+        Ok(())
+    }
+
+    /// Removes the folders below this one that hold no file, as far as `is_own` accepts their
+    /// names. Only the local disk has such things.
+    pub async fn remove_empty_folders(
+        &self,
+        is_own: impl Fn(&str) -> bool + Send + 'static,
+    ) -> Result<()> {
         if self.origin != LOCAL {
             return Ok(());
         }
         let root = self.root.clone();
-        parallel::run(move || Ok(folders::remove_empty(&root)?)).await
+        parallel::run(move || Ok(folders::remove_empty(&root, is_own)?)).await
     }
 }
 

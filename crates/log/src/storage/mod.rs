@@ -14,4 +14,4 @@ pub(crate) use local::Disposable;
 pub use local::{LocalStore, Unlisted, left_nothing, left_unsynced};
 pub use location::Location;
 pub use secrets::{REDACTED, is_credential, may_hold_secret, redacted, shown_properties};
-pub use staged::is_staged_upload;
+pub use staged::{is_staged_upload, staged_name};

@@ -70,7 +70,11 @@ pub fn shown_properties(properties: &BTreeMap<String, String>) -> BTreeMap<Strin
 pub fn may_hold_secret(sql: &str) -> bool {
     let is_name = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
     let mut statements = sql.split(';').filter_map(|text| text.trim().split_once(' '));
+    let lower = sql.to_ascii_lowercase();
+    let has_pairs = ["options", "properties"].iter().any(|word| lower.contains(word));
     has_signed_url(sql)
+        || ["aes_encrypt", "aes_decrypt"].iter().any(|name| lower.contains(name))
+        || (has_pairs && has_secret_word(sql))
         || sql.split(|c| !is_name(c)).any(is_credential)
         || statements.any(|(verb, rest)| verb.eq_ignore_ascii_case("set") && has_secret_word(rest))
 }

@@ -21,7 +21,11 @@ pub fn is_staged_upload(path: &object_store::path::Path) -> bool {
 
 /// A new name that [`is_staged_upload`] knows.
 pub(super) fn hidden_name() -> String {
-    format!(".{}{SUFFIX}", uuid::Uuid::new_v4().simple())
+    staged_name(&uuid::Uuid::new_v4().simple().to_string())
+}
+
+pub fn staged_name(id: &str) -> String {
+    format!(".{id}{SUFFIX}")
 }
 
 /// Dropping it removes the hidden name.
@@ -60,6 +64,9 @@ impl Staged {
     }
 
     pub fn replace_target(&self) -> io::Result<()> {
+        // Hadoop keeps a checksum beside a local file, and refuses new bytes under the old one.
+        let name = self.target.file_name().unwrap_or_default().display();
+        let _ = fs::remove_file(self.target.with_file_name(format!(".{name}.crc")));
         fs::rename(&self.hidden, &self.target)
     }
 
@@ -85,6 +92,15 @@ impl Drop for Staged {
     fn drop(&mut self) {
         self.discard();
     }
+}
+
+/// Moves a file, durably, into a folder that may not exist yet.
+pub(super) fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    if !parent(to).exists() {
+        create_folder(parent(to))?;
+    }
+    fs::rename(from, to)?;
+    sync_parent(to)
 }
 
 fn create_folder(folder: &Path) -> io::Result<()> {

@@ -21,7 +21,7 @@ use object_store::{
 use tokio::sync::OnceCell;
 
 use super::LocalStore;
-use super::cloud::{Bucket, Client, Settings, shown, unsent};
+use super::cloud::{Bucket, Client, Provider, Settings, shown, unsent};
 use crate::{Error, limits};
 
 /// The most recently used last. Only equal settings share a client, and so its credentials.
@@ -74,7 +74,8 @@ impl Stores {
         let Some((client, _)) = self.remote(paths.first().unwrap_or(&Path::ROOT)).await? else {
             return Ok(LocalStore.delete_stream(stream::iter(paths).map(Ok).boxed()));
         };
-        Ok(client.delete(paths.iter().map(key_of).collect::<Result<_>>()?))
+        let keys = paths.iter().map(key_of).collect::<Result<_>>()?;
+        Ok(stream::iter(client.delete(keys).await).boxed())
     }
 }
 
@@ -168,6 +169,16 @@ impl ObjectStore for Stores {
     }
 
     async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
-        super::local::copy(self, from, to, options).await
+        let bucket = |path| Bucket::of_path(path).map(|(bucket, _)| bucket);
+        match self.remote(from).await? {
+            // Azure may answer before its copy is whole.
+            Some((client, key))
+                if bucket(from) == bucket(to)
+                    && bucket(to).is_some_and(|it| it.provider != Provider::Azure) =>
+            {
+                client.copy(&key, &key_of(to)?, options).await
+            }
+            _ => super::local::copy(self, from, to, options).await,
+        }
     }
 }

@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use itertools::Itertools;
+
 use super::{Transaction, misuse};
 use crate::properties::{self, SYMLINK_MANIFEST};
 use crate::{Action, Add, DomainMetadata, Error, Metadata, Result, Snapshot, row_tracking, schema};
@@ -34,7 +36,8 @@ impl Transaction {
         let protocol = Some(&self.protocol).filter(|protocol| Some(*protocol) != committed);
         let mut actions = Vec::from_iter(self.metadata.clone().map(Action::Metadata));
         actions.extend(protocol.cloned().map(Action::Protocol));
-        actions.extend(self.app_versions.drain(..).map(Action::AppVersion));
+        let apps = self.app_versions.iter().chain(&self.rewound).unique_by(|app| &app.app_id);
+        actions.extend(apps.cloned().map(Action::AppVersion));
         actions.extend(self.domain_actions()?.into_iter().map(Action::DomainMetadata));
         actions.extend(files);
         Ok(actions)

@@ -23,6 +23,7 @@ pub(super) struct Reads {
 pub(super) struct Footprint<'a> {
     pub reads: &'a Reads,
     pub actions: &'a [Action],
+    pub batches: &'a [AppVersion],
 }
 
 /// An error class, and what the winner did.
@@ -46,21 +47,15 @@ impl Footprint<'_> {
         self.actions.iter().filter_map(Action::as_remove).map(|file| &file.path)
     }
 
-    pub fn batches(&self) -> impl Iterator<Item = &AppVersion> {
-        self.actions.iter().filter_map(|action| match action {
-            Action::AppVersion(batch) => Some(batch),
-            _ => None,
-        })
-    }
-
     pub fn check_unwritten(&self, latest: &Snapshot) -> Result<()> {
-        let is_written =
-            |ours: &&AppVersion| latest.app_version(&ours.app_id) >= Some(ours.version);
-        let Some(AppVersion { app_id, version, .. }) = self.batches().find(is_written) else {
-            return Ok(());
-        };
-        let message = format!("{} already has batch {version} of '{app_id}'.", latest.location());
-        Err(Error::conflict(ALREADY_WRITTEN, message))
+        for AppVersion { app_id, version, last_updated } in self.batches {
+            if latest.has_batch(app_id, *version, last_updated.unwrap_or_default())? {
+                let table = latest.location();
+                let message = format!("{table} already has batch {version} of '{app_id}'.");
+                return Err(Error::conflict(ALREADY_WRITTEN, message));
+            }
+        }
+        Ok(())
     }
 
     /// Checks each commit after `checked`, up to `latest`.

@@ -47,6 +47,8 @@ pub struct Transaction {
     /// The domains that change. `None` removes one.
     domains: BTreeMap<String, Option<String>>,
     app_versions: Vec<AppVersion>,
+    /// Those that go back, with the rows that they stood for.
+    rewound: Vec<AppVersion>,
     /// True from when a commit file is sent until it is known not to be in the log. It is
     /// locked while the file is on its way.
     may_have_landed: Arc<Mutex<bool>>,
@@ -65,6 +67,7 @@ impl Transaction {
             domains: BTreeMap::new(),
             metadata: None,
             app_versions: Vec::new(),
+            rewound: Vec::new(),
             may_have_landed: Arc::default(),
             started: Instant::now(),
         })
@@ -103,6 +106,24 @@ impl Transaction {
         self.app_versions.push(app);
     }
 
+    /// For a commit that takes the table's rows back `to` an earlier version, or to none at all.
+    /// Applications then no longer find the batches that are undone, and so do not skip them.
+    pub fn rewind_app_versions(&mut self, to: Option<&Snapshot>) {
+        const NO_BATCH: i64 = -1;
+        let (now, current) =
+            (self.log.now(), self.snapshot.iter().flat_map(|it| it.app_versions()));
+        let rewound = current.filter_map(|(id, app)| {
+            let version = to.and_then(|old| old.app_version(id)).unwrap_or(NO_BATCH);
+            let app_id = id.to_owned();
+            (version != app.version).then_some(AppVersion {
+                app_id,
+                version,
+                last_updated: Some(now),
+            })
+        });
+        self.rewound = rewound.collect();
+    }
+
     /// Commits `actions`, durably. After any error but [`ErrorKind::UnknownOutcome`] the table is
     /// as it was.
     pub async fn commit(
@@ -118,7 +139,8 @@ impl Transaction {
             let copies_no_row = actions.iter().all(|action| action.as_remove().is_none());
             operation.tags.push((ROW_IDS_PRESERVED.into(), copies_no_row.to_string()));
         }
-        let footprint = Footprint { reads: &self.reads, actions: &actions };
+        let footprint =
+            Footprint { reads: &self.reads, actions: &actions, batches: &self.app_versions };
         let provenance = Provenance {
             txn_id: uuid::Uuid::new_v4().to_string(),
             read_version: self.snapshot.as_deref().map(Snapshot::version),
@@ -214,7 +236,7 @@ impl Transaction {
             if !self.log.exists().await? {
                 return Ok(None);
             }
-            if footprint.batches().next().is_some() {
+            if !footprint.batches.is_empty() {
                 footprint.check_unwritten(&*self.log.snapshot().await?)?;
             }
             return Err(conflict::created(table));

@@ -113,7 +113,10 @@ async fn walks_stay_inside_the_folder() {
 
     assert_eq!(logged_files(&location).await, ["full/f"]);
     assert!(logged_files(&location.child("absent")).await.is_empty());
-    location.remove_empty_folders().await.unwrap();
+    location
+        .remove_empty_folders(|name| !name.starts_with(['_', '.']) || name.contains('='))
+        .await
+        .unwrap();
     let left = ["p=1", "_p=2", "full/empty", "_delta_log", "link/empty"]
         .map(|p| inside.path().join(p).exists());
     assert_eq!(left, [false, false, false, true, true]);

@@ -20,12 +20,11 @@ use super::claim::{Claim, OCCUPIED};
 use super::write_options::WriteOptions;
 use super::{alter, delta_only, template};
 use crate::catalog::{Contents, Entry, Files, Key, Notes, Storage, TableEntry, checked_name};
-use crate::formats::FileFormat;
+use crate::formats::{FileFormat, Selection};
 use crate::lookup::{Object, format_and_path};
 use crate::scope::Scope;
 use crate::settings::DEFAULT_FORMAT;
 use crate::source::{Origin, Source, layout};
-use crate::warehouse::prune;
 use crate::{Error, ErrorKind, Result};
 
 /// The statement, with its format settled and `path` taken out of its options.
@@ -251,7 +250,7 @@ impl Request<'_> {
         // After a conflict, the folders may be those that the rival is about to write in.
         if was_absent && stored.as_ref().is_err_and(|error| error.kind != ErrorKind::Conflict) {
             self.scope.cleanups.settled().await;
-            let _ = prune(&source.location).await;
+            let _ = source.location.prune().await;
         }
         stored
     }
@@ -309,11 +308,12 @@ impl Request<'_> {
         let options = WriteOptions::new(&source.storage, &self.options, scope)?;
         let format = FileFormat::new(files.format, &options.rest, scope)?;
         let folder = Folder::list(&source.location).await?;
-        if rows.is_some() && (folder.has_delta_log || !folder.files.is_empty()) {
+        if rows.is_some() && (folder.check_writable().is_err() || !folder.files.is_empty()) {
             let message =
                 format!("{} holds files. AS SELECT needs an empty folder.", source.location);
             return Err(Error::invalid("PATH_ALREADY_EXISTS", message));
         }
+        let folder = Selection::of_table(&options.rest, scope)?.narrow(folder, source)?;
         let columns = rows.as_ref().map_or_else(|| create.columns.clone(), columns_of);
         if columns.is_empty() && folder.files.is_empty() && self.location.is_some() {
             source.check_exists().await?;

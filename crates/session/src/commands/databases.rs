@@ -6,13 +6,13 @@ use bayou_spark::Name;
 use bayou_spark::plan::CreateDatabase;
 use itertools::Itertools;
 
+use super::dependents::Dependents;
 use crate::catalog::{
     CATALOG_NAME, Contents, DEFAULT_DATABASE, Database, Entry, Key, Notes, checked_name,
 };
 use crate::lookup::database_name;
 use crate::rows::text_rows;
 use crate::scope::Scope;
-use crate::warehouse::prune;
 use crate::{Error, Result};
 
 pub async fn create(scope: &Scope<'_>, create: &CreateDatabase) -> Result<()> {
@@ -60,12 +60,19 @@ pub async fn drop(scope: &Scope<'_>, name: &Name, if_exists: bool, cascade: bool
         Ok((tables, own_folder))
     };
     let _turn = super::claim::Turn::take(warehouse).await;
+    let catalog = warehouse.catalog.read().await?;
+    let (folders, _) = remove(&mut catalog.clone())?;
+    if !folders.is_empty() {
+        Dependents::among(warehouse, &catalog, |it| it.database != name)?
+            .check_none(&folders)
+            .await?;
+    }
     let (tables, own_folder) = warehouse.catalog.change(remove).await?;
     for table in &tables {
         warehouse.erase(table).await?;
     }
     match own_folder {
-        Some(folder) => prune(&folder).await,
+        Some(folder) => Ok(folder.prune().await?),
         None => Ok(()),
     }
 }

@@ -3,7 +3,8 @@
 use bayou_spark::Name;
 
 use super::claim::Turn;
-use crate::catalog::{Contents, Entry, Key};
+use super::dependents::Dependents;
+use crate::catalog::{Contents, Entry, Key, TableEntry};
 use crate::lookup::{Object, format_and_path};
 use crate::scope::Scope;
 use crate::{Error, ErrorKind, Result, Warehouse};
@@ -39,6 +40,11 @@ async fn drop(scope: &Scope<'_>, name: &Name, if_exists: bool, view: bool) -> Re
 
 async fn drop_listed(warehouse: Warehouse, key: Key, view: bool) -> Result<()> {
     let _turn = Turn::take(&warehouse).await;
+    let catalog = warehouse.catalog.read().await?;
+    if !view && let Some(Entry::Table(TableEntry { location: None, .. })) = catalog.entry(&key) {
+        let folder = catalog.managed_location(&key, &warehouse.location)?;
+        Dependents::among(&warehouse, &catalog, |it| *it != key)?.check_none(&[folder]).await?;
+    }
     let remove = |catalog: &mut Contents| {
         let managed = match catalog.entry(&key).ok_or_else(|| key.not_found())? {
             Entry::View(_) if view => None,

@@ -8,6 +8,7 @@ use bayou_spark::Name;
 use bayou_spark::plan::{AsOf, Expr, same_name};
 use bayou_table::{Convert, Table, Vacuum};
 
+use super::dependents::Dependents;
 use crate::catalog::{Contents, Entry, Files, Storage};
 use crate::dialect::clause;
 use crate::formats::FileKind;
@@ -55,7 +56,10 @@ pub async fn purge(
 }
 
 pub async fn vacuum(scope: &Scope<'_>, name: &Name, vacuum: Vacuum) -> Result<RecordBatch> {
-    Ok(bayou_table::vacuum(&delta(scope, name, "VACUUM").await?, vacuum, scope.engine()).await?)
+    let table = delta(scope, name, "VACUUM").await?;
+    let others = Dependents::among(&scope.warehouse, scope.catalog().await?, |_| true)?;
+    let lent = others.files_in(table.log.location()).await?;
+    Ok(bayou_table::vacuum(&table, vacuum, &lent, scope.engine()).await?)
 }
 
 pub async fn restore(scope: &Scope<'_>, name: &Name, as_of: &AsOf) -> Result<RecordBatch> {

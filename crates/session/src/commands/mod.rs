@@ -6,6 +6,7 @@ mod copy;
 mod create;
 mod databases;
 mod defaults;
+mod dependents;
 mod describe;
 mod drop;
 mod explain;

@@ -1,5 +1,6 @@
 //! ALTER TABLE and ALTER VIEW .. RENAME TO. A managed table's folder is named for it, so on a
-//! local disk it moves. In a cloud it stays, and the catalog remembers it.
+//! local disk it moves. In a cloud, or if other tables need its files, it stays, and the catalog
+//! remembers it.
 
 use bayou_log::Location;
 use bayou_spark::Name;
@@ -7,6 +8,7 @@ use object_store::{ObjectStoreExt, PutPayload};
 
 use super::claim::{OCCUPIED, Turn, remove};
 use super::create::already_exists;
+use super::dependents::{Dependents, IN_USE};
 use super::refused;
 use crate::catalog::{Contents, Entry, Key, TableEntry, checked_name};
 use crate::lookup::Object;
@@ -51,7 +53,14 @@ async fn rename_listed(warehouse: Warehouse, old: Key, new: Key) -> Result<()> {
     }
     let folder = |key| catalog.managed_location(key, &warehouse.location);
     let (source, target) = (folder(&old)?, folder(&new)?);
-    if source.local_path().is_none() {
+    let is_in_use = async {
+        let others = Dependents::among(&warehouse, &catalog, |it| *it != old)?;
+        match others.check_none(std::slice::from_ref(&source)).await {
+            Err(error) if error.class == IN_USE => Ok(true),
+            outcome => outcome.map(|()| false),
+        }
+    };
+    if source.local_path().is_none() || is_in_use.await? {
         let keep_folder = |catalog: &mut Contents| {
             edit(catalog)?;
             catalog.hand_over_folder(&old, &new)

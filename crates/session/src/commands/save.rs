@@ -16,6 +16,7 @@ use bayou_table::folder::{Folder, FolderTable};
 use futures::TryFutureExt;
 
 use super::create::{self, already_exists, columns_of, split_location};
+use super::dependents::Dependents;
 use super::write_options::WriteOptions;
 use super::{alter, delta_only, write};
 use crate::catalog::{Contents, Entry, Files, Key, Storage, TableEntry, checked_name};
@@ -24,7 +25,6 @@ use crate::lookup::{Object, format_and_path};
 use crate::scope::Scope;
 use crate::settings::DEFAULT_FORMAT;
 use crate::source::{Origin, Source, layout};
-use crate::warehouse::prune;
 use crate::{Error, ErrorKind, Result};
 
 /// The request, with its format settled and `path` taken out of its options.
@@ -99,11 +99,14 @@ impl Request<'_> {
                 "PATH_ALREADY_EXISTS",
                 format!("{} exists. Use mode(\"append\") or mode(\"overwrite\").", target.location),
             )),
-            (Storage::Files(files), _) => self.store_files(&target.location, files).await.map(drop),
+            (Storage::Files(files), _) => {
+                self.store_files(&target.location, files, false).await.map(drop)
+            }
         };
         // An empty folder left behind would make the next attempt fail.
         if was_absent && outcome.as_ref().is_err_and(|error| error.kind != ErrorKind::Conflict) {
-            let _ = prune(&target.location).await;
+            self.scope.cleanups.settled().await;
+            let _ = target.location.prune().await;
         }
         outcome
     }
@@ -123,7 +126,7 @@ impl Request<'_> {
         let key = scope.key(name)?;
         checked_name(&key.name)?;
         scope.catalog().await?.database(&key.database)?;
-        let storage = self.store(location, false).await?;
+        let storage = self.store(location, false, false).await?;
         self.enter(&key, TableEntry { location: Some(location.to_string()), storage }).await
     }
 
@@ -169,7 +172,7 @@ impl Request<'_> {
         else {
             self.check_format(table)?;
             self.check_location(table)?;
-            return self.store(&table.location, is_managed).await.map(drop);
+            return self.store(&table.location, is_managed, true).await.map(drop);
         };
         let warehouse = &self.scope.warehouse;
         let managed = self.scope.catalog().await?.managed_location(key, &warehouse.location)?;
@@ -178,10 +181,16 @@ impl Request<'_> {
             return Err(Error::invalid("LOCATION_ALREADY_EXISTS", message));
         }
         let location = self.location.as_ref().unwrap_or(&managed);
-        let storage = self.store(location, is_managed).await?;
+        let leaves_folder = is_managed && !location.root().prefix_matches(managed.root());
+        if leaves_folder {
+            let others = Dependents::among(warehouse, self.scope.catalog().await?, |it| it != key)?;
+            others.check_none(std::slice::from_ref(&managed)).await?;
+        }
+        let is_listed = location.is_same_place(&table.location);
+        let storage = self.store(location, is_managed, is_listed).await?;
         let entry = TableEntry { location: self.location.as_ref().map(|l| l.to_string()), storage };
         self.enter(key, entry).await?;
-        if is_managed && !location.root().prefix_matches(managed.root()) {
+        if leaves_folder {
             warehouse.erase(&managed).await?;
         }
         Ok(())
@@ -227,11 +236,17 @@ impl Request<'_> {
     }
 
     /// Writes a named table's files, and returns what the catalog must know to read them.
-    async fn store(&self, location: &Location, is_managed: bool) -> Result<Storage> {
+    /// `is_listed` says whether the catalog already has it in that place.
+    async fn store(
+        &self,
+        location: &Location,
+        is_managed: bool,
+        is_listed: bool,
+    ) -> Result<Storage> {
         match &self.storage {
             Storage::Delta => self.store_delta(location, Some(is_managed)).await?,
             Storage::Files(files) => {
-                return self.store_files(location, files).await.map(Storage::Files);
+                return self.store_files(location, files, is_listed).await.map(Storage::Files);
             }
         }
         Ok(Storage::Delta)
@@ -261,7 +276,12 @@ impl Request<'_> {
         Ok(bayou_table::save(&scope.warehouse.log(location), save, options.engine(scope)).await?)
     }
 
-    async fn store_files(&self, location: &Location, files: &Files) -> Result<Files> {
+    async fn store_files(
+        &self,
+        location: &Location,
+        files: &Files,
+        is_listed: bool,
+    ) -> Result<Files> {
         let scope = self.scope;
         let options = WriteOptions::new(&self.storage, &self.options, scope)?;
         let format = FileFormat::new(files.format, &options.rest, scope)?;
@@ -279,7 +299,8 @@ impl Request<'_> {
             partition_columns: partition_columns.clone(),
             ..files.clone()
         };
-        let folder = Folder::list_to_write(location).await?;
+        let mut folder = Folder::list_to_write(location).await?;
+        folder.is_listed = is_listed;
         let table = FolderTable { folder, schema, partition_columns, format: format.into_format() };
         table.save(&rows, self.save.mode == SaveMode::Overwrite, options.engine(scope)).await?;
         Ok(files)

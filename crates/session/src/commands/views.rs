@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::create::{already_exists, split_location};
 use super::secrets;
 use crate::catalog::{Contents, Entry, Key, Notes, Storage, ViewColumn, ViewEntry, checked_name};
-use crate::formats::{FileFormat, Options};
+use crate::formats::{FileFormat, Options, Selection};
 use crate::lookup::Object;
 use crate::scope::{Scope, result_schema};
 use crate::source::{Origin, Source, check_distinct, layout};
@@ -129,8 +129,8 @@ pub async fn create_using(scope: &Scope<'_>, create: &CreateViewUsing) -> Result
     let mut source = Source { name: name.clone(), origin: Origin::Temporary, location, storage };
     if let Storage::Files(mut files) = source.storage.clone() {
         let format = FileFormat::new(files.format, &options, scope)?;
-        let (schema, partitions) =
-            layout(&source.list().await?, &format, &create.columns, &[], scope).await?;
+        let folder = Selection::of_table(&options, scope)?.list(&source).await?;
+        let (schema, partitions) = layout(&folder, &format, &create.columns, &[], scope).await?;
         files.schema = Some(schema::to_json(&schema));
         (files.options, files.partition_columns) = (options, partitions);
         source.storage = Storage::Files(files);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use bayou_spark::Name;
 use bayou_spark::plan::{self, InsertColumns, PartitionSpec, Target, same_name};
-use bayou_table::folder::FolderTable;
+use bayou_table::folder::{FolderTable, finish_writes};
 use bayou_table::{
     Clause, Engine, Insert, InsertMode, Matching, Merge, MergeAction, MergeClause, Rows, Table,
 };
@@ -64,18 +64,11 @@ async fn writable(
     files: &Files,
     options: &[(String, String)],
 ) -> Result<FolderTable> {
-    let (table, location) = (target.folder(files, options, scope).await?, &target.location);
-    let is_inside = |path: &object_store::path::Path| {
-        path.prefix_matches(location.root()) && path != location.root()
-    };
-    let problem = if table.folder.has_delta_log {
-        format!("holds a Delta table. Write to it as delta.`{location}`")
-    } else if !table.folder.files.iter().all(|file| is_inside(&file.meta.location)) {
-        "is not a folder, so it cannot take new files".to_owned()
-    } else {
-        return Ok(table);
-    };
-    Err(Error::invalid("UNSUPPORTED_INSERT.NOT_ALLOWED", format!("{location} {problem}.")))
+    finish_writes(&target.location).await?;
+    let mut table = target.folder(files, options, scope).await?;
+    table.folder.is_listed = target.origin != Origin::Path;
+    table.folder.check_writable()?;
+    Ok(table)
 }
 
 pub async fn truncate(scope: &Scope<'_>, name: &Name, spec: &PartitionSpec) -> Result<()> {

@@ -36,7 +36,7 @@ pub(super) struct Policy {
 }
 
 impl Policy {
-    pub fn take(options: &mut Options) -> Result<Self> {
+    pub fn take(options: &mut Options, is_lenient: bool) -> Result<Self> {
         let modes = [
             ("FAILFAST", Mode::FailFast),
             ("DROPMALFORMED", Mode::DropMalformed),
@@ -44,7 +44,8 @@ impl Policy {
         ];
         let column = options.text("columnNameOfCorruptRecord");
         // Spark's default is PERMISSIVE, which turns what it cannot read into nulls unasked.
-        let default = if column.is_some() { Mode::Permissive } else { Mode::FailFast };
+        let default =
+            if is_lenient || column.is_some() { Mode::Permissive } else { Mode::FailFast };
         let mode = options.choice("mode", &modes)?;
         let corrupt_column = column.unwrap_or_else(|| "_corrupt_record".into());
         Ok(Self { mode: mode.unwrap_or(default), mode_given: mode.is_some(), corrupt_column })

@@ -1,6 +1,7 @@
 //! The lines of a text file, however they end.
 
 use std::io::{self, BufRead};
+use std::sync::Arc;
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 use itertools::Itertools;
@@ -11,13 +12,21 @@ use crate::{Error, ErrorKind, Result};
 /// How much is decoded at a time, and how far a format can look ahead.
 const SAMPLE_BYTES: usize = 64 << 10;
 
+/// Opens a file's bytes at their start.
+type Opener = Arc<dyn Fn() -> Result<Box<dyn BufRead + Send>> + Send + Sync>;
+
 pub(super) struct Lines {
     /// The file, as messages name it.
     pub file: String,
     /// The number of the line last read, counted from 1.
     pub number: u64,
     source: Box<dyn BufRead + Send>,
+    opener: Option<(Opener, &'static Encoding)>,
     decoder: Decoder,
+    /// The character that ends a line, in place of LF, CRLF and CR.
+    own_end: Option<char>,
+    /// How the line last read ended, and whether LF followed that.
+    last_end: (char, bool),
     /// Decoded text, of which all before `at` has been read.
     text: String,
     at: usize,
@@ -27,28 +36,62 @@ pub(super) struct Lines {
 
 impl Lines {
     /// A byte-order mark overrules `encoding`.
-    pub fn new(file: String, source: Box<dyn BufRead + Send>, encoding: &'static Encoding) -> Self {
-        let decoder = encoding.new_decoder();
-        Self { file, number: 0, source, decoder, text: String::new(), at: 0, end: None }
+    pub fn open(
+        file: String,
+        opener: Opener,
+        encoding: &'static Encoding,
+        own_end: Option<char>,
+    ) -> Result<Self> {
+        let (source, decoder, empty) =
+            (opener()?, encoding.new_decoder(), Self::of(&file, String::new()));
+        Ok(Self { source, opener: Some((opener, encoding)), decoder, own_end, end: None, ..empty })
     }
 
     pub fn of(name: &str, text: String) -> Self {
-        Self { text, end: Some(Ok(())), ..Self::new(name.to_owned(), Box::new(io::empty()), UTF_8) }
+        Self {
+            file: name.to_owned(),
+            number: 0,
+            source: Box::new(io::empty()),
+            opener: None,
+            decoder: UTF_8.new_decoder(),
+            own_end: None,
+            last_end: ('\n', false),
+            text,
+            at: 0,
+            end: Some(Ok(())),
+        }
     }
 
-    /// Adds the next line to `record`, without its LF, CRLF or CR. Returns false at the end.
+    /// The same file, from its start.
+    pub fn again(&self) -> Result<Self> {
+        let (opener, encoding) =
+            self.opener.clone().ok_or_else(|| self.unreadable("it is no file"))?;
+        Self::open(self.file.clone(), opener, encoding, self.own_end)
+    }
+
+    /// Whether a program has named the file as one of a data set, as Spark and bayou do.
+    pub fn is_part(&self) -> bool {
+        self.file.rsplit('/').next().is_some_and(|name| name.starts_with("part-"))
+    }
+
+    /// Adds the next line to `record`, without its end. Returns false at the end of the file.
     pub fn append_to(&mut self, record: &mut String) -> Result<bool> {
         self.number += 1;
         let before = record.len();
         while !self.peek(1).is_empty() {
             let rest = self.rest();
-            let length = rest.bytes().position(|byte| matches!(byte, b'\n' | b'\r'));
+            let length = match self.own_end {
+                None => rest.bytes().position(|byte| matches!(byte, b'\n' | b'\r')),
+                Some(end) => rest.find(end),
+            };
             let (line, after) = rest.split_at(length.unwrap_or(rest.len()));
             record.push_str(line);
+            let end = after.chars().next();
             self.at = self.text.len() - after.len();
             self.check_length(record.len())?;
-            if length.is_some() {
-                self.at += if self.peek(2).starts_with("\r\n") { 2 } else { 1 };
+            if let Some(end) = end {
+                self.last_end = (end, end == '\r' && self.peek(2).starts_with("\r\n"));
+                self.at += end.len_utf8() + usize::from(self.last_end.1);
                 return Ok(true);
             }
         }
@@ -58,26 +101,44 @@ impl Lines {
         }
     }
 
-    /// Undoes the reading of `text`, which is the lines that follow the one numbered `number`.
+    /// Adds the end of the line last read to `record`.
+    pub fn append_end(&self, record: &mut String) {
+        record.push(self.last_end.0);
+        record.extend(self.last_end.1.then_some('\n'));
+    }
+
+    /// Whether all lines end in CRLF, or all in CR, as far as the sample shows. A break in a value
+    /// then does so too only because the file was saved that way.
+    pub fn has_other_ends(&mut self) -> bool {
+        let (is_usual, sample) = (self.own_end.is_none(), self.sample());
+        let [crlf, lf, cr] = ["\r\n", "\n", "\r"].map(|end| sample.matches(end).count());
+        is_usual && cr > 0 && (lf == 0 || (lf == crlf && cr <= crlf + 1))
+    }
+
+    /// Undoes the reading of `text`, which is the end of the line numbered `number` and later lines.
     pub fn put_back(&mut self, text: &str, number: u64) {
-        self.text.replace_range(..self.at, &format!("{text}\n"));
+        let mut lines = text.chars();
+        lines.nth(usize::from(text.starts_with("\r\n")));
+        let mut lines = lines.as_str().to_owned();
+        self.append_end(&mut lines);
+        self.text.replace_range(..self.at, &lines);
         (self.at, self.number) = (0, number);
     }
 
     /// The next few whole lines, which stay unread.
     pub fn sample(&mut self) -> &str {
-        let text = self.peek(SAMPLE_BYTES);
+        let (own_end, text) = (self.own_end, self.peek(SAMPLE_BYTES));
         if text.len() < SAMPLE_BYTES {
             return text;
         }
         let (start, _) = text.split_at(text.floor_char_boundary(SAMPLE_BYTES));
-        start.trim_end_matches(|character| !matches!(character, '\n' | '\r'))
+        start.trim_end_matches(|it| own_end.map_or(!matches!(it, '\n' | '\r'), |end| it != end))
     }
 
     /// A copy of the [`Lines::sample`] to read ahead in.
     pub fn ahead(&mut self) -> Self {
         let text = self.sample().to_owned();
-        Self { number: self.number, ..Self::of(&self.file, text) }
+        Self { number: self.number, own_end: self.own_end, ..Self::of(&self.file, text) }
     }
 
     /// Whether the file ends soon, after nothing but such characters.

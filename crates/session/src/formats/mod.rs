@@ -32,14 +32,18 @@ use self::csv::Csv;
 use self::faults::Policy;
 use self::json::Json;
 use self::lines::Lines;
-pub(crate) use self::options::Options;
+pub(crate) use self::options::{Options, is_misspelling};
 use self::plain::Plain;
 pub(crate) use self::records::SingleRecords;
 pub(crate) use self::selection::Selection;
 use self::text::Text;
 pub(crate) use self::times::Times;
 use crate::scope::Scope;
+use crate::settings::LENIENT_FILES;
 use crate::{Error, Result};
+
+/// The option that gives the others Spark's defaults, by which no file is doubted.
+const LENIENT: &str = "bayou.lenient";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -91,6 +95,10 @@ enum Engine {
 
 impl FileFormat {
     pub fn new(kind: FileKind, options: &[(String, String)], scope: &Scope) -> Result<Self> {
+        let is_lenient =
+            kind != FileKind::Parquet && scope.state.settings.is(LENIENT_FILES, "true");
+        let lenient = is_lenient.then(|| (LENIENT.to_owned(), "true".to_owned()));
+        let options = &Vec::from_iter(lenient.into_iter().chain(options.iter().cloned()));
         Self::of(kind, options, scope.language.time_zone, &scope.options)
     }
 
@@ -112,6 +120,11 @@ impl FileFormat {
                 Engine::Text(Text::new(Plain::take(zone, &mut options)?, description))
             }
         };
+        // A table's own is for its `Selection`.
+        options.flag(Selection::RECURSIVE)?;
+        for name in ["ignoreCorruptFiles", "ignoreMissingFiles"] {
+            options.choice(name, &[("false", ())])?;
+        }
         options.refuse_the_rest()?;
         Ok(Self { kind, engine })
     }
@@ -172,6 +185,9 @@ pub(crate) fn described(description: &str) -> Result<Arc<dyn Format>> {
 fn parquet(session: &bayou_table::Options, options: &mut Options) -> Result<Parquet> {
     // The columns of all files are always merged.
     options.flag("mergeSchema")?;
+    for name in ["datetimeRebaseMode", "int96RebaseMode"] {
+        options.choice(name, &[("CORRECTED", ())])?;
+    }
     let codec = options.text("compression").map(|name| Codec::parse(&name)).transpose()?;
     let codec = codec.unwrap_or(session.codec);
     Ok(bayou_table::Options { codec, ..session.clone() }.parquet())
@@ -200,14 +216,17 @@ trait TextFormat: Debug + Send + Sync {
 /// The options that CSV and JSON both have.
 #[derive(Clone, Debug)]
 struct Shared {
-    kind: FileKind,
     policy: Policy,
     times: Times,
     multi_line: Option<bool>,
     encoding: &'static Encoding,
-    /// For new files. A file's name says whether to unzip it, and any line end is read.
+    /// Whether Spark's defaults stand in for ours.
+    is_lenient: bool,
+    /// For new files. A file's name says whether to unzip it.
     gzip: bool,
-    line_end: &'static str,
+    extension: String,
+    /// If it is one of the usual three, then all of those are read.
+    line_end: String,
 }
 
 impl Shared {
@@ -222,15 +241,23 @@ impl Shared {
         options.parsed("samplingRatio", "a number", |ratio| ratio.parse::<f64>().ok())?;
         let codecs = [("none", false), ("uncompressed", false), ("gzip", true)];
         let gzip = options.choice("compression", &codecs)?.or(options.choice("codec", &codecs)?);
-        let line_ends = ["\n", "\r\n", "\r"].map(|end| (end, end));
+        let is_end = |end: &str| end == "\r\n" || end.chars().count() == 1;
+        let line_end = options.parsed("lineSep", "one character or CRLF", |end| {
+            is_end(end).then(|| end.to_owned())
+        })?;
+        let is_word = |text: &str| !text.is_empty() && text.chars().all(char::is_alphabetic);
+        let extension = options
+            .parsed("extension", "letters", |text| is_word(text).then(|| text.to_owned()))?;
+        let is_lenient = options.flag(LENIENT)?.unwrap_or(false);
         Ok(Self {
-            kind,
-            policy: Policy::take(options)?,
+            policy: Policy::take(options, is_lenient)?,
             times: Times::take(zone, options)?,
             multi_line: options.flag("multiLine")?,
             encoding,
+            is_lenient,
             gzip: gzip.unwrap_or(false),
-            line_end: options.choice("lineSep", &line_ends)?.unwrap_or("\n"),
+            extension: extension.unwrap_or_else(|| kind.name().to_owned()),
+            line_end: line_end.unwrap_or_else(|| "\n".to_owned()),
         })
     }
 }

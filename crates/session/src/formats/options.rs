@@ -2,6 +2,30 @@
 
 use crate::{Error, Result};
 
+/// Those that are taken before a format sees them, or only beside another.
+const DELTA_OPTIONS: [&str; 8] = [
+    "checkpointLocation",
+    "endingTimestamp",
+    "endingVersion",
+    "partitionBy",
+    "startingTimestamp",
+    "startingVersion",
+    "timestampAsOf",
+    "versionAsOf",
+];
+
+/// Whether `given` is `known` but for its punctuation, its case, a prefix or a slip or two.
+pub(crate) fn is_misspelling(given: &str, known: &str) -> bool {
+    let letters = |name: &str| name.to_lowercase().replace(|it: char| !it.is_alphanumeric(), "");
+    let last_part = |name: &str| letters(name.rsplit('.').next().unwrap_or(name));
+    let is_near = |given: String, known: String| {
+        let slips = (known.len() / 5).min(2);
+        given.len().abs_diff(known.len()) <= slips && strsim::osa_distance(&given, &known) <= slips
+    };
+    is_near(letters(given), letters(known))
+        || (!known.contains('.') && is_near(last_part(given), letters(known)))
+}
+
 pub(crate) struct Options {
     format: &'static str,
     given: Vec<(String, String)>,
@@ -68,12 +92,22 @@ impl Options {
         self.given
     }
 
-    /// Delta passes over options that it does not know, so only those of its own that we lack
-    /// could change a result.
+    /// Delta passes over options that it does not know. So do we, but for those of its own that we
+    /// lack, and those that were likely meant to be one of its own.
     pub fn refuse_only(mut self, lacking: &[&str]) -> Result<()> {
         let is_lacking = |key: &str| lacking.iter().any(|name| name.eq_ignore_ascii_case(key));
         self.given.retain(|(_, value)| !value.eq_ignore_ascii_case("false"));
-        for (name, _) in self.given.extract_if(.., |(key, _)| !is_lacking(key)) {
+        let mut known = [&self.known, lacking, &DELTA_OPTIONS].concat();
+        known.retain(|name| !name.starts_with("bayou."));
+        for (name, value) in self.given.extract_if(.., |(key, _)| !is_lacking(key)) {
+            crate::settings::unbuilt::check(&name, &value)?;
+            if !known.iter().any(|known| known.eq_ignore_ascii_case(&name))
+                && let Some(meant) = known.iter().find(|known| is_misspelling(&name, known))
+            {
+                let message =
+                    format!("There is no {} option {name}. Did you mean {meant}?", self.format);
+                return Err(Error::invalid("DELTA_ILLEGAL_OPTION", message));
+            }
             tracing::warn!("The option {name} has no effect on {} here.", self.format);
         }
         self.refuse_the_rest()

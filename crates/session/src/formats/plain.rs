@@ -43,7 +43,7 @@ impl TextFormat for Plain {
     fn write(&self, batch: &RecordBatch) -> Result<String> {
         check_one_column(batch.schema_ref())?;
         let lines = batch.columns().iter().filter_map(|column| column.as_string_opt::<i32>());
-        Ok(lines.flatten().flat_map(|line| [line.unwrap_or_default(), self.0.line_end]).collect())
+        Ok(lines.flatten().flat_map(|line| [line.unwrap_or_default(), &self.0.line_end]).collect())
     }
 }
 

@@ -4,7 +4,7 @@ use arrow::datatypes::{DataType, Fields};
 use bayou_spark::functions::{Conversion, Formats};
 use bayou_spark::types::Zone;
 
-use super::{Csv, Json, Options};
+use super::{Csv, Json, LENIENT, Options, Times};
 use crate::{Error, Result};
 
 #[derive(Debug)]
@@ -23,7 +23,7 @@ fn take<F>(
     given: Given,
     zone: Zone,
 ) -> bayou_spark::Result<F> {
-    let lenient = [("mode".to_owned(), "PERMISSIVE".to_owned())];
+    let lenient = [LENIENT, Times::OF_FUNCTION].map(|name| (name.to_owned(), "true".to_owned()));
     let mut options = Options::new(name, &[&lenient, given].concat());
     let format = format(zone, &mut options).map_err(language)?;
     options.refuse_the_rest().map(|()| format).map_err(language)

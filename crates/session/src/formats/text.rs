@@ -10,7 +10,7 @@ use bayou_log::ColumnPath;
 use bayou_table::folder::Folder;
 use bayou_table::{Description, Encoder, Finished, Format, Read};
 use bytes::Bytes;
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::UTF_8;
 use flate2::Compression;
 use flate2::bufread::MultiGzDecoder;
 use flate2::write::GzEncoder;
@@ -22,7 +22,7 @@ use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 
 use super::lines::Lines;
-use super::{TextFormat, Unparsed};
+use super::{Shared, TextFormat, Unparsed};
 use crate::limits::READ_BYTES;
 use crate::{Error, Result};
 
@@ -39,8 +39,8 @@ impl Text {
 
     pub async fn infer(&self, folder: &Folder) -> Result<Schema> {
         let (format, store) = (Arc::clone(&self.0), Arc::clone(folder.location.store()));
-        let (files, encoding) = (folder.files.clone().into_iter(), format.shared().encoding);
-        let mut files = files.map(move |it| open(&store, it.meta.location, it.meta.size, encoding));
+        let (files, shared) = (folder.files.clone().into_iter(), format.shared().clone());
+        let mut files = files.map(move |it| open(&store, it.meta.location, it.meta.size, &shared));
         spawn_blocking(move || format.infer(&mut files)).await?
     }
 }
@@ -49,7 +49,7 @@ impl Text {
 impl Format for Text {
     fn extension(&self) -> String {
         let shared = self.0.shared();
-        format!(".{}{}", shared.kind.name(), if shared.gzip { ".gz" } else { "" })
+        format!(".{}{}", shared.extension, if shared.gzip { ".gz" } else { "" })
     }
 
     fn description(&self) -> Description {
@@ -63,7 +63,7 @@ impl Format for Text {
         let format = Arc::clone(&self.0);
         let wanted = Arc::new(read.schema.project(&read.projection)?);
         let start = move || {
-            let lines = open(&read.store, read.path, read.size, format.shared().encoding)?;
+            let lines = open(&read.store, read.path, read.size, format.shared())?;
             format.read(lines, &read.schema, wanted)
         };
         let batches = spawn_blocking(start).await??;
@@ -92,28 +92,32 @@ impl Format for Text {
     }
 }
 
-fn open(
-    store: &Arc<dyn ObjectStore>,
-    path: Path,
-    size: u64,
-    encoding: &'static Encoding,
-) -> Result<Lines> {
-    let (name, extension) = (bayou_log::shown(&path), path.extension().map(str::to_lowercase));
-    let file =
-        StoredFile { store: Arc::clone(store), path, size, at: 0, runtime: Handle::current() };
+fn open(store: &Arc<dyn ObjectStore>, path: Path, size: u64, shared: &Shared) -> Result<Lines> {
+    let (name, store, runtime) = (bayou_log::shown(&path), Arc::clone(store), Handle::current());
+    let file = StoredFile { store, path, size, at: 0, runtime };
+    let own_end = shared.line_end.parse().ok().filter(|end| !matches!(end, '\n' | '\r'));
+    let source = {
+        let name = name.clone();
+        move || unpacked(file.clone(), &name)
+    };
+    Lines::open(name, Arc::new(source), shared.encoding, own_end)
+}
+
+fn unpacked(file: StoredFile, name: &str) -> Result<Box<dyn BufRead + Send>> {
+    let extension = file.path.extension().map(str::to_lowercase);
     let bytes = BufReader::with_capacity(READ_BYTES, file);
-    let text: Box<dyn BufRead + Send> = match extension.as_deref() {
+    Ok(match extension.as_deref() {
         Some("gz") => Box::new(BufReader::new(MultiGzDecoder::new(bytes))),
         Some(codec @ ("bz2" | "deflate" | "lz4" | "snappy" | "xz" | "zip" | "zst")) => {
             let message = format!("{name} is compressed as .{codec}. Unpack it, or use gzip.");
             return Err(Error::unsupported("CODEC_NOT_AVAILABLE", message));
         }
         _ => Box::new(bytes),
-    };
-    Ok(Lines::new(name, text, encoding))
+    })
 }
 
 /// Reads an object from a thread that may block.
+#[derive(Clone)]
 struct StoredFile {
     store: Arc<dyn ObjectStore>,
     path: Path,

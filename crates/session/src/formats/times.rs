@@ -4,7 +4,8 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Date32Array, Int64Array, StringArray};
-use arrow::compute::cast;
+use arrow::compute::kernels::zip::zip;
+use arrow::compute::{cast, is_not_null};
 use arrow::datatypes::{DataType, Int64Type};
 use bayou_spark::types::{self, CastMode, Pattern, TIMESTAMP_NTZ, Zone, cast_array};
 
@@ -13,6 +14,8 @@ use super::values::parse_boolean;
 use crate::Result;
 
 const MICROS_PER_DAY: i64 = 86_400_000_000;
+/// 1973, in microseconds.
+const WHOLE_MINUTES_SINCE: i64 = 1096 * MICROS_PER_DAY;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Times {
@@ -20,11 +23,27 @@ pub(crate) struct Times {
     date: Option<Pattern>,
     timestamp: Option<Pattern>,
     timestamp_ntz: Option<Pattern>,
+    /// For the values of each kind of timestamp that its pattern would cut short.
+    precise: [Option<Pattern>; 2],
+    /// Whether a text that does not fit its pattern is read as a cast reads it.
+    falls_back: bool,
+    /// Whether the texts are values of a function such as `to_csv`, which gives Spark's own answers.
+    pub is_of_function: bool,
 }
 
 impl Times {
+    pub(super) const OF_FUNCTION: &str = "bayou.function";
+
     pub fn in_zone(zone: Zone) -> Self {
-        Self { zone, date: None, timestamp: None, timestamp_ntz: None }
+        Self {
+            zone,
+            date: None,
+            timestamp: None,
+            timestamp_ntz: None,
+            precise: [None, None],
+            falls_back: false,
+            is_of_function: false,
+        }
     }
 
     pub(super) fn take(zone: Zone, options: &mut Options) -> Result<Self> {
@@ -35,13 +54,23 @@ impl Times {
             date: pattern("dateFormat")?,
             timestamp: pattern("timestampFormat")?,
             timestamp_ntz: pattern("timestampNTZFormat")?,
+            precise: [None, None],
+            falls_back: options.flag("enableDateTimeParsingFallback")?.unwrap_or(false),
+            is_of_function: options.flag(Self::OF_FUNCTION)?.unwrap_or(false),
         })
     }
 
     /// With Spark's patterns for new files, where the user gave none.
     pub(super) fn for_writing(&self) -> Result<Self> {
         let or = |own: &Option<Pattern>, text| own.clone().map_or_else(|| Pattern::new(text), Ok);
+        let precise = |own: &Option<Pattern>, text| {
+            (own.is_none() && !self.is_of_function).then(|| Pattern::new(text)).transpose()
+        };
         Ok(Self {
+            precise: [
+                precise(&self.timestamp, "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX")?,
+                precise(&self.timestamp_ntz, "yyyy-MM-dd'T'HH:mm:ss.SSSSSS")?,
+            ],
             timestamp: Some(or(&self.timestamp, "yyyy-MM-dd'T'HH:mm:ss.SSSXXX")?),
             timestamp_ntz: Some(or(&self.timestamp_ntz, "yyyy-MM-dd'T'HH:mm:ss.SSS")?),
             ..self.clone()
@@ -62,16 +91,38 @@ impl Times {
     pub fn format(&self, values: &ArrayRef) -> Result<Option<ArrayRef>> {
         let Some((pattern, zone, unit)) = self.pattern(values.data_type()) else { return Ok(None) };
         let counts = cast(values, &DataType::Int64)?;
-        let texts = counts.as_primitive::<Int64Type>().iter().map(|count| {
-            count.map(|count| pattern.format(count.saturating_mul(unit), zone)).transpose()
-        });
+        let precise = match values.data_type() {
+            DataType::Timestamp(_, own_zone) => {
+                self.precise[usize::from(own_zone.is_none())].as_ref()
+            }
+            _ => None,
+        };
+        let text = |micros: i64| match precise {
+            // Until then, some zones were not a whole number of minutes from UTC.
+            Some(precise)
+                if micros < WHOLE_MINUTES_SINCE
+                    && pattern.parse(&pattern.format(micros, zone)?, zone)
+                        != Some(micros - micros.rem_euclid(1000)) =>
+            {
+                precise.format(micros, Zone::UTC)
+            }
+            Some(precise) if micros % 1000 != 0 => precise.format(micros, zone),
+            _ => pattern.format(micros, zone),
+        };
+        let counts = counts.as_primitive::<Int64Type>().iter();
+        let texts = counts.map(|count| count.map(|it| text(it.saturating_mul(unit))).transpose());
         Ok(Some(Arc::new(texts.collect::<Result<StringArray, _>>()?)))
     }
 
     /// Reads texts as `data_type`, with a null for each that is not one.
     pub(super) fn parse(&self, texts: &StringArray, data_type: &DataType) -> Result<ArrayRef> {
         if let Some((pattern, _, _)) = self.pattern(data_type) {
-            return self.parse_by(pattern, texts, data_type);
+            let values = self.parse_by(pattern, texts, data_type)?;
+            if !self.falls_back {
+                return Ok(values);
+            }
+            let others = Self::in_zone(self.zone).parse(texts, data_type)?;
+            return Ok(zip(&is_not_null(&values)?, &values, &others)?);
         }
         let texts = match data_type {
             DataType::Null => return Ok(arrow::array::new_null_array(data_type, texts.len())),
@@ -81,6 +132,12 @@ impl Times {
             }
             DataType::Date32 | DataType::Timestamp(..) => {
                 texts.iter().map(|text| text.filter(|text| has_whole_date(text))).collect()
+            }
+            _ if data_type.is_integer()
+                && !self.is_of_function
+                && texts.value_data().contains(&b'.') =>
+            {
+                texts.iter().map(|text| text.map(whole_part)).collect()
             }
             _ => texts.clone(),
         };
@@ -114,6 +171,14 @@ impl Times {
 
     fn all_parse(&self, texts: &StringArray, data_type: &DataType) -> Result<bool> {
         Ok(self.parse(texts, data_type)?.null_count() == texts.null_count())
+    }
+}
+
+/// pandas writes `1001.0` in a column with gaps. Three zeros may be a group of thousands.
+fn whole_part(text: &str) -> &str {
+    match text.trim_ascii_end().split_once('.') {
+        Some((whole, zeros)) if zeros.len() != 3 && zeros.bytes().all(|it| it == b'0') => whole,
+        _ => text,
     }
 }
 

@@ -15,6 +15,10 @@ pub(crate) struct CsvStyle {
     /// A line that starts with this is quoted, so that no reader skips it.
     pub comment: char,
     pub quote_all: bool,
+    /// Whether a quote in the middle of a value is reason to quote it.
+    pub quotes_quotes: bool,
+    /// Whether to quote what a reader would otherwise trim, or take for a separator.
+    pub is_careful: bool,
     pub trim_start: bool,
     pub trim_end: bool,
     pub null: String,
@@ -31,6 +35,8 @@ impl CsvStyle {
             escape: '"',
             comment: '#',
             quote_all: false,
+            quotes_quotes: true,
+            is_careful: false,
             trim_start: false,
             trim_end: false,
             null: String::new(),
@@ -61,14 +67,15 @@ impl CsvStyle {
     }
 
     fn cells<'a>(&self, cells: impl Iterator<Item = Option<Cow<'a, str>>>, out: &mut String) {
+        let is_alone = cells.size_hint().1 == Some(1);
         for (position, cell) in cells.enumerate() {
             if position > 0 {
                 out.push_str(&self.separator);
             }
             match cell.as_deref().map(|text| self.trimmed(text)) {
-                None => self.field(&self.null, position, out),
+                None => self.field(&self.null, position, false, out),
                 Some("") => out.push_str(&self.empty),
-                Some(text) => self.field(text, position, out),
+                Some(text) => self.field(text, position, is_alone, out),
             }
         }
     }
@@ -93,10 +100,17 @@ impl CsvStyle {
         if self.trim_end { text.trim_ascii_end() } else { text }
     }
 
-    fn field(&self, text: &str, position: usize, out: &mut String) {
+    fn field(&self, text: &str, position: usize, is_alone: bool, out: &mut String) {
+        let is_risky = || {
+            text.starts_with([' ', '\u{feff}'])
+                || (is_alone && (text.contains([';', '\t', '|']) || text.starts_with("sep=")))
+        };
         let needs = |quote: &char| {
             self.quote_all
-                || text.contains([*quote, '\n', '\r'])
+                || text.starts_with(*quote)
+                || text.contains([if self.quotes_quotes { *quote } else { '\n' }, '\n', '\r'])
+                || (self.is_careful && is_risky())
+                || (self.line_end != "\n" && text.contains(&self.line_end))
                 || text.contains(&self.separator)
                 || (position == 0 && text.starts_with(self.comment))
         };

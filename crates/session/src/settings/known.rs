@@ -5,7 +5,9 @@ use std::sync::LazyLock;
 use bayou_spark::Excluded;
 use bayou_spark::types::Zone;
 
+use super::fixed::FIXED;
 use super::parse_size;
+use crate::formats::is_misspelling;
 use crate::{Error, Result};
 
 pub const WAREHOUSE: &str = "spark.sql.warehouse.dir";
@@ -37,6 +39,10 @@ pub const EXCLUDED_REWRITES: &str = "bayou.engine.excludedRewrites";
 pub const CORES: &str = "bayou.engine.cores";
 pub const BATCH_ROWS: &str = "bayou.engine.batchRows";
 pub const MIN_SCAN_BYTES: &str = "bayou.engine.minScanBytes";
+pub const LENIENT_FILES: &str = "bayou.files.lenient";
+pub const FUTURE_CHANGES: &str =
+    "spark.databricks.delta.changeDataFeed.timestampOutOfRange.enabled";
+pub const LAST_COMMIT: &str = "spark.databricks.delta.lastCommitVersionInSession";
 pub const PROPERTY_DEFAULTS: &str = "spark.databricks.delta.properties.defaults.";
 
 /// Each of Spark's many switches under this prefix brings back an older behaviour when true.
@@ -86,6 +92,9 @@ const KNOWN: &[(&str, Takes)] = &[
     (MAX_FILE_ROWS, Count),
     (ROW_GROUP_ROWS, Count),
     (COPY_CHUNKS, OneOf(&["true", "false"])),
+    (LENIENT_FILES, OneOf(&["false", "true"])),
+    (FUTURE_CHANGES, OneOf(&["false", "true"])),
+    (LAST_COMMIT, Number),
     (EXCLUDED_REWRITES, Rewrites),
     (CORES, UpTo(1024)),
     (BATCH_ROWS, UpTo(1 << 20)),
@@ -94,48 +103,6 @@ const KNOWN: &[(&str, Takes)] = &[
     (RECURSION_ROWS, Limit("1000000")),
     (ANSI, OneOf(&["true", "false"])),
     (REPEATED_KEYS, OneOf(&["EXCEPTION", "LAST_WIN"])),
-    ("spark.sql.ansi.doubleQuotedIdentifiers", Only("false")),
-    ("spark.sql.ansi.enforceReservedKeywords", Only("false")),
-    ("spark.sql.ansi.relationPrecedence", Only("false")),
-    ("spark.sql.binaryOutputStyle", Nothing),
-    ("spark.sql.caseSensitive", Only("false")),
-    ("spark.sql.charAsVarchar", Only("false")),
-    ("spark.sql.columnNameOfCorruptRecord", Only("_corrupt_record")),
-    ("spark.sql.decimalOperations.allowPrecisionLoss", Only("true")),
-    ("spark.sql.defaultCatalog", Only("spark_catalog")),
-    ("spark.sql.files.ignoreCorruptFiles", Only("false")),
-    ("spark.sql.files.ignoreMissingFiles", Only("false")),
-    ("spark.sql.function.concatBinaryAsString", Only("false")),
-    ("spark.sql.function.eltOutputAsString", Only("false")),
-    ("spark.sql.groupByAliases", Only("true")),
-    ("spark.sql.groupByOrdinal", Only("true")),
-    ("spark.sql.jsonGenerator.ignoreNullFields", Only("true")),
-    ("spark.sql.legacy.ctePrecedencePolicy", Only("CORRECTED")),
-    ("spark.sql.legacy.sizeOfNull", Only("true")),
-    ("spark.sql.legacy.timeParserPolicy", Only("CORRECTED")),
-    ("spark.sql.legacy.viewSchemaBindingMode", Only("true")),
-    ("spark.sql.legacy.viewSchemaCompensation", Only("true")),
-    ("spark.sql.orderByOrdinal", Only("true")),
-    ("spark.sql.parquet.binaryAsString", Only("false")),
-    ("spark.sql.parquet.datetimeRebaseModeInRead", Only("CORRECTED")),
-    ("spark.sql.parquet.datetimeRebaseModeInWrite", Only("CORRECTED")),
-    ("spark.sql.parquet.inferTimestampNTZ.enabled", Only("true")),
-    ("spark.sql.parquet.int96AsTimestamp", Only("true")),
-    ("spark.sql.parquet.int96RebaseModeInRead", Only("CORRECTED")),
-    ("spark.sql.parquet.int96RebaseModeInWrite", Only("CORRECTED")),
-    ("spark.sql.parquet.int96TimestampConversion", Only("false")),
-    ("spark.sql.parser.escapedStringLiterals", Only("false")),
-    ("spark.sql.parser.quotedRegexColumnNames", Only("false")),
-    ("spark.sql.preserveCharVarcharTypeInfo", Only("false")),
-    ("spark.sql.sources.partitionColumnTypeInference.enabled", Only("true")),
-    ("spark.sql.storeAssignmentPolicy", Only("ANSI")),
-    ("spark.sql.timestampType", Only("TIMESTAMP_LTZ")),
-    ("spark.databricks.delta.constraints.allowUnenforcedNotNull.enabled", Only("false")),
-    ("spark.databricks.delta.dynamicPartitionOverwrite.enabled", Only("true")),
-    ("spark.databricks.delta.replaceWhere.constraintCheck.enabled", Only("true")),
-    ("spark.databricks.delta.replaceWhere.dataColumns.enabled", Only("true")),
-    ("spark.databricks.delta.resolveMergeUpdateStructsByName.enabled", Only("true")),
-    ("spark.databricks.delta.write.txnVersion.autoReset.enabled", Only("false")),
     (RERUN_SECONDS, NumberOr("600")),
     (APP_VERSION, Number),
     (OPTIMIZE_WRITE, Flag),
@@ -145,7 +112,11 @@ const KNOWN: &[(&str, Takes)] = &[
 
 fn takes(key: &str) -> Option<Takes> {
     let listed = KNOWN.iter().find(|(known, _)| *known == key).map(|(_, takes)| *takes);
-    listed.or(key.starts_with(LEGACY).then_some(Only("false")))
+    let fixed = || {
+        FIXED.iter().find(|(known, _)| *known == key).map(|(_, only)| only.map_or(Nothing, Only))
+    };
+    let legacy = if key.contains("RebaseModeIn") { "CORRECTED" } else { "false" };
+    listed.or_else(fixed).or(key.starts_with(LEGACY).then_some(Only(legacy)))
 }
 
 pub fn is_modifiable(key: &str) -> bool {
@@ -207,6 +178,14 @@ pub(super) fn check(key: &str, value: &str) -> Result<()> {
             "CANNOT_MODIFY_STATIC_CONFIG",
             format!("{key} is fixed once bayou has started. Pass --warehouse instead."),
         )),
+        // To pass over one of these would overwrite a table, or double its rows.
+        None if let Some(meant) =
+            [OVERWRITE_MODE, APP_ID, APP_VERSION].iter().find(|it| is_misspelling(key, it)) =>
+        {
+            let message = format!("There is no setting {key}. Did you mean {meant}?");
+            Err(Error::invalid("SQL_CONF_NOT_FOUND", message))
+        }
+        None => super::unbuilt::check(key, value),
         _ => Ok(()),
     }
 }

@@ -3,7 +3,9 @@
 //! A value is checked when it is set, against the table in `known`. A setting that would change
 //! results, and that we do not honour, is refused. Any other key is kept and given back.
 
+mod fixed;
 mod known;
+pub mod unbuilt;
 
 use std::collections::BTreeMap;
 
@@ -34,6 +36,10 @@ impl Settings {
         Ok(())
     }
 
+    pub fn note_commit(&mut self, version: bayou_log::Version) {
+        self.values.insert(LAST_COMMIT.to_owned(), version.to_string());
+    }
+
     /// Makes the current values the ones that `RESET` returns to.
     pub fn keep_as_initial(&mut self) {
         self.initial = self.values.clone();
@@ -59,6 +65,10 @@ impl Settings {
     /// The settings that were given a value, in the order of their keys.
     pub fn given(&self) -> &BTreeMap<String, String> {
         &self.values
+    }
+
+    pub fn is(&self, key: &str, word: &str) -> bool {
+        self.get(key).is_some_and(|value| value.trim().eq_ignore_ascii_case(word))
     }
 
     pub fn number<T: std::str::FromStr>(&self, key: &str) -> Option<T> {

@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::binding::Binding;
 use super::claim::Claim;
 use super::internal;
 use super::sources::Span;
@@ -21,11 +22,14 @@ use crate::limits::KEPT_BATCHES;
 use crate::{Error, ErrorKind, Result};
 
 const FORMAT: &str = "bayou-stream";
-const VERSION: u64 = 1;
+/// Version 2 adds the file `sink`, a digest to the offsets of a Delta table, and a stamp to each
+/// file that has been read. A checkpoint of version 1 gains them as it goes on.
+const VERSION: u64 = 2;
 
 const OFFSETS: &str = "offsets";
 const PREPARED: &str = "prepared";
 const COMMITS: &str = "commits";
+const SINK: &str = "sink";
 const STATE: &str = "state";
 
 #[derive(Serialize, Deserialize)]
@@ -103,11 +107,11 @@ impl Checkpoint {
             Some(Metadata { format: Some(format), version: Some(version), id })
                 if format == FORMAT =>
             {
-                if version == VERSION {
+                if (1..=VERSION).contains(&version) {
                     return Ok(Some(id));
                 }
                 format!(
-                    "has format version {version}, and this bayou reads {VERSION}. Upgrade bayou"
+                    "has format version {version}, and this bayou reads up to {VERSION}. Upgrade bayou"
                 )
             }
             Some(_) => "was written by Spark, whose checkpoints bayou cannot resume. Give a new \
@@ -116,6 +120,14 @@ impl Checkpoint {
         };
         let message = format!("The checkpoint at {location} {problem}.");
         Err(Error::unsupported("UNSUPPORTED_STREAMING_CHECKPOINT", message))
+    }
+
+    pub async fn binding(&self) -> Result<Option<Binding>> {
+        self.read(SINK).await
+    }
+
+    pub async fn bind(&self, binding: &Binding) -> Result<()> {
+        self.put(SINK, json(binding)?.into()).await
     }
 
     /// The last batch that was planned.

@@ -16,6 +16,7 @@
 
 mod aggregate;
 mod analysis;
+mod binding;
 mod checkpoint;
 mod claim;
 mod lineage;

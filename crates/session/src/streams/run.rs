@@ -12,6 +12,7 @@ use itertools::Itertools;
 use tokio::time::{Instant, sleep};
 
 use super::analysis::Analysis;
+use super::binding::Binding;
 use super::checkpoint::{Checkpoint, Done, Planned};
 use super::operators::{EventTimes, Pass};
 use super::progress::Measures;
@@ -40,6 +41,9 @@ pub struct Run {
     pub heeds_watermark: bool,
     pub sink: Sink,
     pub checkpoint: Checkpoint,
+    pub binding: Option<Binding>,
+    /// Whether the run may start on a sink that lacks earlier batches.
+    pub accepts_sink_change: bool,
     /// The last batch that ended, and what it left.
     pub last: Option<Planned>,
     pub done: Done,
@@ -59,6 +63,10 @@ impl Run {
     async fn batches(&mut self) -> Result<()> {
         let handle = Arc::clone(&self.handle);
         let mut unfinished = self.recover().await?;
+        self.binding = self.checkpoint.binding().await?;
+        let next = self.last.as_ref().map(|last| last.batch + 1);
+        let next = unfinished.as_ref().map(|planned| planned.batch).or(next);
+        self.check_sink(next.unwrap_or(0), self.accepts_sink_change).await?;
         loop {
             let (mut measures, round) = (Measures::start(), handle.begin_round());
             let planned = match unfinished.take() {
@@ -88,7 +96,8 @@ impl Run {
     /// Takes up the checkpoint's state, and returns the batch that must be run again, if any.
     async fn recover(&mut self) -> Result<Option<Planned>> {
         let last = self.checkpoint.last_planned().await?;
-        let written = self.sink.last_batch(&self.checkpoint.id, &self.session).await?;
+        let written = self.sink.held(&self.checkpoint.id, &self.session).await?.last_batch;
+        let written = written.filter(|batch| *batch >= 0);
         if written > last.as_ref().map(|planned| planned.batch) {
             let cause = "the sink has later batches, so this is an old copy of the checkpoint";
             return Err(self.checkpoint.damaged("offsets", &cause));
@@ -123,6 +132,16 @@ impl Run {
             self.load(start).await?;
         }
         Ok(if is_done { self.last.replace(last) } else { Some(last) })
+    }
+
+    /// Fails unless the sink has the batches before `next`.
+    async fn check_sink(&mut self, next: i64, accepts_change: bool) -> Result<()> {
+        let held = self.sink.held(&self.checkpoint.id, &self.session).await?;
+        let binding = held.bind(self.binding.as_ref(), next, accepts_change)?;
+        if self.binding.as_ref() != Some(&binding) {
+            self.checkpoint.bind(self.binding.insert(binding)).await?;
+        }
+        Ok(())
     }
 
     async fn load(&mut self, done: Done) -> Result<()> {
@@ -177,6 +196,7 @@ impl Run {
     async fn execute(&mut self, planned: Planned, measures: &mut Measures) -> Result<()> {
         let (handle, number) = (Arc::clone(&self.handle), planned.batch);
         handle.begin_batch();
+        self.check_sink(number, false).await?;
         self.all_stores().for_each(|store| store.counts = Counts::default());
         for ((input, reader), span) in
             self.inputs.iter_mut().zip(&mut self.readers).zip(&planned.sources)

@@ -16,6 +16,7 @@ use datafusion::datasource::ViewTable;
 use datafusion::logical_expr::LogicalPlan;
 use futures::TryStreamExt;
 
+use super::binding::Held;
 use super::operators::execute;
 use super::{Count, EachBatch, OutputMode, WriteStream, refused};
 use crate::commands::{LOADER, split_location};
@@ -23,7 +24,7 @@ use crate::formats::Options;
 use crate::rows::batch_of;
 use crate::scope::Scope;
 use crate::settings::DEFAULT_FORMAT;
-use crate::{Error, Result, Rows, Session, render};
+use crate::{Error, ErrorKind, Result, Rows, Session, render};
 
 pub enum Sink {
     Delta(Box<DeltaSink>),
@@ -130,12 +131,24 @@ impl Sink {
         }
     }
 
-    /// The last batch of the query `id` that the sink is known to have.
-    pub async fn last_batch(&self, id: &str, session: &Session) -> Result<Option<i64>> {
-        let Self::Delta(sink) = self else { return Ok(None) };
-        let Some(location) = &sink.location else { return Ok(None) };
-        let log = session.warehouse.log(location);
-        Ok(if log.exists().await? { log.snapshot().await?.app_version(id) } else { None })
+    /// What it shows of the batches of the query `id`.
+    pub async fn held(&self, id: &str, session: &Session) -> Result<Held> {
+        let only = |kind| Ok(Held { kind, table: None, last_batch: None, forgets: false });
+        let location = match self {
+            Self::Delta(sink) => sink.location.as_ref(),
+            Self::Function(_) => return only("foreachBatch"),
+            Self::Memory(_) => return only("memory"),
+            Self::Console { .. } => return only("console"),
+            Self::Nothing => return only("noop"),
+        };
+        let Some(location) = location else { return only(Held::DELTA) };
+        let snapshot = match session.warehouse.log(location).snapshot().await {
+            Err(error) if error.kind == ErrorKind::NotFound => return only(Held::DELTA),
+            snapshot => snapshot?,
+        };
+        let (metadata, last_batch) = (snapshot.metadata(), snapshot.app_version(id));
+        let forgets = metadata.properties()?.app_version_retention.is_some();
+        Ok(Held { kind: Held::DELTA, table: Some(metadata.id.clone()), last_batch, forgets })
     }
 
     /// Runs the plan into the sink, and returns the number of its rows.

@@ -8,12 +8,14 @@ use bayou_spark::stream::flatten;
 use uuid::Uuid;
 
 use super::analysis::Analysis;
+use super::binding::ACCEPT_CHANGE;
 use super::checkpoint::Checkpoint;
 use super::operators::Operator;
 use super::run::Run;
 use super::sink::Sink;
 use super::state::Store;
 use super::{OutputMode, StreamingQuery, Streams, WriteStream, refused};
+use crate::formats::Options;
 use crate::scope::Scope;
 use crate::{Error, Result, Session};
 
@@ -74,6 +76,9 @@ impl Streams {
         let columns: SchemaRef = Arc::new(Schema::new(resolved.fields));
         let given = request.options.extract_if(.., |(key, _)| same_name(key, "checkpointLocation"));
         let given = given.last().map(|(_, path)| path);
+        let accepts_sink_change =
+            Options::new("writeStream", &request.options).flag(ACCEPT_CHANGE)?;
+        request.options.retain(|(key, _)| !same_name(key, ACCEPT_CHANGE));
         let mut sink = Sink::new(&mut request, &columns, &scope).await?;
         let checkpoint = checkpoint(given, &request, &sink, &scope).await?;
         drop(scope);
@@ -97,6 +102,8 @@ impl Streams {
             heeds_watermark,
             sink,
             checkpoint,
+            binding: None,
+            accepts_sink_change: accepts_sink_change.unwrap_or(false),
             last: None,
             done: Default::default(),
             reported: None,

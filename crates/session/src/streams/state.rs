@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
+use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, new_null_array};
 use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
@@ -78,15 +78,12 @@ pub struct Store {
 
 impl Store {
     pub fn new(layout: Layout, pool: &Arc<dyn MemoryPool>) -> Result<Self> {
-        let kinds = layout.keys.iter().chain(&layout.values).chain([&DataType::Int64]);
-        let fields =
-            kinds.enumerate().map(|(at, it)| Field::new(format!("_{at}"), it.clone(), true));
         Ok(Self {
             keys: Codec::new(&layout.keys)?,
             values: Codec::new(&layout.values)?,
             saved: Saved { meaning: layout.meaning.clone(), ..Saved::default() },
             counts: Counts::default(),
-            schema: Arc::new(Schema::new(fields.collect_vec())),
+            schema: file_schema(&layout.keys, &layout.values),
             entries: IndexMap::new(),
             changed: IndexSet::new(),
             bytes: 0,
@@ -97,6 +94,10 @@ impl Store {
 
     pub fn get(&self, key: &[u8]) -> Option<&[u8]> {
         self.entries.get(key).map(|entry| &*entry.value)
+    }
+
+    pub fn expiry(&self, key: &[u8]) -> Option<i64> {
+        self.entries.get(key)?.expires
     }
 
     pub fn put(&mut self, key: Bytes, value: Bytes, expires: Option<i64>) {
@@ -189,7 +190,10 @@ impl Store {
             let file = checkpoint.state(name).await?;
             let damaged = |cause| checkpoint.damaged(&format!("state/{name}"), &cause);
             let reader = StreamReader::try_new(&*file, None).map_err(damaged)?;
-            if reader.schema() != self.schema {
+            // In version 1, the store of a folder has no values.
+            if ![self.schema.clone(), file_schema(&self.layout.keys, &[])]
+                .contains(&reader.schema())
+            {
                 return Err(incompatible("other types", &self.layout.meaning));
             }
             for batch in reader {
@@ -210,7 +214,10 @@ impl Store {
         let (keys, rest) = batch.columns().split_at(self.layout.keys.len());
         let Some((expiries, values)) = rest.split_last() else { return Ok(()) };
         let keys = self.keys.encode(keys, batch.num_rows())?;
-        let values = self.values.encode(values, batch.num_rows())?;
+        let lacking = self.layout.values.iter().skip(values.len());
+        let values =
+            values.iter().cloned().chain(lacking.map(|it| new_null_array(it, batch.num_rows())));
+        let values = self.values.encode(&values.collect_vec(), batch.num_rows())?;
         for (key, value, expires) in
             itertools::izip!(keys, values, expiries.as_primitive::<Int64Type>())
         {
@@ -218,6 +225,12 @@ impl Store {
         }
         Ok(())
     }
+}
+
+fn file_schema(keys: &[DataType], values: &[DataType]) -> SchemaRef {
+    let kinds = keys.iter().chain(values).chain([&DataType::Int64]);
+    let fields = kinds.enumerate().map(|(at, it)| Field::new(format!("_{at}"), it.clone(), true));
+    Arc::new(Schema::new(fields.collect_vec()))
 }
 
 pub fn incompatible(stored: &str, wanted: &str) -> Error {

@@ -136,9 +136,11 @@ fn lift(inner: LogicalPlan, outer: &LogicalPlan, lifted: &mut Vec<Expr>) -> Resu
 /// equates a parameter with an inner value. Such an `f` is most often a widening cast.
 fn name_outer_keys(outer: LogicalPlan, inner: LogicalPlan) -> Result<(LogicalPlan, LogicalPlan)> {
     let mut added = Vec::new();
-    let mut name = |side: Box<Expr>| -> Result<Box<Expr>> {
+    let mut name = |side: Box<Expr>, is_alone: bool| -> Result<Box<Expr>> {
         let is_outer_only = uses(&side, &outer) && !side.any_column_refs() && !side.is_volatile();
-        if !is_outer_only || outer_id(&side).is_some() {
+        // Another condition on the outer row may be there to shield it.
+        let needs_shield = !is_alone && nodes::contains(&side, crate::types::kernel::can_fail);
+        if !is_outer_only || needs_shield || outer_id(&side).is_some() {
             return Ok(side);
         }
         let (key, id) = (localize(*side, &outer)?, new_id("key"));
@@ -148,9 +150,15 @@ fn name_outer_keys(outer: LogicalPlan, inner: LogicalPlan) -> Result<(LogicalPla
     };
     let inner = inner.transform_up(|node| {
         let LogicalPlan::Filter(filter) = node else { return Ok(Transformed::no(node)) };
-        let conditions = split_conjunction_owned(filter.predicate).into_iter().map(|c| match c {
+        let conditions = split_conjunction_owned(filter.predicate);
+        let is_alone = conditions.iter().filter(|it| uses(it, &outer)).count() == 1;
+        let conditions = conditions.into_iter().map(|c| match c {
             Expr::BinaryExpr(BinaryExpr { left, op: op @ Operator::Eq, right }) => {
-                Ok(Expr::BinaryExpr(BinaryExpr::new(name(left)?, op, name(right)?)))
+                Ok(Expr::BinaryExpr(BinaryExpr::new(
+                    name(left, is_alone)?,
+                    op,
+                    name(right, is_alone)?,
+                )))
             }
             other => Ok(other),
         });

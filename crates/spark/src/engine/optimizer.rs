@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{FunctionalDependencies, Result};
-use datafusion::logical_expr::{LogicalPlan, Projection};
+use datafusion::logical_expr::expr::Alias;
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection, lit, when};
 use datafusion::optimizer::{
     ApplyOrder, Optimizer, OptimizerConfig, OptimizerContext, OptimizerRule,
 };
@@ -55,6 +56,7 @@ pub fn rules(excluded: &Excluded) -> Vec<Rule> {
         (None, bottom_up("guard_operands", guard_node)),
         (None, bottom_up("python_last", python_last)),
         (None, bottom_up("balance_conditions", balance_conditions)),
+        (None, bottom_up("hide_nested_constants", hide_nested_constants)),
     ])
 }
 
@@ -73,6 +75,20 @@ fn keep_grouping_keys(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
         }
         other => Ok(Transformed::no(other)),
     }
+}
+
+/// A constant column has its value for its bounds, and a filter above fails on bounds that it cannot
+/// compare, such as an array of structs.
+fn hide_nested_constants(mut plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    let LogicalPlan::Projection(projection) = &mut plan else { return Ok(Transformed::no(plan)) };
+    for expr in &mut projection.expr {
+        if let Expr::Alias(Alias { expr: value, .. }) = expr
+            && value.as_literal().is_some_and(|constant| constant.data_type().is_nested())
+        {
+            **value = when(lit(true), *value.clone()).otherwise(*value.clone())?;
+        }
+    }
+    Ok(Transformed::yes(plan))
 }
 
 /// Repeats its rules until the plan stops changing.

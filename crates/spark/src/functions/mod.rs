@@ -73,6 +73,7 @@ pub use formats::{Conversion, Formats};
 pub(crate) use gather::Gather;
 pub use guard::{guard, guard_node};
 pub(crate) use java_regex::JavaRegex;
+pub use json::Leniency;
 pub use lambda::{higher_order, lambda_parameters, lambda_variable};
 pub(crate) use lambda_udf::{Apply, bind};
 pub use once::once;

@@ -70,7 +70,11 @@ fn positive(call: Call, index: usize) -> Result<Call> {
 
 fn offset(function: Arc<WindowUDF>, call: Call, modifiers: Modifiers) -> Result<Typed> {
     let kind = call.kind(0);
-    let call = call.or(1, 1).takes_at(1, &Int32)?.takes_at(2, &kind)?;
+    let mut call = call.or(1, 1).takes_at(1, &Int32)?;
+    if call.args.len() > 2 && call.kind(2).is_nested() {
+        call.args[2] = call.cast(call.arg(2), &kind)?;
+    }
+    let call = call.takes_at(2, &kind)?;
     let distance = Typed::of(call.constant(1)?.int());
     let of = |value: Typed| {
         apply(
@@ -81,7 +85,7 @@ fn offset(function: Arc<WindowUDF>, call: Call, modifiers: Modifiers) -> Result<
         )
     };
     let found = of(call.arg(0))?;
-    if call.args.len() < 3 {
+    if call.args.len() < 3 || call.constant(1)?.int() == 0 {
         return Ok(found);
     }
     // DataFusion takes only a constant default, so we ask separately whether the row exists.

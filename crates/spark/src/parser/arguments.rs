@@ -3,6 +3,8 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
+
 use super::cursor::Parser;
 use crate::Result;
 use crate::plan::{Expr, Node, Query, same_name};
@@ -25,12 +27,16 @@ impl Parser<'_> {
         let position = self.count_behind("?");
         let marker = self.advance();
         let value = if marker.is("?") {
-            self.arguments.positional.get(position)
+            self.arguments.positional.get(position).cloned()
         } else {
             let name = self.identifier()?;
-            self.arguments.named.iter().find(|(known, _)| *known == name).map(|(_, value)| value)
+            let value = self.arguments.named.iter().find(|(known, _)| *known == name);
+            value.map(|(_, value)| match is_secret(&name, value) {
+                true => Expr::Secret(Box::new(value.clone())),
+                false => value.clone(),
+            })
         };
-        value.cloned().ok_or_else(|| {
+        value.ok_or_else(|| {
             let message = "This parameter has no value; pass one in args, or write a literal";
             self.error_at(marker, "UNBOUND_SQL_PARAMETER", message)
         })
@@ -48,4 +54,10 @@ impl Parser<'_> {
         }
         .into())
     }
+}
+
+fn is_secret(name: &str, value: &Expr) -> bool {
+    const WORDS: [&str; 7] = ["credential", "key", "pass", "pwd", "salt", "secret", "token"];
+    matches!(value, Expr::Literal(it) if matches!(it.data_type(), DataType::Utf8 | DataType::Binary))
+        && WORDS.iter().any(|word| name.to_lowercase().contains(word))
 }

@@ -23,7 +23,7 @@ pub(crate) trait Surroundings {
 }
 
 pub(crate) fn output_name(expr: &Expr, surroundings: &dyn Surroundings) -> String {
-    let printer = Printer { naming: Some(surroundings), variables: &[] };
+    let printer = Printer { naming: Some(surroundings), variables: &[], redacts: false };
     match expr {
         Expr::Alias { names, .. } => names.join(", "),
         Expr::Column { name, .. } => match surroundings.unqualified(name).as_slice() {
@@ -45,12 +45,22 @@ pub(crate) fn output_name(expr: &Expr, surroundings: &dyn Surroundings) -> Strin
 /// SQL text that parses back to the same meaning, except that a subquery is only indicated.
 impl fmt::Display for Expr {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&Printer { naming: None, variables: &[] }.expr(self))
+        f.write_str(&Printer { naming: None, variables: &[], redacts: false }.expr(self))
+    }
+}
+
+const REDACTED: &str = "'*********(redacted)'";
+
+impl Expr {
+    /// The SQL text without keys and secret parameters, for a table's history.
+    pub fn redacted(&self) -> String {
+        Printer { naming: None, variables: &[], redacts: true }.expr(self)
     }
 }
 
 #[derive(Clone, Copy)]
 struct Printer<'a> {
+    redacts: bool,
     naming: Option<&'a dyn Surroundings>,
     variables: &'a [String],
 }
@@ -81,7 +91,8 @@ impl Printer<'_> {
             }
             Expr::Columns(Selection::Of(_)) => "*".to_owned(),
             Expr::Columns(Selection::Matching { pattern, .. }) => backticked(pattern),
-            Expr::Annotated { expr, .. } => self.expr(expr),
+            Expr::Secret(_) if self.redacts => REDACTED.to_owned(),
+            Expr::Annotated { expr, .. } | Expr::Secret(expr) => self.expr(expr),
             Expr::UpdateField { value, new, .. } => {
                 let change = new.as_ref().map(|new| format!("WithField({})", self.expr(new)));
                 let change = change.unwrap_or_else(|| "dropfield()".to_owned());
@@ -168,7 +179,7 @@ impl Printer<'_> {
             return format!("({parameters}) -> {}", self.expr(body));
         }
         let variables = &[self.variables, parameters].concat();
-        let body = Printer { naming: self.naming, variables }.expr(body);
+        let body = Printer { variables, ..self }.expr(body);
         format!("lambdafunction({body}, {})", parameters.iter().map(|_| LAMBDA_VARIABLE).join(", "))
     }
 
@@ -177,6 +188,10 @@ impl Printer<'_> {
             [Expr::Star { .. }] if call.name == "count" && !call.distinct => vec!["1".to_owned()],
             args => self.each(args),
         };
+        let takes_key = self.redacts && call.name.trim_start_matches("try_").starts_with("aes_");
+        if let Some(key) = args.get_mut(1).filter(|_| takes_key) {
+            *key = REDACTED.to_owned();
+        }
         if let Some(text) = self.operator(&call.name, &args) {
             return text;
         }

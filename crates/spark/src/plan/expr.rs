@@ -36,6 +36,8 @@ pub enum Expr {
         expr: Box<Expr>,
         metadata: String,
     },
+    /// The value of a parameter whose name says that it is not to be recorded.
+    Secret(Box<Expr>),
     /// The struct `value`, with the field at `path` set to `new` or else dropped.
     UpdateField {
         value: Box<Expr>,

@@ -14,7 +14,7 @@ impl Expr {
             Self::UpdateField { value, new, .. } => {
                 std::iter::once(value).chain(new).map(Box::as_ref).collect()
             }
-            Self::Field { value, .. } => vec![value],
+            Self::Field { value, .. } | Self::Secret(value) => vec![value],
             Self::Index { value, key } => vec![value, key],
             Self::Lambda { body, .. } => vec![body],
             Self::InSubquery { values, .. } => values.iter().collect(),

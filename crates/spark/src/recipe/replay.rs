@@ -28,6 +28,7 @@ pub(crate) enum Builder {
     CheckLength,
     Pad(Limit),
     Normalize,
+    SortKey(bool, bool),
     OnlyRow,
     Places,
     Program(Program),
@@ -119,6 +120,9 @@ impl Recipe {
             Builder::CheckLength => types::check_length(at(0)?, &*column()?, settings)?,
             Builder::Pad(limit) => limit.clone().padding(at(0)?),
             Builder::Normalize => types::normalize(at(0)?),
+            Builder::SortKey(descending, nulls_first) => {
+                resolver::sort_key(at(0)?, *descending, *nulls_first)
+            }
             Builder::OnlyRow => resolver::only_value(at(0)?, at(1)?),
             Builder::Places => resolver::places(at(0)?),
             Builder::Program(program) => {

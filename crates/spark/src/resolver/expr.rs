@@ -42,7 +42,7 @@ impl Lowering<'_> {
                 self.frame_column(*id, name, context)
             }
             Expr::Column { name, .. } => self.column(name, context),
-            Expr::Annotated { expr, .. } => self.expr(expr, context),
+            Expr::Annotated { expr, .. } | Expr::Secret(expr) => self.expr(expr, context),
             Expr::UpdateField { value, path, new } => {
                 let value = self.expr(value, context)?;
                 let new = new.as_ref().map(|new| self.expr(new, context)).transpose()?;

@@ -223,11 +223,20 @@ fn in_order(call: &mut Expr, order: &[SortExpr], id: &str, input: &LogicalPlan) 
     let Expr::AggregateFunction(AggregateFunction { func, params }) = call else {
         return Ok(column(id));
     };
+    // Between batches, DataFusion's aggregates put NULL last inside an array or a struct.
+    let key = |key: &SortExpr| {
+        let value = Typed::new(key.expr.clone(), key.expr.get_type(input.schema())?);
+        Result::Ok(match value.data_type.is_nested() {
+            true => sort_key(value, !key.asc, key.nulls_first).expr.sort(true, true),
+            false => key.clone(),
+        })
+    };
+    let order = order.iter().map(key).collect::<Result<Vec<_>>>()?;
     match func.name() {
-        "first_value" | "last_value" => params.order_by = order.to_vec(),
+        "first_value" | "last_value" => params.order_by = order,
         "collect_list" | "array_agg" if !params.distinct => {
             *func = array_agg_udaf();
-            params.order_by = order.to_vec();
+            params.order_by = order;
             params.null_treatment = Some(NullTreatment::IgnoreNulls);
             let empty = lit(ScalarValue::new_default(&data_type)?);
             return Ok(when(column(id).is_null(), empty).otherwise(column(id))?);
@@ -235,6 +244,20 @@ fn in_order(call: &mut Expr, order: &[SortExpr], id: &str, input: &LogicalPlan) 
         _ => {}
     }
     Ok(column(id))
+}
+
+/// Bytes that sort as the values do.
+pub fn sort_key(value: Typed, descending: bool, nulls_first: bool) -> Typed {
+    use arrow::row::{RowConverter, SortField};
+    let _building = crate::recipe::Builder::SortKey(descending, nulls_first).start([&value], None);
+    let options = arrow::compute::SortOptions { descending, nulls_first };
+    let field = SortField::new_with_options(value.data_type.clone(), options);
+    let name = format!("sort_key({options})");
+    let kernel = crate::types::kernel::Kernel::columns(name, DataType::Binary, move |batch| {
+        let rows = RowConverter::new(vec![field.clone()])?.convert_columns(&batch.expanded()?)?;
+        Ok(std::sync::Arc::new(rows.try_into_binary()?))
+    });
+    kernel.seeing_nulls().call(vec![value])
 }
 
 pub fn misplaced_grouping() -> Error {

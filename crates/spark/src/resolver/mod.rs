@@ -51,6 +51,7 @@ use crate::{Catalog, Result, Settings};
 use context::{Clause, Context, Environment};
 pub use frames::FrameColumn;
 pub(crate) use generate::places;
+pub(crate) use groups::sort_key;
 use origins::Origins;
 use scope::{Column, Relation, Scope};
 pub(crate) use subquery::only_value;

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{Field, Fields};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::Lowering;
 use super::context::Context;
@@ -28,15 +28,18 @@ fn is_among(names: &str, name: &str) -> bool {
     names.split_whitespace().any(|known| known == name)
 }
 
-/// A table's columns show their NOT NULL and their comments. Other metadata is the table's own.
+/// A table's columns show their NOT NULL, and the metadata that is not the table's own.
 pub fn showing(mut table: Relation, declared: &Fields) -> Relation {
     let declared: HashMap<_, _> = declared.iter().map(|field| (field.name(), field)).collect();
     for column in &mut table.scope.columns {
         let Some(field) = declared.get(&column.name) else { continue };
         let all = field.metadata().get(METADATA_KEY).and_then(|json| json.parse::<Value>().ok());
-        let comment = all.as_ref().and_then(|all| all.get("comment"));
+        let mut own = all.and_then(|all| all.as_object().cloned()).unwrap_or_default();
+        own.retain(|key, _| {
+            !(key.starts_with("delta.") || key.starts_with("__") || key.ends_with("_DEFAULT"))
+        });
         let entry =
-            comment.map(|text| (METADATA_KEY.to_owned(), json!({"comment": text}).to_string()));
+            (!own.is_empty()).then(|| (METADATA_KEY.to_owned(), Value::from(own).to_string()));
         let shown = column.field().with_nullable(field.is_nullable());
         column.shown = Some(Arc::new(shown.with_metadata(HashMap::from_iter(entry))));
     }
@@ -65,7 +68,7 @@ impl Lowering<'_> {
         match expr {
             Expr::Literal(value) => !value.is_null(),
             Expr::TypedLiteral { .. } | Expr::Interval { .. } | Expr::Exists(_) => true,
-            Expr::Alias { expr, .. } | Expr::Annotated { expr, .. } => {
+            Expr::Alias { expr, .. } | Expr::Annotated { expr, .. } | Expr::Secret(expr) => {
                 self.is_never_null(expr, context)
             }
             Expr::Cast { expr, data_type, or_null: false, .. }

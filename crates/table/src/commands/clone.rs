@@ -12,16 +12,16 @@ use bayou_log::{
 use futures::{StreamExt, TryStreamExt, stream};
 use uuid::Uuid;
 
-use super::create::check_vacant;
 use super::report;
 use super::restore::replacing;
+use super::vacancy::check_vacant;
 use crate::job::{Job, total_size};
 use crate::write::HIGH_WATER_MARK;
 use crate::{Engine, Error, Result, limits};
 
 #[derive(Clone, Debug, Default)]
 pub struct Cloning {
-    /// Copies the data files. A shallow clone points at the source's, which its VACUUM may delete.
+    /// Copies the data files. A shallow clone points at the source's.
     pub deep: bool,
     pub replace: bool,
     pub properties: BTreeMap<String, String>,
@@ -105,6 +105,7 @@ pub async fn clone_table(
     let mut transaction = Transaction::new(log, existing)?;
     transaction.require_protocol(source.protocol())?;
     transaction.adopt_metadata(metadata)?;
+    transaction.rewind_app_versions(None);
     transaction.set_clustering(&source.clustering_columns()?.unwrap_or_default())?;
     let mut job = Job::new(log, transaction, engine)?;
     if !cloning.properties.is_empty() {
@@ -124,6 +125,9 @@ pub async fn clone_table(
 
     let files = source.files(None).await?;
     let (count, size, deep) = (files.len() as i64, total_size(&files), cloning.deep);
+    if deep {
+        job.announce().await?;
+    }
     let cloned = stream::iter(files).map(|add| clone_file(add, from, deep, &job));
     let cloned = job
         .staged
@@ -159,12 +163,12 @@ async fn clone_file(add: Add, from: &Location, deep: bool, job: &Job<'_>) -> Res
         to.resolve(&path)?;
         return Ok(Add { path, deletion_vector: vector.map(Box::new), ..add });
     }
-    let copy = to.root().clone().join(format!("part-00000-{}-c000.parquet", Uuid::new_v4()));
+    let copy = to.root().clone().join(format!("part-00000-{}-c000.parquet", job.staged.new_id()));
     job.staged.copy(from.store(), &path, copy.clone()).await?;
     let mut deletion_vector = None;
     if let Some(vector) = &add.deletion_vector {
         let (name, bytes, mut vectors) =
-            DeletionVector::encode(Uuid::new_v4(), &[vector.read(from).await?])?;
+            DeletionVector::encode(job.staged.new_id(), &[vector.read(from).await?])?;
         job.staged.put(to.root().clone().join(name), bytes).await?;
         deletion_vector = vectors.pop().map(Box::new);
     }

@@ -6,7 +6,7 @@ use arrow::datatypes::{Field, Schema};
 use bayou_log::{Action, Add, Log, Metadata, partition, stats};
 use serde_json::json;
 
-use crate::folder::{Folder, FolderFile};
+use crate::folder::{Folder, FolderFile, finish_writes};
 use crate::job::Job;
 use crate::parquet::{merged_schema, open_all};
 use crate::schema::{merge_fields, position, same_name};
@@ -28,7 +28,9 @@ pub async fn convert(log: &Log, convert: Convert, engine: Engine<'_>) -> Result<
         return Ok(());
     }
     let location = log.location();
+    finish_writes(location).await?;
     let folder = Folder::list(location).await?;
+    folder.check_plain()?;
     if folder.files.iter().any(|file| {
         !file.meta.location.prefix_matches(location.root())
             || file.meta.location == *location.root()

@@ -8,6 +8,7 @@ use bayou_log::{ColumnPath, Log, Metadata, Snapshot};
 use serde_json::json;
 
 use super::insert::{Matching, confine, write_metrics};
+use super::vacancy::check_vacant;
 use crate::job::{Job, Parameters, total_size};
 use crate::schema::{find, quoted, same_names};
 use crate::sink::Outcome;
@@ -61,6 +62,7 @@ pub async fn create(log: &Log, create: Create, engine: Engine<'_>) -> Result<()>
     let parameters = parameters(&metadata, &create.clustered_by, create.managed);
     let replaces = existing.is_some();
     let mut job = Job::redefine(log, existing, metadata, engine)?;
+    job.transaction.rewind_app_versions(None);
     if !create.clustered_by.is_empty() {
         job.transaction.set_clustering(&create.clustered_by)?;
     }
@@ -70,7 +72,7 @@ pub async fn create(log: &Log, create: Create, engine: Engine<'_>) -> Result<()>
     let mut operation = create.mode.operation().to_owned();
     let (mut written, mut metrics) = (Outcome::default(), Vec::new());
     if let Some(rows) = &create.source {
-        if job.write_batch().is_replay() {
+        if job.skips_batch()? {
             return Ok(());
         }
         operation += " AS SELECT";
@@ -101,24 +103,6 @@ impl CreateMode {
             Self::Replace => "REPLACE TABLE",
             Self::CreateOrReplace => "CREATE OR REPLACE TABLE",
         }
-    }
-}
-
-/// VACUUM would delete other files in the table's folder, so a new table needs an empty one.
-pub(super) async fn check_vacant(log: &Log) -> Result<()> {
-    let location = log.location();
-    let files = location.list().await?;
-    let marker = |name: &str| name.starts_with(['_', '.']);
-    match files.iter().find(|file| !file.location.filename().is_some_and(marker)) {
-        Some(file) => Err(Error::invalid(
-            "DELTA_CREATE_TABLE_WITH_NON_EMPTY_LOCATION",
-            format!(
-                "{location} is not a Delta table, and holds files such as {}. Choose an empty \
-                 folder, or use CONVERT TO DELTA on Parquet files.",
-                file.location.filename().unwrap_or_default()
-            ),
-        )),
-        None => Ok(()),
     }
 }
 

@@ -45,7 +45,7 @@ pub(super) async fn write(
     mut parameters: Parameters,
 ) -> Result<()> {
     let (Insert { mode, matching, partition, source }, engine) = (insert, job.engine);
-    if job.write_batch().is_replay() {
+    if job.skips_batch()? {
         return Ok(());
     }
     let is_append = matches!(mode, InsertMode::Append);

@@ -17,6 +17,7 @@ mod report;
 mod restore;
 mod save;
 mod update;
+mod vacancy;
 mod vacuum;
 
 pub use alter::{
@@ -40,6 +41,6 @@ pub use optimize::{Optimize, optimize, purge};
 pub use restore::restore;
 pub use save::{Save, SaveMode, check_layout, save};
 pub use update::update;
-pub use vacuum::{Vacuum, vacuum};
+pub use vacuum::{Vacuum, borrowed_files, vacuum};
 
 pub use crate::write::Matching;

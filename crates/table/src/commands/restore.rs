@@ -28,6 +28,7 @@ pub async fn restore(
     transaction.require_protocol(old.protocol())?;
     transaction.adopt_metadata(restored_metadata(&old, &table.snapshot)?)?;
     transaction.set_clustering(&old.clustering_columns()?.unwrap_or_default())?;
+    transaction.rewind_app_versions(Some(&old));
     let mut job = Job::new(log, transaction, engine)?;
 
     let wanted = old.files(None).await?;

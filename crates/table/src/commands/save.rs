@@ -12,6 +12,7 @@ use serde_json::json;
 
 use super::create::{self, partition_columns};
 use super::insert::{Insert, InsertMode, Matching, write};
+use super::vacancy::check_vacant;
 use crate::job::Job;
 use crate::schema::{children, find, same_names};
 use crate::{Clause, Engine, Error, Loader, Result, Rows};
@@ -60,14 +61,18 @@ pub async fn save(log: &Log, save: Save, engine: Engine<'_>) -> Result<()> {
         Some(snapshot) if !redefines || is_defined_as(&snapshot, &save) => {
             let widens = snapshot.metadata().properties()?.type_widening;
             let types = Types { widens, evolves: widens && engine.options.auto_merge };
-            // As in Delta, a stream's values are cast to the table's types.
+            // As in Delta, a stream's values are cast to the table's types, unless that cuts them.
             if engine.options.loader != Some(Loader::Stream) {
                 types.check(snapshot.schema().fields(), &save.source.fields())?;
             }
             check_layout(&snapshot, &save.partitioned_by, &save.clustered_by)?;
             Job::on(log, snapshot, engine)?
         }
-        existing => define(log, existing, &save, engine)?,
+        Some(snapshot) => define(log, Some(snapshot), &save, engine)?,
+        None => {
+            check_vacant(log).await?;
+            define(log, None, &save, engine)?
+        }
     };
     let (operation, parameters) = match save.as_table {
         Some(managed) => (

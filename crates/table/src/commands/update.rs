@@ -18,7 +18,7 @@ pub async fn update(
     engine: Engine<'_>,
 ) -> Result<RecordBatch> {
     let mut job = Job::begin(table, engine)?;
-    if job.write_batch().is_replay() {
+    if job.skips_batch()? {
         return report::counts([("num_affected_rows", 0)]);
     }
     job.check_removable()?;

@@ -1,20 +1,24 @@
-//! VACUUM: deletes the files in the table's folder that no retained version needs.
+//! VACUUM: deletes the table's files that no retained version needs.
+//!
+//! A file is the table's if its log names it, or if a Delta writer could have left it there.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
-use bayou_log::{Action, DeletionVector, Location, is_staged_upload};
+use bayou_log::{Action, DeletionVector, Location, Mapping, Remove, Snapshot, is_staged_upload};
 use futures::{StreamExt, stream};
 use object_store::ObjectMeta;
 use object_store::path::Path;
 use serde_json::json;
 
 use super::report;
+use crate::folder::contents::{Contents, Entry, is_delta_partition, is_partition};
 use crate::job::{Job, Metrics, Parameters};
 use crate::{Engine, Error, Result, Table};
 
+const CHANGE_DATA: &str = "_change_data";
 const SECONDS_PER_HOUR: f64 = 3600.0;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -26,13 +30,20 @@ pub struct Vacuum {
 }
 
 /// Returns the table's location or, for a dry run, each file that would be deleted.
-pub async fn vacuum(table: &Table, vacuum: Vacuum, engine: Engine<'_>) -> Result<RecordBatch> {
+/// Files that are `lent` to other tables stay.
+pub async fn vacuum(
+    table: &Table,
+    vacuum: Vacuum,
+    lent: &HashSet<Path>,
+    engine: Engine<'_>,
+) -> Result<RecordBatch> {
     let Vacuum { retain_hours, dry_run, lite } = vacuum;
     // A feature that we do not know may keep files that look unused to us.
     table.snapshot.check_writable()?;
     let default = table.snapshot.metadata().properties()?.deleted_file_retention;
     let retention = retention(retain_hours, default, engine.options.retention_check)?;
     let mut unused = unused_files(table, table.log.now().saturating_sub(millis(retention))).await?;
+    unused.retain(|file| !lent.contains(&file.location));
     if lite {
         let logged = logged_files(table).await?;
         unused.retain(|file| logged.contains(&file.location));
@@ -81,43 +92,69 @@ fn retention(hours: Option<f64>, default: Duration, check: bool) -> Result<Durat
 /// Files last written by `cutoff` that no version has used since.
 pub(super) async fn unused_files(table: &Table, cutoff: i64) -> Result<Vec<ObjectMeta>> {
     let location = table.snapshot.location();
-    let listed = location.list().await?;
+    let contents = Contents::of(location).await?;
+    let listed = || contents.entries.iter().map(|entry| &entry.meta);
     // Taken after the listing, so that a file committed meanwhile is known to be in use.
     let snapshot = table.log.snapshot().await?;
     let live = snapshot.files(None).await?.into_iter().map(|add| (add.path, add.deletion_vector));
-    let tombstones = snapshot.tombstones().await?.into_iter();
-    let recent = tombstones.filter(|remove| remove.deletion_timestamp.unwrap_or(0) > cutoff);
-    let needed =
-        paths(live.chain(recent.map(|remove| (remove.path, remove.deletion_vector))), location)?;
+    let (recent, expired): (Vec<_>, Vec<_>) = (snapshot.tombstones().await?.into_iter())
+        .partition(|remove| remove.deletion_timestamp.unwrap_or(0) > cutoff);
+    let file = |remove: Remove| (remove.path, remove.deletion_vector);
+    let needed = paths(live.chain(recent.into_iter().map(file)), location)?;
     // The log may reach a file by another route than the listing's, such as through a symlink.
-    let in_listing: HashSet<_> = listed.iter().map(|file| &file.location).collect();
+    let in_listing: HashSet<_> = listed().map(|file| &file.location).collect();
     let elsewhere = needed.iter().filter(|path| !in_listing.contains(path));
     let elsewhere: HashSet<_> = elsewhere.filter_map(Path::filename).collect();
 
     // A needed file may be a link to another in the folder. On disk, the two then have one tag.
-    let linked = listed.iter().filter(|file| needed.contains(&file.location));
+    let linked = listed().filter(|file| needed.contains(&file.location));
     let linked: HashSet<_> =
         linked.filter_map(|file| location.local_path().and(file.e_tag.as_ref())).collect();
 
-    let inner_tables: HashSet<Vec<String>> =
-        listed.iter().filter_map(|file| inner_table(table, file)).collect();
-    let shape = crate::schema::Shape::of(snapshot.metadata())?;
-    let partition_columns = &shape
-        .partition
-        .iter()
-        .map(|&index| shape.physical.field(index).name().clone())
-        .collect::<Vec<_>>();
-    let is_unused = |file: &ObjectMeta| {
-        let parts = parts(table, &file.location);
+    let is_unused = |entry: &&Entry| {
+        let Entry { meta: file, name, .. } = entry;
+        let is_hidden =
+            |part: &str| part.starts_with(['_', '.']) && !is_partition(part) && part != CHANGE_DATA;
         file.last_modified.timestamp_millis() <= cutoff
             && !needed.contains(&file.location)
             && !file.e_tag.as_ref().is_some_and(|tag| linked.contains(tag))
-            && !file.location.filename().is_some_and(|name| elsewhere.contains(name))
-            && (is_staged_upload(&file.location)
-                || !parts.iter().any(|part| is_hidden(part, partition_columns)))
-            && !(1..parts.len()).any(|depth| inner_tables.contains(&parts[..depth]))
+            && !elsewhere.contains(name.as_str())
+            && (is_staged_upload(&file.location) || !entry.parts().any(is_hidden))
+            && !contents.is_in_inner_table(entry)
+            && !contents.is_in_checkpoint(entry)
     };
-    Ok(listed.iter().filter(|file| is_unused(file)).cloned().collect())
+    let (is_alone, is_own_folder) = (!is_delta_partition(location).await?, own_folders(table));
+    let mut logged = paths(expired.into_iter().map(file), location)?;
+    let is_stray = |entry: &Entry| {
+        is_alone
+            && entry.is_named_by_delta()
+            && entry.folders.iter().all(|name| is_own_folder(name))
+            && !contents.is_in_data_set(entry)
+    };
+    let is_own = |entry: &Entry, logged: &HashSet<Path>| {
+        let path = &entry.meta.location;
+        is_staged_upload(path) || logged.contains(path) || is_stray(entry)
+    };
+    let unused: Vec<_> = contents.entries.iter().filter(is_unused).collect();
+    // Checkpoints forget a removed file before the commits do.
+    if !unused.iter().all(|entry| is_own(entry, &logged)) {
+        logged.extend(logged_files(table).await?);
+    }
+    Ok(unused.into_iter().filter(|it| is_own(it, &logged)).map(|it| it.meta.clone()).collect())
+}
+
+/// A test for the names that a Delta writer gives to folders of this table.
+fn own_folders(table: &Table) -> impl Fn(&str) -> bool + Send + Sync + use<> {
+    let metadata = table.snapshot.metadata();
+    let property = |name| metadata.configuration.get(name);
+    let is_random = metadata.mapping() != Mapping::None
+        || property("delta.randomizeFilePrefixes")
+            .is_some_and(|on| on.eq_ignore_ascii_case("true"));
+    let length = property("delta.randomPrefixLength").and_then(|n| n.parse().ok()).unwrap_or(2);
+    move |name| {
+        let is_prefix = name.len() == length && name.bytes().all(|it| it.is_ascii_alphanumeric());
+        is_partition(name) || name == CHANGE_DATA || (is_random && is_prefix)
+    }
 }
 
 /// Every file that a commit still in the log has removed, or added to the change feed.
@@ -140,6 +177,24 @@ async fn logged_files(table: &Table) -> Result<HashSet<Path>> {
     )
 }
 
+/// The files below any of `folders` that a version of another table needs, as a shallow clone does.
+pub async fn borrowed_files(snapshot: &Snapshot, folders: &[Location]) -> Result<HashSet<Path>> {
+    let mut files = snapshot.files(None).await?;
+    files.retain(|add| add.path.starts_with(['/', '.']) || add.path.contains(':'));
+    let files = files.into_iter().map(|add| (add.path, add.deletion_vector));
+    // The other table may have reached a folder through a link.
+    let places: Vec<_> = folders.iter().map(|folder| (folder, folder.real_place())).collect();
+    let mut found = HashMap::new();
+    let as_listed = |path: Path| {
+        std::iter::successors(path.parent(), Path::parent).find_map(|above| {
+            let find = || places.iter().find(|(it, place)| it.at(&above).real_place() == *place);
+            let (folder, _) = (*found.entry(above.clone()).or_insert_with(find))?;
+            Some(folder.root().parts().chain(path.prefix_match(&above)?).collect::<Path>())
+        })
+    };
+    Ok(paths(files, snapshot.location())?.into_iter().filter_map(as_listed).collect())
+}
+
 /// Where logged files and their deletion vectors are stored.
 pub(super) fn paths(
     files: impl Iterator<Item = (String, Option<Box<DeletionVector>>)>,
@@ -151,23 +206,6 @@ pub(super) fn paths(
         paths.extend(vector.map(|vector| vector.file(location)).transpose()?.flatten());
     }
     Ok(paths)
-}
-
-/// The folder of another Delta table inside this one, if `file` is in that table's log.
-fn inner_table(table: &Table, file: &ObjectMeta) -> Option<Vec<String>> {
-    let mut parts = parts(table, &file.location);
-    parts.truncate(parts.iter().position(|part| part == "_delta_log")?);
-    Some(parts)
-}
-
-fn parts(table: &Table, path: &Path) -> Vec<String> {
-    crate::folder::parts(table.snapshot.location(), path)
-}
-
-fn is_hidden(name: &str, partition_columns: &[String]) -> bool {
-    let is_partition =
-        name.split_once('=').is_some_and(|(key, _)| partition_columns.iter().any(|c| c == key));
-    name.starts_with(['_', '.']) && name != "_change_data" && !is_partition
 }
 
 async fn delete_files(
@@ -193,7 +231,7 @@ async fn delete_files(
             Err(error) => return Err(error.into()),
         }
     }
-    location.remove_empty_folders().await?;
+    location.remove_empty_folders(own_folders(table)).await?;
 
     let folders: HashSet<_> = files.iter().map(|file| file.location.parent()).collect();
     let metrics =

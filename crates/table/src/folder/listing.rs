@@ -1,13 +1,12 @@
 //! Finds the data files at a path, and the partition values that their folders spell.
 
-use arrow::array::timezone::Tz;
-use arrow::datatypes::{DataType, Field};
 use bayou_log::{Location, partition, shown};
 use glob::Pattern;
-use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStoreExt};
 
-use crate::schema::{same_name, timestamp_type};
+use super::contents::{Contents, DELTA_LOG, is_delta_partition, is_partition, parts};
+use super::sink_log::{SINK_LOG, keep_committed};
+use super::staging::{finish_writes, look_ahead};
 use crate::{Error, Result};
 
 #[derive(Clone, Debug)]
@@ -15,8 +14,10 @@ pub struct Folder {
     pub location: Location,
     /// Sorted by path, without hidden and empty files.
     pub files: Vec<FolderFile>,
-    /// Whether the folder holds a Delta log, so that its files are not all part of the table.
-    pub has_delta_log: bool,
+    /// Whether a catalog says that all the data files in it are one table's.
+    pub is_listed: bool,
+    /// The log that says which of the files count, and would not know of new ones.
+    log: Option<&'static str>,
 }
 
 #[derive(Clone, Debug)]
@@ -24,39 +25,66 @@ pub struct FolderFile {
     pub meta: ObjectMeta,
     /// The `name=value` folders above the file, outermost first.
     pub partition: Vec<(String, Option<String>)>,
+    /// Whether it also has another kind of folder above it.
     pub is_in_subfolder: bool,
+    /// Only that table's log knows whether its rows count.
+    pub is_in_delta_table: bool,
 }
 
 impl Folder {
     pub fn empty(location: &Location) -> Self {
-        Self { location: location.clone(), files: Vec::new(), has_delta_log: false }
+        Self::of(location, Vec::new())
     }
 
-    /// Lists a folder that is to take plain files. Its path is literal, and no Delta table may
-    /// own anything in it.
+    pub fn of(location: &Location, files: Vec<FolderFile>) -> Self {
+        Self { location: location.clone(), files, is_listed: false, log: None }
+    }
+
+    /// Lists a folder that is to take plain files. Its path is literal.
     pub async fn list_to_write(location: &Location) -> Result<Self> {
-        let folder = Self::below(location, location, &[]).await?;
-        let problem = if folder.has_delta_log || is_delta_partition(location).await? {
-            "holds files of a Delta table. Write to that table with the format delta"
-        } else if location.store().head(location.root()).await.is_ok() {
-            "is a file, and a write makes a folder. Delete it, or choose another path"
-        } else {
-            return Ok(folder);
+        finish_writes(location).await?;
+        let mut folder = Self::below(location, location, &[]).await?;
+        let single = single_file(location).await?;
+        let is_file = |file: &ObjectMeta| file.size > 0 || location.local_path().is_some();
+        folder.files.extend(single.filter(is_file).map(FolderFile::alone));
+        folder.check_writable().map(|()| folder)
+    }
+
+    pub fn check_writable(&self) -> Result<()> {
+        let location = &self.location;
+        let is_inside = |FolderFile { meta, .. }: &FolderFile| {
+            meta.location.prefix_matches(location.root()) && meta.location != *location.root()
+        };
+        let problem = match self.log {
+            Some(DELTA_LOG) => "holds files of a Delta table. Write to that with the format delta",
+            Some(_) => {
+                "is the sink of a Spark stream, whose log would hide new files. Choose \
+                        another folder"
+            }
+            None if self.files.iter().all(is_inside) => return Ok(()),
+            None => "is not a folder, so it cannot take new files. Choose another path",
         };
         Err(Error::invalid("UNSUPPORTED_INSERT.NOT_ALLOWED", format!("{location} {problem}.")))
+    }
+
+    /// Refuses files of a Delta table, which may hold rows that are deleted or were never committed.
+    pub fn check_plain(&self) -> Result<()> {
+        let Some(file) = self.files.iter().find(|file| file.is_in_delta_table) else {
+            return Ok(());
+        };
+        let message = format!(
+            "{} is a file of a Delta table, and only its log knows which rows count. Read the \
+             table's folder with the format delta.",
+            shown(&file.meta.location)
+        );
+        Err(Error::invalid("DELTA_INVALID_FORMAT", message))
     }
 
     /// Lists a folder, one file, or what a path with `*`, `?` or `[..]` matches. A path that does
     /// not exist has no files.
     pub async fn list(location: &Location) -> Result<Self> {
-        match location.store().head(location.root()).await {
-            Ok(meta) => {
-                let files =
-                    vec![FolderFile { meta, partition: Vec::new(), is_in_subfolder: false }];
-                return Ok(Self { files, ..Self::empty(location) });
-            }
-            Err(object_store::Error::NotFound { .. }) => {}
-            Err(error) => return Err(error.into()),
+        if let Some(meta) = single_file(location).await? {
+            return Ok(Self::of(location, vec![FolderFile::alone(meta)]));
         }
         let folder = Self::below(location, location, &[]).await?;
         let segments: Vec<_> =
@@ -77,17 +105,28 @@ impl Folder {
     }
 
     async fn below(location: &Location, base: &Location, patterns: &[Pattern]) -> Result<Self> {
-        let mut folder = Self::empty(location);
-        for meta in base.list().await? {
-            let parts = parts(base, &meta.location);
-            let Some((matched, below)) = parts.split_at_checked(patterns.len()) else { continue };
-            if !patterns.iter().zip(matched).all(|(pattern, part)| pattern.matches(part)) {
+        let (mut folder, mut contents) = (Self::empty(location), Contents::of(base).await?);
+        look_ahead(base, &mut contents.entries).await?;
+        keep_committed(base, &mut contents.entries).await?;
+        let is_delta = contents.is_delta_table() || is_delta_partition(base).await?;
+        folder.log = is_delta.then_some(DELTA_LOG);
+        for entry in std::mem::take(&mut contents.entries) {
+            let mut parts = entry.parts();
+            if !patterns.iter().all(|pattern| parts.next().is_some_and(|it| pattern.matches(it))) {
                 continue;
             }
-            folder.has_delta_log |= parts.iter().any(|part| part == "_delta_log");
-            if meta.size > 0 && !parts.iter().any(|part| is_hidden(part)) {
-                let (partition, is_in_subfolder) = (spelt_by(below), below.len() > 1);
-                folder.files.push(FolderFile { meta, partition, is_in_subfolder });
+            drop(parts);
+            let log =
+                [DELTA_LOG, SINK_LOG].into_iter().find(|log| entry.parts().any(|it| it == *log));
+            folder.log = folder.log.or(log);
+            if entry.is_visible() && !contents.is_in_checkpoint(&entry) {
+                let below = entry.folders.get(patterns.len()..).unwrap_or_default();
+                folder.files.push(FolderFile {
+                    partition: spelt_by(below),
+                    is_in_subfolder: !below.iter().all(|name| is_partition(name)),
+                    is_in_delta_table: is_delta || contents.is_in_inner_table(&entry),
+                    meta: entry.meta,
+                });
             }
         }
         Ok(folder)
@@ -101,7 +140,7 @@ impl Folder {
                     format!("{} is not below the basePath {base}.", shown(&meta.location));
                 return Err(Error::invalid("INVALID_OPTIONS.INVALID_VALUE", message));
             }
-            *partition = spelt_by(&parts(base, &meta.location));
+            *partition = spelt_by(&parts(base, &meta.location.parent().unwrap_or_default()));
         }
         Ok(())
     }
@@ -115,86 +154,24 @@ impl Folder {
         self.files.retain(|file| file.meta.location.filename().is_some_and(|n| pattern.matches(n)));
         Ok(())
     }
-
-    /// The columns that the folders spell, each with the narrowest type that holds its values.
-    pub fn partition_fields(&self, time_zone: Tz) -> Result<Vec<Field>> {
-        let Some(first) = self.files.first() else { return Ok(Vec::new()) };
-        let agrees = |file: &&FolderFile| {
-            file.partition.len() == first.partition.len()
-                && file.partition.iter().zip(&first.partition).all(|(a, b)| same_name(&a.0, &b.0))
-        };
-        if let Some(odd) = self.files.iter().find(|file| !agrees(file)) {
-            let message = format!(
-                "The folders of {} and {} name different partition columns.",
-                shown(&first.meta.location),
-                shown(&odd.meta.location)
-            );
-            return Err(Error::invalid("CONFLICTING_PARTITION_COLUMN_NAMES", message));
-        }
-        let field = |(depth, (name, _)): (usize, &(String, _))| {
-            let values =
-                self.files.iter().filter_map(|file| file.partition.get(depth)?.1.as_deref());
-            Field::new(name, infer(&values.collect::<Vec<_>>(), time_zone), true)
-        };
-        Ok(first.partition.iter().enumerate().map(field).collect())
-    }
 }
 
-/// The names on the way from `location` down to `path`.
-pub fn parts(location: &Location, path: &Path) -> Vec<String> {
-    let parts = path.prefix_match(location.root()).into_iter().flatten();
-    parts.map(|part| part.as_ref().to_owned()).collect()
+impl FolderFile {
+    fn alone(meta: ObjectMeta) -> Self {
+        Self { meta, partition: Vec::new(), is_in_subfolder: false, is_in_delta_table: false }
+    }
 }
 
 /// The partition values in the folders of a file's path.
-fn spelt_by(path: &[String]) -> Vec<(String, Option<String>)> {
-    let folders = path.split_last().map_or(&[][..], |(_, folders)| folders);
+fn spelt_by(folders: &[String]) -> Vec<(String, Option<String>)> {
     folders.iter().filter_map(|name| partition::from_folder(name)).collect()
 }
 
-async fn is_delta_partition(location: &Location) -> Result<bool> {
-    let mut folder = location.clone();
-    while folder.root().filename().is_some_and(|name| name.contains('='))
-        && let Some(parent) = folder.parent()
-    {
-        if !parent.child("_delta_log").is_absent().await? {
-            return Ok(true);
-        }
-        folder = parent;
+/// The file at `location`, if there is one. In a cloud, an empty object may mark a folder.
+async fn single_file(location: &Location) -> Result<Option<ObjectMeta>> {
+    match location.store().head(location.root()).await {
+        Ok(meta) if meta.size == 0 && !location.list().await?.is_empty() => Ok(None),
+        Err(object_store::Error::NotFound { .. }) => Ok(None),
+        found => Ok(Some(found?)),
     }
-    Ok(false)
-}
-
-fn is_hidden(name: &str) -> bool {
-    name.starts_with('.') || (name.starts_with('_') && !name.contains('='))
-}
-
-fn infer(values: &[&str], time_zone: Tz) -> DataType {
-    type Test<'a> = &'a dyn Fn(&str) -> bool;
-    let whole = |text: &str| {
-        text.strip_prefix(['-', '+']).unwrap_or(text).bytes().all(|b| b.is_ascii_digit())
-    };
-    let number = |text: &str| text.bytes().all(|b| b.is_ascii_digit() || b"+-.eE".contains(&b));
-    let date = |text: &str| text.len() == 10 && text.matches('-').count() == 2;
-    let time = |text: &str| {
-        text.get(..10).is_some_and(date)
-            && text.get(10..).is_some_and(|t| t.is_empty() || t.starts_with(' '))
-    };
-    let digits =
-        values.iter().map(|text| text.trim_start_matches(['-', '+']).len()).max().unwrap_or(0);
-    let candidates: [(DataType, Test<'_>); 6] = [
-        (DataType::Int32, &whole),
-        (DataType::Int64, &whole),
-        (DataType::Decimal128(digits.clamp(1, 38) as u8, 0), &whole),
-        (DataType::Float64, &number),
-        (DataType::Date32, &date),
-        (timestamp_type(), &time),
-    ];
-    let texts: Vec<_> = values.iter().copied().map(Some).collect();
-    let fits = |(data_type, looks_right): &(DataType, Test<'_>)| {
-        !values.is_empty()
-            && values.iter().all(|text| looks_right(text))
-            && partition::parse(&texts, data_type, time_zone).is_ok()
-    };
-    candidates.into_iter().find(fits).map_or(DataType::Utf8, |(data_type, _)| data_type)
 }

@@ -1,9 +1,13 @@
 //! Tables that are only a folder of files, with partition values in the names of subfolders.
 //!
-//! They share the scan and the write path with Delta tables. They have no log, so a write is not
-//! atomic: new files appear first, and replaced ones are deleted after.
+//! They share the scan and the write path with Delta tables. They have no log, so a write goes by
+//! way of a hidden folder (`staging`).
 
+pub(crate) mod contents;
 mod listing;
+mod partitions;
+mod sink_log;
+mod staging;
 mod write;
 
 use std::sync::Arc;
@@ -12,8 +16,9 @@ use arrow::array::timezone::Tz;
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::catalog::TableProvider;
 
-pub(crate) use self::listing::parts;
+pub use self::contents::managed_files;
 pub use self::listing::{Folder, FolderFile};
+pub use self::staging::finish_writes;
 use crate::parquet::{merged_schema, open_all};
 use crate::scan::{DataFile, Scan, partition_rows};
 use crate::schema::{Shape, same_name};

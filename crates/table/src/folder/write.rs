@@ -1,24 +1,23 @@
-//! Writing to a folder. New files come first and old ones go after, so a failure loses nothing.
+//! Writing to a folder. Old files go only once all the new ones are stored.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use bayou_log::Add;
+use bayou_log::{Add, Location, shown};
 use bytes::Bytes;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::LogicalPlan;
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
 
-use super::FolderTable;
+use super::contents::{SUCCESS, is_data_file, is_part_file};
+use super::staging::Staging;
+use super::{FolderFile, FolderTable};
 use crate::scan::DataFile;
 use crate::schema::Shape;
 use crate::sink::{self, SinkExec};
 use crate::write::{Constant, Destination, conform, evolve_for_insert, static_values};
 use crate::{Engine, Error, Insert, InsertMode, Matching, Result, Rows};
-
-/// Scripts wait for this file, which Spark leaves in a folder that it has finished writing.
-const SUCCESS: &str = "_SUCCESS";
 
 impl FolderTable {
     /// Runs an INSERT. `name` is for messages.
@@ -37,10 +36,9 @@ impl FolderTable {
         }
         let old = self.data_files(&shape, zone)?;
         let plan = conformed(&source, &shape, &matching, &constants, engine)?;
-        let added = self.write(&plan, &shape, engine).await?;
-        if matches!(mode, InsertMode::Append) {
-            return Ok(());
-        }
+        let overwrites = !matches!(mode, InsertMode::Append);
+        let staging = self.staging(overwrites)?;
+        let added = self.write(&plan, &shape, staging.as_ref(), engine).await?;
 
         let dynamic = engine.options.dynamic_overwrite && constants.len() < shape.partition.len();
         let written = DataFile::of_adds(&added, &self.folder.location, &shape, zone)?;
@@ -54,66 +52,93 @@ impl FolderTable {
                 constants.iter().all(|given| given.column != *column || given.value == *value)
             })
         };
-        self.delete(old.iter().filter(is_replaced).map(|file| file.path.clone()).collect()).await
+        let old = old.iter().filter(|_| overwrites).filter(is_replaced);
+        publish(staging, old.map(|file| file.path.clone()).collect()).await
     }
 
     /// `DataFrameWriter.save`. The files that are there need have nothing in common with the rows.
     pub async fn save(&self, rows: &Rows, overwrite: bool, engine: Engine<'_>) -> Result<()> {
         let (shape, location) = (self.shape()?, &self.folder.location);
         let plan = conformed(rows, &shape, &Matching::ByName, &[], engine)?;
-        let added = self.write(&plan, &shape, engine).await?;
+        let staging = self.staging(overwrite)?;
+        let added = self.write(&plan, &shape, staging.as_ref(), engine).await?;
         if added.is_empty() && shape.partition.is_empty() {
-            self.write_empty_file(&shape).await?;
+            self.write_empty_file(&shape, staging.as_ref()).await?;
         }
-        if overwrite {
-            let dynamic = engine.options.dynamic_overwrite && !shape.partition.is_empty();
-            let written = added.iter().map(|add| Ok(location.resolve(&add.path)?.parent()));
-            let written: HashSet<_> = written.collect::<Result<_>>()?;
-            let old = self.folder.files.iter().map(|file| file.meta.location.clone());
-            self.delete(old.filter(|path| !dynamic || written.contains(&path.parent())).collect())
-                .await?;
-        }
+        let dynamic = engine.options.dynamic_overwrite && !shape.partition.is_empty();
+        let written = added.iter().map(|add| Ok(location.resolve(&add.path)?.parent()));
+        let written: HashSet<_> = written.collect::<Result<_>>()?;
+        let old = self.folder.files.iter().filter(|_| overwrite).map(|it| it.meta.location.clone());
+        publish(staging, old.filter(|it| !dynamic || written.contains(&it.parent())).collect())
+            .await?;
         location.store().put(location.child(SUCCESS).root(), Bytes::new().into()).await?;
         Ok(())
+    }
+
+    /// A cloud can only move a file by copying it, so there new rows that replace none go straight in.
+    fn staging(&self, overwrites: bool) -> Result<Option<Staging>> {
+        let (location, files) = (&self.folder.location, &self.folder.files);
+        let is_own = |file: &&FolderFile| {
+            let name = file.meta.location.filename().unwrap_or_default();
+            match self.folder.is_listed {
+                true => is_data_file(name),
+                false => is_part_file(name) && !file.is_in_subfolder,
+            }
+        };
+        if let Some(other) = files.iter().find(|file| overwrites && !is_own(file)) {
+            let message = format!(
+                "Overwriting {location} would delete {}, which is not a part of a data set there. \
+                 Move or delete that file, or choose another folder.",
+                shown(&other.meta.location)
+            );
+            return Err(Error::invalid("UNSUPPORTED_OVERWRITE.PATH", message));
+        }
+        let is_staged = location.local_path().is_some() || (overwrites && !files.is_empty());
+        Ok(is_staged.then(|| Staging::new(location)))
+    }
+
+    fn target(&self, staging: Option<&Staging>) -> Location {
+        staging.map_or_else(|| self.folder.location.clone(), Staging::location)
     }
 
     async fn write(
         &self,
         plan: &LogicalPlan,
         shape: &Arc<Shape>,
+        staging: Option<&Staging>,
         engine: Engine<'_>,
     ) -> Result<Vec<Add>> {
-        let (location, format) = (self.folder.location.clone(), self.format.clone());
+        let (location, format) = (self.target(staging), self.format.clone());
         let destination = Destination::new(location, shape.clone(), format, engine.options);
         let staged = destination.staged.clone();
-        // With no log to leave them out, the files of a cancelled write would be read as rows.
-        let cancelled = staged.clone();
-        let unfinished = engine.cleanups.on_drop(async move { cancelled.discard().await });
+        let (files, staging) = (staged.clone(), staging.cloned());
+        let unfinished = engine.cleanups.on_drop(async move {
+            files.discard().await;
+            if let Some(staging) = staging {
+                staging.tidy().await;
+            }
+        });
         let rows = sink::input(plan, false, engine).await?;
         let write = Arc::new(SinkExec::new(rows, Arc::new(destination)));
-        let outcome = sink::run(vec![write], 1, &staged, engine).await;
+        let outcome = sink::run(vec![write], 1, &staged, engine).await?;
         unfinished.dismiss();
-        Ok(outcome?.added)
+        Ok(outcome.added)
     }
 
     /// A folder has only its files to tell a reader its columns.
-    async fn write_empty_file(&self, shape: &Shape) -> Result<()> {
+    async fn write_empty_file(&self, shape: &Shape, staging: Option<&Staging>) -> Result<()> {
         let name = format!("part-00000-{}-c000{}", uuid::Uuid::new_v4(), self.format.extension());
         let bytes = self.format.encoder(&shape.plain)?.finish(&[]).await?.bytes;
-        let file = self.folder.location.child(&name);
+        let file = self.target(staging).child(&name);
         file.store().put(file.root(), bytes.into()).await?;
         Ok(())
     }
+}
 
-    /// Runs as a task of its own: cancelled halfway, it would leave old rows among the new.
-    async fn delete(&self, paths: Vec<Path>) -> Result<()> {
-        let location = self.folder.location.clone();
-        let task = tokio::spawn(async move {
-            location.delete(paths).await?;
-            Ok(location.remove_empty_folders().await?)
-        });
-        task.await?
-    }
+/// Runs as a task of its own, so that a cancelled statement still sees it through.
+async fn publish(staging: Option<Staging>, old: Vec<Path>) -> Result<()> {
+    let Some(staging) = staging else { return Ok(()) };
+    tokio::spawn(async move { staging.publish(&old).await }).await?
 }
 
 fn conformed(

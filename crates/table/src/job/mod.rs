@@ -1,6 +1,7 @@
 //! One command's work on a Delta table: what it reads (`read`), the files that it writes
 //! (`write`), and its commit.
 
+mod balance;
 mod read;
 mod write;
 
@@ -134,16 +135,21 @@ impl<'a> Job<'a> {
         Ok(self.transaction.snapshot().map_or(Ok(()), |snapshot| snapshot.check_removable())?)
     }
 
-    /// Makes this job the batch that `txnAppId` and `txnVersion` name, if they are set.
-    pub fn write_batch(&mut self) -> &Self {
+    /// Makes this job the batch that `txnAppId` and `txnVersion` name, if they are set. Returns
+    /// whether the application has written it before.
+    pub fn skips_batch(&mut self) -> Result<bool> {
         self.batch = self.engine.options.app_version.as_ref();
-        self
-    }
-
-    /// Whether the application that is writing has written this batch before.
-    pub fn is_replay(&self) -> bool {
-        let batch = self.batch.zip(self.transaction.snapshot());
-        batch.is_some_and(|((id, version), table)| table.app_version(id) >= Some(*version))
+        let Some(((id, version), table)) = self.batch.zip(self.transaction.snapshot()) else {
+            return Ok(false);
+        };
+        let is_written = table.has_batch(id, *version, self.log.now())?;
+        if is_written && self.engine.options.loader.is_none() {
+            tracing::warn!(
+                "The write to {} is skipped: it has txnVersion {version} of '{id}', or a later one.",
+                self.log.location()
+            );
+        }
+        Ok(is_written)
     }
 
     pub async fn rules(&mut self) -> Result<Arc<Rules>> {
@@ -211,7 +217,12 @@ impl<'a> Job<'a> {
             user_metadata: self.engine.options.user_metadata.clone(),
             tags: preserved.into_iter().collect(),
         };
-        self.transaction.commit(operation, actions).await?;
+        let is_announced = self.transaction.snapshot().is_none() && !actions.is_empty();
+        self.engine.dialect.committed(self.transaction.commit(operation, actions).await?);
+        if is_announced {
+            // One that stays is litter, which the clean-up of the log removes.
+            let _ = self.log.location().delete(vec![self.staged.announcement()]).await;
+        }
         let update = async { generate_manifests(self.log.snapshot().await?.as_ref()).await };
         if keeps_manifests && let Err(error) = update.await {
             tracing::warn!("The change is committed, but the manifests are out of date: {error}");

@@ -22,6 +22,14 @@ impl Job<'_> {
         conform(rows, &self.shape.declared, matching, constants, &rules, self.engine)
     }
 
+    /// To be called before the first file of a new table is written.
+    pub async fn announce(&self) -> Result<()> {
+        if self.transaction.snapshot().is_none() && self.engine.options.rehearsal.is_none() {
+            self.staged.put(self.staged.announcement(), Default::default()).await?;
+        }
+        Ok(())
+    }
+
     /// Writes new files, and change files of the same rows if they are `to_feed`.
     pub async fn write(&self, rows: Conformed, to_feed: bool) -> Result<Outcome> {
         let feed = self.feed()?.filter(|_| to_feed);
@@ -32,6 +40,7 @@ impl Job<'_> {
             self.metadata.properties()?.optimize_write.or(self.engine.options.optimize_write)
                 == Some(true);
         let rows = sink::input(&rows.plan.build()?, one_stream, self.engine).await?;
+        self.announce().await?;
         self.run(vec![Arc::new(SinkExec::new(rows, destination))], 1).await
     }
 

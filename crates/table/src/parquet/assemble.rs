@@ -3,20 +3,19 @@
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
-use bayou_log::ColumnPath;
+use bayou_log::{ColumnPath, pages, schema};
 use bytes::Bytes;
-use parquet::arrow::arrow_writer::ArrowColumnChunk;
 use parquet::column::writer::ColumnCloseResult;
+use parquet::file::metadata::KeyValue;
 use parquet::file::writer::SerializedFileWriter;
 
 use super::footer::Footer;
+use super::types::SPARK_SCHEMA_KEY;
 use super::{Chunks, Layout};
 use crate::{Finished, Result};
 
 pub enum Chunk {
-    Encoded(ArrowColumnChunk),
-    /// From our own encoder for flat columns.
-    Flat(Chunks, ColumnCloseResult),
+    Encoded(Chunks, ColumnCloseResult),
     Copied(Chunks, ColumnCloseResult),
 }
 
@@ -31,7 +30,13 @@ pub struct Assembler {
 
 impl Assembler {
     pub fn new(layout: Arc<Layout>, page_index: bool) -> Result<Self> {
-        let properties = Arc::new(layout.properties().build());
+        // Without a version, Spark takes old dates for Julian ones or refuses them.
+        let mut keys = vec![KeyValue::new("org.apache.spark.version".into(), "4.0.0".to_owned())];
+        // To Parquet a variant is only a struct.
+        if layout.schema.flattened_fields().iter().any(|it| schema::is_variant(it.data_type())) {
+            keys.push(KeyValue::new(SPARK_SCHEMA_KEY.into(), schema::to_json(&layout.schema)));
+        }
+        let properties = Arc::new(layout.properties().set_key_value_metadata(Some(keys)).build());
         let writer =
             SerializedFileWriter::new(Vec::new(), layout.descriptor.root_schema_ptr(), properties)?;
         Ok(Self { writer, all_encoded: vec![true; layout.leaves.len()], layout, page_index })
@@ -50,8 +55,7 @@ impl Assembler {
         let mut group = self.writer.next_row_group()?;
         for (chunk, all_encoded) in chunks.into_iter().zip(&mut self.all_encoded) {
             match chunk {
-                Chunk::Encoded(chunk) => chunk.append_to_row_group(&mut group)?,
-                Chunk::Flat(bytes, close) => group.append_column(&bytes, close)?,
+                Chunk::Encoded(bytes, close) => group.append_column(&bytes, close)?,
                 Chunk::Copied(bytes, close) => {
                     *all_encoded = false;
                     group.append_column(&bytes, close)?;
@@ -76,10 +80,14 @@ impl Assembler {
 }
 
 impl Chunk {
+    /// A new chunk, whose pages lie in `pieces` and have no checksums yet.
+    pub(super) fn encoded(pieces: &[&[u8]], close: ColumnCloseResult) -> Result<Self> {
+        let (bytes, close) = pages::with_checksums(pieces, close)?;
+        Ok(Self::Encoded(Chunks::whole(bytes), close))
+    }
+
     fn close(&mut self) -> &mut ColumnCloseResult {
-        match self {
-            Self::Encoded(chunk) => chunk.close_mut(),
-            Self::Flat(_, close) | Self::Copied(_, close) => close,
-        }
+        let (Self::Encoded(_, close) | Self::Copied(_, close)) = self;
+        close
     }
 }

@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, BooleanBufferBuilder, RecordBatch, RecordBatchOptions, make_array, new_null_array,
+    ArrayRef, AsArray, BooleanBufferBuilder, RecordBatch, RecordBatchOptions, make_array,
+    new_null_array,
 };
 use arrow::datatypes::{Field, SchemaRef};
 use arrow::error::ArrowError;
@@ -16,8 +17,8 @@ use super::file::{NO_HINT, unreadable};
 use super::flat::{FlatChunk, Picker};
 use super::layout::leaves_of;
 use super::{Chunks, FlatEncoder, Indexed, ParquetFile};
-use crate::Result;
 use crate::schema::{adapt, find, position, relabel};
+use crate::{Result, limits};
 
 /// Rows of a row group.
 #[derive(Clone)]
@@ -72,6 +73,15 @@ impl ParquetFile {
             _ => None,
         };
         let roots = columns.iter().filter_map(general).sorted_unstable().dedup().collect_vec();
+        let (count, batch_rows) = match selection {
+            Selection::Picked(rows) => (rows.len(), batch_rows),
+            Selection::Run(rows) => {
+                (rows.len(), batch_rows.min(self.fitting_rows(group, &columns)))
+            }
+            Selection::All => {
+                (self.rows_in(group), batch_rows.min(self.fitting_rows(group, &columns)))
+            }
+        };
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
             chunks.clone(),
             self.footer.arrow.clone(),
@@ -85,13 +95,16 @@ impl ParquetFile {
             Selection::Picked(rows) if roots.is_empty() => builder.with_limit(rows.len()),
             some => builder.with_row_selection(some.among(self.rows_in(group))),
         };
-        let batches = builder.build().map_err(|error| unreadable(&self.path, NO_HINT, error))?;
+        let mut batches =
+            builder.build().map_err(|error| unreadable(&self.path, NO_HINT, error))?;
         let (file, mut next) = (self.clone(), 0);
-        Ok(batches.map(move |batch| {
+        let mut convert = move |batch: Option<Result<RecordBatch, ArrowError>>, start: usize| {
             let failed = |error| unreadable(&file.path, NO_HINT, error);
-            let batch = batch.map_err(failed)?;
-            let rows = next..next + batch.num_rows();
-            next = rows.end;
+            let batch = batch.ok_or_else(|| file.short())?.map_err(failed)?;
+            let rows = start..start + batch.num_rows();
+            if rows.end > count {
+                return Err(file.short());
+            }
             let values = |(column, field): (&mut Column, &Arc<Field>)| match column {
                 Column::Indexed(indexed) => indexed.gather(rows.clone()).map_err(failed),
                 Column::Picked(picker) => picker.next(rows.len()).ok_or_else(|| {
@@ -107,7 +120,34 @@ impl ParquetFile {
             let columns = columns.iter_mut().zip(schema.fields()).map(values).try_collect()?;
             let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
             Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
+        };
+        Ok(std::iter::from_fn(move || {
+            let batch = (next < count).then(|| convert(batches.next(), next))?;
+            next = batch.as_ref().map_or(count, |batch| next + batch.num_rows());
+            Some(batch)
         }))
+    }
+
+    /// How many rows a batch can take. Arrow counts the bytes of a column in 32 bits.
+    fn fitting_rows(&self, group: usize, columns: &[Column]) -> usize {
+        let row_bytes = |column: &Column| match column {
+            Column::Indexed(Indexed { values, .. }) => {
+                let texts = values.as_string_opt::<i32>().map(|it| it.offsets());
+                let ends = texts.or(values.as_binary_opt::<i32>().map(|it| it.offsets()));
+                ends.and_then(|ends| ends.lengths().max())
+            }
+            Column::General(root) => {
+                let chunks = leaves_of(&self.footer.leaves, *root)
+                    .map(|leaf| self.footer.groups()[group].column(leaf));
+                let bytes = chunks.map(|it| {
+                    it.unencoded_byte_array_data_bytes().unwrap_or(it.uncompressed_size())
+                });
+                usize::try_from(bytes.max()?).ok()?.checked_div(self.rows_in(group))
+            }
+            _ => None,
+        };
+        let widest = columns.iter().filter_map(row_bytes).max().unwrap_or(0);
+        (limits::DECODED_COLUMN_BYTES / widest.max(1)).max(1)
     }
 
     fn column(&self, chunks: &Chunks, group: usize, field: &Field, rows: &Selection) -> Column {

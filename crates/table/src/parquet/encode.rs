@@ -13,7 +13,7 @@ use parquet::arrow::arrow_writer::{
 use parquet::basic::Type as PhysicalType;
 use parquet::file::statistics::Statistics;
 use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::Type;
+use parquet::schema::types::{Type, TypePtr};
 
 use super::flat::FlatEncoder;
 use super::statistics::has_nan;
@@ -66,7 +66,8 @@ impl ColumnEncoder {
         match self {
             Self::Flat(encoder) => Ok(vec![encoder.finish()?]),
             Self::General(encoder) => {
-                encoder.leaves.into_iter().flatten().map(LeafEncoder::finish).collect()
+                let leaves = encoder.leaves.into_iter().flatten();
+                leaves.map(|leaf| leaf.finish(&encoder.root)).collect()
             }
         }
     }
@@ -75,6 +76,8 @@ impl ColumnEncoder {
 /// The `parquet` crate's encoder, which takes any type and any codec.
 pub struct GeneralEncoder {
     field: FieldRef,
+    /// A Parquet schema of this column alone.
+    root: TypePtr,
     /// One for each leaf of the column; `None` for a leaf that is not to be encoded.
     leaves: Vec<Option<LeafEncoder>>,
 }
@@ -98,14 +101,14 @@ impl GeneralEncoder {
         let alone = Type::group_type_builder(root.name())
             .with_fields(vec![root.get_fields()[column].clone()])
             .build()?;
-        let file =
-            SerializedFileWriter::new(std::io::sink(), Arc::new(alone), Arc::new(properties))?;
+        let root = Arc::new(alone);
+        let file = SerializedFileWriter::new(std::io::sink(), root.clone(), Arc::new(properties))?;
         let factory =
             ArrowRowGroupWriterFactory::new(&file, Arc::new(Schema::new(vec![field.clone()])));
         let leaf =
             |(index, writer)| wanted(index).then_some(LeafEncoder { writer, has_nan: false });
         let leaves = factory.create_column_writers(0)?.into_iter().enumerate().map(leaf).collect();
-        Ok(Self { field, leaves })
+        Ok(Self { field, root, leaves })
     }
 
     fn write(&mut self, values: &ArrayRef) -> Result<()> {
@@ -125,13 +128,27 @@ impl GeneralEncoder {
 }
 
 impl LeafEncoder {
-    fn finish(self) -> Result<Chunk> {
+    fn finish(self, root: &TypePtr) -> Result<Chunk> {
         let mut chunk = self.writer.close()?;
         if self.has_nan {
             drop_bounds(&mut chunk)?;
         }
-        Ok(Chunk::Encoded(chunk))
+        // Only a file's writer can get at the pages.
+        let close = chunk.close().clone();
+        let schema = only_leaf(root, close.metadata.column_path().parts());
+        let mut file = SerializedFileWriter::new(Vec::new(), schema, Default::default())?;
+        let start = file.bytes_written();
+        chunk.append_to_row_group(&mut file.next_row_group()?)?;
+        file.flush()?;
+        Chunk::encoded(&[file.inner().get(start..).unwrap_or_default()], close)
     }
+}
+
+fn only_leaf(node: &TypePtr, path: &[String]) -> TypePtr {
+    let Some((name, rest)) = path.split_first() else { return node.clone() };
+    let child = node.get_fields().iter().find(|child| child.name() == name);
+    let fields = child.map(|child| only_leaf(child, rest)).into_iter().collect();
+    Arc::new(Type::GroupType { basic_info: node.get_basic_info().clone(), fields })
 }
 
 /// Bounds that leave NaN out would make other readers skip it.

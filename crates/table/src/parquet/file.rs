@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
 use arrow::datatypes::Schema;
-use bayou_log::{Location, shown};
+use bayou_log::{Location, pages, shown};
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
@@ -123,6 +123,7 @@ impl ParquetFile {
     }
 
     /// What [`Self::decode`] needs for these columns: all of a row group, or only `some` rows.
+    /// Every page that is decoded or copied comes by here, so this is where checksums are checked.
     pub async fn fetch(
         &self,
         group: usize,
@@ -147,6 +148,9 @@ impl ParquetFile {
             .get_ranges(&self.path, &ranges)
             .await
             .map_err(|error| not_fetched(&self.path, error))?;
+        for pages in &bytes {
+            pages::verify(pages).map_err(|error| unreadable(&self.path, NO_HINT, error))?;
+        }
         Ok(Chunks(ranges.iter().map(|range| range.start).zip(bytes).collect()))
     }
 }

@@ -8,17 +8,18 @@ use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
 use parquet::basic::Type as PhysicalType;
 use parquet::column::writer::ColumnCloseResult;
-use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
+use parquet::file::metadata::{
+    ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataBuilder, RowGroupMetaData,
+};
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use parquet::file::page_index::offset_index::PageLocation;
 use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor};
 
 use super::calendar::Calendar;
 use super::layout::{Leaf, leaves};
-use super::{Layout, Opening, ParquetFile, statistics};
-use crate::schema::{
-    FieldNames, children, find, map_type, merge_fields, timestamp_type, with_type,
-};
+use super::types::leaf_type;
+use super::{Layout, Opening, statistics};
+use crate::schema::{FieldNames, find, timestamp_type, with_type};
 use crate::{Error, Result};
 
 #[derive(Debug)]
@@ -34,7 +35,7 @@ pub struct Footer {
 
 impl Footer {
     pub fn new(metadata: ParquetMetaData, opening: &Opening) -> Result<Self> {
-        let metadata = Arc::new(metadata);
+        let metadata = Arc::new(with_true_total(metadata));
         // Spark goes by the Parquet types, whatever Arrow schema a writer has embedded.
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
         let mut arrow = ArrowReaderMetadata::try_new(metadata.clone(), options.clone())?;
@@ -81,7 +82,7 @@ impl Footer {
     }
 
     pub fn num_rows(&self) -> i64 {
-        self.groups().iter().fold(0, |sum, group| sum.saturating_add(group.num_rows()))
+        self.arrow.metadata().file_metadata().num_rows()
     }
 
     pub fn fields(&self) -> &Fields {
@@ -94,7 +95,7 @@ impl Footer {
         let is_known = |leaf: &Leaf| {
             table.iter().any(|ours| {
                 ours.path == leaf.path
-                    && Some(&ours.data_type) == spark_type(&leaf.data_type).as_ref()
+                    && Some(&ours.data_type) == leaf_type(&leaf.data_type).as_ref()
             })
         };
         self.leaves.iter().all(|leaf| is_known(leaf) || leaf.path == [crate::changes::CHANGE_TYPE])
@@ -254,55 +255,24 @@ fn int96_as_micros(field: &FieldRef, int96: &mut dyn Iterator<Item = bool>) -> F
     with_type(field, data_type)
 }
 
-/// The plain schema that holds the columns of all these files.
-pub fn merged_schema(files: &[ParquetFile]) -> Result<Schema> {
-    let mut merged = Fields::empty();
-    for file in files {
-        let field = |field: &FieldRef| match spark_type(field.data_type()) {
-            Some(data_type) => Ok(Field::new(field.name(), data_type, true)),
-            None => {
-                let (name, path, data_type) =
-                    (field.name(), bayou_log::shown(&file.path), field.data_type());
-                let message = format!(
-                    "The column `{name}` of {path} is {data_type}, for which Spark has no type."
-                );
-                Err(Error::invalid("PARQUET_TYPE_ILLEGAL", message))
-            }
-        };
-        merged = merge_fields(
-            &merged,
-            &file.footer.fields().iter().map(field).collect::<Result<Fields>>()?,
-            false,
-        );
+/// Some old writers leave the file's total at zero, and the decoder then gives no rows.
+fn with_true_total(metadata: ParquetMetaData) -> ParquetMetaData {
+    let (file, groups) = (metadata.file_metadata(), metadata.row_groups());
+    let total = groups.iter().fold(0, |sum: i64, group| sum.saturating_add(group.num_rows()));
+    if file.num_rows() == total {
+        return metadata;
     }
-    Ok(Schema::new(merged))
-}
-
-fn spark_type(data_type: &DataType) -> Option<DataType> {
-    use DataType::*;
-    Some(match data_type {
-        Null | Boolean | Int8 | Int16 | Int32 | Int64 | Float32 | Float64 => data_type.clone(),
-        Utf8 | Binary | Date32 | Decimal128(..) => data_type.clone(),
-        UInt8 => Int16,
-        UInt16 => Int32,
-        UInt32 => Int64,
-        UInt64 => Decimal128(20, 0),
-        Float16 => Float32,
-        FixedSizeBinary(_) => Binary,
-        Decimal256(precision @ ..=38, scale) => Decimal128(*precision, *scale),
-        Timestamp(_, Some(_)) => timestamp_type(),
-        Timestamp(_, None) => Timestamp(arrow::datatypes::TimeUnit::Microsecond, None),
-        List(item) => DataType::new_list(spark_type(item.data_type())?, true),
-        Map(entries, _) => match children(entries.data_type()) {
-            [key, value] => map_type(spark_type(key.data_type())?, spark_type(value.data_type())?),
-            _ => return None,
-        },
-        Struct(fields) => {
-            let field = |field: &FieldRef| {
-                Some(Field::new(field.name(), spark_type(field.data_type())?, true))
-            };
-            Struct(fields.iter().map(field).collect::<Option<Fields>>()?)
-        }
-        _ => return None,
-    })
+    let file = FileMetaData::new(
+        file.version(),
+        total,
+        file.created_by().map(str::to_owned),
+        file.key_value_metadata().cloned(),
+        file.schema_descr_ptr(),
+        file.column_orders().cloned(),
+    );
+    ParquetMetaDataBuilder::new(file)
+        .set_row_groups(groups.to_vec())
+        .set_column_index(metadata.column_index().cloned())
+        .set_offset_index(metadata.offset_index().cloned())
+        .build()
 }

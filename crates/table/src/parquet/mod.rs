@@ -12,6 +12,7 @@ mod layout;
 mod scan;
 mod statistics;
 mod stream;
+mod types;
 
 use std::sync::Arc;
 
@@ -28,8 +29,8 @@ pub use self::decode::Selection;
 pub use self::encode::ColumnEncoder;
 pub use self::file::{Opening, ParquetFile, open_all};
 pub use self::flat::{FlatEncoder, Indexed};
-pub use self::footer::merged_schema;
 pub use self::layout::Layout;
+pub use self::types::merged_schema;
 use crate::{Description, Encoder, Error, Format, Read, Result};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

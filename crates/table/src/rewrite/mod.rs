@@ -122,6 +122,7 @@ impl Rewrite {
         let (options, destination) = (job.engine.options, job.destination()?);
         // A commit that only adds files is its own record of changes.
         let needs_feed = clauses.iter().any(|action| *action != Action::Insert);
+        let growths: Vec<_> = clauses.iter().map(Action::growth).collect();
         let sink = RewriteSink {
             width: job.shape.plain.fields().len(),
             destination: Arc::new(Destination {
@@ -160,6 +161,8 @@ impl Rewrite {
         }
         outcome.removed =
             outcome.rewritten.iter().map(|&id| add(id).cloned()).collect::<Result<_>>()?;
+        let growth = growths.iter().zip(&outcome.rows_by_clause).map(|(a, rows)| a * rows).sum();
+        job.check_balance(&outcome.removed, growth, [&outcome.added, &outcome.marked]).await?;
         Ok(outcome)
     }
 
@@ -187,6 +190,15 @@ enum Action {
 }
 
 impl Action {
+    /// By how many rows the table grows each time that it applies.
+    fn growth(&self) -> i64 {
+        match self {
+            Self::Delete => -1,
+            Self::Update(_) => 0,
+            Self::Insert => 1,
+        }
+    }
+
     fn updates(&self, column: usize) -> bool {
         matches!(self, Self::Update(columns) if columns.contains(&column))
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
 use arrow::compute::{CastOptions, cast, cast_with_options};
 use arrow::datatypes::DataType::{self, *};
-use arrow::datatypes::{FieldRef, Fields, Int64Type, TimeUnit};
+use arrow::datatypes::{FieldRef, Fields, Int64Type, IntervalUnit, TimeUnit};
 use arrow::error::ArrowError;
 
 use super::position;
@@ -47,6 +47,10 @@ fn keeps_meaning(from: &DataType, to: &DataType) -> bool {
         (Binary | FixedSizeBinary(_) | Utf8, Binary) | (Binary, Utf8) => true,
         (Float16, Float32) | (Float16 | Float32 | Int8 | Int16 | Int32, Float64) => true,
         (Date32, Timestamp(TimeUnit::Microsecond, None)) => true,
+        // Spark stores an interval as its microseconds or its months.
+        (Int64, Duration(TimeUnit::Microsecond)) | (Int32, Interval(IntervalUnit::YearMonth)) => {
+            true
+        }
         (_, Decimal128(..)) => from.is_integer(),
         _ => from.is_integer() && to.is_integer(),
     }

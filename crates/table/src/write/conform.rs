@@ -13,7 +13,7 @@ use itertools::Itertools;
 
 use super::assign::arranged;
 use crate::schema::{
-    Shape, column_name, expr, find, merge_fields, position, quoted, same_name, with_type,
+    Shape, children, column_name, expr, find, merge_fields, position, quoted, same_name, with_type,
 };
 use crate::{Clause, Engine, Error, Result, Rows, StoreRules, Typed};
 
@@ -135,6 +135,14 @@ pub fn conform(
                 );
                 Error::invalid("DELTA_INSERT_COLUMN_ARITY_MISMATCH", message)
             })?;
+        if engine.options.loader.is_some() && may_cut(&arranged, &target) {
+            let (ours, theirs) = (type_name(&target), type_name(&value.data_type));
+            let message = format!(
+                "`{name}` is {ours} in the table and {theirs} in the rows, so storing it could \
+                 lose digits. Cast it in the query if that is meant."
+            );
+            return Err(Error::invalid("DELTA_FAILED_TO_MERGE_FIELDS", message));
+        }
         if by_name {
             value = expr::rearrange(value, &arranged);
         }
@@ -204,6 +212,18 @@ fn incoming(
     };
     let column = |(name, (_, value)): (String, (&str, Typed))| Incoming { by_name, name, value };
     Ok(names.into_iter().zip(rows.columns()).map(column).collect())
+}
+
+/// Whether the cast may round or cut a value without an error. The types have one shape.
+fn may_cut(source: &DataType, target: &DataType) -> bool {
+    use DataType::{Date32, Decimal128, Float32, Float64, Timestamp};
+    match (source, target) {
+        (Float32 | Float64, Decimal128(..)) | (Float64, Float32) | (Timestamp(..), Date32) => true,
+        (Decimal128(_, from), Decimal128(_, to)) => from > to,
+        (Float32 | Float64 | Decimal128(_, 1..), _) => target.is_integer(),
+        _ => (children(source).iter().zip(children(target)))
+            .any(|(from, to)| may_cut(from.data_type(), to.data_type())),
+    }
 }
 
 /// Whether `source` is `target` but for the order of struct fields.

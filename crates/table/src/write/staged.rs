@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use bayou_log::{Location, shown};
+use bayou_log::{Location, is_staged_upload, shown, staged_name};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::buffered::BufWriter;
@@ -13,8 +13,11 @@ use tokio::io::AsyncWriteExt;
 use tokio::sync::RwLock;
 use uuid::Uuid;
 
+use crate::folder::contents::DELTA_LOG;
 use crate::sink::Outcome;
 use crate::{Result, limits};
+
+const PREFIX: &str = "00000000-0000-0000-";
 
 /// The files that a command has stored and not yet committed.
 #[derive(Debug)]
@@ -49,6 +52,25 @@ impl Staged {
 
     pub fn new_id(&self) -> Uuid {
         Uuid::from_u64_pair(self.mark, Uuid::new_v4().as_u64_pair().1)
+    }
+
+    /// How the id in the name of each of these files starts.
+    fn prefix(&self) -> String {
+        let mut prefix = Uuid::from_u64_pair(self.mark, 0).to_string();
+        prefix.truncate(PREFIX.len());
+        prefix
+    }
+
+    /// A hidden file in the log of a table that has no commit yet. It shows a later writer that the
+    /// files are not somebody's data, if this one is killed.
+    pub fn announcement(&self) -> Path {
+        self.location.child(DELTA_LOG).child(&staged_name(&self.prefix())).root().clone()
+    }
+
+    /// The prefix that a file announces, if it is an announcement.
+    pub fn announced(path: &Path) -> Option<&str> {
+        let prefix = path.filename()?.strip_prefix('.')?.get(..PREFIX.len())?;
+        (is_staged_upload(path) && prefix.ends_with('-')).then_some(prefix)
     }
 
     pub fn next_number(&self) -> usize {
@@ -150,8 +172,7 @@ impl Staged {
         let mut paths =
             std::mem::take(&mut *self.paths.lock().unwrap_or_else(PoisonError::into_inner));
         if self.unreported.load(Ordering::Relaxed) > 0 {
-            let mut mark = Uuid::from_u64_pair(self.mark, 0).to_string();
-            mark.truncate("00000000-0000-0000-".len());
+            let mark = self.prefix();
             let found = self.location.list().await?.into_iter().map(|file| file.location);
             paths.extend(found.filter(|path| path.filename().is_some_and(|it| it.contains(&mark))));
         }

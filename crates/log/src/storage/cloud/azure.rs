@@ -2,11 +2,22 @@
 
 use object_store::azure::{AzureConfigKey as Key, MicrosoftAzureBuilder};
 
-use super::settings::{Lookup, check_printable, endpoint_url, refused, variable, variables};
-use super::{Bucket, Built, Settings, client_options, misconfigured, retries};
+use super::settings::{
+    Lookup, check_printable, endpoint_url, is_among, lacks_own_credentials, refused, variable,
+    variables,
+};
+use super::{Bucket, Built, Connector, Settings, client_options, misconfigured, retries};
 use crate::{Error, Result};
 
 type Config = Vec<(Key, String)>;
+
+/// The settings that say where credentials are sent.
+const ENDPOINTS: [&str; 4] = [
+    "abfs.endpoint",
+    "account.oauth2.client.endpoint",
+    "account.oauth2.msi.authority",
+    "account.oauth2.msi.endpoint",
+];
 
 pub(super) fn build(bucket: &Bucket, settings: &Settings) -> Result<Built> {
     let mut config = environment();
@@ -24,9 +35,19 @@ pub(super) fn build(bucket: &Bucket, settings: &Settings) -> Result<Built> {
     let hosts = ["dfs", "blob"].map(|service| format!(".{account}.{service}.{cloud}"));
     let in_container = hosts.iter().map(|host| format!(".{}{host}", bucket.name));
     let suffixes = in_container.chain(hosts.clone()).chain([String::new()]);
-    let settings = settings.spelt(&suffixes.map(|s| ("fs.azure.".into(), s)).collect::<Vec<_>>());
+    let spellings: Vec<_> = suffixes.map(|suffix| ("fs.azure.".into(), suffix)).collect();
+    let guest = settings.redirected(&spellings, &ENDPOINTS, |url| {
+        url.origin().ascii_serialization() == "https://login.microsoftonline.com"
+            || is_among(url, last(&config, Key::Endpoint))
+    });
+    let settings = guest.as_ref().unwrap_or(settings).spelt(&spellings);
     settings.refuse(&["encryption.encoded.client-provided-key", "sas.token.provider.type"])?;
-    if let Some(credentials) = credentials(&settings)? {
+    let credentials = credentials(&settings)?;
+    let is_secret = |(key, _): &_| matches!(key, Key::AccessKey | Key::SasKey | Key::ClientSecret);
+    if guest.is_some() && !credentials.iter().flatten().any(is_secret) {
+        return Err(lacks_own_credentials());
+    }
+    if let Some(credentials) = credentials {
         config.retain(|(key, _)| matches!(key, Key::Client(_) | Key::Endpoint | Key::UseEmulator));
         config.extend(credentials);
     }
@@ -37,7 +58,8 @@ pub(super) fn build(bucket: &Bucket, settings: &Settings) -> Result<Built> {
         endpoint.as_ref().map_or(format!("https://{account}.blob.{cloud}"), |u| u.to_string());
     check_printable(&[&account, last(&config, Key::Token).unwrap_or_default()])?;
     let options = client_options().with_allow_http(url.starts_with("http:"));
-    let builder = MicrosoftAzureBuilder::new().with_client_options(options);
+    let builder =
+        MicrosoftAzureBuilder::new().with_client_options(options).with_http_connector(Connector);
     let builder = config.into_iter().fold(builder, |b, (key, value)| b.with_config(key, value));
     let store = builder
         .with_account(account)

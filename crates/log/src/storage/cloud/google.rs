@@ -1,16 +1,26 @@
 //! Where a Google bucket is, and who signs for it: `fs.gs.*`, and else the application default
 //! credentials.
 
-use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey as Key};
+use std::sync::Arc;
 
-use super::settings::{Lookup, endpoint_url, refused, variable, variables};
-use super::{Bucket, Built, Settings, client_options, misconfigured, retries};
+use object_store::StaticCredentialProvider;
+use object_store::gcp::{GcpCredential, GoogleCloudStorageBuilder, GoogleConfigKey as Key};
+
+use super::settings::{
+    Lookup, endpoint_url, is_among, lacks_own_credentials, refused, variable, variables,
+};
+use super::{Bucket, Built, Connector, Settings, client_options, misconfigured, retries};
 use crate::Result;
 
+const GOOGLE: &str = "https://storage.googleapis.com";
 const KEY_FILE: &str = "auth.service.account.json.keyfile";
 
 pub(super) fn build(bucket: &Bucket, settings: &Settings) -> Result<Built> {
-    let settings = settings.spelt(&[("fs.gs.".to_owned(), String::new())]);
+    let spellings = [("fs.gs.".to_owned(), String::new())];
+    let usual = variable("GOOGLE_BASE_URL").or(variable("STORAGE_EMULATOR_HOST"));
+    let is_usual = |url: &_| is_among(url, usual.as_deref().into_iter().chain([GOOGLE]));
+    let guest = settings.redirected(&spellings, &["storage.root.url"], is_usual);
+    let settings = guest.as_ref().unwrap_or(settings).spelt(&spellings);
     settings.refuse(&[
         "auth.access.token.provider",
         "auth.access.token.provider.impl",
@@ -19,12 +29,17 @@ pub(super) fn build(bucket: &Bucket, settings: &Settings) -> Result<Built> {
         "encryption.key",
     ])?;
     let mut config = variables("GOOGLE_");
-    if let Some(credential) = credential(&settings)? {
+    let credential = credential(&settings)?;
+    if guest.is_some()
+        && !matches!(credential, Some((Key::SkipSignature | Key::ServiceAccountKey, _)))
+    {
+        return Err(lacks_own_credentials());
+    }
+    if let Some(credential) = credential {
         config.retain(|(key, _)| matches!(key, Key::Client(_)));
         config.push(credential);
     }
-    let endpoint = settings.get("storage.root.url").map(str::to_owned);
-    let endpoint = endpoint.or(variable("GOOGLE_BASE_URL")).or(variable("STORAGE_EMULATOR_HOST"));
+    let endpoint = settings.get("storage.root.url").map(str::to_owned).or(usual);
     let endpoint = endpoint.map(|text| endpoint_url(&text, true)).transpose()?;
     config.extend(
         endpoint.iter().map(|url| (Key::BaseUrl, url.as_str().trim_end_matches('/').into())),
@@ -32,7 +47,14 @@ pub(super) fn build(bucket: &Bucket, settings: &Settings) -> Result<Built> {
 
     // The metadata server speaks plain HTTP.
     let options = client_options().with_allow_http(true);
-    let builder = GoogleCloudStorageBuilder::new().with_client_options(options);
+    let mut builder = GoogleCloudStorageBuilder::new()
+        .with_client_options(options)
+        .with_http_connector(Connector);
+    // `object_store` fetches a token for a write even so, from the metadata server if need be.
+    if config.iter().any(|(key, value)| *key == Key::SkipSignature && value == "true") {
+        let nothing = StaticCredentialProvider::new(GcpCredential { bearer: String::new() });
+        builder = builder.with_credentials(Arc::new(nothing));
+    }
     let builder = config.into_iter().fold(builder, |b, (key, value)| b.with_config(key, value));
     let store = builder
         .with_bucket_name(&bucket.name)

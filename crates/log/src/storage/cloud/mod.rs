@@ -5,27 +5,32 @@ mod azure;
 mod bucket;
 mod failure;
 mod google;
+mod retries;
 mod s3;
 mod s3_credentials;
 mod settings;
 mod upload;
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Instant;
 
 use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt, future};
+use futures::{StreamExt, TryFutureExt, TryStreamExt, future};
+use itertools::Itertools;
 use object_store::path::Path;
 use object_store::{
-    ClientOptions, Error as StoreError, GetOptions, GetResult, GetResultPayload, ListResult,
-    MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutOptions, PutPayload,
-    PutResult, Result, RetryConfig,
+    ClientOptions, CopyOptions, Error as StoreError, GetOptions, GetResult, GetResultPayload,
+    ListResult, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutOptions,
+    PutPayload, PutResult, Result,
 };
 use tokio::sync::{OnceCell, Semaphore};
 
 pub use self::bucket::shown;
 pub(super) use self::bucket::{Bucket, Provider};
 pub(super) use self::failure::unsent;
+use self::retries::{Connector, retries};
 pub use self::settings::storage_setting;
 pub(super) use self::settings::{Layer, Settings};
 pub use self::upload::uploads_settled;
@@ -55,17 +60,9 @@ fn client_options() -> ClientOptions {
     ClientOptions::new().with_timeout(limits::REQUEST_TIMEOUT)
 }
 
-fn retries(most: Option<usize>) -> RetryConfig {
-    RetryConfig {
-        max_retries: most.unwrap_or(limits::REQUEST_RETRIES),
-        retry_timeout: limits::REQUEST_DEADLINE,
-        ..RetryConfig::default()
-    }
-}
-
 fn misconfigured(bucket: &Bucket, cause: &StoreError) -> Error {
     let message = format!("The settings for {bucket} do not work: {}", failure::summary(cause));
-    Error::invalid("INVALID_STORAGE_SETTING", message)
+    Error::storage("INVALID_STORAGE_SETTING", message)
 }
 
 impl Client {
@@ -93,16 +90,30 @@ impl Client {
             let probe = || self.probe(key, endpoint);
             self.honours_conditions.get_or_try_init(probe).await.map_err(unsent)?;
         }
-        self.request(key, self.store.put_opts(key, data, opts)).await
+        self.send(key, data, opts).await
+    }
+
+    async fn send(&self, key: &Path, data: PutPayload, opts: PutOptions) -> Result<PutResult> {
+        let is_create = opts.mode == PutMode::Create;
+        let put = self.store.put_opts(key, data, opts).map_err(|error| match error {
+            // Azure may say so of a name that is taken.
+            StoreError::Precondition { path, source } if is_create => {
+                StoreError::AlreadyExists { path, source }
+            }
+            other => other,
+        });
+        self.request(key, put).await
+    }
+
+    pub async fn copy(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
+        self.request(from, self.store.copy_opts(from, to, options)).await
     }
 
     /// Some look-alikes of S3 ignore the condition on a write, and one commit would then replace
     /// another. So before the first, an empty file beside it is created twice.
     async fn probe(&self, beside: &Path, endpoint: &url::Url) -> crate::Result<()> {
         let key = beside.parent().unwrap_or_default().join(hidden_name());
-        let create = || {
-            self.request(&key, self.store.put_opts(&key, PutPayload::new(), PutMode::Create.into()))
-        };
+        let create = || self.send(&key, PutPayload::new(), PutMode::Create.into());
         let second = async {
             create().await?;
             create().await
@@ -186,14 +197,33 @@ impl Client {
         })
     }
 
-    /// In as few requests as the cloud allows.
-    pub fn delete(self: Arc<Self>, keys: Vec<Path>) -> BoxStream<'static, Result<Path>> {
+    /// In as few requests as the cloud allows. A reply that succeeds as a whole may still say, of
+    /// some files, that the store is busy.
+    pub async fn delete(&self, mut keys: Vec<Path>) -> Vec<Result<Path>> {
         let folder = keys.first().and_then(Path::parent).unwrap_or_default();
-        let deleted = self.store.delete_stream(stream::iter(keys).map(Ok).boxed());
-        deleted
-            .map(move |key| self.bucket.path_of(&key.map_err(|e| self.cleaned(e, &folder))?))
-            .boxed()
+        let ([mut pause, longest], started) = (limits::DELETE_PAUSES, Instant::now());
+        let mut outcomes = Vec::new();
+        loop {
+            let deleted = self.store.delete_stream(stream::iter(keys.clone()).map(Ok).boxed());
+            let (done, failed): (HashSet<_>, Vec<_>) =
+                deleted.collect::<Vec<_>>().await.into_iter().partition_result();
+            outcomes.extend(done.iter().map(|key| self.bucket.path_of(key)));
+            if !failed.iter().any(is_busy) || started.elapsed() > limits::REQUEST_DEADLINE {
+                outcomes.extend(failed.into_iter().map(|error| Err(self.cleaned(error, &folder))));
+                return outcomes;
+            }
+            keys.retain(|key| !done.contains(key));
+            tokio::time::sleep(pause).await;
+            pause = longest.min(pause * 2);
+        }
     }
+}
+
+/// Whether this is one file's part of a reply. A request that fails has been tried again already.
+fn is_busy(error: &StoreError) -> bool {
+    let text = error.to_string();
+    let codes = ["SlowDown", "InternalError", "ServiceUnavailable", "code: 503", "code: 500"];
+    !text.contains("Error performing") && codes.iter().any(|code| text.contains(code))
 }
 
 fn is_unimplemented(error: &StoreError) -> bool {

@@ -10,15 +10,23 @@ use aws_types::service_config::ServiceConfigKey;
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key, S3ConditionalPut};
 use url::Url;
 
-use super::settings::{Lookup, check_printable, endpoint_url, refused, variable, variables};
-use super::{Bucket, Built, Settings, client_options, misconfigured, retries, s3_credentials};
+use super::settings::{
+    Lookup, check_printable, endpoint_url, is_among, refused, variable, variables,
+};
+use super::{
+    Bucket, Built, Connector, Settings, client_options, misconfigured, retries, s3_credentials,
+};
 use crate::Result;
 
 const DEFAULT_REGION: &str = "us-east-1";
 
 pub(super) async fn build(bucket: &Bucket, settings: &Settings) -> Result<Built> {
     let prefixes = [format!("fs.s3a.bucket.{}.", bucket.name), "fs.s3a.".to_owned()];
-    let settings = settings.spelt(&prefixes.map(|prefix| (prefix, String::new())));
+    let spellings = prefixes.map(|prefix| (prefix, String::new()));
+    let usual = ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"].into_iter().find_map(variable);
+    let is_usual = |url: &Url| is_regional(url) || is_among(url, usual.as_deref());
+    let guest = settings.redirected(&spellings, &["endpoint"], is_usual);
+    let settings = guest.as_ref().unwrap_or(settings).spelt(&spellings);
     settings.refuse(&["accesspoint.arn", "acl.default", "delegation.token.binding"])?;
     let is_secure = settings.flag("connection.ssl.enabled")?.unwrap_or(true);
     let endpoint =
@@ -41,11 +49,24 @@ pub(super) async fn build(bucket: &Bucket, settings: &Settings) -> Result<Built>
     };
 
     check_printable(&[&region])?;
+    if endpoint.is_none() && !region.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'-') {
+        return Err(refused(&format!("endpoint.region={region}"), "Name a region of AWS"));
+    }
     let is_plain = endpoint.as_ref().is_some_and(|url| url.scheme() == "http");
-    let builder =
-        AmazonS3Builder::new().with_client_options(client_options().with_allow_http(is_plain));
+    let builder = AmazonS3Builder::new()
+        .with_client_options(client_options().with_allow_http(is_plain))
+        .with_http_connector(Connector);
     let mut others = variables("AWS_");
-    others.retain(|(key, _)| !matches!(key, Key::Endpoint | Key::S3Endpoint));
+    others.retain(|(key, _)| match key {
+        Key::Endpoint | Key::S3Endpoint => false,
+        Key::Client(_) => true,
+        _ => guest.is_none(),
+    });
+    // That is the value which AWS's own tools take.
+    for (_, value) in others.iter_mut().filter(|it| *it == &(Key::RequestPayer, "requester".into()))
+    {
+        *value = "true".into();
+    }
     let builder = others.into_iter().fold(builder, |b, (key, value)| b.with_config(key, value));
     let mut builder = encrypted(builder, &settings)?
         .with_bucket_name(&bucket.name)
@@ -61,7 +82,7 @@ pub(super) async fn build(bucket: &Bucket, settings: &Settings) -> Result<Built>
     if let Some(endpoint) = &endpoint {
         builder = at_endpoint(builder, endpoint, bucket);
     }
-    let builder = s3_credentials::signing(builder, &settings, &sdk).await?;
+    let builder = s3_credentials::signing(builder, &settings, &sdk, guest.is_some()).await?;
     let store = builder.build().map_err(|cause| misconfigured(bucket, &cause))?;
     let is_amazon = |url: &Url| url.host_str().is_some_and(|h| h.ends_with(".amazonaws.com"));
     Ok((Box::new(store), endpoint.filter(|url| !is_amazon(url))))
@@ -74,6 +95,13 @@ async fn region(named: Option<&str>) -> Option<Region> {
         .or_else(ProfileFileRegionProvider::new())
         .region()
         .await
+}
+
+/// Whether S3 itself answers there. Other names under amazonaws.com are anyone's machines.
+fn is_regional(url: &Url) -> bool {
+    let labels = url.host_str().and_then(|host| host.strip_suffix(".amazonaws.com"));
+    let labels: Vec<_> = labels.into_iter().flat_map(|labels| labels.split('.')).collect();
+    url.scheme() == "https" && matches!(labels[..], ["s3"] | ["s3" | "s3-fips", _])
 }
 
 fn region_in(endpoint: &Url) -> Option<&str> {

@@ -15,7 +15,7 @@ use object_store::aws::{AmazonS3Builder, AwsCredential};
 use tokio::sync::Mutex;
 
 use super::failure::{summary, unsent};
-use super::settings::{Lookup, check_printable, refused};
+use super::settings::{Lookup, check_printable, lacks_own_credentials, refused};
 use crate::{Error, Result, limits};
 
 /// How the names of Hadoop's and the SDK's classes start, for the sources that the chain covers.
@@ -36,6 +36,7 @@ pub(super) async fn signing(
     builder: AmazonS3Builder,
     settings: &Lookup<'_>,
     sdk: &SdkConfig,
+    needs_keys: bool,
 ) -> Result<AmazonS3Builder> {
     let classes = settings.get("aws.credentials.provider").into_iter().flat_map(|s| s.split(','));
     let classes: Vec<_> = classes.filter_map(|class| class.trim().rsplit('.').next()).collect();
@@ -52,6 +53,9 @@ pub(super) async fn signing(
         || keys.is_none() && classes.iter().any(is_anonymous)
     {
         return Ok(builder.with_skip_signature(true));
+    }
+    if needs_keys && keys.is_none() {
+        return Err(lacks_own_credentials());
     }
     let Some(mut source) = keys.or_else(|| sdk.credentials_provider()) else { return Ok(builder) };
     if classes.iter().any(is_role) {
@@ -82,8 +86,13 @@ fn keys(settings: &Lookup) -> Result<Option<Credentials>> {
 /// Keeps credentials until they are about to expire.
 struct Renewed {
     source: SharedCredentialsProvider,
-    /// With the time to ask again.
-    held: Mutex<Option<(Arc<AwsCredential>, SystemTime)>>,
+    held: Mutex<Option<Held>>,
+}
+
+struct Held {
+    credential: Arc<AwsCredential>,
+    renewal: SystemTime,
+    expiry: Option<SystemTime>,
 }
 
 impl fmt::Debug for Renewed {
@@ -98,10 +107,17 @@ impl CredentialProvider for Renewed {
 
     async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
         let (mut held, now) = (self.held.lock().await, SystemTime::now());
-        if let Some((credential, _)) = held.as_ref().filter(|(_, until)| now < *until) {
-            return Ok(credential.clone());
+        if let Some(held) = held.as_ref().filter(|held| now < held.renewal) {
+            return Ok(held.credential.clone());
         }
-        let found = self.source.provide_credentials().await.map_err(|cause| {
+        let found = self.source.provide_credentials().await;
+        let is_good = |held: &&mut Held| held.expiry.is_none_or(|end| SystemTime::now() < end);
+        if let Some(held) = held.as_mut().filter(is_good).filter(|_| found.is_err()) {
+            let again = SystemTime::now() + limits::RENEWAL_PAUSE;
+            held.renewal = held.expiry.map_or(again, |expiry| expiry.min(again));
+            return Ok(held.credential.clone());
+        }
+        let found = found.map_err(|cause| {
             let message = format!(
                 "There are no credentials for S3. Set AWS_ACCESS_KEY_ID and \
                  AWS_SECRET_ACCESS_KEY, AWS_PROFILE, or fs.s3a.access.key and fs.s3a.secret.key: {}",
@@ -119,7 +135,11 @@ impl CredentialProvider for Renewed {
         // Keys with no expiry are read again too, since a tool may rewrite the profile.
         let left = found.expiry().map(|expiry| expiry.duration_since(now).unwrap_or_default() / 2);
         let kept = left.unwrap_or(limits::CREDENTIAL_AGE).min(limits::CREDENTIAL_AGE);
-        *held = Some((credential.clone(), now + kept));
+        *held = Some(Held {
+            credential: credential.clone(),
+            renewal: now + kept,
+            expiry: found.expiry(),
+        });
         Ok(credential)
     }
 }

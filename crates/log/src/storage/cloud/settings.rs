@@ -43,6 +43,8 @@ pub(crate) struct Settings {
     /// Of one read or write. They win over the session's.
     pub options: Layer,
     pub session: Layer,
+    /// What a server gives to every session, if its clients are not trusted with it.
+    pub server: Option<Layer>,
 }
 
 /// Values are left out, since some are secret.
@@ -62,6 +64,25 @@ impl Settings {
                 || key.ends_with(".root.url")
         };
         all.iter().filter(|(key, _)| is_endpoint(key)).map(|(k, v)| format!("\n{k}={v}")).collect()
+    }
+
+    /// The settings of a server's client alone, if it has set one of `endpoints` to an address
+    /// that is not usual. The server's own credentials must then stay out of every request.
+    pub fn redirected(
+        &self,
+        spellings: &[(String, String)],
+        endpoints: &[&str],
+        is_usual: impl Fn(&url::Url) -> bool,
+    ) -> Option<Self> {
+        let (server, mut client) = (self.server.as_ref()?, self.clone());
+        for layer in [&mut client.options, &mut client.session] {
+            layer.0.retain(|key, value| server.0.get(key) != Some(value));
+        }
+        let (all, own) = (self.spelt(spellings), client.spelt(spellings));
+        let is_secure = all.flag("connection.ssl.enabled").ok().flatten().unwrap_or(true);
+        let chosen = |name: &&str| own.get(name).filter(|value| Some(*value) == all.get(name));
+        let is_odd = |text| !endpoint_url(text, is_secure).is_ok_and(|url| is_usual(&url));
+        endpoints.iter().filter_map(chosen).any(is_odd).then_some(client)
     }
 
     /// The settings as one bucket sees them. Each spelling is what stands before and after a
@@ -120,6 +141,18 @@ impl<'a> Lookup<'a> {
 pub(crate) fn refused(what: &str, way_out: &str) -> Error {
     let message = format!("The storage setting {what} is not supported. {way_out}.");
     Error::unsupported("UNSUPPORTED_FEATURE.SETTING", message)
+}
+
+pub(crate) fn lacks_own_credentials() -> Error {
+    let message = "This session has chosen a storage endpoint, and the server does not send its \
+                   own credentials there. Set keys in the session too, or give the endpoint to \
+                   the server with --conf.";
+    Error::storage("STORAGE_ACCESS_DENIED", message)
+}
+
+/// Whether `url` is the endpoint that one of these texts names.
+pub(crate) fn is_among<'a>(url: &url::Url, texts: impl IntoIterator<Item = &'a str>) -> bool {
+    texts.into_iter().any(|text| endpoint_url(text, true).is_ok_and(|known| known == *url))
 }
 
 /// Hadoop lets an endpoint leave out its scheme.

@@ -22,6 +22,7 @@ use self::ledger::{APP_ID, DAMAGED, Ledger, last_load};
 use super::{LOADER, refused, write};
 use crate::catalog::{Files, Storage};
 use crate::formats::{FileFormat, FileKind, Options, Selection};
+use crate::intake::{Arrivals, Intake, OnChange, Stamp};
 use crate::limits::MAX_COPY_ATTEMPTS;
 use crate::scope::Scope;
 use crate::source::{Origin, Source};
@@ -50,6 +51,7 @@ async fn attempt(scope: &Scope<'_>, copy: &CopyInto) -> Result<usize> {
     let table = target.require_delta("DELTA_ONLY_OPERATION", "COPY INTO", scope).await?;
     let mut options = Options::new("COPY INTO", &copy.copy_options);
     let (is_forced, merges) = (options.flag("force")? == Some(true), options.flag("mergeSchema")?);
+    let mut intake = Intake::new(OnChange::take(&mut options)?.unwrap_or(OnChange::Fail), false);
     options.refuse_the_rest()?;
     let storage = Storage::of_format(&copy.format)?;
     let Storage::Files(format) = &storage else {
@@ -67,11 +69,18 @@ async fn attempt(scope: &Scope<'_>, copy: &CopyInto) -> Result<usize> {
         ledger => ledger?,
     };
     let mut options = Options::new(storage.format_name(), &copy.format_options);
-    let selection = Selection::take(&mut options)?;
+    let selection = Selection::take(&mut options, &[], scope)?;
     let (mut folder, own_options) = (listed(&source, &selection, copy).await?, options.rest());
-    folder.files.retain(|file| is_forced || !ledger.files.contains(&shown(&file.meta.location)));
-    if folder.files.is_empty() {
+    let (listed, nothing) = (folder.files.iter().collect(), Ledger::empty(&table));
+    let loaded = if is_forced { nothing.loaded() } else { ledger.loaded() };
+    let Arrivals { new, mut stamped } = intake.arrivals(&source.location, listed, &loaded).await?;
+    if new.is_empty() {
         return Ok(0);
+    }
+    folder.files.clear();
+    for (name, file) in new {
+        stamped.push((name, Stamp::of(&source.location, &file.meta).await?));
+        folder.files.push(file);
     }
     let files: BTreeSet<_> = folder.files.iter().map(|file| shown(&file.meta.location)).collect();
     let reading = Reading { copy, format, table: &table, own_options };
@@ -80,7 +89,7 @@ async fn attempt(scope: &Scope<'_>, copy: &CopyInto) -> Result<usize> {
     let step = Box::new(Step::Observe(Tap { columns: Vec::new(), observer: count.clone() }));
     let source = Node::Step { input: Arc::new(rows), step }.into();
 
-    let version = ledger.propose(files).await?.to_string();
+    let version = ledger.propose(stamped).await?.to_string();
     let mut options = pairs([("txnAppId", APP_ID), ("txnVersion", &version), (LOADER, "copy")]);
     options.extend(merges.map(|merges| ("mergeSchema".to_owned(), merges.to_string())));
     let (table, mode, partition) = (copy.table.clone(), InsertMode::Append, Vec::new());
@@ -105,9 +114,6 @@ async fn listed(source: &Source, selection: &Selection, copy: &CopyInto) -> Resu
     };
     let is_chosen = copy.files.is_some() || copy.pattern.is_some();
     let mut folder = if is_chosen { source.list().await? } else { selection.list(source).await? };
-    if folder.has_delta_log {
-        return Err(refused("COPY INTO from the folder of a Delta table", "Use INSERT INTO"));
-    }
     if let Some(names) = &copy.files {
         let found: HashMap<_, _> = folder.files.drain(..).map(|it| (relative(&it), it)).collect();
         for name in names.iter().unique() {
@@ -129,6 +135,7 @@ async fn listed(source: &Source, selection: &Selection, copy: &CopyInto) -> Resu
         let how = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
         folder.files.retain(|file| pattern.matches_with(&relative(file), how));
     }
+    folder.check_plain()?;
     Ok(folder)
 }
 

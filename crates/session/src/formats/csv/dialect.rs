@@ -28,13 +28,15 @@ impl Csv {
         let stated = if self.skip_rows.is_none() { stated_separator(lines)? } else { None };
         let separator = match stated {
             _ if self.separator_given => None,
+            // A program's one column is data, whatever marks are in it.
+            None if lines.is_part() && !self.header && names.len() <= 1 => None,
             None => self.guess_separator(lines, names, is_wary)?,
             stated => stated,
         };
         if let Some(separator) = separator {
             self.syntax.separator = separator.to_string();
         }
-        if self.trim_start.is_some() {
+        if self.trim_start.is_some() || self.shared.is_lenient {
             return Ok(());
         }
         let sample = self.syntax.sample(lines);
@@ -68,9 +70,11 @@ impl Csv {
         let Some(present) = text.chars().find(|it| OTHER_SEPARATORS.contains(it)) else {
             return Ok(None);
         };
-        let guess = Sniffer::new().sniff_bytes(text.as_bytes()).ok();
-        let guess = guess.map(|found| char::from(found.dialect.delimiter));
-        let guess = guess.filter(|guess| OTHER_SEPARATORS.contains(guess));
+        // Each file of a read takes the first one's guess, unless its first line speaks against it.
+        let known = self.found.separator.get().copied().filter(|known| *known == present);
+        let sniff =
+            || Some(Sniffer::new().sniff_bytes(text.as_bytes()).ok()?.dialect.delimiter.into());
+        let guess = known.or_else(sniff).filter(|guess| OTHER_SEPARATORS.contains(guess));
         let rival = guess.unwrap_or(present);
         let by_rival = Syntax { separator: rival.to_string(), ..self.syntax.clone() }.sample(lines);
 
@@ -84,6 +88,7 @@ impl Csv {
         });
         let rival_fits = self.common_width(&by_rival).is_some_and(fits);
         if rival_fits && !commas_fit && guess.is_some() {
+            self.found.separator.get_or_init(|| rival);
             return Ok(guess);
         }
         let Some((top, rest)) = by_rival.split_first() else { return Ok(None) };

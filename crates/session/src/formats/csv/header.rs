@@ -9,6 +9,7 @@ use super::Csv;
 use super::dialect::OTHER_SEPARATORS;
 use super::records::Record;
 use crate::formats::faults::excerpt;
+use crate::formats::lines::Lines;
 use crate::{Error, ErrorKind, Result};
 
 /// `Order ID` is `order_id`, as far as telling where a column is.
@@ -41,10 +42,12 @@ impl Csv {
         header: &Record,
         rows: &[Record],
         names: &[&str],
-        file: &str,
+        lines: &Lines,
     ) -> Result<()> {
-        let problem =
-            self.hint_at_layout(header, rows).or_else(|| self.disagreement(header, names));
+        let file = &lines.file;
+        let problem = (self.hint_at_layout(header, rows).filter(|_| !self.shared.is_lenient))
+            .or_else(|| self.disagreement(header, names))
+            .or_else(|| self.unlike_others(header, names, lines));
         let Some(problem) = problem else { return Ok(()) };
         let (line, text) = (header.line, excerpt(&header.source));
         let message = format!("{file}, line {line}: the header is {text}. {problem}.");
@@ -83,6 +86,23 @@ impl Csv {
         let (mark, current) = (mark.escape_default(), self.syntax.separator.escape_default());
         Some(format!(
             "Set the option sep to '{mark}' if that separates the fields, else to '{current}'"
+        ))
+    }
+
+    /// The names of a header may differ from the schema's, but not from file to file.
+    fn unlike_others(&self, header: &Record, names: &[&str], lines: &Lines) -> Option<String> {
+        let own = self.names(header);
+        // A write to the table has the schema's names, whatever those of the first files were.
+        let is_written = lines.is_part() && own.iter().eq(names);
+        if self.enforce_schema.is_some() || is_written {
+            return None;
+        }
+        let (file, others) = self.found.header.get_or_init(|| (lines.file.clone(), own.clone()));
+        let mut pairs = own.iter().zip(others).take(names.len());
+        let (own, other) = pairs.find(|(own, other)| !is_name(own, other))?;
+        Some(format!(
+            "It has `{own}` where {file} has `{other}`, and columns are read by position. Read the \
+             files apart, or set the option enforceSchema to 'true' to disregard their headers"
         ))
     }
 

@@ -8,11 +8,11 @@ use bayou_spark::types::sql_name;
 
 use super::Csv;
 use super::read::Cells;
-use super::spellings::{has_doubtful_point, is_code, why_text};
-use crate::Result;
+use super::spellings::{has_doubtful_point, is_code, number_advice, why_text};
 use crate::formats::faults::{excerpt, warn_once};
 use crate::formats::lines::Lines;
 use crate::formats::values::{number_type, parse_boolean, settled, wider_type};
+use crate::{Error, ErrorKind, Result};
 
 pub(super) fn schema(csv: &Csv, files: impl Iterator<Item = Result<Lines>>) -> Result<Schema> {
     let (mut names, mut types) = (Vec::<String>::new(), Vec::new());
@@ -58,6 +58,18 @@ fn widen(mut cells: Cells, names: &[String], types: &mut [DataType]) -> Result<(
         for ((so_far, texts), name) in open.filter(|((so_far, _), _)| **so_far != DataType::Utf8) {
             let is_first = so_far.is_null();
             *so_far = wider_type(so_far, &column_type(csv, texts)?);
+            let doubtful = || texts.iter().position(|text| text.is_some_and(has_doubtful_point));
+            if csv.infer_types
+                && csv.doubts_points
+                && so_far.is_numeric()
+                && let Some(row) = doubtful()
+            {
+                let (value, line) = (texts.value(row), records.line(row));
+                let advice = number_advice(value, true).unwrap_or_default();
+                let message =
+                    format!("{file}, line {line}: {} in column `{name}` {advice}.", excerpt(value));
+                return Err(Error::new(ErrorKind::Corrupt, "MALFORMED_RECORD_IN_PARSING", message));
+            }
             let surprise = match so_far {
                 _ if !csv.infer_types => None,
                 DataType::Utf8 => why_text(texts, csv.doubts_points),
@@ -89,7 +101,7 @@ fn serial_dates(name: &str, texts: &StringArray) -> Option<(usize, String)> {
 pub(super) fn column_type(csv: &Csv, texts: &StringArray) -> Result<DataType> {
     let mut found = DataType::Null;
     for text in texts.iter().flatten().filter(|text| !text.is_empty()) {
-        found = wider_type(&found, &value_type(csv, csv.float_text(text).trim_ascii()));
+        found = wider_type(&found, &value_type(csv.number_text(text).trim_ascii()));
         if found == DataType::Utf8 {
             return time_type(csv, texts);
         }
@@ -97,8 +109,8 @@ pub(super) fn column_type(csv: &Csv, texts: &StringArray) -> Result<DataType> {
     Ok(found)
 }
 
-fn value_type(csv: &Csv, text: &str) -> DataType {
-    if is_code(text) || (csv.doubts_points && has_doubtful_point(text)) {
+fn value_type(text: &str) -> DataType {
+    if is_code(text) {
         DataType::Utf8
     } else if text.parse::<i32>().is_ok() {
         DataType::Int32

@@ -1,69 +1,18 @@
-//! Rows that people put round a table, and that would pass for data: more header, units, a total.
+//! Rows that people put above a table, and that would pass for data: more header, or units.
 //!
-//! These are signs and not proof, so none drops a row. Each stops the read, and names the option
-//! that settles the matter either way.
+//! They are known by standing without a figure above columns of figures. That is a sign and not
+//! proof, so no row is dropped. The read stops, and names the option that settles the matter.
 
 use itertools::Itertools;
 
 use super::Csv;
-use super::records::{Record, Syntax};
+use super::records::Record;
 use super::spellings::has_digit;
 use crate::formats::faults::{excerpt, warn_once};
-use crate::formats::lines::Lines;
 use crate::{Error, ErrorKind, Result};
 
-const TOTALS: [&str; 12] = [
-    "total",
-    "totals",
-    "grand total",
-    "sum",
-    "summe",
-    "gesamt",
-    "totale",
-    "totaal",
-    "Итого",
-    "ИТОГО",
-    "合计",
-    "合計",
-];
-const MISSING: [&str; 10] =
-    ["-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "\\N"];
-const UNITS: [&str; 16] = [
-    "$", "€", "£", "%", "usd", "eur", "gbp", "kg", "km", "cm", "mm", "ms", "°C", "°F", "pcs", "kWh",
-];
 /// How far down the real header is looked for, under one that leaves columns unnamed.
 const TITLE_ROWS: usize = 10;
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum TotalRow {
-    Skip,
-    Keep,
-}
-
-impl TotalRow {
-    pub const NAMES: [(&str, Self); 2] = [("skip", Self::Skip), ("keep", Self::Keep)];
-}
-
-fn is_among(words: &[&str], text: &str) -> bool {
-    words.iter().any(|word| word.eq_ignore_ascii_case(text))
-}
-
-/// Whether `record` is labelled as a total, has a figure, and is the last that `lines` has.
-pub(super) fn is_total_row(record: &Record, lines: &mut Lines, syntax: &Syntax) -> bool {
-    let mut texts = record.texts();
-    let label = texts.next().and_then(|label| label.split([':', '(']).next());
-    let is_blank =
-        |character: char| character.is_whitespace() || syntax.separator.contains(character);
-    label.is_some_and(|label| is_among(&TOTALS, label.trim_end()))
-        && texts.any(has_digit)
-        && lines.has_only(is_blank)
-}
-
-pub(super) fn total_row_error(record: &Record, file: &str) -> Error {
-    let problem = "looks like a total row. Set the option totalRow to 'skip' if it is, or to 'keep' \
-                   if it is data";
-    not_data(record, file, problem)
-}
 
 pub(super) fn not_data(record: &Record, file: &str, problem: &str) -> Error {
     let message = format!("{file}, line {}: {} {problem}.", record.line, excerpt(&record.source));
@@ -104,11 +53,12 @@ impl Csv {
         }
         let [row, below @ ..] = rows else { return Ok(()) };
         let labels = self.labels(row, below);
-        let is_unit = |text: &str| is_among(&UNITS, text) || text.starts_with(['(', '[']);
-        let stands_apart = row.width() > 1 && row.text(0).is_none();
-        let is_units = labels.iter().any(|(_, text)| is_unit(text))
-            || (below.len() > 1
-                && (stands_apart || labels.iter().unique_by(|it| it.1).count() > 1));
+        // A row of data may have words in such columns too, but then it fills the others.
+        let lacks = |at| row.text(at).is_none() && below.iter().all(|it| it.text(at).is_some());
+        let has_only_labels = labels.len() == row.texts().count();
+        let is_units = labels.iter().any(|(_, text)| text.starts_with(['(', '[']))
+            || (has_only_labels && (0..row.width()).any(lacks))
+            || (has_only_labels && labels.len() > 1 && labels.iter().map(|it| it.1).all_unique());
         let Some((position, label)) = labels.first().filter(|_| is_units) else { return Ok(()) };
         let (label, name) = (excerpt(label), header.text(*position).unwrap_or_default());
         let problem = format!(
@@ -137,19 +87,16 @@ impl Csv {
     /// The words that `row` has above columns of figures, if it has no figure itself.
     fn labels<'a>(&self, row: &'a Record, below: &[Record]) -> Vec<(usize, &'a str)> {
         let is_figure = |text: &str| has_digit(text) && !text.contains(char::is_alphabetic);
-        let is_value = |text: &&str| !is_among(&MISSING, text) && **text != self.style.null;
+        let is_value = |text: &&str| **text != self.style.null;
         let holds_figures = |at: &usize| {
-            let mut values = below.iter().filter_map(|it| it.text(*at)).filter(is_value).peekable();
-            values.peek().is_some() && values.all(is_figure)
+            let values = || below.iter().filter_map(|it| it.text(*at)).filter(is_value);
+            values().filter(|text| is_figure(text)).count() * 2 > values().count()
         };
         if row.texts().any(is_figure) {
             return Vec::new();
         }
         let is_word = |text: &&str| is_value(text) && self.float_text(text).parse::<f64>().is_err();
-        // A dash also stands for "no unit", so a row with nothing else is no data.
-        let is_dashes =
-            row.text(0).is_none() && row.texts().all(|text| text == "-" && text != self.style.null);
-        let label = |at| Some((at, row.text(at).filter(|text| is_dashes || is_word(text))?));
+        let label = |at| Some((at, row.text(at).filter(is_word)?));
         (0..row.width()).filter(holds_figures).filter_map(label).collect()
     }
 }

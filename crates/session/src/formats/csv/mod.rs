@@ -8,18 +8,34 @@ mod read;
 mod records;
 mod single;
 mod spellings;
+mod totals;
+
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use bayou_spark::types::Zone;
 
-use self::margins::TotalRow;
-use self::records::Syntax;
+use self::records::{StrayQuote, Syntax};
 use self::spellings::DecimalMark;
 use super::lines::Lines;
 use super::{Batches, FileKind, Options, Shared, TextFormat};
 use crate::Result;
 use crate::render::{CsvStyle, Leaves, Texts};
+
+#[derive(Clone, Copy, Debug)]
+enum TotalRow {
+    Skip,
+    Keep,
+}
+
+/// What the first file of a read has shown, which holds for the others.
+#[derive(Debug, Default)]
+struct Found {
+    separator: OnceLock<char>,
+    /// With the file's name.
+    header: OnceLock<(String, Vec<String>)>,
+}
 
 #[derive(Clone, Debug)]
 pub(super) struct Csv {
@@ -34,10 +50,14 @@ pub(super) struct Csv {
     special_floats: Vec<(String, &'static str)>,
     /// Whether `1.234` may mean 1234 in the file at hand.
     doubts_points: bool,
+    found: Arc<Found>,
+    most_columns: usize,
+    most_characters: usize,
     // A user who gives one of the options below has looked at the file, so the guess or the check
     // that stands in for the option is skipped.
     header_given: bool,
     separator_given: bool,
+    escape_given: bool,
     trim_start: Option<bool>,
     trim_end: Option<bool>,
     skip_rows: Option<u64>,
@@ -56,10 +76,28 @@ impl Csv {
         let trim_end = options.flag("ignoreTrailingWhiteSpace")?;
         let header = options.flag("header")?;
         let empty_value = options.text("emptyValue");
+        let escape = options.character("escape")?;
+        let own_escape = escape.unwrap_or(Some('\\'));
+        let is_escape =
+            |text: &str| (text == "\0" || text.parse().ok() == own_escape).then_some(());
+        options.parsed("charToEscapeQuoteEscaping", "the escape character", is_escape)?;
+        options.choice("columnPruning", &[("true", ())])?;
+        let mut limit = |name| -> Result<usize> {
+            let limit = options.parsed(name, "a number", |text| text.parse::<i64>().ok())?;
+            Ok(limit.and_then(|it| it.try_into().ok()).unwrap_or(usize::MAX))
+        };
+        let (most_columns, most_characters) = (limit("maxColumns")?, limit("maxCharsPerColumn")?);
+        limit("inputBufferSize")?;
+        let trims = shared.times.is_of_function;
         let syntax = Syntax {
             separator: separator.clone().unwrap_or_else(|| ",".into()),
             quote: options.character("quote")?.unwrap_or(Some('"')),
-            escape: options.character("escape")?.unwrap_or(Some('\\')),
+            escape: own_escape,
+            doubts_escapes: false,
+            stray_quote: options
+                .choice("unescapedQuoteHandling", &StrayQuote::NAMES)?
+                .unwrap_or(StrayQuote::Keep),
+            unifies_breaks: false,
             comment: options.character("comment")?.flatten(),
             multi_line: shared.multi_line,
             skip_bare_rows: false,
@@ -72,13 +110,15 @@ impl Csv {
             escape: syntax.escape.or(syntax.quote).unwrap_or('"'),
             comment: syntax.comment.unwrap_or('#'),
             quote_all: options.flag("quoteAll")?.unwrap_or(false),
-            trim_start: trim_start.unwrap_or(true),
-            trim_end: trim_end.unwrap_or(true),
+            quotes_quotes: options.flag("escapeQuotes")?.unwrap_or(true),
+            is_careful: !trims,
+            trim_start: trim_start.unwrap_or(trims),
+            trim_end: trim_end.unwrap_or(trims),
             null: options.text("nullValue").unwrap_or_default(),
             empty: empty_value
                 .clone()
                 .unwrap_or_else(|| syntax.quote.iter().cycle().take(2).collect()),
-            line_end: shared.line_end.into(),
+            line_end: shared.line_end.clone(),
         };
         let floats = [("nanValue", "NaN"), ("positiveInf", "Inf"), ("negativeInf", "-Inf")];
         let floats = floats.into_iter().filter_map(|(name, it)| Some((options.text(name)?, it)));
@@ -89,17 +129,22 @@ impl Csv {
             infer_types: options.flag("inferSchema")?.unwrap_or(false),
             prefer_date: options.flag("preferDate")?.unwrap_or(true),
             empty_value: empty_value.unwrap_or_default(),
-            separator_given: separator.is_some(),
+            separator_given: separator.is_some() || shared.is_lenient,
+            escape_given: escape.is_some(),
+            found: Arc::default(),
+            most_columns,
+            most_characters,
             skip_rows: options.parsed("skipRows", "a number of lines", |n| n.parse().ok())?,
             header_rows: options.parsed("headerRows", "a number of rows", |n| {
                 n.parse().ok().filter(|rows| *rows > 0)
             })?,
-            total_row: options.choice("totalRow", &TotalRow::NAMES)?,
+            total_row: options
+                .choice("totalRow", &[("skip", TotalRow::Skip), ("keep", TotalRow::Keep)])?,
             locale: options.parsed("locale", "a tag such as en-US or de-DE", DecimalMark::of)?,
             doubts_points: false,
             trim_start,
             trim_end,
-            enforce_schema: options.flag("enforceSchema")?,
+            enforce_schema: options.flag("enforceSchema")?.or(shared.is_lenient.then_some(true)),
             shared,
             syntax,
             style,

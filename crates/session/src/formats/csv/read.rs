@@ -1,5 +1,6 @@
 //! Turns the records of a CSV file into batches.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, StringArray, StringBuilder};
@@ -7,10 +8,11 @@ use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use bayou_spark::plan::same_name;
 use bayou_spark::types::sql_name;
 
-use super::Csv;
-use super::margins::{TotalRow, is_total_row, total_row_error};
+use super::margins::not_data;
 use super::records::Record;
 use super::spellings::{has_doubtful_point, may_group_by_points, number_advice};
+use super::totals::{Signs, Sums};
+use super::{Csv, TotalRow};
 use crate::Result;
 use crate::formats::Unparsed;
 use crate::formats::faults::{Mode, Records, excerpt, mismatch, unparsed};
@@ -24,6 +26,10 @@ pub(super) struct Cells {
     /// The names that the file gives its columns. There are none if it has no record.
     pub names: Vec<String>,
     record: Record,
+    /// The row of data before `record`, which has line 0 if there is none.
+    previous: Record,
+    /// The first few rows of data.
+    sample: Vec<Record>,
     /// Whether `record` has been read and not yet used.
     pending: bool,
     width: usize,
@@ -36,11 +42,14 @@ impl Cells {
     /// Reads up to a file's first row, and checks any header against the `expected` names.
     pub fn open(csv: &Csv, mut lines: Lines, expected: &[&str]) -> Result<Self> {
         let mut csv = csv.clone();
-        // Spark and bayou name their files so. Every row of those is data, even one of all nulls.
-        let is_part = lines.file.rsplit('/').next().is_some_and(|name| name.starts_with("part-"));
+        // Every row of a program's file is data, even one of all nulls.
+        let is_part = lines.is_part();
         let is_wary = !is_part && csv.shared.policy.mode == Mode::FailFast;
         csv.syntax.skip_bare_rows = !is_part && csv.shared.policy.mode != Mode::Permissive;
         while lines.number < csv.skip_rows.unwrap_or(0) && lines.append_to(&mut String::new())? {}
+        csv.syntax.unifies_breaks = !is_part && lines.has_other_ends();
+        csv.syntax.doubts_escapes =
+            is_wary && !csv.escape_given && !lines.sample().contains("\\\"");
         csv.adopt_dialect(&mut lines, expected, is_wary)?;
 
         let mut record = Record::default();
@@ -48,10 +57,10 @@ impl Cells {
         let names = if has_record { csv.names(&record) } else { Vec::new() };
         let own: Vec<_> = names.iter().map(String::as_str).collect();
         let expected = if expected.is_empty() { &own } else { expected };
-        let rows = csv.syntax.sample(&mut lines);
+        let mut rows = csv.syntax.sample(&mut lines);
         let mut width = expected.len();
         if has_record && csv.header {
-            csv.check_header(&record, &rows, expected, &lines.file)?;
+            csv.check_header(&record, &rows, expected, &lines)?;
             if is_wary {
                 csv.check_under_header(&record, &rows, &lines.file)?;
             }
@@ -63,12 +72,27 @@ impl Cells {
         } else if is_wary && !csv.header_given {
             csv.check_no_header(&record, &rows, &lines.file);
         }
+        let pending = has_record && !csv.header;
+        rows.retain(|row| row.line > record.line);
+        rows.splice(..0, pending.then(|| record.clone()));
+        let is_likely = csv.syntax.separator == ";" && !csv.separator_given;
         csv.doubts_points = is_wary
             && csv.locale.is_none()
-            && csv.syntax.separator == ";"
-            && may_group_by_points(&Vec::from_iter(rows.iter().chain([&record])));
-        let (pending, csv) = (has_record && !csv.header, Arc::new(csv));
-        Ok(Self { csv, lines, names, record, pending, width, is_wary, has_rows: false })
+            && csv.syntax.separator != ","
+            && may_group_by_points(&rows, is_likely);
+        let (csv, previous) = (Arc::new(csv), Record::default());
+        Ok(Self {
+            csv,
+            lines,
+            names,
+            record,
+            previous,
+            sample: rows,
+            pending,
+            width,
+            is_wary,
+            has_rows: false,
+        })
     }
 
     /// Reads the fields at `positions` of a batch of records. The batch is empty at the end.
@@ -79,6 +103,16 @@ impl Cells {
             if self.record.unclosed || self.record.width() != self.width {
                 records.fault(records.len(), || self.misshapen());
             }
+            if self.record.has_doubtful_escape {
+                records.fault(records.len(), || {
+                    format!(
+                        "{} has two backslashes in quotes. Set the option escape to '\"' if they \
+                         are two, or to '\\' if they stand for one",
+                        excerpt(&self.record.source)
+                    )
+                });
+            }
+            self.check_size()?;
             for (column, position) in columns.iter_mut().zip(positions) {
                 column.append_option(self.csv.cell(&self.record, *position));
             }
@@ -89,16 +123,50 @@ impl Cells {
 
     /// Moves `record` to the next row of data. Returns false at the end.
     fn advance(&mut self) -> Result<bool> {
-        let (record, lines, syntax) = (&mut self.record, &mut self.lines, &self.csv.syntax);
-        if !(std::mem::take(&mut self.pending) || record.read(lines, syntax)?) {
-            return Ok(false);
+        let (follows_rows, syntax) =
+            (std::mem::replace(&mut self.has_rows, true), &self.csv.syntax);
+        if !std::mem::take(&mut self.pending) {
+            std::mem::swap(&mut self.record, &mut self.previous);
+            if !self.record.read(&mut self.lines, syntax)? {
+                return Ok(false);
+            }
         }
-        let follows_rows = std::mem::replace(&mut self.has_rows, true);
-        let mut is_total = || follows_rows && is_total_row(record, lines, syntax);
-        match self.csv.total_row {
-            Some(TotalRow::Skip) => Ok(!is_total()),
-            None if self.is_wary && is_total() => Err(total_row_error(record, &lines.file)),
-            _ => Ok(true),
+        let minds_total =
+            matches!((self.csv.total_row, self.is_wary), (Some(TotalRow::Skip), _) | (None, true));
+        let is_blank = |it: char| it.is_whitespace() || syntax.separator.contains(it);
+        if !(follows_rows && minds_total && self.lines.has_only(is_blank)) {
+            return Ok(true);
+        }
+        let signs = Signs::of(&self.record, &self.previous, &self.sample, || self.sums())?;
+        if self.csv.total_row.is_none() && signs.raise_doubt() {
+            let problem = "looks like a total row. Set the option totalRow to 'skip' if it is, or \
+                           to 'keep' if it is data";
+            return Err(not_data(&self.record, &self.lines.file, problem));
+        }
+        Ok(self.csv.total_row.is_none() || !signs.confirm())
+    }
+
+    /// Reads the file again, up to `record`.
+    fn sums(&self) -> Result<Sums> {
+        let (mut lines, mut row, mut sums) =
+            (self.lines.again()?, Record::default(), Sums::default());
+        let first = self.sample.first().map_or(0, |row| row.line);
+        while lines.number + 1 < first && lines.append_to(&mut String::new())? {}
+        while row.read(&mut lines, &self.csv.syntax)? && row.line < self.record.line {
+            sums.add(&row);
+        }
+        Ok(sums)
+    }
+
+    fn check_size(&self) -> Result<()> {
+        let (record, most) = (&self.record, self.csv.most_characters);
+        let is_long = |at| record.field(at).is_some_and(|text| text.chars().count() > most);
+        if record.width() > self.csv.most_columns {
+            Err(self.lines.unreadable("it has more fields than the option maxColumns allows"))
+        } else if record.source.len() > most && (0..record.width()).any(is_long) {
+            Err(self.lines.unreadable("a value is longer than the option maxCharsPerColumn allows"))
+        } else {
+            Ok(())
         }
     }
 
@@ -172,6 +240,15 @@ impl Csv {
         self.special_floats.iter().find(|(own, _)| own == text).map_or(text, |(_, usual)| usual)
     }
 
+    /// The same for any number, by the option `locale`.
+    pub(super) fn number_text<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let local = self
+            .locale
+            .filter(|_| !self.shared.times.is_of_function)
+            .and_then(|mark| mark.plain(text));
+        local.map_or_else(|| self.float_text(text).into(), Cow::Owned)
+    }
+
     pub(super) fn parse(&self, texts: &StringArray, data_type: &DataType) -> Result<ArrayRef> {
         if *data_type == DataType::Utf8 {
             return Ok(Arc::new(texts.clone()));
@@ -180,13 +257,11 @@ impl Csv {
             let plain = texts.iter().map(|text| mark.for_cast(text?));
             return self.shared.times.parse(&plain.collect(), data_type);
         }
-        if self.doubts_points && data_type.is_numeric() {
-            let sure = texts.iter().map(|text| text.filter(|text| !has_doubtful_point(text)));
-            let sure = sure.map(|text| text.map(|text| self.float_text(text)));
-            return self.shared.times.parse(&sure.collect(), data_type);
-        }
-        if data_type.is_floating() && !self.special_floats.is_empty() {
-            let usual = texts.iter().map(|text| text.map(|text| self.float_text(text)));
+        let has_spellings =
+            self.doubts_points || self.locale.is_some() || !self.special_floats.is_empty();
+        if has_spellings && data_type.is_numeric() {
+            let is_sure = |text: &&str| !(self.doubts_points && has_doubtful_point(text));
+            let usual = texts.iter().map(|text| Some(self.number_text(text.filter(is_sure)?)));
             return self.shared.times.parse(&usual.collect(), data_type);
         }
         self.shared.times.parse(texts, data_type)

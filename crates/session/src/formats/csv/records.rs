@@ -19,6 +19,11 @@ pub(super) struct Syntax {
     pub separator: String,
     pub quote: Option<char>,
     pub escape: Option<char>,
+    /// Whether the file may have no escapes at all, so that two backslashes are two.
+    pub doubts_escapes: bool,
+    pub stray_quote: StrayQuote,
+    /// Whether each line break in a value is read as LF.
+    pub unifies_breaks: bool,
     pub comment: Option<char>,
     /// Whether a quoted value may span lines. If unset, it may where it is then properly closed,
     /// so that a stray quote spoils its own line and no other.
@@ -27,6 +32,29 @@ pub(super) struct Syntax {
     pub skip_bare_rows: bool,
     pub trim_start: bool,
     pub trim_end: bool,
+}
+
+/// What becomes of a quoted value that has text after its closing quote.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum StrayQuote {
+    /// It is taken as it stands, up to the next separator.
+    Keep,
+    /// The same, but that separator may lie before the quote.
+    Unquote,
+    /// The quote is part of it, and a later one closes it.
+    GoOn,
+    Skip,
+    Fail,
+}
+
+impl StrayQuote {
+    pub const NAMES: [(&str, Self); 5] = [
+        ("STOP_AT_DELIMITER", Self::Keep),
+        ("BACK_TO_DELIMITER", Self::Unquote),
+        ("STOP_AT_CLOSING_QUOTE", Self::GoOn),
+        ("SKIP_VALUE", Self::Skip),
+        ("RAISE_ERROR", Self::Fail),
+    ];
 }
 
 impl Syntax {
@@ -45,7 +73,7 @@ impl Syntax {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Record {
     /// The line that the record starts on.
     pub line: u64,
@@ -55,6 +83,8 @@ pub(super) struct Record {
     pub unclosed: bool,
     /// Whether a field has text after its closing quote.
     pub has_stray_quote: bool,
+    /// Whether a value has two backslashes that could stand for one.
+    pub has_doubtful_escape: bool,
     values: String,
     /// Each field's place in `values`, and whether it was quoted.
     fields: Vec<(Range<usize>, bool)>,
@@ -109,7 +139,7 @@ impl Record {
         self.split(lines, syntax)?;
         if syntax.multi_line.is_none()
             && (self.unclosed || self.has_stray_quote)
-            && let Some(later_lines) = self.source.get(first_line + 1..)
+            && let Some(later_lines) = self.source.get(first_line..).filter(|it| !it.is_empty())
         {
             lines.put_back(later_lines, self.line);
             self.source.truncate(first_line);
@@ -120,7 +150,7 @@ impl Record {
 
     /// Finds the fields in `source`, which a quoted one may continue from `lines`.
     pub fn split(&mut self, lines: &mut Lines, syntax: &Syntax) -> Result<()> {
-        (self.unclosed, self.has_stray_quote) = (false, false);
+        (self.unclosed, self.has_stray_quote, self.has_doubtful_escape) = (false, false, false);
         self.values.clear();
         self.fields.clear();
         let mut at = 0;
@@ -139,22 +169,58 @@ impl Record {
         let text = up_to_separator(&self.source, at, syntax);
         let mut end = at + text.len();
         let trimmed = if syntax.trim_start { text.trim_ascii_start() } else { text };
-        let start = end - trimmed.len();
+        let mut start = end - trimmed.len();
         if let Some(quote) = syntax.quote.filter(|quote| trimmed.starts_with(*quote)) {
-            let closed = self.read_quoted(start + quote.len_utf8(), quote, lines, syntax)?;
-            let tail = up_to_separator(&self.source, closed, syntax);
-            end = closed + tail.len();
-            if tail.trim_ascii().is_empty() {
-                self.fields.push((first_value..self.values.len(), true));
-                return Ok(end);
+            let (inside, unquoted_end) = (start + quote.len_utf8(), end);
+            let mut from = inside;
+            loop {
+                let closed = self.read_quoted(from, quote, lines, syntax)?;
+                let tail = up_to_separator(&self.source, closed, syntax);
+                (from, end) = (closed, closed + tail.len());
+                if tail.trim_ascii().is_empty() {
+                    if syntax.doubts_escapes && !self.unclosed {
+                        self.weigh_escapes(inside..closed - quote.len_utf8(), first_value, quote);
+                    }
+                    self.fields.push((first_value..self.values.len(), true));
+                    return Ok(end);
+                }
+                if syntax.stray_quote != StrayQuote::GoOn {
+                    break;
+                }
+                self.values.push(quote);
             }
             self.values.truncate(first_value);
             self.has_stray_quote = true;
+            match syntax.stray_quote {
+                StrayQuote::Unquote => end = unquoted_end,
+                StrayQuote::Skip => start = end,
+                StrayQuote::Fail => {
+                    return Err(lines.unreadable("a quoted value has a quote that is not escaped"));
+                }
+                _ => {}
+            }
         }
         let text = self.source.get(start..end).unwrap_or_default();
         self.values.push_str(if syntax.trim_end { text.trim_ascii_end() } else { text });
         self.fields.push((first_value..self.values.len(), false));
         Ok(end)
+    }
+
+    /// A writer that escapes leaves no backslash alone, and doubles no quote. Where one has, the
+    /// last value, whose `source` is given, keeps all of its backslashes.
+    fn weigh_escapes(&mut self, source: Range<usize>, value_start: usize, quote: char) {
+        let is_changed = source.len() != self.values.len() - value_start;
+        let Some(text) = self.source.get(source).filter(|it| is_changed && it.contains(r"\\"))
+        else {
+            return;
+        };
+        let rest = text.replace(r"\\", "");
+        if rest.contains(&format!("\\{quote}")) {
+            return;
+        }
+        self.has_doubtful_escape |= !rest.contains(['\\', quote]);
+        self.values.truncate(value_start);
+        self.values.push_str(&text.replace(&format!("{quote}{quote}"), &quote.to_string()));
     }
 
     /// Reads from just inside an opening quote, and returns the place after the closing one.
@@ -196,10 +262,14 @@ impl Record {
         if !syntax.multi_line.unwrap_or(self.source.len() < MAX_UNASKED_SPAN_BYTES) {
             return Ok(false);
         }
-        self.source.push('\n');
+        let before = self.source.len();
+        match syntax.unifies_breaks {
+            true => self.source.push('\n'),
+            false => lines.append_end(&mut self.source),
+        }
         let continued = lines.append_to(&mut self.source)?;
         if !continued {
-            self.source.pop();
+            self.source.truncate(before);
         }
         Ok(continued)
     }

@@ -29,7 +29,7 @@ impl DecimalMark {
     }
 
     /// The number as a cast reads it, if it has this mark and its groups are well formed.
-    fn plain(self, text: &str) -> Option<String> {
+    pub fn plain(self, text: &str) -> Option<String> {
         let (mark, group) = match self {
             Self::Point => ('.', ','),
             Self::Comma => (',', '.'),
@@ -46,8 +46,9 @@ impl DecimalMark {
             _ => text.contains(|character: char| character.is_ascii_digit()),
         };
         let is_digits = |part: &&str| part.bytes().all(|byte| byte.is_ascii_digit());
-        (is_grouped && groups.iter().chain([&fraction]).all(is_digits))
-            .then(|| format!("{}.{fraction}0", whole.replace(group, "")))
+        (is_grouped && groups.iter().chain([&fraction]).all(is_digits)).then(|| {
+            whole.replace(group, "") + if fraction.is_empty() { "" } else { "." } + fraction
+        })
     }
 
     /// What to cast for `text`. A point that is out of place is never taken for the decimal mark.
@@ -55,6 +56,13 @@ impl DecimalMark {
         let is_safe = matches!(self, Self::Point) || !text.contains('.');
         self.plain(text).map(Cow::Owned).or(is_safe.then_some(Cow::Borrowed(text)))
     }
+}
+
+/// The number in a text, whichever its decimal mark is.
+pub(super) fn number_in(text: &str) -> Option<f64> {
+    let spelt =
+        || DecimalMark::Comma.plain(text).or_else(|| DecimalMark::Point.plain(text))?.parse().ok();
+    text.parse().ok().or_else(spelt).filter(|number: &f64| number.is_finite())
 }
 
 /// Whether the digits are a name, such as a postcode or a telephone number, that would lose its
@@ -84,20 +92,14 @@ pub(super) fn has_doubtful_point(text: &str) -> bool {
         && DecimalMark::Comma.plain(text).is_some()
 }
 
-/// Whether a point may group thousands in these rows: they have decimal commas, or a column like
-/// `1.500` and `650` and no point that is surely a decimal one.
-pub(super) fn may_group_by_points(rows: &[&Record]) -> bool {
-    let texts = || rows.iter().flat_map(|row| row.texts());
+/// Whether a point may group thousands in these rows. It may beside decimal commas and, if
+/// `is_likely` from the separator, wherever no point is surely a decimal one.
+pub(super) fn may_group_by_points(rows: &[Record], is_likely: bool) -> bool {
+    let texts = || rows.iter().flat_map(Record::texts);
     let is_sure_point = |text: &str| {
         text.contains('.') && !has_doubtful_point(text) && DecimalMark::Point.plain(text).is_some()
     };
-    let is_ungrouped = |text: &str| text.parse::<i16>().is_ok_and(|n| n.unsigned_abs() < 1000);
-    let is_mixed = |at| {
-        let column = || rows.iter().filter_map(|row| row.text(at));
-        column().any(has_doubtful_point) && column().any(is_ungrouped)
-    };
-    let width = rows.first().map_or(0, |row| row.width());
-    texts().any(has_decimal_comma) || (!texts().any(is_sure_point) && (0..width).any(is_mixed))
+    texts().any(has_decimal_comma) || (is_likely && !texts().any(is_sure_point))
 }
 
 /// What keeps a number from being read, and the way out, as the end of a sentence about it.
@@ -106,7 +108,7 @@ pub(super) fn number_advice(text: &str, doubts_points: bool) -> Option<String> {
     let either = "'de-DE' (1.234,5) or 'en-US' (1,234.5)";
     let (cause, locale) = match (DecimalMark::Point.plain(text), DecimalMark::Comma.plain(text)) {
         _ if doubts_points && has_doubtful_point(text) => {
-            ("may have a thousands separator, going by the file's other numbers", either)
+            ("may have a decimal point or a thousands separator", either)
         }
         _ if is_plain => return None,
         (Some(_), Some(_)) => ("has a decimal comma or a thousands separator", either),
@@ -115,12 +117,12 @@ pub(super) fn number_advice(text: &str, doubts_points: bool) -> Option<String> {
         (None, Some(_)) => ("has thousands separators", "'de-DE'"),
         (None, None) => return None,
     };
-    Some(format!("{cause}. Declare the column as DECIMAL, and set the option locale to {locale}"))
+    Some(format!("{cause}. Set the option locale to {locale}"))
 }
 
 fn is_spelled_date(text: &str) -> bool {
     static DATE: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        let month = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?";
+        let month = r"[a-z]{3,9}\.?";
         let forms = [
             r"\d\d?[./-]\d\d?[./-](\d{4}|\d\d)".to_owned(),
             r"\d{4}[./]\d\d?[./]\d\d?".to_owned(),
@@ -133,7 +135,7 @@ fn is_spelled_date(text: &str) -> bool {
 }
 
 fn has_unit(text: &str) -> bool {
-    let number = text.trim_matches(['$', '€', '£', '¥', '%', ' ', '\u{a0}']);
+    let number = text.trim_matches(|it: char| !it.is_alphanumeric() && !"+-.".contains(it));
     let number =
         number.rsplit_once(' ').filter(|(_, unit)| unit.len() <= 3).map_or(number, |n| n.0);
     let is_number = |mark: DecimalMark| mark.plain(number).is_some();

@@ -30,7 +30,7 @@ pub(super) fn schema(json: &Json, files: impl Iterator<Item = Result<Lines>>) ->
     let (policy, multi_line) = (&json.shared.policy, json.multi_line);
     let mut members = Members::new();
     for lines in files {
-        let mut splitter = Splitter::new(lines?, multi_line);
+        let mut splitter = Splitter::new(lines?, json);
         loop {
             let mut records = splitter.next_records()?;
             if records.len() == 0 {
@@ -109,6 +109,12 @@ impl Json {
 
     fn leaf_type(&self, raw: &str) -> Result<DataType> {
         Ok(match raw.strip_prefix('"').and_then(|text| text.strip_suffix('"')) {
+            // These three are written in quotes, and are read in quotes if they had none.
+            Some("NaN" | "Infinity" | "+Infinity" | "-Infinity")
+                if !self.primitives_as_string && !self.shared.times.is_of_function =>
+            {
+                DataType::Float64
+            }
             Some(text) if self.infer_timestamp => {
                 self.shared.times.timestamp_or_string(&StringArray::from(vec![text]))?
             }

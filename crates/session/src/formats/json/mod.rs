@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
+use bayou_spark::functions::Leniency;
 use bayou_spark::types::Zone;
 
 use self::records::Splitter;
@@ -24,6 +25,8 @@ pub(super) struct Json {
     shared: Shared,
     style: JsonStyle,
     multi_line: bool,
+    leniency: Leniency,
+    writes_ascii: bool,
     primitives_as_string: bool,
     prefers_decimal: bool,
     infer_timestamp: bool,
@@ -36,8 +39,17 @@ impl Json {
         // Scripts often carry this CSV option over. A JSON schema is inferred in any case.
         options.flag("inferSchema")?;
         let null_fields = !options.flag("ignoreNullFields")?.unwrap_or(true);
+        let mut leniency = Leniency { control_characters: false, ..Leniency::default() };
+        for (name, switch) in leniency.options() {
+            *switch = options.flag(name)?.unwrap_or(*switch);
+        }
+        options.flag("useUnsafeRow")?;
+        options.choice("pretty", &[("false", ())])?;
+        options.choice("locale", &[("en-US", ()), ("en", ())])?;
         Ok(Self {
-            style: JsonStyle { null_fields, line_end: shared.line_end.into() },
+            leniency,
+            writes_ascii: options.flag("writeNonAsciiCharacterAsCodePoint")?.unwrap_or(false),
+            style: JsonStyle { null_fields, line_end: shared.line_end.clone() },
             multi_line: shared.multi_line.unwrap_or(false),
             primitives_as_string: options.flag("primitivesAsString")?.unwrap_or(false),
             prefers_decimal: options.flag("prefersDecimal")?.unwrap_or(false),
@@ -58,7 +70,7 @@ impl TextFormat for Json {
     }
 
     fn read(&self, lines: Lines, schema: &Schema, wanted: SchemaRef) -> Result<Batches> {
-        let mut splitter = Splitter::new(lines, self.multi_line);
+        let mut splitter = Splitter::new(lines, self);
         let fields = self.shared.policy.columns_to_decode(schema, &wanted);
         let json = Self { shared: self.shared.reading(schema), ..self.clone() };
         let reading = Arc::new((json, fields, wanted, splitter.file().to_owned()));
@@ -82,6 +94,17 @@ impl TextFormat for Json {
 
     fn write(&self, batch: &RecordBatch) -> Result<String> {
         let leaves = Leaves::new(self.shared.times.for_writing()?).with_base64();
-        Ok(self.style.lines(&Texts::of_rows(batch, &leaves)?))
+        let lines = self.style.lines(&Texts::of_rows(batch, &leaves)?);
+        if !self.writes_ascii {
+            return Ok(lines);
+        }
+        let mut ascii = String::with_capacity(lines.len());
+        for unit in lines.encode_utf16() {
+            match u8::try_from(unit).ok().filter(u8::is_ascii) {
+                Some(byte) => ascii.push(byte.into()),
+                None => ascii += &format!("\\u{unit:04X}"),
+            }
+        }
+        Ok(ascii)
     }
 }

@@ -5,9 +5,11 @@
 
 use std::borrow::Cow;
 
+use bayou_spark::functions::Leniency;
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
 
+use super::Json;
 use crate::Result;
 use crate::formats::faults::{Records, excerpt};
 use crate::formats::lines::Lines;
@@ -42,7 +44,13 @@ pub(super) struct Splitter {
     record: String,
     first_line: u64,
     depth: usize,
-    in_string: bool,
+    leniency: Leniency,
+    /// The quote of the string that is open.
+    quote: Option<char>,
+    /// Whether the record has a sign of something that only leniency allows.
+    is_odd: bool,
+    /// Whether a `/* */` comment is open.
+    in_comment: bool,
     after_backslash: bool,
     /// Whether a top-level array is open.
     in_array: bool,
@@ -52,14 +60,17 @@ pub(super) struct Splitter {
 }
 
 impl Splitter {
-    pub fn new(lines: Lines, multi_line: bool) -> Self {
+    pub fn new(lines: Lines, json: &Json) -> Self {
         Self {
             lines,
-            multi_line,
+            multi_line: json.multi_line,
+            leniency: json.leniency,
             record: String::new(),
             first_line: 0,
             depth: 0,
-            in_string: false,
+            quote: None,
+            is_odd: false,
+            in_comment: false,
             after_backslash: false,
             in_array: false,
             line: String::new(),
@@ -97,7 +108,12 @@ impl Splitter {
     /// Goes along the current line until it ends or the batch is full.
     fn split_line(&mut self, records: &mut Records) {
         let line = std::mem::take(&mut self.line);
-        for character in line.get(self.done..).unwrap_or_default().chars() {
+        while let Some(rest) = line.get(self.done..)
+            && let Some(character) = rest.chars().next()
+        {
+            if self.leniency.comments && self.quote.is_none() && self.skip_comment(rest) {
+                continue;
+            }
             self.done += character.len_utf8();
             if self.take(character) {
                 self.finish(records);
@@ -107,6 +123,21 @@ impl Splitter {
             }
         }
         self.line = line;
+    }
+
+    /// Passes over any of a comment that the `rest` of the line starts with.
+    fn skip_comment(&mut self, rest: &str) -> bool {
+        if self.in_comment {
+            self.in_comment = !rest.contains("*/");
+            self.done += rest.find("*/").map_or(rest.len(), |end| end + 2);
+        } else if rest.starts_with("/*") {
+            (self.in_comment, self.done) = (true, self.done + 2);
+        } else if rest.starts_with("//") {
+            self.done += rest.len();
+        } else {
+            return false;
+        }
+        true
     }
 
     /// Follows one character, and returns whether it ends a record.
@@ -121,7 +152,11 @@ impl Splitter {
             }
             return false;
         }
-        if self.in_array && self.depth == 0 && !self.in_string && matches!(character, ',' | ']') {
+        if self.in_array
+            && self.depth == 0
+            && self.quote.is_none()
+            && matches!(character, ',' | ']')
+        {
             self.in_array = character == ',';
             return true;
         }
@@ -133,9 +168,13 @@ impl Splitter {
         match character {
             _ if self.after_backslash => self.after_backslash = false,
             '\\' => self.after_backslash = true,
-            '"' => self.in_string = !self.in_string,
-            '{' | '[' if !self.in_string => self.depth += 1,
-            '}' | ']' if !self.in_string => {
+            _ if self.quote == Some(character) => self.quote = None,
+            _ if self.quote.is_some() => self.is_odd |= character < ' ',
+            '"' => self.quote = Some(character),
+            '\'' => (self.quote, self.is_odd) = (Some(character), true),
+            'N' | 'I' => self.is_odd = true,
+            '{' | '[' => self.depth += 1,
+            '}' | ']' => {
                 self.depth = self.depth.saturating_sub(1);
                 return self.depth == 0;
             }
@@ -145,13 +184,21 @@ impl Splitter {
     }
 
     fn finish(&mut self, records: &mut Records) {
-        records.push(self.first_line, self.record.trim_end().to_owned());
+        let Leniency { bare_names, leading_zeros, any_escape, .. } = self.leniency;
+        let text = self.record.trim_end();
+        let strict = (self.is_odd || bare_names || leading_zeros || any_escape)
+            .then(|| self.leniency.strict(text).filter(|strict| object(strict, true).is_ok()));
+        records.push(self.first_line, strict.flatten().unwrap_or_else(|| text.to_owned()));
         self.record.clear();
-        (self.depth, self.in_string, self.after_backslash) = (0, false, false);
+        (self.depth, self.quote, self.is_odd, self.after_backslash) = (0, None, false, false);
     }
 
     /// Ends whatever is still open, as a record that will not decode.
     fn abandon(&mut self, records: &mut Records) {
+        if std::mem::take(&mut self.in_comment) {
+            self.first_line = self.lines.number;
+            self.record.push_str("/*");
+        }
         if std::mem::take(&mut self.in_array) && self.record.is_empty() {
             self.record.push('[');
         }

@@ -1,24 +1,24 @@
-//! A landing folder as a stream. Each file is read once, and is known by its path.
+//! A landing folder as a stream. Each file is read once.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
-use arrow::array::{ArrayRef, StringArray};
+use arrow::array::{ArrayRef, AsArray, StringArray};
 use arrow::datatypes::{DataType, Fields};
 use bayou_log::shown;
 use bayou_spark::plan::same_name;
 use bayou_table::folder::{Folder, FolderFile, FolderTable};
-use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{Budget, Reader, Table, changed};
 use crate::catalog::Files;
 use crate::formats::{FileKind, Options, Selection};
+use crate::intake::{Arrivals, Intake, OnChange, Record, Stamp};
 use crate::scope::Scope;
 use crate::source::Source;
 use crate::streams::Trigger;
-use crate::streams::state::{Bytes, Layout, Store};
+use crate::streams::state::{Bytes, Codec, Layout, Store};
 use crate::{Error, Result};
 
 const INFERENCE: &str = "spark.sql.streaming.schemaInference";
@@ -38,10 +38,11 @@ pub struct FolderReader {
     budget: Budget,
     is_latest_first: bool,
     is_by_name: bool,
+    intake: Intake,
     max_age_millis: Option<i64>,
     /// Whether this run keeps to the files that it began with.
     is_fixed: bool,
-    /// Each file expires at the time when it was modified.
+    /// Each file has its stamp as JSON, and expires at the time when it was modified.
     pub seen: Store,
 }
 
@@ -52,13 +53,15 @@ impl FolderReader {
         mut options: Options,
         scope: &Scope<'_>,
     ) -> Result<(Reader, Table, Fields)> {
-        let selection = Selection::take(&mut options)?;
+        let selection = Selection::take(&mut options, &files.options, scope)?;
         let budget = Budget::take(&mut options, usize::MAX)?;
         let is_latest_first = options.flag("latestFirst")?.unwrap_or(false);
         let is_by_name = options.flag("fileNameOnly")?.unwrap_or(false);
+        let usual = if is_by_name { OnChange::Skip } else { OnChange::Fail };
+        let intake = Intake::new(OnChange::take(&mut options)?.unwrap_or(usual), is_by_name);
         let max_age_millis = options.parsed("maxFileAge", "a time such as 7d", millis)?;
         options.choice("cleanSource", &[("off", ())])?;
-        let infers = scope.state.settings.get(INFERENCE).is_some_and(|it| same_name(&it, "true"));
+        let infers = scope.state.settings.is(INFERENCE, "true");
         let is_declared = !selection.columns.is_empty() || files.schema.is_some();
         if !is_declared && !infers && files.format != FileKind::Text {
             let message = format!(
@@ -70,7 +73,8 @@ impl FolderReader {
         let options = files.format.without_foreign(&options.rest());
         let table = source.selected(&selection, files, &options, scope).await?;
         let (name, meaning) = ("files", "the files of a folder".to_owned());
-        let layout = Layout { name, meaning, keys: vec![DataType::Utf8], values: Vec::new() };
+        let layout =
+            Layout { name, meaning, keys: vec![DataType::Utf8], values: vec![DataType::Utf8] };
         let this = Self {
             source: source.clone(),
             selection,
@@ -79,6 +83,7 @@ impl FolderReader {
             budget,
             is_latest_first,
             is_by_name,
+            intake,
             // The files that still wait would be taken for too old.
             max_age_millis: max_age_millis.filter(|_| !is_latest_first),
             is_fixed: false,
@@ -101,23 +106,27 @@ impl FolderReader {
         if !self.is_fixed {
             self.table.folder = self.selection.list(&self.source).await?;
         }
-        let (files, horizon) = (&self.table.folder.files, self.seen.saved.evicted_to);
-        let is_new = |(file, key): &(&FolderFile, Bytes)| {
-            self.seen.get(key).is_none() && Some(modified(file)) > horizon
-        };
-        let mut new = files.iter().zip(self.keys(files)?).filter(is_new).collect_vec();
+        let horizon = self.seen.saved.evicted_to;
+        let is_young = |file: &&FolderFile| Some(modified(file)) > horizon;
+        let files = self.table.folder.files.iter().filter(is_young).collect();
+        let Arrivals { mut new, stamped } =
+            self.intake.arrivals(&self.source.location, files, &self.seen).await?;
+        for (name, stamp) in stamped {
+            let key = text_row(&self.seen.keys, &name)?;
+            let expires = self.seen.expiry(&key);
+            self.record(&name, &stamp, expires)?;
+        }
         new.sort_by_key(
-            |(file, _)| if self.is_latest_first { -modified(file) } else { modified(file) },
+            |(_, file)| if self.is_latest_first { -modified(file) } else { modified(file) },
         );
-        let (mut budget, mut taken) = (self.budget, HashSet::new());
-        let new = new.into_iter().filter(|(_, key)| taken.insert(key.clone()));
-        let files = new.take_while(|(file, _)| budget.admit(file.meta.size));
-        let files = files.map(|(file, _)| shown(&file.meta.location)).collect();
+        let mut budget = self.budget;
+        let files = new.iter().take_while(|(_, file)| budget.admit(file.meta.size));
+        let files = files.map(|(_, file)| shown(&file.meta.location)).collect();
         Ok(Span { folder: self.place(), files })
     }
 
     /// The span's files count as seen from now on.
-    pub fn rows(&mut self, span: &Span) -> Result<Table> {
+    pub async fn rows(&mut self, span: &Span) -> Result<Table> {
         let listed = self.table.folder.files.iter().map(|file| (shown(&file.meta.location), file));
         let listed: HashMap<_, _> = listed.collect();
         let find = |path: &String| {
@@ -129,8 +138,10 @@ impl FolderReader {
             })
         };
         let files = span.files.iter().map(find).collect::<Result<Vec<_>>>()?;
-        for (file, key) in files.iter().zip(self.keys(&files)?) {
-            self.seen.put(key, Bytes::default(), Some(modified(file)));
+        for file in &files {
+            let name = self.intake.name(&self.source.location, &file.meta.location);
+            let stamp = Stamp::of(&self.source.location, &file.meta).await?;
+            self.record(&name, &stamp, Some(modified(file)))?;
         }
         if let Some((newest, age)) = files.iter().map(modified).max().zip(self.max_age_millis) {
             self.seen.evict(newest.saturating_sub(age).saturating_sub(1));
@@ -145,7 +156,7 @@ impl FolderReader {
         let partition_columns =
             names.filter(|name| spelt().any(|(found, _)| same_name(found, name))).collect();
         let table = FolderTable {
-            folder: Folder { files, ..Folder::empty(&self.source.location) },
+            folder: Folder::of(&self.source.location, files),
             schema: Arc::clone(&self.table.schema),
             partition_columns,
             format: Arc::clone(&self.table.format),
@@ -153,13 +164,11 @@ impl FolderReader {
         Ok(table.provider(self.time_zone)?)
     }
 
-    fn keys(&self, files: &[FolderFile]) -> Result<Vec<Bytes>> {
-        let name = |FolderFile { meta, .. }: &FolderFile| match meta.location.filename() {
-            Some(name) if self.is_by_name => name.to_owned(),
-            _ => shown(&meta.location),
-        };
-        let names: ArrayRef = Arc::new(StringArray::from_iter_values(files.iter().map(name)));
-        self.seen.keys.encode(&[names], files.len())
+    fn record(&mut self, name: &str, stamp: &Stamp, expires: Option<i64>) -> Result<()> {
+        let stamp = serde_json::json!(stamp).to_string();
+        let (key, value) = (text_row(&self.seen.keys, name)?, text_row(&self.seen.values, &stamp)?);
+        self.seen.put(key, value, expires);
+        Ok(())
     }
 
     /// Files that were known in one way would all be new in the other.
@@ -167,6 +176,21 @@ impl FolderReader {
         let how = if self.is_by_name { " with fileNameOnly" } else { "" };
         format!("{}{how}", shown(self.source.location.root()))
     }
+}
+
+impl Record for Store {
+    fn stamp_of(&self, name: &str) -> Result<Option<Option<Stamp>>> {
+        let Some(value) = self.get(&text_row(&self.keys, name)?) else { return Ok(None) };
+        let columns = self.values.decode([value])?;
+        let mut texts =
+            columns.iter().filter_map(|it| it.as_string_opt::<i32>()).flatten().flatten();
+        Ok(Some(texts.next().and_then(|json| serde_json::from_str(json).ok())))
+    }
+}
+
+fn text_row(codec: &Codec, text: &str) -> Result<Bytes> {
+    let column: ArrayRef = Arc::new(StringArray::from(vec![text]));
+    Ok(codec.encode(&[column], 1)?.pop().unwrap_or_default())
 }
 
 fn modified(file: &FolderFile) -> i64 {

@@ -106,7 +106,7 @@ impl Reader {
     pub async fn rows(&mut self, span: &Span) -> Result<Table> {
         match (self, span) {
             (Self::Delta(reader), Span::Delta(span)) => reader.rows(span).await,
-            (Self::Folder(reader), Span::Folder(span)) => reader.rows(span),
+            (Self::Folder(reader), Span::Folder(span)) => reader.rows(span).await,
             (Self::Rate(_), Span::Rate(span)) => span.rows(),
             _ => Err(changed("a source of another kind")),
         }

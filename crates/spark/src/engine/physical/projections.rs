@@ -1,11 +1,11 @@
-//! DataFusion's projection pushdown, kept from taking apart a join's condition where that is unsound.
+//! DataFusion's projection pushdown, kept from the plans that it would break.
 //!
-//! It computes, under a nested loop join, every part of the condition that uses only one side.
-//! That tears a lambda from its function, and runs a branch of a `CASE` on rows that the branch
-//! excludes.
+//! It renumbers the columns of an expression that it moves, but not the variables of a lambda. And
+//! it computes, under a nested loop join, every part of the condition that uses only one side, which
+//! runs a branch of a `CASE` on rows that the branch excludes.
 
 use datafusion::common::Result;
-use datafusion::common::tree_node::TreeNode;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::config::ConfigOptions;
 use datafusion::physical_expr::expressions::{CaseExpr, LambdaExpr};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -15,11 +15,20 @@ use datafusion::physical_plan::joins::NestedLoopJoinExec;
 use super::Plan;
 
 pub fn push(plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-    if has_fragile_join(&plan)? {
+    if plan.exists(has_lambda)? || has_fragile_join(&plan)? {
         Ok(plan)
     } else {
         ProjectionPushdown::new().optimize(plan, config)
     }
+}
+
+fn has_lambda(node: &Plan) -> Result<bool> {
+    let mut found = false;
+    node.apply_expressions(&mut |expr| {
+        found |= expr.exists(|part| Ok(part.is::<LambdaExpr>()))?;
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(found)
 }
 
 fn has_fragile_join(plan: &Plan) -> Result<bool> {

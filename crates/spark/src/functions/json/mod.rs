@@ -52,13 +52,15 @@ impl Leniency {
         first(text).or_else(|| first(&self.strict(text)?))
     }
 
-    fn strict(self, text: &str) -> Option<String> {
+    /// The text in JSON's own form, as far as it differs only in ways that are allowed.
+    pub fn strict(self, text: &str) -> Option<String> {
         let (mut strict, mut rest) = (String::new(), text);
         while let Some(next) = rest.chars().next() {
             let in_word = |c: char| c.is_alphanumeric() || "_$@#*+-.".contains(c);
             let (word, tail) = rest.split_at(rest.find(|c| !in_word(c)).unwrap_or(rest.len()));
             rest = match next {
-                '"' | '\'' => requoted(rest.get(1..)?, next, &mut strict)?,
+                '\'' if !self.single_quotes => return None,
+                '"' | '\'' => self.requoted(rest.get(1..)?, next, &mut strict)?,
                 '/' if self.comments && rest.starts_with("/*") => rest.split_once("*/")?.1,
                 '/' if self.comments && rest.starts_with("//") => {
                     rest.split_once('\n').map_or("", |(_, tail)| tail)
@@ -69,33 +71,47 @@ impl Leniency {
                 }
                 _ => {
                     let is_name = self.bare_names && tail.trim_start().starts_with(':');
-                    let is_special = matches!(word, "NaN" | "Infinity" | "+Infinity" | "-Infinity");
-                    strict += &if is_name || is_special { quoted(word) } else { word.to_owned() };
+                    let is_special = self.named_numbers
+                        && matches!(word, "NaN" | "Infinity" | "+Infinity" | "-Infinity");
+                    let mut word =
+                        if is_name || is_special { quoted(word) } else { word.to_owned() };
+                    let sign = usize::from(word.starts_with('-'));
+                    let is_padded = |word: &str| {
+                        matches!(word.as_bytes().get(sign..), Some([b'0', b'0'..=b'9', ..]))
+                    };
+                    while self.leading_zeros && is_padded(&word) {
+                        word.remove(sign);
+                    }
+                    strict += &word;
                     tail
                 }
             };
         }
         Some(strict)
     }
-}
 
-/// Copies a string up to its closing `quote` in JSON's own form, and gives what follows it.
-fn requoted<'a>(text: &'a str, quote: char, strict: &mut String) -> Option<&'a str> {
-    let mut rest = text.chars();
-    strict.push('"');
-    loop {
-        match rest.next()? {
-            '\\' => match rest.next()? {
-                '\'' => strict.push('\''),
-                escaped => strict.extend(['\\', escaped]),
-            },
-            closing if closing == quote => break,
-            raw @ ('"' | ..' ') => *strict += &format!("\\u{:04x}", u32::from(raw)),
-            other => strict.push(other),
+    /// Copies a string up to its closing `quote` in JSON's own form, and gives what follows it.
+    fn requoted<'a>(self, text: &'a str, quote: char, strict: &mut String) -> Option<&'a str> {
+        let mut rest = text.chars();
+        strict.push('"');
+        loop {
+            match rest.next()? {
+                '\\' => match rest.next()? {
+                    '\'' => strict.push('\''),
+                    other if self.any_escape && !r#""\/bfnrtu"#.contains(other) => {
+                        strict.push(other)
+                    }
+                    escaped => strict.extend(['\\', escaped]),
+                },
+                closing if closing == quote => break,
+                ..' ' if !self.control_characters => return None,
+                raw @ ('"' | ..' ') => *strict += &format!("\\u{:04x}", u32::from(raw)),
+                other => strict.push(other),
+            }
         }
+        strict.push('"');
+        Some(rest.as_str())
     }
-    strict.push('"');
-    Some(rest.as_str())
 }
 
 fn quoted(text: &str) -> String {

@@ -9,24 +9,51 @@ use crate::functions::formats::options_at;
 use crate::types::{Pattern, Zone};
 
 /// What a text may have that JSON forbids.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct Leniency {
-    pub(super) bare_names: bool,
-    pub(super) comments: bool,
+    pub bare_names: bool,
+    pub comments: bool,
+    pub single_quotes: bool,
+    pub named_numbers: bool,
+    pub control_characters: bool,
+    pub leading_zeros: bool,
+    pub any_escape: bool,
+}
+
+impl Default for Leniency {
+    fn default() -> Self {
+        Self {
+            bare_names: false,
+            comments: false,
+            single_quotes: true,
+            named_numbers: true,
+            control_characters: true,
+            leading_zeros: false,
+            any_escape: false,
+        }
+    }
 }
 
 impl Leniency {
+    /// Each of Spark's options, with its switch.
+    pub fn options(&mut self) -> [(&'static str, &mut bool); 7] {
+        [
+            ("allowUnquotedFieldNames", &mut self.bare_names),
+            ("allowComments", &mut self.comments),
+            ("allowSingleQuotes", &mut self.single_quotes),
+            ("allowNonNumericNumbers", &mut self.named_numbers),
+            ("allowUnquotedControlChars", &mut self.control_characters),
+            ("allowNumericLeadingZeros", &mut self.leading_zeros),
+            ("allowBackslashEscapingAnyCharacter", &mut self.any_escape),
+        ]
+    }
+
     /// Whether the option was one of these.
-    pub fn takes(&mut self, name: &str, value: &str) -> Result<bool> {
-        match name.to_lowercase().as_str() {
-            "allowunquotedfieldnames" => self.bare_names = flag(name, value)?,
-            "allowcomments" => self.comments = flag(name, value)?,
-            "allowsinglequotes" | "allownonnumericnumbers" | "allowunquotedcontrolchars" => {
-                return flag(name, value);
-            }
+    pub(crate) fn takes(&mut self, name: &str, value: &str) -> Result<bool> {
+        match self.options().into_iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
+            Some((_, switch)) => *switch = flag(name, value)?,
             // A value is one record, however many lines it has.
-            "multiline" => {}
-            _ => return Ok(false),
+            None => return Ok(name.eq_ignore_ascii_case("multiLine")),
         }
         Ok(true)
     }

@@ -63,7 +63,7 @@ enum Side {
 /// Returns one row: the affected, updated, deleted and inserted counts.
 pub async fn merge(table: &Table, merge: Merge, engine: Engine<'_>) -> Result<RecordBatch> {
     let mut job = Job::begin(table, engine)?;
-    if job.write_batch().is_replay() {
+    if job.skips_batch()? {
         return Counts::default().report();
     }
     let resolved = clauses::resolve(&merge, table, &mut job).await?;

@@ -221,6 +221,7 @@ impl Rearrangement {
             .filter_map(|file| self.files.get(file.id as usize))
             .cloned()
             .collect();
+        job.check_balance(&removed, 0, [&added, &[]]).await?;
         let partitions: std::collections::HashSet<_> =
             self.bins.iter().flatten().map(|file| &file.partition).collect();
         let summary = Summary {

@@ -18,7 +18,7 @@ use parquet::schema::types::ColumnDescPtr;
 
 use super::values::{Bounds, Value};
 use crate::Result;
-use crate::parquet::{Chunk, Chunks};
+use crate::parquet::Chunk;
 
 pub struct Pages {
     descriptor: ColumnDescPtr,
@@ -149,8 +149,7 @@ impl Pages {
             column_index: self.column_index()?,
             offset_index: Some(offsets.build()),
         };
-        self.bytes.extend_from_slice(&data);
-        Ok(Chunk::Flat(Chunks::whole(self.bytes.into()), close))
+        Chunk::encoded(&[&self.bytes, &data], close)
     }
 
     fn is_text(&self) -> bool {

@@ -26,6 +26,22 @@ impl DeltaReader {
         Ok(latest)
     }
 
+    /// Checks that the last commit that was read is still in the log, unless it has been cleaned up.
+    /// Returns its digest.
+    pub(super) async fn check_history(&self) -> Result<Option<u32>> {
+        let version = self.position.behind();
+        let digest = self.log.commit_digest(version).await?;
+        if self.digest.zip(digest).is_none_or(|(read, now)| read == now) {
+            return Ok(digest);
+        }
+        let message = format!(
+            "Version {version} of {} is not the commit that the stream has read, so the table has \
+             been rolled back. Start again with a new checkpointLocation.",
+            self.log.location()
+        );
+        Err(Error::invalid("DIFFERENT_DELTA_TABLE_READ_BY_STREAMING_SOURCE", message))
+    }
+
     /// Checks that the files which were written under `then` can be streamed.
     pub(super) fn check(&self, then: &Metadata, version: Version) -> Result<()> {
         if self.options.is_feed && !then.properties()?.change_data_feed {

@@ -38,11 +38,19 @@ pub struct Span {
     pub table_id: String,
     pub from: Position,
     pub to: Position,
+    /// Of the last commit that has been read from.
+    #[serde(default)]
+    digest: Option<u32>,
 }
 
 impl Position {
     fn before(version: Version) -> Self {
         Self { version, ..Self::default() }
+    }
+
+    /// The last version that has been read from.
+    fn behind(self) -> Version {
+        Version(self.version.0 - i64::from(self == Self::before(self.version)))
     }
 
     /// As Delta shows it, by the last piece that has been read.
@@ -64,6 +72,7 @@ pub struct DeltaReader {
     options: DeltaOptions,
     time_zone: Tz,
     position: Position,
+    digest: Option<u32>,
     /// The last version that this run may read.
     last: Version,
     /// When the whole log was last looked at, and its latest version then.
@@ -86,6 +95,7 @@ impl DeltaReader {
             options,
             time_zone: scope.options.time_zone,
             position: Position::default(),
+            digest: None,
             last: Version(i64::MAX),
             checked: Instant::now(),
             latest: table.snapshot.version(),
@@ -109,6 +119,8 @@ impl DeltaReader {
             Some((span, _)) => span.to,
             None => self.start(latest.version()).await?,
         };
+        self.digest = last.and_then(|(span, _)| span.digest);
+        self.digest = self.check_history().await?;
         let first = last.filter(|(_, is_done)| !is_done).map_or(self.position, |(it, _)| it.from);
         // A column that was renamed or dropped while the stream was stopped leaves no other trace.
         if last.is_some()
@@ -153,7 +165,17 @@ impl DeltaReader {
             self.position =
                 self.walk(from, Position::before(last.next()), self.options.budget).await?.1;
         }
-        Ok(Span { table_id: self.metadata.id.clone(), from, to: self.position })
+        if self.position != from {
+            let to = std::mem::replace(&mut self.position, from);
+            self.check_history().await?;
+            (self.position, self.digest) = (to, self.log.commit_digest(to.behind()).await?);
+        }
+        Ok(Span {
+            table_id: self.metadata.id.clone(),
+            from,
+            to: self.position,
+            digest: self.digest,
+        })
     }
 
     pub async fn rows(&mut self, span: &Span) -> Result<Table> {

@@ -45,7 +45,10 @@ impl DeltaOptions {
             _ => text.eq_ignore_ascii_case("latest").then_some(Start::Latest),
         };
         let by_version = options.parsed("startingVersion", "a version or latest", version)?;
-        let start = match (by_version, feed::moment(&mut options, "startingTimestamp", scope)?) {
+        let start = match (
+            by_version,
+            feed::moment(&mut options, "startingTimestamp", scope)?.map(Bound::Timestamp),
+        ) {
             (Some(_), Some(_)) => {
                 let message = "Give either startingVersion or startingTimestamp, not both.";
                 return Err(Error::invalid(
