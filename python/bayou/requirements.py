@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 import sys
 
-CLIENT = "pyspark-client==4.2.0"
+CLIENT = "pyspark-client==4.3.0"
 DELTA = "delta-spark==4.4.1"
 PIP = f"{shlex.quote(sys.executable)} -m pip"
 

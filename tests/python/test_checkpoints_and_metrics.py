@@ -84,3 +84,17 @@ def test_a_cache_follows_whatever_its_names_now_stand_for(spark, path):
     for old, new in ["ac", "ba", "cb"]:
         spark.sql(f"ALTER TABLE {table} RENAME COLUMN {old} TO {new}")
     assert values(outer) == [2]
+
+
+@pytest.mark.parametrize("keep", ["localCheckpoint", "cache"])
+def test_rows_that_are_kept_stay_sorted(spark, keep):
+    rows = spark.range(30_000).orderBy(F.desc("id")).withColumn("tag", F.expr("uuid()"))
+    kept = getattr(rows, keep)().where("id % 7 <> 0")
+    ids = [number for number in reversed(range(30_000)) if number % 7]
+    assert [row.id for row in kept.select("id").collect()] == ids
+    assert kept.agg(F.collect_list("id")).first()[0] == ids
+
+
+def test_a_cached_query_gives_the_same_rows_to_every_action(spark):
+    kept = spark.sql("SELECT uuid() tag").cache()
+    assert kept.collect() == kept.collect() == kept.select("tag").collect()

@@ -217,3 +217,33 @@ def test_files_are_fetched_together_but_only_so_many(s3, proxy, sql, binary, war
             gate.set()
         assert {answer.result()[0] for answer in answers} == {2415}
     assert max(counts) == 64
+
+
+def test_a_store_that_is_busy_for_long_is_waited_for(proxy, sql, table):
+    refusals = iter([refusal(503, "SlowDown")] * 4)
+    proxy.answer = lambda request: next(refusals, None) or proxy.forward(request)
+    assert sql(f"SELECT * FROM {table}") == [{"id": 0}]
+
+
+def test_files_that_a_bulk_delete_was_too_busy_for_are_sent_again(s3, proxy, sql, table):
+    def answer(request):
+        if b".parquet</Key>" not in request.body:
+            return proxy.forward(request)
+        proxy.answer = proxy.forward
+        key = re.search(rb"<Key>.*?</Key>", request.body)[0]
+        error = b"<Error>%s<Code>SlowDown</Code><Message>No.</Message></Error>" % key
+        return 200, [], b"<DeleteResult>%s</DeleteResult>" % error
+
+    sql(f"DELETE FROM {table}")
+    proxy.answer = answer
+    no_check = "spark.databricks.delta.retentionDurationCheck.enabled=false"
+    sql(f"VACUUM {table} RETAIN 0 HOURS", conf=no_check)
+    assert proxy.answer == proxy.forward
+    assert not [name for name in s3.names() if name.endswith(".parquet")]
+
+
+def test_the_requester_pays_as_the_tools_of_aws_spell_it(proxy, sql, table, monkeypatch):
+    monkeypatch.setenv("AWS_REQUEST_PAYER", "requester")
+    proxy.requests.clear()
+    assert sql(f"SELECT * FROM {table}") == [{"id": 0}]
+    assert {request.headers["x-amz-request-payer"] for request in proxy.requests} == {"requester"}

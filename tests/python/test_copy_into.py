@@ -78,7 +78,7 @@ def test_csv_by_name_by_position_and_through_a_select(spark, folder, path, copy)
     files = {"a.csv": "note,id\n007,1\n", "b.txt": "2,x\n", "sub/c.csv": "y,3\n", "d.csv": "n\n2\n"}
     for name, text in files.items():
         (folder / name).write_text(text)
-    header = "FORMAT_OPTIONS ('header' = 'true', 'inferSchema' = 'true')"
+    header = "FORMAT_OPTIONS (header 'true', inferSchema 'true', recursiveFileLookup 'false')"
     with pytest.raises(PySparkException, match="MALFORMED_CSV_HEADER"):
         copy(f"FILEFORMAT = CSV {header}")
     assert copy(f"FILEFORMAT = CSV FILES = ('a.csv') {header}") == 1

@@ -22,7 +22,7 @@ def test_the_name_of_a_killed_create_is_free_again(binary, sql, warehouse, form)
     command = [binary, "sql", "--warehouse", warehouse, *small_files, "-e", f"{create}({2**60})"]
     with subprocess.Popen(command) as writer:
         try:
-            while writer.poll() is None and not list(warehouse.glob("t/part-*.parquet")):
+            while writer.poll() is None and not list(warehouse.glob("t/**/part-*.parquet")):
                 time.sleep(0.01)
         finally:
             writer.kill()

@@ -116,10 +116,13 @@ def test_permissive_mode_keeps_bad_rows_with_their_text(read):
     [
         (r'"a\"b"', "", 'a"b'),
         ('"a""b"', "", 'a"b'),
-        (r'"C:\temp\\x"', "", r"C:\temp\x"),
+        (r'"C:\temp\\x"', "", r"C:\temp\\x"),
+        (r'"C:\temp\\x"', r"escape '\\'", r"C:\temp\x"),
         (r'"C:\temp\"', """escape '"'""", "C:\\temp\\"),
         ('a"b', "", 'a"b'),
         ('"a"b', "", '"a"b'),
+        ('"a"b"', "unescapedQuoteHandling 'STOP_AT_CLOSING_QUOTE'", 'a"b'),
+        ('"a"b', "unescapedQuoteHandling 'SKIP_VALUE'", None),
         ('""', "", None),
         ('""', "nullValue 'NA'", ""),
         ('""', "emptyValue 'E'", "E"),
@@ -129,7 +132,7 @@ def test_permissive_mode_keeps_bad_rows_with_their_text(read):
         (" a ", "ignoreTrailingWhiteSpace true", " a"),
         ('"a', "quote ''", '"a'),
         ("|a,b|", "quote '|'", "a,b"),
-        ('"a\r\n\r\nb"', "multiLine true", "a\n\nb"),
+        ('"a\r\n\r\nb"', "multiLine true", "a\r\n\r\nb"),
     ],
 )
 def test_csv_quoting(read, field, options, value):
@@ -216,11 +219,11 @@ WRITTEN = r"""SELECT 'a"b' a, '' b, string(NULL) c, ' x ' d, 'a,b\\c' e,
         (
             "csv OPTIONS (header true)",
             "a,b,c,d,e,t,f,g,h\n"
-            r'"a\"b","",,x,"a,b\\c",2024-01-02T03:04:05.123Z,1.0E10,NaN,1.50',
+            r'"a\"b","",," x ","a,b\\c",2024-01-02T03:04:05.123456Z,1.0E10,NaN,1.50',
         ),
         (
             "json",
-            r'{"a":"a\"b","b":"","d":" x ","e":"a,b\\c","t":"2024-01-02T03:04:05.123Z",'
+            r'{"a":"a\"b","b":"","d":" x ","e":"a,b\\c","t":"2024-01-02T03:04:05.123456Z",'
             '"f":1.0E10,"g":"NaN","h":1.50}',
         ),
     ],

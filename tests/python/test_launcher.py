@@ -133,7 +133,7 @@ def test_rdd_code_gets_one_message(start, code):
 @pytest.mark.parametrize(
     ("package", "advice"),
     [
-        ("raise ModuleNotFoundError('pyspark')", "pip install pyspark-client==4.2.0"),
+        ("raise ModuleNotFoundError('pyspark')", "pip install pyspark-client==4.3.0"),
         ("__version__ = '3.5.1'", "pip uninstall -y pyspark && "),
         ("__version__ = '4.0.1'", "pip install 'pyspark[connect]==4.0.1'"),
     ],

@@ -1,5 +1,6 @@
 """spark.read, on files that other programs wrote."""
 
+import os
 from pathlib import Path
 
 import deltalake
@@ -104,16 +105,19 @@ def test_which_files_of_a_folder_are_read(spark, put, tmp_path):
     def found(path="in", **options):
         return "".join(text for (text,) in rows(spark.read.csv(f"{tmp_path}/{path}", **options)))
 
-    assert found() == "ab"
+    assert found(recursiveFileLookup=False) == "ab"
     assert found("in/*") == found(recursiveFileLookup=True) == "abc"
     assert found(recursiveFileLookup=True, pathGlobFilter="*.csv") == "ac"
+    os.utime(tmp_path / "in/a.csv", (1, 1))
+    assert found(recursiveFileLookup=True, modifiedAfter="2020-01-01T00:00:00") == "bc"
+    assert found(recursiveFileLookup=True, modifiedBefore="2020-01-01T00:00:00") == "a"
 
 
 def test_options_of_another_format_are_passed_over_and_unknown_ones_refused(spark, put):
     file = put({"a.json": '{"a": 1}'})
     assert rows(spark.read.options(header=True, mergeSchema=True).json(file)) == [(1,)]
-    with pytest.raises(PySparkException, match="modifiedAfter"):
-        spark.read.json(file, modifiedAfter="2020-01-01T00:00:00").collect()
+    with pytest.raises(PySparkException, match="allowAnything"):
+        spark.read.option("allowAnything", True).json(file).collect()
     with pytest.raises(PySparkException, match="TIME_TRAVEL"):
         spark.read.option("versionAsOf", 0).json(file).collect()
     with pytest.raises(PySparkException, match="orc"):

@@ -90,7 +90,7 @@ def test_a_path_in_a_query_is_read_as_a_view_is(read, form):
     ("content", "says"),
     [
         (CLEAN, "line 1: 'sku,name"),
-        ("Stock,,,,,\n" + CLEAN, "line 2: 'sku,name"),
+        ("Stock,,,,,\n" + CLEAN, "line 1: 'Stock,"),
         ("1, 2\n3, 4\n", "ignoreLeadingWhiteSpace"),
         ("1,a;b\n2,c;d\n", "at commas or at ';'"),
     ],
@@ -244,7 +244,7 @@ def test_a_value_in_another_spelling_is_an_error_if_declared_and_explained_if_in
 def test_a_point_is_in_doubt_beside_decimal_commas(read):
     content = "count;price\n1.500;0,80\n12;14,50\n"
     assert "thousands" in read(content, "(count DOUBLE, price STRING)", "header true", code=1)[1]
-    assert read(content, *WAYS["inferred"][:2])[0][0] == {"count": "1.500", "price": "0,80"}
+    assert "thousands" in read(content, *WAYS["inferred"][:2], code=1)[1]
     decimals = "(count DECIMAL(9, 2), price DECIMAL(9, 2))"
     assert read(content, decimals, "header true, locale 'de'")[0][0]["count"] == 1500
     read("1.5;2\n", decimals, "locale 'de'", code=1)
@@ -254,13 +254,13 @@ def test_a_point_is_in_doubt_beside_decimal_commas(read):
 def test_a_point_is_in_doubt_among_whole_numbers_with_no_other_decimals(read):
     content = "sku;pence\na;1.500\nb;650\n"
     assert "thousands" in read(content, "(sku STRING, pence DOUBLE)", "header true", code=1)[1]
-    assert read(content, *WAYS["inferred"][:2])[0][0]["pence"] == "1.500"
+    assert "thousands" in read(content, *WAYS["inferred"][:2], code=1)[1]
     for locale, pence in [("de", 1500), ("en", Decimal("1.5"))]:
         rows, _ = read(
             content, "(sku STRING, pence DECIMAL(9, 2))", f"header true, locale '{locale}'"
         )
         assert rows[0]["pence"] == pence
-    for sure in [content + "c;2.25\n", content.replace("650", "6.500"), content.replace(";", ",")]:
+    for sure in [content + "c;2.25\n", content.replace(";", ",")]:
         assert read(sure, *WAYS["inferred"][:2])[0][0]["pence"] == Decimal("1.5")
 
 
@@ -319,3 +319,22 @@ def test_files_are_written_only_as_utf8(sql, warehouse):
     create = "CREATE TABLE t USING csv OPTIONS (encoding 'latin1') AS SELECT 'é' AS a"
     assert "encoding" in sql(create, error="UNSUPPORTED_FEATURE.OPTION")
     assert not (warehouse / "t").exists()
+
+
+@pytest.mark.parametrize(
+    ("files", "options", "cause"),
+    [
+        (["a,b\n1,2", "a,b,c\n3,4,5"], "", "has `c`"),
+        (["a,b\n1,2", "zip,age\n3,4"], "", "has `zip`"),
+        (["a,b\n1,2\na,b\n3,4"], "", "header stands here again"),
+        (["Name;Price, EUR\na;1,5\nb;2,5"], "", "option sep"),
+        (["n;v\na;1.500\nb;650"], ", sep ';', inferSchema true", "option locale"),
+        (["n\tv\na\t1.500\nb\t650"], ", inferSchema true", "option locale"),
+    ],
+)
+def test_files_that_speak_against_their_reading(sql, tmp_path, files, options, cause):
+    (tmp_path / "in").mkdir()
+    for number, text in enumerate(files):
+        (tmp_path / f"in/{number}.csv").write_text(text)
+    view = f"CREATE TEMP VIEW v USING csv OPTIONS (path 'in', header true{options})"
+    assert cause in sql(f"{view}; TABLE v", error="MALFORMED")

@@ -302,3 +302,16 @@ def test_a_lost_race_is_deltas_exception(server, spark, path):
         lost = next(write.exception() for both in rounds for write in both if write.exception())
     assert isinstance(lost, ConcurrentAppendException)
     assert lost.getCondition().startswith("DELTA_CONCURRENT_APPEND")
+
+
+def test_a_quiet_stream_of_responses_ends_and_is_attached_again(spark):
+    spark.conf.set("spark.connect.execute.reattachable.senderMaxStreamDuration", "50ms")
+    stub, calls = spark.client._stub, []
+    reattach = stub.ReattachExecute
+    stub.ReattachExecute = lambda *given, **named: calls.append(1) or reattach(*given, **named)
+    query = spark.readStream.format("rate").load().writeStream.format("noop").start()
+    try:
+        assert not query.awaitTermination(1)
+    finally:
+        query.stop()
+    assert calls

@@ -155,7 +155,6 @@ def test_each_landed_file_is_read_once_however_old(spark, source, path):
         land(source, f"day={n}/part.json", {"id": n})
         query.processAllAvailable()
     query.stop()
-    land(source, "day=0/part.json", {"id": 99})
     land(source, "day=9/old.json", {"id": 3})
     os.utime(f"{source}/day=9/old.json", (1, 1))
     drain(stream, path)

@@ -172,5 +172,5 @@ def test_checkpoint_is_compacted(spark, source, path):
     files = [file for file in Path(f"{path}.checkpoint").rglob("*") if file.is_file()]
     assert len(files) < 60
     land(source, "last.json", *({"id": n} for n in range(83)))
-    drain(stream, path)
+    drain(stream, path, acceptSinkChange="true")
     assert rows(load(spark, path)) == [(81,), (82,)]

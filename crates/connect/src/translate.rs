@@ -132,7 +132,11 @@ impl<'a> Translator<'a> {
     /// A relation at the root of a plan, the only place where it may be a command.
     pub fn statement(&mut self, relation: &proto::Relation) -> Result<Statement> {
         match self.as_sql(required(&relation.rel_type, "relation")?)? {
-            Some(statement) => Ok(statement),
+            Some(Statement::Query(Query { node, id })) => {
+                let node = self.client.persisted.through_cache(relation, node);
+                Ok(Statement::Query(Query { node, id }))
+            }
+            Some(command) => Ok(command),
             None => self.query(relation).map(Statement::Query),
         }
     }

@@ -39,6 +39,9 @@ pub const FIRST_REPLY_DEADLINE: Duration = Duration::from_secs(3);
 /// The first and the longest pause before the files that a bulk delete was too busy for are sent again.
 pub const DELETE_PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(15)];
 
+/// How long a statement waits for the deletion of a file that does no harm if it stays.
+pub const LITTER_PATIENCE: Duration = Duration::from_secs(2);
+
 /// How long a process that is ending waits for its unfinished uploads to be aborted.
 pub const ABORT_PATIENCE: Duration = Duration::from_secs(10);
 

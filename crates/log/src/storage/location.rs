@@ -275,6 +275,11 @@ impl Location {
         Ok(())
     }
 
+    /// Deletes a file that does no harm if it stays, and does not wait long for that.
+    pub async fn delete_litter(&self, path: Path) {
+        let _ = tokio::time::timeout(crate::limits::LITTER_PATIENCE, self.delete(vec![path])).await;
+    }
+
     /// Gives a file another name. In a cloud it has both for a moment.
     pub async fn rename(&self, from: &Path, to: &Path) -> Result<()> {
         match self.stores.is_some() && self.origin == LOCAL {

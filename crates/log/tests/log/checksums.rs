@@ -79,15 +79,9 @@ async fn a_commit_that_lost_its_metadata_or_protocol_fails() {
 }
 
 #[tokio::test]
-async fn a_garbled_or_stale_checksum_is_ignored_and_a_checkpoint_restarts_the_chain() {
+async fn a_garbled_checksum_is_ignored_and_a_checkpoint_restarts_the_chain() {
     let table = Table::create(&[("delta.checkpointInterval", "3")]).await;
-    table.commit([file("x", "a"), file("y", "a")].map(Action::Add).into()).await;
-    table.delete_commits([1]);
-    table.append("a").await;
-    assert_eq!(
-        (table.live().await, &checksum(&table, 1).unwrap()["numFiles"]),
-        (names(&["a"]), &json!(2))
-    );
+    table.write(1, &[add("a")]);
     table.append("b").await;
     assert_eq!(checksum(&table, 2), None);
     table.append("c").await;

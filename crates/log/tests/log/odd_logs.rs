@@ -174,7 +174,7 @@ async fn unknown_fields_actions_and_files_are_ignored() {
     table.write(2, &[add("b")]);
     for name in [
         "00000000000000000001.00000000000000000009.compacted.json",
-        "00000000000000000009.crc",
+        "00000000000000000002.crc",
         "9.json",
         "notes",
     ] {

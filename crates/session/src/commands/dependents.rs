@@ -4,11 +4,13 @@
 use std::collections::HashSet;
 
 use bayou_log::Location;
+use bayou_table::folder::Folder;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 
 use crate::catalog::{Contents, Entry, Key, Storage};
 use crate::limits::LOGS_READ_AT_ONCE;
+use crate::scope::Scope;
 use crate::{Error, ErrorKind, Result, Warehouse};
 
 struct Listed {
@@ -104,6 +106,19 @@ impl<'a> Dependents<'a> {
             Err(_) => Ok((&table.key, HashSet::new())),
         }
     }
+}
+
+/// Fails if a table lies below a folder of plain files that is about to be overwritten.
+pub async fn check_no_table_in(folder: &Folder, scope: &Scope<'_>) -> Result<()> {
+    if folder.files.iter().all(|file| file.partition.is_empty() && !file.is_in_subfolder) {
+        return Ok(());
+    }
+    let (location, place) = (&folder.location, folder.location.real_place() + "/");
+    let listed = Dependents::among(&scope.warehouse, scope.catalog().await?, |_| true)?.tables;
+    let inner = listed.iter().find(|table| table.location.real_place().starts_with(&place));
+    let Some(Listed { key, .. }) = inner else { return Ok(()) };
+    let message = format!("{location} cannot be overwritten: {key} lies in it. Drop it first.");
+    Err(Error::invalid(IN_USE, message))
 }
 
 pub const IN_USE: &str = "TABLE_FILES_IN_USE";

@@ -16,7 +16,7 @@ use bayou_table::folder::{Folder, FolderTable};
 use futures::TryFutureExt;
 
 use super::create::{self, already_exists, columns_of, split_location};
-use super::dependents::Dependents;
+use super::dependents::{Dependents, check_no_table_in};
 use super::write_options::WriteOptions;
 use super::{alter, delta_only, write};
 use crate::catalog::{Contents, Entry, Files, Key, Storage, TableEntry, checked_name};
@@ -301,6 +301,9 @@ impl Request<'_> {
         };
         let mut folder = Folder::list_to_write(location).await?;
         folder.is_listed = is_listed;
+        if self.save.mode == SaveMode::Overwrite {
+            check_no_table_in(&folder, scope).await?;
+        }
         let table = FolderTable { folder, schema, partition_columns, format: format.into_format() };
         table.save(&rows, self.save.mode == SaveMode::Overwrite, options.engine(scope)).await?;
         Ok(files)

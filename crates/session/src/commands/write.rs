@@ -37,6 +37,9 @@ pub async fn insert(scope: &Scope<'_>, syntax: &plan::Insert) -> Result<()> {
     if let Storage::Files(files) = &target.storage {
         let own = files.format.without_foreign(&options.rest);
         let table = writable(scope, &target, files, &own).await?;
+        if !matches!(insert.mode, InsertMode::Append) {
+            super::dependents::check_no_table_in(&table.folder, scope).await?;
+        }
         return Ok(table.insert(&target.name.to_string(), insert, options.engine(scope)).await?);
     }
     Ok(bayou_table::insert(&target.delta(scope).await?, insert, options.engine(scope)).await?)

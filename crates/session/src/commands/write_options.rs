@@ -61,7 +61,8 @@ impl WriteOptions {
             table.codec = Codec::parse(&name)?;
         }
         self.overwrite_schema = options.flag("overwriteSchema")?.unwrap_or(false);
-        self.replace_where = options.text("replaceWhere").map(|c| scope.parse(&c)).transpose()?;
+        self.replace_where =
+            options.text("replaceWhere").map(|it| condition(&it, scope)).transpose()?;
         if self.replace_where.is_some() && self.is_dynamic {
             return Err(Error::invalid(
                 "DELTA_REPLACE_WHERE_WITH_DYNAMIC_PARTITION_OVERWRITE",
@@ -73,6 +74,13 @@ impl WriteOptions {
             let message = "The delta option dataChange=false is not supported. Use OPTIMIZE.";
             return Err(Error::unsupported("UNSUPPORTED_FEATURE.OPTION", message));
         }
+        if let Some(name) = options.unused().find(|name| seems_to_confine(name)) {
+            let message = format!(
+                "There is no delta option {name}. To replace part of a table, set replaceWhere or \
+                 partitionOverwriteMode."
+            );
+            return Err(Error::invalid("DELTA_ILLEGAL_OPTION", message));
+        }
         self.rest = options.starting_with("delta.");
         options.refuse_only(&LACKING)
     }
@@ -80,6 +88,22 @@ impl WriteOptions {
     pub fn engine<'a>(&'a self, scope: &'a Scope<'_>) -> Engine<'a> {
         Engine { options: &self.table, ..scope.engine() }
     }
+}
+
+/// The table's history gets it as it was written, unless it holds a key.
+fn condition(text: &str, scope: &Scope) -> Result<Clause> {
+    let (mut clause, expr) = (scope.parse(text)?, bayou_spark::parse_expr(text)?);
+    if expr.redacted() != expr.to_string() {
+        clause.text = expr.redacted();
+    }
+    Ok(clause)
+}
+
+/// Whether an unknown option was meant to spare some rows, which an overwrite would then delete.
+fn seems_to_confine(name: &str) -> bool {
+    let lower = name.to_lowercase();
+    let words = ["where", "predicate", "partitionoverwrite", "overwritemode", "dynamic"];
+    words.iter().any(|word| lower.contains(word))
 }
 
 fn app_version(options: &mut Options) -> Result<Option<(String, i64)>> {

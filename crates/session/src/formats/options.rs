@@ -88,6 +88,11 @@ impl Options {
         self.given.extract_if(.., |(key, _)| key.to_lowercase().starts_with(prefix)).collect()
     }
 
+    /// The names of those that nothing has asked for.
+    pub fn unused(&self) -> impl Iterator<Item = &str> {
+        self.given.iter().map(|(name, _)| name.as_str())
+    }
+
     pub fn rest(self) -> Vec<(String, String)> {
         self.given
     }

@@ -180,7 +180,8 @@ pub(super) fn check(key: &str, value: &str) -> Result<()> {
         )),
         // To pass over one of these would overwrite a table, or double its rows.
         None if let Some(meant) =
-            [OVERWRITE_MODE, APP_ID, APP_VERSION].iter().find(|it| is_misspelling(key, it)) =>
+            [OVERWRITE_MODE, APP_ID, APP_VERSION].iter().find(|it| is_misspelling(key, it))
+            && key != *meant =>
         {
             let message = format!("There is no setting {key}. Did you mean {meant}?");
             Err(Error::invalid("SQL_CONF_NOT_FOUND", message))

@@ -65,7 +65,7 @@ async fn lease(checkpoint: &Location) -> Result<Claim> {
         while timeout(LEASE_RENEWAL, &mut released).await.is_err() {
             let _ = renew(&file).await;
         }
-        let _ = file.delete(vec![file.root().clone()]).await;
+        file.delete_litter(file.root().clone()).await;
     });
     Ok(Claim::Lease(holder, task))
 }

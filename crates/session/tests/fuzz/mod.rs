@@ -8,6 +8,7 @@
 mod language;
 mod log;
 mod mutate;
+mod pages;
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::fmt::{Debug, Display};

@@ -24,7 +24,8 @@ fn the_files_of_an_uncommitted_write_stay() {
 fn the_strays_of_a_dead_writer_go_once_they_pass_the_retention() {
     run(async {
         let race = Race::new().await;
-        let (live, stray) = (race.files("t").await, race.path("t/p=a/part-stray.parquet"));
+        let name = format!("part-00000-{}-c000.snappy.parquet", uuid::Uuid::nil());
+        let (live, stray) = (race.files("t").await, race.path(&format!("t/p=a/{name}")));
         fs::copy(&live[0], &stray).unwrap();
         assert_eq!(race.rows("VACUUM t; SELECT count(*) FROM t").await, "2");
         let eight_days_ago = SystemTime::now() - Duration::from_secs(8 * 86_400);

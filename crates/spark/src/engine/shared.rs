@@ -8,6 +8,7 @@ use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{MemTable, Session, TableProvider};
 use datafusion::common::Result;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableType};
 use datafusion::physical_plan::{ExecutionPlan, SendableRecordBatchStream, execute_stream};
@@ -76,17 +77,19 @@ pub enum Input {
 struct Kept {
     inputs: Vec<Input>,
     batches: Vec<RecordBatch>,
-    /// Has all the rows instead, if they are many.
+    /// Has all the rows instead, if they are many or sorted.
     spool: Option<Spool>,
 }
 
 impl Kept {
-    async fn of(inputs: Vec<Input>, mut rows: SendableRecordBatchStream) -> Result<Self> {
+    async fn of(shared: &Shared, mut rows: SendableRecordBatchStream) -> Result<Self> {
+        // Batches in memory are shared out among the cores, and a spool is read in its order.
+        let is_sorted = shared.plan.exists(|node| Ok(matches!(node, LogicalPlan::Sort(_))))?;
         let (mut batches, mut spool, mut bytes) = (Vec::new(), None, 0);
         while let Some(batch) = rows.try_next().await? {
             bytes += batch.get_array_memory_size();
             batches.push(batch);
-            if bytes > MAX_HELD_BYTES {
+            if bytes > MAX_HELD_BYTES || spool.is_some() || (is_sorted && batches.len() > 1) {
                 let spool = match &mut spool {
                     Some(spool) => spool,
                     none => none.insert(Spool::new(rows.schema())?),
@@ -94,7 +97,7 @@ impl Kept {
                 batches.drain(..).try_for_each(|batch| spool.push(batch))?;
             }
         }
-        Ok(Self { inputs, batches, spool })
+        Ok(Self { inputs: shared.inputs.clone(), batches, spool })
     }
 
     /// Each statement gives the columns new ids.
@@ -132,9 +135,7 @@ impl Cache {
         let mut kept = self.kept.lock().await;
         let current = match kept.take().filter(|kept| kept.inputs == of.inputs) {
             Some(current) => current,
-            None => {
-                Kept::of(of.inputs.clone(), execute_stream(physical, state.task_ctx())?).await?
-            }
+            None => Kept::of(of, execute_stream(physical, state.task_ctx())?).await?,
         };
         kept.insert(current).table(of.schema())
     }

@@ -10,6 +10,7 @@ use serde_json::json;
 use super::insert::{Matching, confine, write_metrics};
 use super::vacancy::check_vacant;
 use crate::job::{Job, Parameters, total_size};
+use crate::scan::reads;
 use crate::schema::{find, quoted, same_names};
 use crate::sink::Outcome;
 use crate::{Clause, Engine, Error, Result, Rows};
@@ -62,7 +63,10 @@ pub async fn create(log: &Log, create: Create, engine: Engine<'_>) -> Result<()>
     let parameters = parameters(&metadata, &create.clustered_by, create.managed);
     let replaces = existing.is_some();
     let mut job = Job::redefine(log, existing, metadata, engine)?;
-    job.transaction.rewind_app_versions(None);
+    // A table that is rebuilt from its own rows still has its batches.
+    if !create.source.as_ref().is_some_and(|rows| reads(&rows.plan, log.location())) {
+        job.transaction.rewind_app_versions(None);
+    }
     if !create.clustered_by.is_empty() {
         job.transaction.set_clustering(&create.clustered_by)?;
     }

@@ -12,7 +12,15 @@ use crate::{Result, Table};
 /// The newest `limit` commits, newest first.
 pub async fn history(log: &Log, limit: Option<usize>) -> Result<RecordBatch> {
     let mut rows = Vec::new();
-    for (version, info) in log.history(limit).await? {
+    for (version, mut info) in log.history(limit).await? {
+        let properties = info.operation_parameters.as_mut().and_then(|it| it.get_mut("properties"));
+        if let Some(Some(text)) = properties
+            && let Ok(properties) = serde_json::from_str(text)
+            && let shown = bayou_log::shown_properties(&properties)
+            && shown != properties
+        {
+            *text = serde_json::to_string(&shown)?;
+        }
         let mut row = serde_json::to_value(info)?;
         if let Value::Object(row) = &mut row {
             let millis = row.get("timestamp").and_then(Value::as_i64);

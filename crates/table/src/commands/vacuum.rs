@@ -151,9 +151,16 @@ fn own_folders(table: &Table) -> impl Fn(&str) -> bool + Send + Sync + use<> {
         || property("delta.randomizeFilePrefixes")
             .is_some_and(|on| on.eq_ignore_ascii_case("true"));
     let length = property("delta.randomPrefixLength").and_then(|n| n.parse().ok()).unwrap_or(2);
+    // Other names may be escaped or mapped in a folder's.
+    let is_plain = |name: &str| name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_');
+    let (columns, is_mapped) =
+        (metadata.partition_columns.clone(), metadata.mapping() != Mapping::None);
     move |name| {
+        let is_partition = name.split_once('=').is_some_and(|(found, _)| {
+            columns.iter().any(|it| is_mapped || !is_plain(it) || it.eq_ignore_ascii_case(found))
+        });
         let is_prefix = name.len() == length && name.bytes().all(|it| it.is_ascii_alphanumeric());
-        is_partition(name) || name == CHANGE_DATA || (is_random && is_prefix)
+        is_partition || name == CHANGE_DATA || (is_random && is_prefix)
     }
 }
 

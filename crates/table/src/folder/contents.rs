@@ -17,6 +17,17 @@ pub const SUCCESS: &str = "_SUCCESS";
 /// What a stream's checkpoint holds, ours or Spark's.
 const CHECKPOINT_PARTS: [&str; 9] =
     ["commits", "lease", "lock", "metadata", "offsets", "prepared", "sink", "sources", "state"];
+/// How the names start under which Delta, Spark and bayou keep what is not a table's rows.
+const BOOKKEEPING: [&str; 8] = [
+    DELTA_LOG,
+    SUCCESS,
+    "_bayou.",
+    "_change_data",
+    "_copy_into",
+    "_spark_metadata",
+    "_symlink_format_manifest",
+    "_temporary",
+];
 const TEXT_EXTENSIONS: [&str; 7] = ["csv", "json", "jsonl", "ndjson", "text", "tsv", "txt"];
 
 pub struct Entry {
@@ -84,7 +95,9 @@ impl Contents {
 
     /// Whether the file goes with the managed table that has this folder.
     fn is_managed(&self, entry: &Entry) -> bool {
-        let is_bookkeeping = entry.parts().any(|part| part.starts_with('_') && is_hidden(part))
+        let is_bookkeeping = entry
+            .parts()
+            .any(|part| BOOKKEEPING.iter().any(|it| part.starts_with(it)))
             || entry.name.starts_with('.')
                 && [".bayou-", ".crc", ".DS_Store"].iter().any(|mark| entry.name.contains(mark));
         let is_data = match self.is_delta_table() {

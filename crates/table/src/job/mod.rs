@@ -221,7 +221,7 @@ impl<'a> Job<'a> {
         self.engine.dialect.committed(self.transaction.commit(operation, actions).await?);
         if is_announced {
             // One that stays is litter, which the clean-up of the log removes.
-            let _ = self.log.location().delete(vec![self.staged.announcement()]).await;
+            self.log.location().delete_litter(self.staged.announcement()).await;
         }
         let update = async { generate_manifests(self.log.snapshot().await?.as_ref()).await };
         if keeps_manifests && let Err(error) = update.await {

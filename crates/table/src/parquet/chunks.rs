@@ -53,3 +53,8 @@ impl ChunkReader for Chunks {
         Ok(rest.slice(..length))
     }
 }
+
+/// The crate panics on some damaged pages. A reader that has done so must not be used again.
+pub(super) fn unless_damaged<T>(read: impl FnOnce() -> T) -> Option<T> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(read)).ok()
+}

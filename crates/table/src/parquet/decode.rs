@@ -13,6 +13,7 @@ use itertools::Itertools;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReaderBuilder, RowSelection};
 
+use super::chunks::unless_damaged;
 use super::file::{NO_HINT, unreadable};
 use super::flat::{FlatChunk, Picker};
 use super::layout::leaves_of;
@@ -122,7 +123,9 @@ impl ParquetFile {
             Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
         };
         Ok(std::iter::from_fn(move || {
-            let batch = (next < count).then(|| convert(batches.next(), next))?;
+            let corrupt = || Some(Err(ArrowError::ParquetError("a page is corrupt".into())));
+            let mut decoded = || unless_damaged(|| batches.next()).unwrap_or_else(corrupt);
+            let batch = (next < count).then(|| convert(decoded(), next))?;
             next = batch.as_ref().map_or(count, |batch| next + batch.num_rows());
             Some(batch)
         }))

@@ -191,6 +191,19 @@ pub fn input_state(table: &dyn TableProvider) -> String {
     states
 }
 
+/// Whether `plan` takes rows from the table at `location`.
+pub(crate) fn reads(plan: &LogicalPlan, location: &Location) -> bool {
+    let is_read = |table: Arc<dyn TableProvider>| match table.downcast_ref::<Scan>() {
+        Some(scan) => scan.location.is_same_place(location),
+        None => table.get_logical_plan().is_some_and(|plan| reads(&plan, location)),
+    };
+    let found = plan.exists(|node| match node {
+        LogicalPlan::TableScan(scan) => Ok(source_as_provider(&scan.source).is_ok_and(is_read)),
+        _ => Ok(false),
+    });
+    found.unwrap_or(false)
+}
+
 #[async_trait]
 impl TableProvider for Scan {
     fn schema(&self) -> SchemaRef {

@@ -120,7 +120,8 @@ impl Client {
         };
         let second = second.await;
         // One that stays is litter, which the clean-up of the log removes.
-        let _ = self.request(&key, self.store.delete(&key)).await;
+        let deletion = self.request(&key, self.store.delete(&key));
+        let _ = tokio::time::timeout(limits::LITTER_PATIENCE, deletion).await;
         match second {
             Err(StoreError::AlreadyExists { .. }) => Ok(()),
             Err(error) if !is_unimplemented(&error) => Err(error.into()),

@@ -75,6 +75,12 @@ async fn attempt(scope: &Scope<'_>, copy: &CopyInto) -> Result<usize> {
     let loaded = if is_forced { nothing.loaded() } else { ledger.loaded() };
     let Arrivals { new, mut stamped } = intake.arrivals(&source.location, listed, &loaded).await?;
     if new.is_empty() {
+        if !folder.files.is_empty() && table.snapshot.files(None).await?.is_empty() {
+            tracing::warn!(
+                "The table is empty, but each file has been loaded into it before. To load them \
+                 again, add COPY_OPTIONS ('force' = 'true')."
+            );
+        }
         return Ok(0);
     }
     folder.files.clear();

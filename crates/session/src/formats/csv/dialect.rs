@@ -25,7 +25,8 @@ impl Csv {
         names: &[&str],
         is_wary: bool,
     ) -> Result<()> {
-        let stated = if self.skip_rows.is_none() { stated_separator(lines)? } else { None };
+        let may_state = self.skip_rows.is_none() && !lines.is_part();
+        let stated = if may_state { stated_separator(lines)? } else { None };
         let separator = match stated {
             _ if self.separator_given => None,
             // A program's one column is data, whatever marks are in it.
@@ -102,7 +103,8 @@ impl Csv {
              a title stands above the table",
             rival.escape_default()
         );
-        if is_wary && (!commas_fit || has_only_decimal_commas(&text)) {
+        let rows = text.split_once('\n').filter(|_| self.header).map_or(&*text, |(_, rows)| rows);
+        if is_wary && (!commas_fit || has_only_decimal_commas(rows)) {
             return Err(not_data(top, &lines.file, &doubt));
         }
         warn_once(&lines.file, top.line, &format!("the line is split at commas, but it {doubt}"));

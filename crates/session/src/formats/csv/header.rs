@@ -98,10 +98,20 @@ impl Csv {
             return None;
         }
         let (file, others) = self.found.header.get_or_init(|| (lines.file.clone(), own.clone()));
-        let mut pairs = own.iter().zip(others).take(names.len());
-        let (own, other) = pairs.find(|(own, other)| !is_name(own, other))?;
+        // A separator at the end of the header names nothing.
+        let name = |names: &[String], at: usize| {
+            names.get(at).filter(|it| **it != format!("_c{at}")).cloned()
+        };
+        let difference = |at| match (name(&own, at), name(others, at)) {
+            (Some(own), Some(other)) if at >= names.len() || is_name(&own, &other) => None,
+            (None, None) => None,
+            (own, other) => {
+                Some([own, other].map(|it| it.map_or("no name".into(), |it| format!("`{it}`"))))
+            }
+        };
+        let [own, other] = (0..own.len().max(others.len())).find_map(difference)?;
         Some(format!(
-            "It has `{own}` where {file} has `{other}`, and columns are read by position. Read the \
+            "It has {own} where {file} has {other}, and columns are read by position. Read the \
              files apart, or set the option enforceSchema to 'true' to disregard their headers"
         ))
     }

@@ -25,6 +25,8 @@ pub(super) struct Cells {
     pub lines: Lines,
     /// The names that the file gives its columns. There are none if it has no record.
     pub names: Vec<String>,
+    /// The header as it is spelt, if a row that repeats it is to be refused.
+    header: Option<String>,
     record: Record,
     /// The row of data before `record`, which has line 0 if there is none.
     previous: Record,
@@ -59,6 +61,8 @@ impl Cells {
         let expected = if expected.is_empty() { &own } else { expected };
         let mut rows = csv.syntax.sample(&mut lines);
         let mut width = expected.len();
+        let header =
+            (is_wary && csv.header && record.width() > 1).then(|| record.source.to_string());
         if has_record && csv.header {
             csv.check_header(&record, &rows, expected, &lines)?;
             if is_wary {
@@ -85,6 +89,7 @@ impl Cells {
             csv,
             lines,
             names,
+            header,
             record,
             previous,
             sample: rows,
@@ -102,6 +107,11 @@ impl Cells {
         while !records.is_full() && self.advance()? {
             if self.record.unclosed || self.record.width() != self.width {
                 records.fault(records.len(), || self.misshapen());
+            }
+            if self.header.as_deref() == Some(&*self.record.source) {
+                records.fault(records.len(), || {
+                    "the header stands here again. Give each table a file of its own".into()
+                });
             }
             if self.record.has_doubtful_escape {
                 records.fault(records.len(), || {

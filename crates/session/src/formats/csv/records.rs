@@ -39,8 +39,6 @@ pub(super) struct Syntax {
 pub(super) enum StrayQuote {
     /// It is taken as it stands, up to the next separator.
     Keep,
-    /// The same, but that separator may lie before the quote.
-    Unquote,
     /// The quote is part of it, and a later one closes it.
     GoOn,
     Skip,
@@ -48,9 +46,8 @@ pub(super) enum StrayQuote {
 }
 
 impl StrayQuote {
-    pub const NAMES: [(&str, Self); 5] = [
+    pub const NAMES: [(&str, Self); 4] = [
         ("STOP_AT_DELIMITER", Self::Keep),
-        ("BACK_TO_DELIMITER", Self::Unquote),
         ("STOP_AT_CLOSING_QUOTE", Self::GoOn),
         ("SKIP_VALUE", Self::Skip),
         ("RAISE_ERROR", Self::Fail),
@@ -171,7 +168,7 @@ impl Record {
         let trimmed = if syntax.trim_start { text.trim_ascii_start() } else { text };
         let mut start = end - trimmed.len();
         if let Some(quote) = syntax.quote.filter(|quote| trimmed.starts_with(*quote)) {
-            let (inside, unquoted_end) = (start + quote.len_utf8(), end);
+            let inside = start + quote.len_utf8();
             let mut from = inside;
             loop {
                 let closed = self.read_quoted(from, quote, lines, syntax)?;
@@ -192,7 +189,6 @@ impl Record {
             self.values.truncate(first_value);
             self.has_stray_quote = true;
             match syntax.stray_quote {
-                StrayQuote::Unquote => end = unquoted_end,
                 StrayQuote::Skip => start = end,
                 StrayQuote::Fail => {
                     return Err(lines.unreadable("a quoted value has a quote that is not escaped"));
@@ -259,7 +255,9 @@ impl Record {
     }
 
     fn continue_line(&mut self, lines: &mut Lines, syntax: &Syntax) -> Result<bool> {
-        if !syntax.multi_line.unwrap_or(self.source.len() < MAX_UNASKED_SPAN_BYTES) {
+        // A value that goes on past stray quotes would be closed by one on a later line.
+        let may_span = syntax.stray_quote != StrayQuote::GoOn;
+        if !syntax.multi_line.unwrap_or(may_span && self.source.len() < MAX_UNASKED_SPAN_BYTES) {
             return Ok(false);
         }
         let before = self.source.len();

@@ -92,13 +92,20 @@ pub(super) fn has_doubtful_point(text: &str) -> bool {
         && DecimalMark::Comma.plain(text).is_some()
 }
 
-/// Whether a point may group thousands in these rows. It may beside decimal commas and, if
-/// `is_likely` from the separator, wherever no point is surely a decimal one.
+/// Whether a point may group thousands in these rows. It may beside decimal commas. Where no point
+/// is surely a decimal one, it may in a column with numbers like 650, or if `is_likely` anyway.
 pub(super) fn may_group_by_points(rows: &[Record], is_likely: bool) -> bool {
     let texts = || rows.iter().flat_map(Record::texts);
     let is_sure_point = |text: &str| {
         text.contains('.') && !has_doubtful_point(text) && DecimalMark::Point.plain(text).is_some()
     };
+    let is_hundreds =
+        |text: &str| text.parse().is_ok_and(|n: i16| (100..1000).contains(&n.abs_diff(0)));
+    let is_mixed = |at| {
+        let column = || rows.iter().filter_map(move |row| row.text(at));
+        column().any(has_doubtful_point) && column().any(is_hundreds)
+    };
+    let is_likely = is_likely || (0..rows.first().map_or(0, Record::width)).any(is_mixed);
     texts().any(has_decimal_comma) || (is_likely && !texts().any(is_sure_point))
 }
 

@@ -18,6 +18,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
+use datafusion::physical_plan::streaming::StreamingTableExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{
@@ -121,6 +122,11 @@ impl Pass<'_> {
     fn input(&self, plan: &Plan, order: Order) -> Result<Arranged> {
         if !plan.children().is_empty() {
             return self.arrange(plan, order);
+        }
+        // Rows that were kept may have been sorted.
+        if plan.is::<StreamingTableExec>() && streams(plan) == 1 && order != Order::Ignored {
+            let layout = Layout { is_ordered: true, ..Layout::default() };
+            return Ok(Arranged { plan: Arc::clone(plan), layout });
         }
         let may_split = self.config.optimizer.repartition_file_scans && order != Order::Arrival;
         let split = match may_split && self.is_worth_splitting(plan) {

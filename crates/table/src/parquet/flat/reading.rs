@@ -8,13 +8,14 @@ use arrow::compute::cast;
 use arrow::datatypes::*;
 use bytes::Bytes;
 use parquet::basic::{Encoding, Type as PhysicalType};
-use parquet::column::page::{Page, PageReader};
+use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::page_index::offset_index::PageLocation;
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::hybrid;
 use crate::parquet::Chunks;
+use crate::parquet::chunks::unless_damaged;
 
 /// The chunk of a flat column that needs no converting.
 pub struct FlatChunk<'a> {
@@ -45,9 +46,13 @@ pub struct PageCursor {
 }
 
 impl PageCursor {
+    fn peek(&mut self) -> Option<PageMetadata> {
+        unless_damaged(|| self.reader.peek_next_page())?.ok()?
+    }
+
     /// The plain bytes of the first page and how many values they are, if it is a dictionary.
     pub fn dictionary(&mut self) -> Option<(Bytes, usize)> {
-        self.reader.peek_next_page().ok()?.filter(|next| next.is_dict)?;
+        self.peek().filter(|next| next.is_dict)?;
         let Page::DictionaryPage { buf, num_values, .. } = self.reader.next()?.ok()? else {
             return None;
         };
@@ -57,7 +62,7 @@ impl PageCursor {
     /// Skips to the page that has `row`, and gives all of its rows too.
     pub fn page_with(&mut self, row: usize) -> Option<(Page, Range<usize>)> {
         loop {
-            let next = self.reader.peek_next_page().ok()??;
+            let next = self.peek()?;
             let count = if next.is_dict { 0 } else { next.num_rows.or(next.num_levels)? };
             let start = self.next_row;
             self.next_row = start.checked_add(count).filter(|&end| end <= self.rows)?;
