@@ -1,16 +1,21 @@
 """Work that is larger than --memory-limit spills, gives the same rows, and leaves no file."""
 
+import contextlib
 import json
 import math
 import operator
 import statistics
+import subprocess
+import sys
 from collections import Counter
 from functools import reduce
+from pathlib import Path
 
 import deltalake
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from servers import eventually
 
 
 @pytest.fixture
@@ -268,3 +273,24 @@ def test_numbers_of_every_width_come_through_a_sort_unchanged(tight, path, limit
     table = deltalake.DeltaTable(path)
     assert table.version() == 1
     assert pq.read_table(table.file_uris()).sort_by("x").equals(rows.sort_by("x"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It finds open files in /proc")
+def test_a_killed_statement_leaves_no_spill_file(binary, tmp_path, monkeypatch):
+    spills = tmp_path / "spills"
+    spills.mkdir()
+    monkeypatch.setenv("TMPDIR", str(spills))
+    query = f"SELECT id, repeat('x', 400) FROM range({2**40}) ORDER BY 1 DESC"
+    command = [binary, "sql", "--warehouse", tmp_path, "--memory-limit", "64MB", "-e", query]
+
+    def has_spilled():
+        with contextlib.suppress(FileNotFoundError):
+            files = Path(f"/proc/{process.pid}/fd").iterdir()
+            return any(spills in file.readlink().parents and file.stat().st_size for file in files)
+
+    with subprocess.Popen(command) as process:
+        try:
+            eventually(has_spilled)
+        finally:
+            process.kill()
+    assert list(spills.iterdir()) == []

@@ -114,8 +114,7 @@ def pickled_leaf(values: list[Any], kind: pa.DataType) -> pa.Array:
         if not issubclass(given, KNOWN):
             raise TypeError(f"The function returned a {given.__name__}, which no column can hold.")
     if pa.types.is_integer(kind):
-        longs = [it if _is_long(it) else None for it in values]
-        return pa.array(longs, pa.int64()).cast(kind, safe=False)
+        return _integers([None if isinstance(it, bool) else it for it in _only(values, int)], kind)
     if pa.types.is_string(kind):
         return pa.array([None if it is None else _java_text(it) for it in values], kind)
     if pa.types.is_binary(kind):
@@ -155,8 +154,14 @@ def _only(values: list[Any], wanted: type | tuple[type, ...]) -> list[Any]:
     return [value if isinstance(value, wanted) else None for value in values]
 
 
-def _is_long(value: Any) -> bool:
-    return isinstance(value, int) and not isinstance(value, bool) and -(2**63) <= value < 2**63
+def _integers(values: list[int | None], kind: pa.DataType) -> pa.Array:
+    """Spark would wrap one that is too large, and so store another number."""
+    try:
+        return pa.array(values, kind)
+    except (OverflowError, pa.ArrowInvalid):
+        largest = max((it for it in values if it is not None), key=abs)
+        message = f"The function returned {largest}, which does not fit {kind.bit_width} bits."
+        raise OverflowError(f"{message} Declare a wider returnType.") from None
 
 
 def _java_text(value: Any) -> str:

@@ -225,7 +225,7 @@ impl Eq for Gather {}
 
 impl Hash for Gather {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.name.hash(state);
+        (&self.name, &self.work.layout).hash(state);
     }
 }
 

@@ -331,9 +331,10 @@ impl PartialEq for Kernel {
 
 impl Eq for Kernel {}
 
+/// DataFusion takes two calls for one if their names, arguments and hashes agree.
 impl Hash for Kernel {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.name.hash(state);
+        (&self.name, &self.returns, self.guarded).hash(state);
     }
 }
 

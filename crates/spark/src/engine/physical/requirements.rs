@@ -8,6 +8,7 @@ use std::sync::Arc;
 use datafusion::common::Result;
 use datafusion::common::stats::Precision;
 use datafusion::config::ConfigOptions;
+use datafusion::logical_expr::{WindowFrameBound, WindowFrameUnits};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{LexOrdering, PhysicalExpr, PhysicalSortExpr};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -300,7 +301,7 @@ fn merged(sorted: Plan, order: &LexOrdering) -> Plan {
 
 fn windowed(calls: &[Arc<dyn WindowExpr>], input: Plan, is_hashed: bool) -> Result<Plan> {
     let calls = calls.to_vec();
-    Ok(match calls.iter().all(|call| call.uses_bounded_memory()) {
+    Ok(match calls.iter().all(can_stream) {
         true => Arc::new(BoundedWindowAggExec::try_new(
             calls,
             input,
@@ -309,4 +310,13 @@ fn windowed(calls: &[Arc<dyn WindowExpr>], input: Plan, is_hashed: bool) -> Resu
         )?),
         false => Arc::new(WindowAggExec::try_new(calls, input, is_hashed)?),
     })
+}
+
+/// DataFusion takes a range that ends before its row to need no later rows. But a row whose key is
+/// NULL has all such rows for its frame.
+fn can_stream(call: &Arc<dyn WindowExpr>) -> bool {
+    let frame = call.get_window_frame();
+    let ends_early = frame.units == WindowFrameUnits::Range
+        && matches!(frame.end_bound, WindowFrameBound::Preceding(_));
+    call.uses_bounded_memory() && !ends_early
 }
