@@ -49,6 +49,8 @@ class Queries(Calls):
         ]
         self.most_rows, self.numbers = most_rows, itertools.count()
         self.may_draw = True
+        # The steps that the next queries must be, the outermost last.
+        self.planned = []
 
     def new(self, kind):
         return Column(f"c{next(self.numbers)}", kind)
@@ -74,13 +76,17 @@ class Queries(Calls):
 
     @part
     def query(self, depth, outer=()):
+        if self.planned:
+            return self.planned.pop()(0, outer)
         grows = depth > 0
         make = self.weighted(
             [
                 (2, self.table),
+                (8 * grows, self.chain),
                 (5 * grows, self.projection),
                 (5 * grows, self.filter),
-                (8 * grows, self.join),
+                (7 * grows, self.join),
+                (1 * grows, self.flagged),
                 (5 * grows, self.aggregation),
                 (2 * grows, self.distinct),
                 (6 * grows, self.windows),
@@ -95,6 +101,35 @@ class Queries(Calls):
             ]
         )
         return make(depth - 1, outer)
+
+    def chain(self, _depth, outer):
+        """Steps that make columns constant, unique or sorted, right under steps that trust that."""
+        steps = [self.page, self.windows, self.distinct, self.aggregation, self.generator]
+        steps += [self.flagged, self.running]
+        self.planned = [self.pick(steps) for _ in range(1 + self.below(4))]
+        return self.query(0, outer)
+
+    def running(self, depth, outer):
+        """A running or sliding aggregate, which looks sorted. Most often it is all that is kept."""
+        relation = self.within(self.most_rows // 8, depth, outer)
+        column = self.pick([it for it in relation.columns if it.kind == "int"] or [None])
+        call = f"{self.pick(['min', 'max', 'count'])}({column.name if column else 1})"
+        order = self.sort_keys(self.sort_columns(relation, True))
+        start = self.pick(["UNBOUNDED", "UNBOUNDED", "1"])
+        window = f"{self.partition(relation) * self.chance(0.3)} ORDER BY {order}"
+        kept = relation.columns * self.chance(0.3)
+        return self.select(
+            relation, kept, [(f"{call} OVER ({window} ROWS {start} PRECEDING)", "int")]
+        )
+
+    def flagged(self, depth, outer):
+        """An outer join whose optional side has a constant, as its last column."""
+        left = self.query(depth, outer)
+        right = self.within(self.most_rows // max(left.rows, 1), 0, outer)
+        right = self.select(right, right.columns, [(self.constant("int"), "int")])
+        on = self.equality(left.columns, right.columns[:-1])
+        sides = f"{self.nested(left)} {self.pick(['LEFT', 'FULL'])} JOIN {self.nested(right)}"
+        return self.joined(left, right, f"{sides} ON {on}", outer)
 
     def within(self, most, depth, outer=()):
         """A query with at most so many rows."""
@@ -204,8 +239,6 @@ class Queries(Calls):
         right = self.within(self.most_rows // max(left.rows, 1), self.below(depth + 1), outer)
         if self.chance(0.5):
             left, right = right, left
-        if kind in ("LEFT", "FULL") and self.chance(0.3):
-            right = self.select(right, right.columns, [(self.constant("int"), "int")])
         on = (
             ""
             if kind == "CROSS"
