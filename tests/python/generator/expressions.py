@@ -176,6 +176,8 @@ class Expressions(Choices):
 
     def membership(self, _kind, scope, height):
         value, *items = self.operands(scope, min(height, 1), 2 + self.below(4))
+        # DuckDB takes a list of one scalar subquery for the subquery's rows.
+        items *= 1 + (self.is_duck and len(items) == 1)
         return f"({value} {self.pick(['IN', 'NOT IN'])} ({', '.join(items)}))"
 
     def null_test(self, _kind, scope, height):

@@ -162,7 +162,9 @@ impl Parser<'_> {
     }
 
     fn in_test(&mut self, value: Expr) -> Result<Expr> {
-        if !self.at_bracketed_query() {
+        // As in Spark, `IN ((SELECT ..))` is a list of one scalar subquery.
+        let is_one_value = self.ahead(1).is("(") && self.ahead(self.past_brackets(1)).is(")");
+        if is_one_value || !self.at_bracketed_query() {
             let items = self.bracketed_list(Self::expr)?;
             return Ok(Expr::call("in", std::iter::once(value).chain(items).collect()));
         }
