@@ -301,3 +301,14 @@ def test_a_script_runs_unchanged(binary, cluster, tmp_path):
     command = [binary, "run", "--cluster", cluster.url, script, tmp_path / "job"]
     subprocess.run(command, cwd=tmp_path, check=True)
     assert all(executor.tasks() for executor in cluster.executors)
+
+
+def test_a_new_executor_deletes_the_shuffles_of_dead_ones_only(cluster):
+    cluster.grow(1)
+    eventually(lambda: list(cluster.scratch.iterdir()))
+    [live], dead = cluster.scratch.iterdir(), cluster.scratch / "bayou-shuffles-dead"
+    for folder in live, dead:
+        (folder / "job").mkdir(parents=True)
+    cluster.grow(1)
+    eventually(lambda: len(set(cluster.scratch.iterdir()) - {live, dead}) == 1)
+    assert (live.exists(), dead.exists()) == (True, False)

@@ -5,23 +5,22 @@ use std::io;
 
 use tempfile::TempDir;
 
-const PREFIX: &str = "bayou-shuffle-";
-const LOCK: &str = "lock";
+const PREFIX: &str = "bayou-shuffles-";
 
-/// A new folder, and a lock that shows it to be in use. Those of killed executors are deleted.
+/// A new folder, and a lock on it that shows it to be in use. Those of killed executors are deleted.
 pub fn folder() -> io::Result<(TempDir, File)> {
     for other in fs::read_dir(std::env::temp_dir())?.flatten() {
-        let is_ours = other.file_name().to_string_lossy().starts_with(PREFIX);
-        if is_ours && File::open(other.path().join(LOCK)).is_ok_and(|lock| lock.try_lock().is_ok())
-        {
+        let (path, is_ours) =
+            (other.path(), other.file_name().to_string_lossy().starts_with(PREFIX));
+        // An empty one may be about to be locked.
+        let has_files = || fs::read_dir(&path).is_ok_and(|mut files| files.next().is_some());
+        if is_ours && has_files() && File::open(&path).is_ok_and(|it| it.try_lock().is_ok()) {
             // It may be another user's.
-            let _ = fs::remove_dir_all(other.path());
+            let _ = fs::remove_dir_all(path);
         }
     }
     let folder = tempfile::Builder::new().prefix(PREFIX).tempdir()?;
-    // The lock is taken before it has its name.
-    let lock = tempfile::NamedTempFile::new_in(&folder)?;
-    lock.as_file().lock()?;
-    let lock = lock.persist(folder.path().join(LOCK))?;
+    let lock = File::open(&folder)?;
+    lock.lock()?;
     Ok((folder, lock))
 }
