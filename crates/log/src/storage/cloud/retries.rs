@@ -44,7 +44,11 @@ struct Service {
 
 #[async_trait]
 impl HttpService for Service {
-    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+    async fn call(&self, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        // An unauthenticated write to Google is signed with an empty token.
+        if request.headers().get("authorization").is_some_and(|token| token == "Bearer ") {
+            request.headers_mut().remove("authorization");
+        }
         let first = self.first.get_or_init(Instant::now);
         let reply = self.client.execute(request).await;
         let was_reached = self.is_reached.fetch_or(reply.is_ok(), Ordering::Relaxed);
