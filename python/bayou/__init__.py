@@ -1,15 +1,18 @@
 """Delta Lake and Spark SQL without a JVM. `bayou.session()` gives a ready SparkSession.
 
-    launcher       runs a script for `bayou run`, as `python` would
-    private        this process's one server, and sessions on it
-    server         starts that server, and ends it
-    requirements   says how to install the client that is missing
-    classic        adapts the stock client to scripts written for classic Spark
-    context        what is left of SparkContext without a JVM
-    worker         runs Python functions for the server
+    launcher           runs a script for `bayou run`, as `python` would
+    private            this process's one server
+    server             starts that server, and ends it
+    requirements       says how to install the client that is missing
+    classic            adapts the stock client to scripts written for classic Spark, with:
+      sessions, frames, delta_tables, streams
+      context, jvm, rdd, rdd_pairs, stages
+      patches          the only module that uses PySpark's private names in the script
+    exports, scratch, shared_variables    serve both the script and its workers
+    worker             runs Python functions for the server
 
-The binary carries these modules too, so `bayou run` works without the package. They are all loaded
-before PySpark is known to be there, so they import it inside functions.
+The binary carries these modules too, so `bayou run` works without the package. Only those from
+`classic` down may import PySpark as they load.
 """
 
 from __future__ import annotations

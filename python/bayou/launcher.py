@@ -3,31 +3,56 @@
 from __future__ import annotations
 
 import builtins
+import json
 import os
+import runpy
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType, TracebackType
+from typing import TypeVar
 
+from bayou import scratch
 from bayou.private import start
 from bayou.requirements import advice
 
+T = TypeVar("T")
 
-def launch(serve: list[str], arguments: list[str]) -> None:
-    """`serve` is the command that starts a server, and `arguments` begin with the script."""
-    script = os.path.abspath(arguments[0])
-    try:
-        source = Path(script).read_bytes()
-    except OSError as error:
-        message = f"[FAILED_READ_FILE] Cannot read the script {arguments[0]}: {error.strerror}."
-        raise SystemExit(message) from None
-    main = ModuleType("__main__")
-    vars(main).update(__file__=script, __builtins__=builtins)
-    sys.modules["__main__"] = main
-    sys.argv = arguments
-    sys.path.insert(0, os.path.dirname(os.path.realpath(script)))
+
+def main() -> None:
+    """The binary gives the command that starts a server. The arguments begin with the script."""
+    launch = json.loads(os.environ.pop("BAYOU_LAUNCH"))
+    del sys.argv[0]
+    sys.modules["__main__"] = ModuleType("__main__")
     sys.excepthook = _report
-    start(serve)
-    exec(compile(source, script, "exec", dont_inherit=True), vars(main))
+    run = _module(sys.argv[0]) if launch["is_module"] else _script(sys.argv[0])
+    server = start(launch["serve"])
+    # The script may import these before it has a session.
+    for path in filter(None, server.settings().get("spark.submit.pyFiles", "").split(",")):
+        sys.path.insert(1, _readable(scratch.add_module, path))
+    run()
+
+
+def _script(name: str) -> Callable[[], object]:
+    script, names = os.path.abspath(name), vars(sys.modules["__main__"])
+    source = _readable(lambda _: Path(script).read_bytes(), name)
+    names.update(__file__=script, __builtins__=builtins)
+    sys.path.insert(0, os.path.dirname(os.path.realpath(script)))
+    return lambda: exec(compile(source, script, "exec", dont_inherit=True), names)
+
+
+def _module(name: str) -> Callable[[], object]:
+    sys.path.insert(0, os.getcwd())
+    return lambda: runpy.run_module(name, run_name="__main__", alter_sys=True)
+
+
+def _readable(read: Callable[[str], T], name: str) -> T:
+    try:
+        return read(name)
+    except OSError as error:
+        raise SystemExit(
+            f"[FAILED_READ_FILE] Cannot read the script {name}: {error.strerror}."
+        ) from None
 
 
 def _report(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:

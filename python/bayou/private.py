@@ -7,9 +7,8 @@ import shutil
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from bayou.classic import adapt
 from bayou.requirements import check_client
 from bayou.server import Server
 
@@ -26,6 +25,7 @@ def start(serve: list[str], warehouse: str | None = None) -> Server:
     server = Server(serve, warehouse)
     with _not_a_doctest():
         check_client()
+        from bayou.classic import adapt
     adapt(server)
     _server = server
     return server
@@ -56,27 +56,19 @@ def connect(warehouse: str | None, conf: Mapping[str, str | int | float | bool])
         raise RuntimeError(refusal.code if isinstance(refusal.code, str) else failure) from None
     from pyspark.sql import SparkSession
 
-    builder = SparkSession.builder.config(map=dict(conf))
-    current = _current()
-    return builder.getOrCreate() if current is None or _is_on(server, current) else builder.create()
+    from bayou import patches
+
+    builder, current = SparkSession.builder.config(map=dict(conf)), patches.current_session()
+    is_foreign = current is not None and not patches.is_adopted(current)
+    return builder.create() if is_foreign else builder.getOrCreate()
 
 
 def _move(server: Server, warehouse: str | None) -> None:
-    while (current := _current()) is not None and _is_on(server, current):
-        current.stop()
+    from bayou import sessions
+
+    for session in sessions.live():
+        session.stop()
     server.move(warehouse)
-    os.environ["SPARK_REMOTE"] = server.url()
-
-
-def _current() -> Any:
-    """The session that `getOrCreate` would return, which may be on somebody else's server."""
-    from pyspark.sql.connect.session import SparkSession
-
-    return SparkSession.getActiveSession() or SparkSession._get_default_session()
-
-
-def _is_on(server: Server, session: Any) -> bool:
-    return server.url().startswith(f"sc://{session.client._builder.endpoint}/")
 
 
 def _binary() -> str:

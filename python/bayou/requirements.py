@@ -5,6 +5,8 @@ from __future__ import annotations
 import shlex
 import sys
 
+# `patches` leans on private names. On another version it could silently fail to take effect.
+TESTED = ("4.0", "4.1", "4.2", "4.3")
 CLIENT = "pyspark-client==4.3.0"
 DELTA = "delta-spark==4.4.1"
 PIP = f"{shlex.quote(sys.executable)} -m pip"
@@ -23,6 +25,12 @@ def check_client() -> None:
     if int(version.partition(".")[0]) < 4:
         command = f"{PIP} uninstall -y pyspark && {INSTALL_ALL}"
         raise _refusal(f"PySpark {version} is too old: bayou needs 4.0 or later", command)
+    if ".".join(version.split(".")[:2]) not in TESTED:
+        problem = (
+            f"bayou run and bayou.session() adapt PySpark {TESTED[0]} to {TESTED[-1]}, and this is "
+            f"{version}, which can only connect to bayou serve"
+        )
+        raise _refusal(problem, f"{PIP} uninstall -y pyspark && {INSTALL_ALL}")
     try:
         import pyspark.sql.connect.session  # noqa: F401
     except ImportError as error:

@@ -114,3 +114,8 @@ def test_insecure_still_needs_the_token(binary, warehouse):
         bare = url.partition(";")[0]
         with connected(bare) as spark, pytest.raises(PySparkException, match="UNAUTHENTICATED"):
             spark.sql("SELECT 1")
+
+
+def test_a_client_cannot_paste_in_the_environment_of_the_server(spark):
+    with pytest.raises(Exception, match="UNRESOLVED_VARIABLE"):
+        spark.sql("SELECT '${env:PATH}'")

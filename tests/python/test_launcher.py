@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -95,7 +96,7 @@ def test_the_first_live_session_chooses_the_warehouse(start, tmp_path):
         for folder in ["one", "two"]:
             spark = SparkSession.builder.config("spark.sql.warehouse.dir", folder).getOrCreate()
             SparkSession.builder.config("spark.sql.warehouse.dir", "late").getOrCreate()
-            spark.sql("CREATE TABLE t USING delta AS SELECT 1 AS n")
+            spark.newSession().sql("CREATE TABLE t USING delta AS SELECT 1 AS n")
             spark.stop()
     """
     _, err = finish(start(script))
@@ -123,11 +124,59 @@ def test_classic_ways_to_start(start):
     finish(start(script))
 
 
-@pytest.mark.parametrize("code", ["spark.sparkContext.parallelize([1])", "spark.range(1).rdd"])
-def test_rdd_code_gets_one_message(start, code):
-    _, err = finish(start(START + code), code=1)
-    assert "[RDD_NOT_SUPPORTED]" in err.splitlines()[-1]
+def test_classic_scripts(start):
+    tests = ["-p", "no:cacheprovider", "-q", HERE.with_name("classic")]
+    out, _ = finish(start(Path("pytest"), *tests, options=["-m"]))
+    assert "skipped" not in out
+
+
+def test_what_needs_a_jvm_gets_one_message(start):
+    _, err = finish(start(START + "spark.range(1).rdd.pipe('cat')"), code=1)
+    assert "[RDD_NOT_SUPPORTED] RDD.pipe" in err.splitlines()[-1]
     assert err.count("Traceback") == 1
+
+
+def test_the_flags_of_spark_submit(start, tmp_path):
+    with zipfile.ZipFile(tmp_path / "lib.zip", "w") as library:
+        library.writestr("helpers.py", "def twice(n): return 2 * n")
+    (tmp_path / "rate.txt").write_text("3")
+    (tmp_path / "job.conf").write_text("# notes\njob.\\\n  a : 1\njob.b  2\n")
+    script = f"""import helpers, pyspark\n{START}
+rate = spark.sparkContext.parallelize([0]).map(lambda _: open(pyspark.SparkFiles.get("r")).read())
+print(*rate.map(int).map(helpers.twice).collect(), spark.sparkContext.appName)
+print(*spark.sql("SELECT ${{job.a}}, ${{job.b}}, '${{hivevar:day}}'").first())
+"""
+    options = """--master yarn --deploy-mode cluster --executor-memory 4g --name nightly --py-files
+        lib.zip --files rate.txt#r --packages io.delta:delta-spark_2.13:4.0.0 --hivevar day=monday
+        --properties-file job.conf -c job.b=5"""
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    out, _ = finish(start(script, options=options.split(), TMPDIR=str(scratch)))
+    assert (out, list(scratch.iterdir())) == ("6 nightly\n1 5 monday\n", [])
+    _, err = finish(start(script, options=["--packages", "org.apache.iceberg:runtime:1"]), code=1)
+    assert "iceberg:runtime:1 needs a JVM" in err
+
+
+def test_the_server_starts_where_the_first_session_is_made(start, tmp_path):
+    (tmp_path / "inner").mkdir()
+    script = f"""import os\nos.chdir("inner")\nos.environ["SHOP"] = "north"\n{START}
+spark.sql("SELECT '${{env:SHOP}}' AS shop").write.text("out")
+spark.sql("CREATE TABLE t USING delta AS SELECT 1 AS n")
+"""
+    finish(start(script, options=["--warehouse", "named"]))
+    assert [file.read_text() for file in tmp_path.glob("inner/out/part-*")] == ["north\n"]
+    assert (tmp_path / "named/t").is_dir()
+
+
+def test_a_listener_does_not_keep_the_script_alive(start):
+    script = f"""{START}
+from pyspark.sql.streaming import StreamingQueryListener
+class Deaf(StreamingQueryListener):
+    onQueryStarted = onQueryProgress = onQueryTerminated = lambda *_: None
+spark.streams.addListener(Deaf())
+spark.readStream.format("rate").load().writeStream.foreachBatch(lambda *_: None).start()
+"""
+    assert "Traceback" not in finish(start(script))[1]
 
 
 @pytest.mark.parametrize(
@@ -135,6 +184,7 @@ def test_rdd_code_gets_one_message(start, code):
     [
         ("raise ModuleNotFoundError('pyspark')", "pip install pyspark-client==4.3.0"),
         ("__version__ = '3.5.1'", "pip uninstall -y pyspark && "),
+        ("__version__ = '4.4.0'", "adapt PySpark 4.0 to 4.3, and this is 4.4.0"),
         ("__version__ = '4.0.1'", "pip install 'pyspark[connect]==4.0.1'"),
     ],
 )

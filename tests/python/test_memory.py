@@ -41,6 +41,14 @@ def test_a_sort_spills(tight):
     assert "spill_count=0" not in sort
 
 
+def test_a_cache_spills_and_keeps_its_rows(tight):
+    rows = "SELECT id, uuid() || repeat('x', 400) AS pad FROM range(100000)"
+    total = "(SELECT sum(hash(id, pad)) FROM kept)"
+    script = f"""CACHE TABLE kept AS {rows}; CREATE TABLE first AS SELECT {total} AS total;
+        SELECT total = {total} AS same, (SELECT count(*) FROM kept) AS n FROM first"""
+    assert tight(script, "16MB") == [{"same": True, "n": 100000}]
+
+
 def test_a_sort_with_a_large_limit_spills(tight):
     rows = "SELECT id, repeat('x', 400) || (999999 - id) AS pad FROM range(200000)"
     query = (

@@ -41,6 +41,45 @@ def test_each_action_sees_the_latest_version(spark, versions):
     assert df.count() == 4
 
 
+def test_a_frame_of_files_keeps_those_of_its_first_use(spark, put, tmp_path):
+    put({"landing/first.csv": "1\n"})
+    frame = spark.read.csv(str(tmp_path / "landing"))
+    assert frame.count() == 1
+    put({"landing/late.csv": "2\n"})
+    assert (rows(frame.distinct()), len(frame.inputFiles())) == ([("1",)], 1)
+    assert spark.read.csv(str(tmp_path / "landing")).count() == 2
+
+
+@pytest.mark.parametrize(
+    ("pattern", "names"),
+    [
+        ("{2025,2026}/01", "ac"),
+        ("{2025/02,2026/*}", "bc"),
+        ("*/*/{a,{b,d}}.txt", "abd"),
+        ("202{5,5}/01/*", "a"),
+        ("{x}", "e"),
+    ],
+)
+def test_braces_in_a_path(spark, put, tmp_path, pattern, names):
+    files = ["2025/01/a", "2025/02/b", "2026/01/c", "2027/01/d", "{x}/e"]
+    put({f"{name}.txt": name[-1] for name in files})
+    assert rows(spark.read.text(f"{tmp_path}/{pattern}")) == [(name,) for name in names]
+
+
+def test_a_row_for_each_file(spark, put, tmp_path):
+    put({"a.txt": "one\r\ntwo\n", "b.log": "three", "c.bin": "-"})
+    whole = spark.read.text(str(tmp_path), wholetext=True, pathGlobFilter="*.{txt,log}")
+    assert rows(whole) == [("one\r\ntwo\n",), ("three",)]
+    (tmp_path / "c.bin").write_bytes(b"\xff\x00")
+    os.utime(tmp_path / "c.bin", (0, 86400))
+    files = spark.read.format("binaryFile").load(str(tmp_path))
+    (last,) = files.filter("length = 2").collect()
+    assert (last.path, last.content) == (f"file:{tmp_path}/c.bin", b"\xff\x00")
+    assert (str(last.modificationTime), files.count()) == ("1970-01-02 00:00:00", 3)
+    with pytest.raises(PySparkException, match="can only be read"):
+        files.write.format("binaryFile").save(str(tmp_path / "out"))
+
+
 def test_options_choose_a_version_or_the_changes(spark, versions):
     assert rows(load(spark, versions, VERSIONASOF=1)) == [(0,), (1,)]
     assert rows(load(spark, f"{versions}@v0")) == [(0,)]

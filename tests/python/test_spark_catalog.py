@@ -1,5 +1,7 @@
 """spark.catalog."""
 
+import shutil
+
 import pytest
 from frames import rows
 from pyspark.errors import AnalysisException
@@ -106,3 +108,14 @@ def test_functions(spark):
     assert [f.name for f in spark.catalog.listFunctions(pattern="upp*")] == ["upper"]
     assert spark.catalog.functionExists("UPPER")
     assert not spark.catalog.functionExists("absent")
+
+
+def test_a_table_that_has_lost_its_files_is_listed_with_the_others(spark, db, tmp_path):
+    spark.sql(f"CREATE TABLE {db}.lost (a INT) USING delta LOCATION '{tmp_path}/lost'")
+    spark.sql(f"CREATE TABLE {db}.whole (a ARRAY<INT> NOT NULL) USING delta")
+    shutil.rmtree(tmp_path / "lost")
+    lost, whole = spark.sql(f"SHOW TABLE EXTENDED IN {db} LIKE '*'").collect()
+    assert lost[:3] == (db, "lost", False)
+    assert "Type: EXTERNAL\n" in lost.information
+    assert "Provider: delta\n" in whole.information
+    assert " |-- a: array (nullable = false)\n" in whole.information

@@ -197,6 +197,31 @@ def test_an_option_that_cannot_be_honoured_stops_the_write(spark, path, options,
     assert commits(path) == 1
 
 
+def test_a_write_without_a_change_of_data_is_hidden_from_the_feed(spark, path):
+    properties = {"delta.enableChangeDataFeed": "true", "delta.appendOnly": "true"}
+    save(frame(spark), path, by=["part"], **properties)
+    save(frame(spark, NEW), path)
+    part = load(spark, path).filter("part = 'b'").coalesce(1)
+    save(part, path, "overwrite", dataChange="false", replaceWhere="part = 'b'")
+    assert (commits(path), len(deltalake.DeltaTable(path).file_uris())) == (3, 2)
+    assert rows(load(spark, path)) == OLD + NEW
+    assert load(spark, path, readChangeFeed=True, startingVersion=2).count() == 0
+    for written, options in [
+        (part, {"mode": "append"}),
+        (part.filter("id = 3"), {"mode": "overwrite", "replaceWhere": "id = 3"}),
+        (load(spark, path).withColumn("n", F.lit(1)), {"mode": "overwrite", "mergeSchema": True}),
+    ]:
+        with pytest.raises(PySparkException, match="DELTA_DATA_CHANGE_FALSE"):
+            save(written, path, dataChange="false", **options)
+    assert commits(path) == 3
+
+
+def test_noop_runs_the_query_and_writes_nothing(spark):
+    spark.range(3).write.format("noop").mode("overwrite").save()
+    with pytest.raises(PySparkException, match="DIVIDE_BY_ZERO"):
+        spark.range(3).selectExpr("1 / id").write.format("noop").mode("overwrite").save()
+
+
 def test_the_layout_of_a_delta_table_is_kept_or_named_rightly(spark, path):
     save(frame(spark), path, by=["part"])
     save(frame(spark, NEW), path)

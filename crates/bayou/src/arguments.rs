@@ -10,6 +10,7 @@ use tracing::Level;
 
 use crate::cluster::{DriverArguments, Role};
 use crate::examples;
+use crate::submit::SubmitArguments;
 
 const WAREHOUSE_SETTING: &str = "spark.sql.warehouse.dir";
 const DEFAULT_WAREHOUSE: &str = "spark-warehouse";
@@ -120,6 +121,11 @@ pub struct RunArguments {
     /// A Python script, and then its own arguments
     #[arg(required = true, trailing_var_arg = true)]
     pub script: Vec<OsString>,
+    /// Take the script for the name of a module, as python -m does
+    #[arg(short)]
+    pub module: bool,
+    #[command(flatten)]
+    pub submit: SubmitArguments,
     #[command(flatten)]
     pub engine: EngineArguments,
 }
@@ -205,8 +211,9 @@ pub struct EngineArguments {
 /// What every process that runs plans takes.
 #[derive(Args)]
 pub struct ProcessArguments {
-    /// A session setting; may be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
+    /// A session setting, and the value of ${KEY} in SQL; may be repeated
+    #[arg(short, long, value_name = "KEY=VALUE", value_parser = setting)]
+    #[arg(visible_short_alias = 'd', visible_alias = "hivevar", aliases = ["hiveconf", "define"])]
     conf: Vec<(String, String)>,
     /// Memory for sorts, joins and aggregates, such as 512MB; past it they spill or fail
     #[arg(long, value_name = "SIZE", value_parser = size)]
@@ -249,7 +256,12 @@ impl EngineArguments {
     /// These arguments as another process would be given them.
     pub fn spelled(&self) -> impl Iterator<Item = String> {
         let ProcessArguments { conf, memory_limit, log_level } = &self.process;
-        let warehouse = self.warehouse.iter().map(|folder| format!("--warehouse={folder}"));
+        // The other process may start in another folder.
+        let whole = |folder: &String| match std::path::absolute(folder) {
+            Ok(path) if !folder.contains(":/") => format!("--warehouse={}", path.display()),
+            _ => format!("--warehouse={folder}"),
+        };
+        let warehouse = self.warehouse.iter().map(whole);
         let settings = conf.iter().map(|(key, value)| format!("--conf={key}={value}"));
         let limit = memory_limit.map(|bytes| format!("--memory-limit={bytes}"));
         let own =

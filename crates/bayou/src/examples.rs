@@ -19,7 +19,8 @@ Examples:
 pub const RUN: &str = "\
 Examples:
   bayou run job.py
-  bayou run --warehouse /data/warehouse --memory-limit 4GB job.py --day 2024-03-01";
+  bayou run --warehouse /data/warehouse --memory-limit 4GB job.py --day 2024-03-01
+  bayou run --py-files helpers.zip --files rates.json -m jobs.nightly";
 
 pub const SERVE: &str = "\
 Examples:

@@ -15,6 +15,7 @@ mod run;
 mod serve;
 mod shell;
 mod sql;
+mod submit;
 
 use std::ffi::c_int;
 use std::fmt::Display;

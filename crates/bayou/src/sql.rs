@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 use std::time::Instant;
 
 use bayou_session::plan::{Command, Statement};
-use bayou_session::{Arguments, Error, ErrorKind, Result, Session, parse_script_with};
+use bayou_session::{Arguments, Error, ErrorKind, Result, Session, split_script};
 use indicatif::HumanCount;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
@@ -57,9 +57,11 @@ pub async fn run(arguments: SqlArguments) -> Result<Ending> {
 
 impl Runner {
     pub async fn script(&self, script: &str) -> Result<()> {
-        let mut statements = parse_script_with(script, &self.parameters).peekable();
-        while let Some(statement) = statements.next() {
-            let (statement, started) = (statement.map_err(for_command_line)?, Instant::now());
+        let mut statements = split_script(script).peekable();
+        while let Some(text) = statements.next() {
+            let statement =
+                self.session.parse(&text, &self.parameters).map_err(for_command_line)?;
+            let started = Instant::now();
             let is_shown = self.format == Format::Table || statements.peek().is_none();
             let work = self.statement(&statement, is_shown);
             let rows = if runs_to_its_end(&statement) {
@@ -114,8 +116,7 @@ fn runs_to_its_end(statement: &Statement) -> bool {
 }
 
 /// The parser's way out is for PySpark.
-fn for_command_line(error: impl Into<Error>) -> Error {
-    let mut error = error.into();
+fn for_command_line(mut error: Error) -> Error {
     if error.class == "UNBOUND_SQL_PARAMETER" {
         error.message = error.message.replacen("in args", "with --param NAME=VALUE", 1);
     }

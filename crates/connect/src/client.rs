@@ -5,7 +5,6 @@ use std::hash::Hash;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use bayou_session::plan::Node;
 use bayou_session::streams::Streams;
 use bayou_session::{Session, Warehouse};
 use indexmap::IndexMap;
@@ -14,9 +13,12 @@ use uuid::Uuid;
 
 use crate::artifacts::Artifacts;
 use crate::error::invalid;
+use crate::frames::Frames;
 use crate::limits::{self, DETACHED_TIMEOUT, MAX_OPERATIONS, MAX_SESSIONS};
+use crate::listings::Listings;
 use crate::operation::Operation;
 use crate::persisted::Persisted;
+use crate::stream::Handovers;
 use crate::{Error, Result};
 
 const TIMEOUT_SETTING: &str = "spark.connect.session.manager.defaultSessionTimeout";
@@ -52,8 +54,9 @@ pub struct Client {
     pub streams: Streams,
     pub artifacts: Artifacts,
     pub persisted: Persisted,
-    /// By the ids that the client knows them by.
-    pub checkpoints: Mutex<HashMap<String, Node>>,
+    pub listings: Listings,
+    pub frames: Arc<Frames>,
+    pub handovers: Handovers,
     pub catalog: Mutex<crate::catalog::Remembered>,
     /// Errors too long for a status, by the ids under which they can be fetched.
     pub errors: Mutex<IndexMap<String, Error>>,
@@ -69,7 +72,7 @@ struct Operations {
 }
 
 impl Client {
-    fn new(session: Session, session_id: String, own_url: String) -> Self {
+    fn new(session: Session, session_id: String, own_url: String, frames: Arc<Frames>) -> Self {
         Self {
             session,
             session_id,
@@ -78,7 +81,9 @@ impl Client {
             streams: Streams::default(),
             artifacts: Artifacts::default(),
             persisted: Persisted::default(),
-            checkpoints: Mutex::default(),
+            listings: Listings::default(),
+            frames,
+            handovers: Handovers::default(),
             catalog: Mutex::default(),
             errors: Mutex::default(),
             operations: Mutex::default(),
@@ -143,7 +148,13 @@ impl Client {
     }
 }
 
-/// Every client of one server. They share a warehouse and nothing else.
+impl Drop for Client {
+    fn drop(&mut self) {
+        self.frames.remove_all_of(self);
+    }
+}
+
+/// Every client of one server.
 pub struct Clients {
     warehouse: Warehouse,
     settings: Vec<(String, String)>,
@@ -151,6 +162,7 @@ pub struct Clients {
     local_url: String,
     pub timeout: Duration,
     known: Mutex<Known>,
+    frames: Arc<Frames>,
 }
 
 #[derive(Default)]
@@ -168,7 +180,8 @@ impl Clients {
         let session = Session::new(&warehouse).configured(&settings)?;
         let timeout = time_set(&session, TIMEOUT_SETTING, limits::SESSION_TIMEOUT)?;
         stream_duration(&session)?;
-        Ok(Self { warehouse, settings, local_url, timeout, known: Mutex::default() })
+        let (known, frames) = Default::default();
+        Ok(Self { warehouse, settings, local_url, timeout, known, frames })
     }
 
     /// The client's session, begun now if it is new. `seen` is the server's id as it last saw it.
@@ -198,7 +211,7 @@ impl Clients {
         let session = Session::new(&self.warehouse).configured(&self.settings)?;
         let user = utf8_percent_encode(&key.user, NON_ALPHANUMERIC);
         let own_url = format!("{};user_id={user};session_id={id}", self.local_url);
-        let client = Arc::new(Client::new(session, id.clone(), own_url));
+        let client = Arc::new(Client::new(session, id.clone(), own_url, Arc::clone(&self.frames)));
         known.live.insert(key, Arc::clone(&client));
         Ok(client)
     }

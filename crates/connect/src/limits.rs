@@ -69,3 +69,6 @@ pub const MAX_PIVOT_VALUES: i32 = 10_000;
 
 /// How many rows `transpose` takes. Each becomes a column.
 pub const MAX_TRANSPOSED_ROWS: i32 = 500;
+
+/// How many of a stock client's file DataFrames keep their lists of files.
+pub const REMEMBERED_LISTINGS: usize = 1000;

@@ -37,21 +37,29 @@ impl Translator<'_> {
         let known = self.observations.iter().find(|known| known.name == given.name);
         let observer = match known {
             Some(known) if known.metrics == metrics => Arc::clone(known),
-            Some(_) => {
-                let message = format!("Two observations are named {}. Rename one.", given.name);
-                return Err(invalid("DUPLICATED_METRICS_NAME", message));
-            }
-            None => {
+            _ => {
                 let seen = Mutex::new((0, Spool::new(Arc::new(schema.project(&columns)?))?));
                 let new = Arc::new(Observation { name: given.name.clone(), metrics, seen });
                 // Nothing may be found wrong with the metrics once a write has been committed.
                 let results = self.wait(self.session().schema(&new.query()?))?;
                 results.fields().iter().try_for_each(|field| check(field.data_type()))?;
-                self.observations.push(Arc::clone(&new));
+                self.add_observation(Arc::clone(&new))?;
                 new
             }
         };
         Ok(Node::Step { input, step: Box::new(Step::Observe(Tap { columns, observer })) })
+    }
+
+    pub fn add_observation(&mut self, new: Arc<Observation>) -> Result<()> {
+        match self.observations.iter().find(|known| known.name == new.name) {
+            None => self.observations.push(new),
+            Some(known) if Arc::ptr_eq(known, &new) => {}
+            Some(_) => {
+                let message = format!("Two observations are named {}. Rename one.", new.name);
+                return Err(invalid("DUPLICATED_METRICS_NAME", message));
+            }
+        }
+        Ok(())
     }
 }
 

@@ -1,15 +1,12 @@
 //! The DataFrames that were marked with `cache` or `persist`.
-//!
-//! The mark matters only where a second run could give other rows, as with `uuid()`. Any other
-//! DataFrame is run again for each action, which gives the same rows and takes no memory.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use bayou_session::Session;
-use bayou_session::plan::{Cache, Node, Query, Step};
+use bayou_session::plan::{Analyzed, Cache, Node, Query, Step};
 
-use crate::client::lock;
+use crate::client::{Client, lock};
+use crate::proto::relation::RelType;
 use crate::proto::{Relation, StorageLevel};
 
 const DEFAULT_LEVEL: StorageLevel = StorageLevel {
@@ -28,40 +25,60 @@ struct Mark {
     /// Processes that share a session count their plan ids apart, so an id alone is not enough.
     relation: Relation,
     level: StorageLevel,
-    cache: Cache,
+    /// An analyzed DataFrame has its own, which is freed with it.
+    cache: Option<Cache>,
 }
 
-impl Persisted {
-    pub fn add(&self, relation: &Relation, level: Option<StorageLevel>) {
-        if self.find(relation).is_none() {
-            let (level, cache) = (level.unwrap_or(DEFAULT_LEVEL), Session::new_cache());
-            lock(&self.0).insert(id(relation), Mark { relation: relation.clone(), level, cache });
+impl Client {
+    pub fn persist(&self, relation: &Relation, level: Option<StorageLevel>) {
+        if self.cache(relation).is_some() {
+            return;
+        }
+        let (frame, cache) = (self.analyzed(relation), self.session.new_cache());
+        frame.iter().for_each(|frame| frame.set_cache(cache.clone()));
+        let cache = frame.is_none().then_some(cache);
+        let mark =
+            Mark { relation: relation.clone(), level: level.unwrap_or(DEFAULT_LEVEL), cache };
+        lock(&self.persisted.0).insert(id(relation), mark);
+    }
+
+    pub fn unpersist(&self, relation: &Relation) {
+        self.cache(relation).iter().for_each(Cache::release);
+        lock(&self.persisted.0).remove(&id(relation));
+    }
+
+    pub fn storage_level(&self, relation: &Relation) -> StorageLevel {
+        match self.cache(relation) {
+            Some(_) => self.persisted.find(relation).map_or(DEFAULT_LEVEL, |(level, _)| level),
+            None => StorageLevel { replication: 1, ..StorageLevel::default() },
         }
     }
 
-    pub fn remove(&self, relation: &Relation) {
-        lock(&self.0).remove(&id(relation));
+    fn cache(&self, relation: &Relation) -> Option<Cache> {
+        match self.analyzed(relation) {
+            Some(frame) => frame.cache(),
+            None => self.persisted.find(relation)?.1,
+        }
     }
 
-    pub fn clear(&self) {
-        lock(&self.0).clear();
+    fn analyzed(&self, relation: &Relation) -> Option<Arc<Analyzed>> {
+        let Some(RelType::CachedRemoteRelation(kept)) = &relation.rel_type else { return None };
+        self.frames.get(&kept.relation_id).ok()?.query.underlying()
+    }
+}
+
+impl Persisted {
+    /// `query`, which `relation` was translated to, behind its cache if it has one.
+    pub fn through_cache(&self, relation: &Relation, query: Query) -> Query {
+        let Some((_, Some(cache))) = self.find(relation) else { return query };
+        let (id, input) = (query.id, Arc::new(Query { id: None, ..query }));
+        Query { id, ..Node::Step { input, step: Box::new(Step::Cache(cache)) }.into() }
     }
 
-    pub fn level(&self, relation: &Relation) -> StorageLevel {
-        let none = StorageLevel { replication: 1, ..StorageLevel::default() };
-        self.find(relation).map_or(none, |(level, _)| level)
-    }
-
-    /// `node`, which `relation` was translated to, behind its cache if it has one.
-    pub fn through_cache(&self, relation: &Relation, node: Node) -> Node {
-        let Some((_, cache)) = self.find(relation) else { return node };
-        Node::Step { input: Arc::new(Query::from(node)), step: Box::new(Step::Cache(cache)) }
-    }
-
-    fn find(&self, relation: &Relation) -> Option<(StorageLevel, Cache)> {
+    fn find(&self, relation: &Relation) -> Option<(StorageLevel, Option<Cache>)> {
         let marks = lock(&self.0);
         let mark = marks.get(&id(relation)).filter(|mark| mark.relation == *relation)?;
-        Some((mark.level, mark.cache.clone()))
+        Some((mark.level, mark.cache.clone().filter(Cache::is_live)))
     }
 }
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch};
 use bayou_session::Session;
-use bayou_session::plan::{Command, Query, Statement};
+use bayou_session::plan::{Command, Name, PlanId, Query, Statement};
 use bayou_session::render::{Layout, Style};
 use tokio::runtime::Handle;
 
@@ -27,6 +27,12 @@ pub struct Translator<'a> {
     pub references: HashMap<i64, Arc<Query>>,
     /// What the plan observes, for the action to report when it ends.
     pub observations: Vec<Arc<Observation>>,
+    /// Whether the plan is to be analyzed and kept, and not translated anew for each action.
+    pub is_final: bool,
+    /// For `df[name]` where `df` is no part of the plan, the DataFrame that it has the column from.
+    pub sources: HashMap<(PlanId, Name), PlanId>,
+    /// Whether other sessions will read the plan, with their own credentials.
+    pub is_shared: bool,
 }
 
 /// What a request asks to have done, and how it wants the answer.
@@ -46,6 +52,8 @@ pub enum Action {
     Checkpoint(Query),
     /// Start, watch or stop a streaming query.
     Stream(Box<crate::stream::Request>),
+    /// Send the events of the session's streaming queries, or stop that.
+    Listen(proto::StreamingQueryListenerBusCommand),
     /// There is nothing left to run or to send.
     Done,
 }
@@ -76,7 +84,8 @@ impl Action {
 
 impl<'a> Translator<'a> {
     pub fn new(client: &'a Client) -> Self {
-        Self { client, references: HashMap::new(), observations: Vec::new() }
+        let (references, observations, sources) = Default::default();
+        Self { client, references, observations, sources, is_final: false, is_shared: false }
     }
 
     pub fn session(&self) -> &'a Session {
@@ -132,9 +141,8 @@ impl<'a> Translator<'a> {
     /// A relation at the root of a plan, the only place where it may be a command.
     pub fn statement(&mut self, relation: &proto::Relation) -> Result<Statement> {
         match self.as_sql(required(&relation.rel_type, "relation")?)? {
-            Some(Statement::Query(Query { node, id })) => {
-                let node = self.client.persisted.through_cache(relation, node);
-                Ok(Statement::Query(Query { node, id }))
+            Some(Statement::Query(query)) => {
+                Ok(Statement::Query(self.client.persisted.through_cache(relation, query)))
             }
             Some(command) => Ok(command),
             None => self.query(relation).map(Statement::Query),

@@ -17,7 +17,8 @@ use crate::{Result, proto, types};
 const SCALAR: &[i32] = &[100, 101, 200, 204, 250, 251];
 const AGGREGATE: &[i32] = &[202, 217, 252, 254];
 const MAP: &[i32] = &[205, 207];
-const GROUP_MAP: &[i32] = &[201, 209, 215, 216];
+/// The last is our own, for the partitions of an RDD.
+const GROUP_MAP: &[i32] = &[201, 209, 215, 216, 1000];
 const COGROUP_MAP: &[i32] = &[206, 210];
 
 impl Translator<'_> {

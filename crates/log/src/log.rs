@@ -169,7 +169,8 @@ impl Log {
             Some(latest) => Ok(latest),
             None if table.is_absent().await? => Err(Error::not_found(
                 "PATH_NOT_FOUND",
-                format!("{table} does not exist. Check the path."),
+                // Scripts look for these words.
+                format!("Path does not exist: {table}."),
             )),
             None => Err(Error::not_found(
                 "DELTA_TABLE_NOT_FOUND",

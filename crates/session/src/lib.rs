@@ -57,7 +57,7 @@ pub use bayou_log::may_hold_secret;
 pub use bayou_spark::functions::names as function_names;
 pub use bayou_spark::types::Zone;
 pub use bayou_spark::{
-    Arguments, is_complete, parse_name, parse_script, parse_script_with, parse_type, plan,
+    Arguments, is_complete, parse_name, parse_script, parse_type, plan, split_script,
 };
 pub use bayou_table::{Inspection, PastOperation, RowChange, SchemaChange, SizeClass, settled};
 pub use commands::{ColumnInfo, DatabaseInfo, TableInfo, matcher};

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use bayou_spark::plan::same_name;
-use bayou_spark::{Catalog, Found, Name, TimeTravel};
+use bayou_spark::plan::{Read, same_name};
+use bayou_spark::{Catalog, Found, Latest, Name, TimeTravel};
 
 use crate::catalog::{CATALOG_NAME, Entry, Key, Storage, checked_name};
 use crate::commands::credential_in;
 use crate::scope::Scope;
+use crate::session::Marked;
 use crate::source::{Origin, Source};
 use crate::streams::Inputs;
 use crate::view::{View, global_name};
@@ -19,6 +20,15 @@ use crate::{Error, Result};
 pub(crate) enum Object {
     Table(Source),
     View(View),
+}
+
+impl Object {
+    pub fn name(&self) -> &Name {
+        match self {
+            Self::Table(source) => &source.name,
+            Self::View(view) => &view.name,
+        }
+    }
 }
 
 /// The parts of a name, without `spark_catalog.` before them.
@@ -161,20 +171,52 @@ impl Scope<'_> {
             return Err(Error::unsupported("UNSUPPORTED_FEATURE.TIME_TRAVEL", message));
         }
         match object {
-            Object::Table(source) => {
-                if let Some(key) = credential_in(options) {
-                    self.credential_used.get_or_init(|| key.clone());
-                }
-                let source = source.with_options(options);
-                let (provider, declared) = self.open(&source, travel, options).await?;
-                let with_metadata = bayou_table::with_metadata(&*provider)?;
-                Ok(Found::Table { provider, with_metadata, qualifier: source.name.0, declared })
-            }
+            Object::Table(source) if !is_delta && options.is_empty() => self.files_of(source).await,
+            Object::Table(source) => self.rows_of(source, travel, options).await,
             Object::View(view) => {
                 crate::formats::Options::new("view", options).refuse_the_rest()?;
                 view.found()
             }
         }
+    }
+
+    async fn rows_of(
+        &self,
+        source: Source,
+        travel: Option<TimeTravel>,
+        options: &[(String, String)],
+    ) -> Result<Found> {
+        if let Some(key) = credential_in(options) {
+            self.credential_used.get_or_init(|| key.clone());
+        }
+        let source = source.with_options(options);
+        let listing = (source.storage != Storage::Delta).then(|| {
+            self.warehouse.listings.add(source.location.place(), source.origin != Origin::Path)
+        });
+        let (provider, declared) = self.open(&source, travel, options).await?;
+        let with_metadata = bayou_table::with_metadata(&*provider)?;
+        let changes = travel.is_none() && options.iter().all(|(key, _)| key != Read::REPORT);
+        let latest = changes.then(|| Latest { name: source.lasting_name(), listing });
+        Ok(Found::Table { provider, with_metadata, qualifier: source.name.0, declared, latest })
+    }
+
+    /// A table of files, with the listing that it keeps if it is cached.
+    pub async fn files_of(&self, source: Source) -> Result<Found> {
+        let marked = self.state.marked.get(&source.name).filter(|it| it.cache.is_live());
+        let Some(marked) = marked else { return self.rows_of(source, None, &[]).await };
+        if let Some((storage, found)) = &marked.listed
+            && *storage == source.storage
+            && found
+                .listing()
+                .is_some_and(|it| !it.is_stale() && it.place == source.location.place())
+        {
+            return Ok(found.clone());
+        }
+        let (name, storage) = (source.name.clone(), source.storage.clone());
+        let found = self.rows_of(source, None, &[]).await?;
+        let marked = Marked { listed: Some((storage, found.clone())), ..marked.clone() };
+        self.session.update(|state| state.marked.insert(name, marked));
+        Ok(found)
     }
 }
 

@@ -169,11 +169,19 @@ impl<'a> Scope<'a> {
     }
 
     pub fn resolver(&self) -> Resolver<'_> {
-        Resolver::new(self, &self.language)
+        let resolver = Resolver::new(self, &self.language);
+        if self.options.rehearsal.is_some() { resolver.past_caches() } else { resolver }
     }
 
     pub async fn resolve(&self, query: &Query) -> Result<Resolved> {
         Ok(self.resolver().query(query).await?)
+    }
+
+    /// Runs a write to a folder of files, which may have changed it even if it fails.
+    pub async fn writing<T>(&self, folder: &Location, write: impl Future<Output = T>) -> T {
+        let result = write.await;
+        self.warehouse.listings.written(&folder.place());
+        result
     }
 
     pub fn engine(&self) -> Engine<'_> {

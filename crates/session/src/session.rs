@@ -1,19 +1,19 @@
 //! One user's state, and the ways to run a statement in it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow::datatypes::{Schema, SchemaRef};
 use bayou_log::redacted;
-use bayou_spark::plan::{Command, Query, Statement};
-use bayou_spark::{Arguments, parse_script_with};
+use bayou_spark::plan::{Cache, Caches, Command, Expr, Query, Statement};
+use bayou_spark::{Arguments, Found, Name, Unparsed, split_script};
 use datafusion::execution::SessionState;
 use datafusion::physical_plan::execute_stream;
 
-use crate::catalog::DEFAULT_DATABASE;
+use crate::catalog::{DEFAULT_DATABASE, Storage};
 use crate::lookup::Object;
 use crate::scope::{Scope, result_schema};
-use crate::settings::Settings;
+use crate::settings::{SUBSTITUTE, Settings};
 use crate::{Result, Rows, Warehouse, rerun, rows, watch};
 
 /// Sessions on one [`Warehouse`] share its tables and nothing else. A session may run several
@@ -23,6 +23,7 @@ pub struct Session {
     pub(crate) warehouse: Warehouse,
     pub(crate) engine: SessionState,
     state: Mutex<Arc<State>>,
+    caches: Mutex<Caches>,
 }
 
 #[derive(Clone)]
@@ -31,6 +32,15 @@ pub(crate) struct State {
     pub database: String,
     /// By name in lower case.
     pub temporary_views: BTreeMap<String, Object>,
+    /// The tables and permanent views that count as cached, by full name.
+    pub marked: HashMap<Name, Marked>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Marked {
+    pub cache: Cache,
+    /// A table of files keeps its listing, so that files which leave are missed.
+    pub listed: Option<(Storage, Found)>,
 }
 
 impl Session {
@@ -39,6 +49,7 @@ impl Session {
             settings: Settings::in_warehouse(warehouse.location.to_string()),
             database: DEFAULT_DATABASE.to_owned(),
             temporary_views: BTreeMap::new(),
+            marked: HashMap::new(),
         };
         let engine = crate::engine::engine(warehouse, &state.settings);
         Self {
@@ -46,6 +57,7 @@ impl Session {
             warehouse: warehouse.clone(),
             engine,
             state: Mutex::new(Arc::new(state)),
+            caches: Mutex::default(),
         }
     }
 
@@ -57,6 +69,13 @@ impl Session {
         settings.into_iter().try_for_each(|(key, value)| self.set(key, value))?;
         self.update(|state| state.settings.keep_as_initial());
         Ok(self)
+    }
+
+    /// Takes on the settings, views and functions that another session has now.
+    pub fn copy_from(&self, other: &Self) {
+        let state = other.state();
+        *self.lock() = state;
+        self.python.copy_from(&other.python);
     }
 
     pub fn set(&self, key: &str, value: &str) -> Result<()> {
@@ -93,11 +112,31 @@ impl Session {
     /// As [`Session::sql`], with values for the parameter markers.
     pub async fn sql_with(&self, script: &str, arguments: &Arguments) -> Result<Rows> {
         let mut last = Rows::of(rows::nothing(), self.state().settings.time_zone()?);
-        for statement in parse_script_with(script, arguments) {
+        for text in split_script(script) {
             last.discard().await?;
-            last = self.execute(&statement?).await?;
+            last = self.execute(&self.parse(&text, arguments)?).await?;
         }
         Ok(last)
+    }
+
+    /// Parses a statement, with the present value of each `${name}` in it.
+    pub fn parse(&self, text: &Unparsed, arguments: &Arguments) -> Result<Statement> {
+        Ok(text.statement(arguments, Some(&|name| self.variable(name)))?)
+    }
+
+    pub fn parse_expr(&self, text: &str, arguments: &Arguments) -> Result<Expr> {
+        Ok(Unparsed::whole(text).expr(arguments, Some(&|name| self.variable(name)))?)
+    }
+
+    fn variable(&self, name: &str) -> Option<String> {
+        let (state, is_own) = (self.state(), !self.warehouse.has_guests);
+        let key = match name.split_once(':') {
+            _ if state.settings.is(SUBSTITUTE, "false") => return Some(format!("${{{name}}}")),
+            Some(("env", key)) => return std::env::var(key).ok().filter(|_| is_own),
+            Some(("hivevar" | "hiveconf" | "spark" | "sparkconf", key)) => key,
+            _ => name,
+        };
+        if is_own { state.settings.get(key) } else { state.settings.disclosed(key) }
     }
 
     pub async fn execute(&self, statement: &Statement) -> Result<Rows> {
@@ -121,17 +160,36 @@ impl Session {
 
     /// The columns that a query would return, with their NOT NULL and metadata. Nothing is run.
     pub async fn schema(&self, query: &Query) -> Result<SchemaRef> {
-        Ok(Arc::new(Schema::new(Scope::new(self)?.resolve(query).await?.fields)))
+        let fields = match query.analyzed.as_ref().and_then(|analyzed| analyzed.fields()) {
+            Some(fields) => fields,
+            None => Scope::new(self)?.resolve(query).await?.fields,
+        };
+        Ok(Arc::new(Schema::new(fields)))
+    }
+
+    /// The query with its views, database, functions, settings and lists of files fixed as they are
+    /// now. Each run still reads the latest version of a table.
+    pub async fn analyze(&self, query: Query) -> Result<Query> {
+        Ok(Scope::new(self)?.resolver().analyze(query, false).await?)
+    }
+
+    /// The same, on the versions that its tables have now.
+    pub async fn fix_rows(&self, query: Query) -> Result<Query> {
+        Ok(Scope::new(self)?.resolver().analyze(query, true).await?)
     }
 
     /// A place for a query's rows, which is filled again whenever what it reads changes.
-    pub fn new_cache() -> bayou_spark::plan::Cache {
-        bayou_spark::plan::Cache::new(bayou_table::input_state)
+    pub fn new_cache(&self) -> Cache {
+        self.caches.lock().unwrap_or_else(PoisonError::into_inner).add(bayou_table::input_state)
+    }
+
+    pub(crate) fn clear_caches(&self) {
+        self.caches.lock().unwrap_or_else(PoisonError::into_inner).release();
     }
 
     /// The URLs of the data files that a query would read.
     pub async fn input_files(&self, query: &Query) -> Result<Vec<String>> {
-        let resolved = Scope::new(self)?.resolve(query).await?;
+        let resolved = Scope::new(self)?.resolver().past_caches().query(query).await?;
         let plan = self.engine.create_physical_plan(&resolved.plan).await?;
         Ok(bayou_table::input_files(plan.as_ref()))
     }

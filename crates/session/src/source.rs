@@ -49,9 +49,11 @@ impl Storage {
             "csv" => FileKind::Csv,
             "json" => FileKind::Json,
             "text" => FileKind::Text,
+            "binaryfile" => FileKind::BinaryFile,
             other => {
                 let message = format!(
-                    "The format {other} is not supported. Use delta, parquet, csv, json or text."
+                    "The format {other} is not supported. Use delta, parquet, csv, json, text or \
+                     binaryFile."
                 );
                 return Err(Error::unsupported("DATA_SOURCE_NOT_FOUND", message));
             }
@@ -73,6 +75,14 @@ impl Source {
         match &self.origin {
             Origin::Managed(key) | Origin::External(key) => Some(key),
             Origin::Temporary | Origin::Path => None,
+        }
+    }
+
+    /// A name that leads to it whatever the session's database and views.
+    pub fn lasting_name(&self) -> Name {
+        match &self.storage {
+            Storage::Delta => Name(vec!["delta".to_owned(), self.location.to_string()]),
+            Storage::Files(_) => self.key().map_or_else(|| self.name.clone(), Key::full_name),
         }
     }
 
@@ -192,7 +202,8 @@ impl Source {
 
     pub async fn check_exists(&self) -> Result<()> {
         if self.location.is_absent().await? {
-            let message = format!("There is no file or folder at {}.", self.location);
+            // Scripts look for these words.
+            let message = format!("Path does not exist: {}.", self.location);
             return Err(Error::not_found("PATH_NOT_FOUND", message));
         }
         Ok(())

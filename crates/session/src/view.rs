@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use bayou_spark::plan::{GLOBAL_DATABASE, Query, quote_if_needed, same_name};
+use bayou_spark::plan::{Cache, GLOBAL_DATABASE, Node, Query, Step, quote_if_needed, same_name};
 use bayou_spark::{Found, Name, Pinned, parse_query, parse_type, types};
 use itertools::Itertools;
 
@@ -29,6 +29,7 @@ pub(crate) struct View {
     /// The temporary views that the query used. Later ones must not hide its tables.
     pub temporary_views: Vec<String>,
     pub pinned: Pinned,
+    pub cache: Option<Cache>,
 }
 
 impl View {
@@ -40,6 +41,7 @@ impl View {
             entry: entry.clone(),
             temporary_views: Vec::new(),
             pinned: Pinned::default(),
+            cache: None,
         })
     }
 
@@ -52,8 +54,12 @@ impl View {
             let data_type = parse_type(&column.data_type)?;
             Ok(bayou_spark::ViewColumn { source: column.source, name: column.name, data_type })
         });
+        let query = match self.cache.map(|cache| Box::new(Step::Cache(cache))) {
+            Some(step) => Arc::new(Node::Step { input: self.query, step }.into()),
+            None => self.query,
+        };
         Ok(Found::View {
-            query: self.query,
+            query,
             qualifier: self.name.0,
             database: Some(self.entry.database),
             temporary_views: self.temporary_views,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bayou_log::{Location, Log};
+use bayou_spark::Listings;
 use bayou_table::Cluster;
 use bayou_table::folder::managed_files;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
@@ -24,6 +25,9 @@ pub struct Warehouse {
     pub(crate) catalog: Store,
     pub(crate) runtime: Arc<RuntimeEnv>,
     pub(crate) cluster: Option<Arc<dyn Cluster>>,
+    /// Whether its sessions are other people's than the process's user.
+    pub(crate) has_guests: bool,
+    pub(crate) listings: Arc<Listings>,
     global_views: Arc<Mutex<BTreeMap<String, Object>>>,
     /// The most recently used last. Sessions with other credentials share none.
     logs: Arc<Mutex<IndexMap<Location, Log>>>,
@@ -52,6 +56,8 @@ impl Warehouse {
             catalog,
             runtime: runtime.build_arc()?,
             cluster: None,
+            has_guests: false,
+            listings: Arc::default(),
             global_views: Arc::default(),
             logs: Arc::default(),
             clock: None,
@@ -66,7 +72,7 @@ impl Warehouse {
     /// For a server that starts each session with `settings`. Its own credentials, from those or
     /// from the environment, are then never sent to an endpoint that a client has chosen.
     pub fn for_guests(self, settings: &[(String, String)]) -> Self {
-        Self { location: self.location.lent_by(settings), ..self }
+        Self { location: self.location.lent_by(settings), has_guests: true, ..self }
     }
 
     /// Replaces the clock of its tables, which gives milliseconds since the epoch.

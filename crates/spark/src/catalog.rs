@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use datafusion::catalog::TableProvider;
 
 use crate::plan::{Name, Query, Udf, UdfUse};
-use crate::{Error, Result, Runner};
+use crate::{Error, Listing, Result, Runner};
 
 #[async_trait]
 pub trait Catalog: Send + Sync {
@@ -49,6 +49,8 @@ pub enum Found {
         qualifier: Vec<String>,
         /// The declarations of those of its columns that have one.
         declared: Fields,
+        /// Without one, a DataFrame keeps the rows that these are.
+        latest: Option<Latest>,
     },
     View {
         query: Arc<Query>,
@@ -61,6 +63,22 @@ pub enum Found {
         /// The columns as they were when the view was made. Empty takes whatever `query` gives.
         columns: Vec<ViewColumn>,
     },
+}
+
+impl Found {
+    pub fn listing(&self) -> Option<&Arc<Listing>> {
+        let Self::Table { latest: Some(latest), .. } = self else { return None };
+        latest.listing.as_ref()
+    }
+}
+
+/// How a DataFrame finds a table's rows as they are later on.
+#[derive(Clone, Debug)]
+pub struct Latest {
+    /// Leads to the table from anywhere.
+    pub name: Name,
+    /// For a folder of files, which is found again only once this is stale.
+    pub listing: Option<Arc<Listing>>,
 }
 
 /// Views that a view reads as they were when it was made, whatever has their names now.

@@ -15,6 +15,7 @@ mod engine;
 mod error;
 pub mod functions;
 pub mod limits;
+mod listing;
 mod parser;
 pub mod plan;
 pub mod recipe;
@@ -22,15 +23,17 @@ mod resolver;
 mod settings;
 pub mod types;
 
-pub use catalog::{Catalog, Found, Pinned, TimeTravel, ViewColumn};
+pub use catalog::{Catalog, Found, Latest, Pinned, TimeTravel, ViewColumn};
 pub use engine::python::{Batches, Runner};
 pub use engine::sequence::state_for;
 pub use engine::stream;
 pub use engine::{Excluded, OpaqueExec, Rewrite, engine_state};
 pub use error::{Error, Fault};
+pub use listing::{Listing, Listings};
 pub use parser::{
-    Arguments, is_complete, parse_cast_type, parse_column_name, parse_column_type, parse_expr,
-    parse_name, parse_query, parse_schema, parse_script, parse_script_with, parse_type,
+    Arguments, Unparsed, Variables, is_complete, parse_cast_type, parse_column_name,
+    parse_column_type, parse_expr, parse_name, parse_query, parse_schema, parse_script, parse_type,
+    split_script,
 };
 pub use plan::Name;
 pub use resolver::{Binding, FrameColumn, Resolved, Resolver};

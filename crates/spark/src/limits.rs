@@ -73,5 +73,11 @@ pub const MAX_BACKTRACKS: usize = 10_000_000;
 /// How many sliding time windows one row may fall in.
 pub const MAX_OVERLAPPING_WINDOWS: i64 = 100_000;
 
-/// How much of a kept result stays in memory, where joins can see its size.
-pub const MAX_HELD_BYTES: usize = 64 << 20;
+/// Kept rows stay in memory while no more than one in this many of the limit's bytes is in use.
+pub const KEPT_SHARE: usize = 3;
+
+/// How many calls deep a DataFrame may be.
+pub const MAX_FRAME_DEPTH: usize = 5000;
+
+/// A plan of up to this many relations is resolved whole to check one more call on it.
+pub const MAX_RECHECKED_NODES: usize = 100;

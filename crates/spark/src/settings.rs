@@ -33,6 +33,12 @@ impl Default for RecursionLimits {
 }
 
 impl Settings {
+    /// Whether expressions are resolved alike under both, at any one moment.
+    pub(crate) fn means_the_same_as(&self, other: &Self) -> bool {
+        (self.time_zone, self.ansi, self.last_key_wins, &self.database)
+            == (other.time_zone, other.ansi, other.last_key_wins, &other.database)
+    }
+
     pub fn cast_mode(&self) -> CastMode {
         if self.ansi { CastMode::Ansi } else { CastMode::Legacy }
     }

@@ -46,6 +46,8 @@ pub struct Options {
     pub copy_chunks: bool,
     /// `txnAppId` and `txnVersion`: a write that the application has made before is skipped.
     pub app_version: Option<(String, i64)>,
+    /// `dataChange=false`: the write puts the same rows in other files.
+    pub rearranges: bool,
     /// What makes the write, if it is not the user's own.
     pub loader: Option<Loader>,
     /// `spark.databricks.delta.optimizeWrite.enabled`
@@ -84,6 +86,7 @@ impl Options {
             row_group_rows: limits::ROW_GROUP_ROWS,
             copy_chunks: true,
             app_version: None,
+            rearranges: false,
             loader: None,
             optimize_write: None,
             auto_compact: None,

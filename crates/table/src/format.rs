@@ -51,7 +51,9 @@ pub enum Description {
 pub struct Read {
     pub store: Arc<dyn ObjectStore>,
     pub path: Path,
+    pub url: String,
     pub size: u64,
+    pub modified_millis: i64,
     /// The table's plain columns, without the partition columns.
     pub schema: SchemaRef,
     pub projection: Vec<usize>,

@@ -95,3 +95,6 @@ pub const STAGED_DAYS: i64 = 7;
 
 /// A batch from a file has fewer rows, where its strings could otherwise be larger than this.
 pub const DECODED_COLUMN_BYTES: usize = 128 << 20;
+
+/// How many paths the braces of one pattern may stand for.
+pub const MAX_GLOB_ALTERNATIVES: usize = 10_000;

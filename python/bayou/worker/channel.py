@@ -10,7 +10,6 @@ import struct
 import sys
 import threading
 import traceback
-from types import ModuleType
 
 HEADER = struct.Struct("<cQ")
 READY, FAILED = b"V", b"X"
@@ -58,16 +57,14 @@ def add_import_paths(paths: list[str]) -> None:
         importlib.invalidate_caches()
 
 
-def start(modules: list[tuple[str, str]]) -> None:
+def start(served: str) -> None:
     # A terminal's Ctrl-C is for the server, which then ends its workers.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # Without one, PySpark takes the process for a run of its own doctests.
     sys.modules["__main__"].__file__ = "<bayou.worker>"
     channel, version = Channel(), "{}.{}".format(*sys.version_info)
     try:
-        for name, source in modules:
-            module = sys.modules[name] = ModuleType(name)
-            exec(compile(source, f"<{name}>", "exec"), vars(module))
+        module = importlib.import_module(served)
     except Exception as error:
         channel.send(FAILED, f"Python {version} says {error!r}".encode())
         return

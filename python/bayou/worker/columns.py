@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-import pandas as pd  # type: ignore[import-untyped]
+import pandas as pd
 import pyarrow as pa
 from pyspark.errors import PySparkRuntimeError, PySparkTypeError
 from pyspark.sql.pandas import types as conversions

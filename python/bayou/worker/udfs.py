@@ -11,9 +11,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from bayou import exports, scratch
+from bayou.shared_variables import send_updates
 from bayou.worker.channel import Channel, add_import_paths
 from bayou.worker.columns import Arrow, Pandas
 from bayou.worker.objects import arrow_leaf, pickled_leaf
+from bayou.worker.partitions import begin_task, over_partitions
 from bayou.worker.scalar import ByIterator, Call, Udf, by_batch, by_group, by_row
 from bayou.worker.tables import Task, over_batches, over_groups
 
@@ -41,6 +44,7 @@ TASKS: dict[int, Callable[[Udf, str], Task]] = {
     210: lambda udf, zone: over_groups(udf, Arrow(zone), sides=2),
     215: lambda udf, zone: over_groups(udf, Arrow(zone), takes_iterator=True),
     216: lambda udf, zone: over_groups(udf, Pandas(zone), takes_iterator=True),
+    1000: lambda udf, _: over_partitions(udf),
 }
 
 
@@ -54,11 +58,12 @@ class Function:
 
     @functools.cached_property
     def _udf(self) -> Udf:
-        add_import_paths(self._description["paths"])
+        add_import_paths([*self._description["paths"], *scratch.import_paths()])
         function, _ = pickle.loads(self._pickled)
         return Udf(function, self._description["keywords"], self._returns)
 
     def run(self, batches: Iterator[pa.RecordBatch]) -> Iterable[pa.Array]:
+        begin_task()
         if self._eval_type in TASKS:
             return TASKS[self._eval_type](self._udf, self._zone)(batches)
         self._call = self._call or CALLS[self._eval_type](self._udf, self._zone)
@@ -74,6 +79,7 @@ class Function:
 
 
 def serve(channel: Channel) -> None:
+    exports.offer_in_worker()
     functions: dict[int, Function] = {}
     while True:
         tag, body = channel.receive()
@@ -93,7 +99,9 @@ def _run(function: Function, channel: Channel) -> None:
             batch, sink = pa.record_batch([values], ["_0"]), pa.BufferOutputStream()
             with pa.ipc.new_stream(sink, batch.schema) as writer:
                 writer.write_batch(batch)
+            send_updates()
             channel.send(BATCH, memoryview(sink.getvalue()))
+        send_updates()
     except BaseException as error:
         channel.fail(error)
     else:

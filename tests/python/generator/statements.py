@@ -3,7 +3,7 @@
 For a write, DuckDB gets a query for the rows that the table should then have.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .choices import part
 from .expressions import Scope
@@ -17,6 +17,8 @@ class Statement:
     target: str = ""
     # The positions of the columns that its rows are sorted by.
     sorted_by: tuple = ()
+    # What bayou runs before it.
+    first: tuple = ()
 
 
 class Statements(Queries):
@@ -29,7 +31,7 @@ class Statements(Queries):
     @part
     def statement(self):
         writes = 1 if self.targets else 0
-        kinds = [(20, self.rows), (20, self.sorted_rows), (4, self.count)]
+        kinds = [(20, self.rows), (20, self.sorted_rows), (4, self.count), (3, self.cached)]
         kinds += [(writes, write) for write in (self.insert, self.update, self.delete, self.merge)]
         return self.weighted(kinds)(self.pick([5, 4, 3, 3, 2, 2]))
 
@@ -44,6 +46,12 @@ class Statements(Queries):
 
     def count(self, depth):
         return Statement(f"SELECT count(*) FROM {self.nested(self.query(depth))}")
+
+    def cached(self, depth):
+        """A view's rows as they come out of its cache, in their order."""
+        query = self.sorted_rows(depth) if self.chance(0.5) else self.rows(depth)
+        first = (f"CREATE OR REPLACE TEMP VIEW kept AS {query.text}", "CACHE TABLE kept")
+        return replace(query, text=self.either("SELECT * FROM kept", query.text), first=first)
 
     def insert(self, depth):
         target, source = self.pick(self.targets), self.query(depth - 1)

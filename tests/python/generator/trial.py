@@ -94,6 +94,8 @@ class Trial:
 
     def answer(self, statement, under):
         self.bayou.configure(under)
+        for text in statement.first:
+            self.bayou.run(text)
         if not statement.target:
             return self.bayou.rows(statement.text)
         self.bayou.run(statement.text)
@@ -145,7 +147,8 @@ class Trial:
             return self.written(False, given=tree)[1]
 
         pair = self.pair(shrink(tree, replay, lambda tree: fails(self.pair(tree)), most_tries))
-        used = [at for at, table in enumerate(tables) if table.name in pair[0].text]
+        texts = [*pair[0].first, pair[0].text]
+        used = [at for at, table in enumerate(tables) if table.name in " ".join(texts)]
         for at in used * bool(most_tries):
             self.shrink_table(at, lambda: fails(pair))
         last = self.judge(pair, tested)
@@ -153,7 +156,7 @@ class Trial:
             *self.first[2:],
             *(text for at in used for text in self.tables[at].statements(False)),
             *(f"SET {key} = {value}" for key, value in tested.items()),
-            pair[0].text,
+            *texts,
         ]
         self.tables = tables
         for at in used:

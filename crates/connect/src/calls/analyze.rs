@@ -82,21 +82,21 @@ async fn answer(client: &Client, question: &Analyze) -> Result<Answer> {
         Analyze::Persist(ask) => {
             let relation = required(&ask.relation, "relation")?;
             checked(client, relation).await?;
-            client.persisted.add(relation, ask.storage_level);
+            client.persist(relation, ask.storage_level);
             Answer::Persist(answer::Persist {})
         }
         Analyze::Unpersist(ask) => {
-            client.persisted.remove(required(&ask.relation, "relation")?);
+            client.unpersist(required(&ask.relation, "relation")?);
             Answer::Unpersist(answer::Unpersist {})
         }
         Analyze::GetStorageLevel(ask) => {
-            let storage_level = Some(client.persisted.level(required(&ask.relation, "relation")?));
+            let storage_level = Some(client.storage_level(required(&ask.relation, "relation")?));
             Answer::GetStorageLevel(answer::GetStorageLevel { storage_level })
         }
     })
 }
 
-fn root(plan: &Option<proto::Plan>) -> Result<&proto::Relation> {
+pub fn root(plan: &Option<proto::Plan>) -> Result<&proto::Relation> {
     match operation_of(required(plan, "plan")?)? {
         Operation::Relation(relation) => Ok(relation),
         Operation::Command(_) => Err(malformed("only a DataFrame can be analysed")),

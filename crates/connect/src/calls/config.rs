@@ -1,4 +1,5 @@
-//! `spark.conf`. Settings live in the session; here are the defaults of those that only clients read.
+//! `spark.conf`. Settings live in the session; here are the defaults of those that only clients and
+//! scripts read.
 
 use std::sync::Arc;
 
@@ -15,9 +16,20 @@ const CLIENT_DEFAULTS: &[(&str, &str)] = &[
     // Compression would save nothing on loopback, and large data travels as uploads.
     ("spark.connect.session.planCompression.defaultAlgorithm", "NONE"),
     ("spark.connect.session.planCompression.threshold", "-1"),
+    ("spark.driver.host", "localhost"),
+    ("spark.executor.id", "driver"),
+    ("spark.sql.adaptive.advisoryPartitionSizeInBytes", "67108864b"),
+    ("spark.sql.adaptive.coalescePartitions.enabled", "true"),
     ("spark.sql.adaptive.enabled", "true"),
+    ("spark.sql.adaptive.localShuffleReader.enabled", "true"),
+    ("spark.sql.adaptive.skewJoin.enabled", "true"),
     ("spark.sql.autoBroadcastJoinThreshold", "10485760b"),
+    ("spark.sql.broadcastTimeout", "300000ms"),
+    ("spark.sql.catalogImplementation", "in-memory"),
+    ("spark.sql.cbo.enabled", "false"),
     ("spark.sql.connect.serverStacktrace.enabled", "false"),
+    ("spark.sql.debug.maxToStringFields", "25"),
+    ("spark.sql.execution.arrow.enabled", "false"),
     ("spark.sql.execution.arrow.maxRecordsPerBatch", "10000"),
     ("spark.sql.execution.arrow.pyspark.enabled", "true"),
     ("spark.sql.execution.arrow.pyspark.fallback.enabled", "true"),
@@ -29,6 +41,16 @@ const CLIENT_DEFAULTS: &[(&str, &str)] = &[
     ("spark.sql.execution.pyspark.binaryAsBytes", "true"),
     ("spark.sql.execution.pythonUDF.arrow.enabled", "false"),
     ("spark.sql.execution.pythonUDTF.arrow.enabled", "false"),
+    ("spark.sql.files.maxPartitionBytes", "134217728b"),
+    ("spark.sql.files.openCostInBytes", "4194304"),
+    ("spark.sql.inMemoryColumnarStorage.batchSize", "10000"),
+    ("spark.sql.inMemoryColumnarStorage.compressed", "true"),
+    ("spark.sql.optimizer.dynamicPartitionPruning.enabled", "true"),
+    ("spark.sql.parquet.enableVectorizedReader", "true"),
+    ("spark.sql.parquet.filterPushdown", "true"),
+    ("spark.sql.parquet.mergeSchema", "false"),
+    ("spark.sql.parquet.outputTimestampType", "TIMESTAMP_MICROS"),
+    ("spark.sql.pivotMaxValues", "10000"),
     ("spark.sql.pyspark.inferNestedDictAsStruct.enabled", "false"),
     ("spark.sql.pyspark.jvmStacktrace.enabled", "false"),
     ("spark.sql.pyspark.legacy.inferArrayTypeFromFirstElement.enabled", "false"),
@@ -43,6 +65,9 @@ const CLIENT_DEFAULTS: &[(&str, &str)] = &[
     ("spark.sql.session.localRelationChunkSizeRows", "10000"),
     ("spark.sql.session.localRelationSizeLimit", "3221225472"),
     ("spark.sql.shuffle.partitions", "200"),
+    ("spark.sql.streaming.numRecentProgressUpdates", "100"),
+    ("spark.sql.streaming.schemaInference", "false"),
+    ("spark.submit.deployMode", "client"),
 ];
 
 const STATIC_CLASS: &str = "CANNOT_MODIFY_STATIC_CONFIG";

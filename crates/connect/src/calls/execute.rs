@@ -21,6 +21,7 @@ use crate::proto::execute_plan_response::{ArrowBatch, ResponseType, SqlCommandRe
 use crate::proto::interrupt_request::{Interrupt, InterruptType};
 use crate::proto::relation::RelType;
 use crate::proto::release_execute_request::Release;
+use crate::stream::listeners;
 use crate::translate::{Action, Translator};
 use crate::{Result, batches, proto, types};
 
@@ -128,7 +129,7 @@ async fn perform(client: &Arc<Client>, action: Action, output: &Operation) -> Re
             send_rows(rows.slice(0, 0), stream::iter([Ok(rows)]), output).await
         }
         Action::Sql { statement: Statement::Query(query), relation } => {
-            session.schema(&query).await?;
+            session.analyze(query).await?;
             if let Some(relation) = relation {
                 send_relation(*relation, output).await;
             }
@@ -138,6 +139,7 @@ async fn perform(client: &Arc<Client>, action: Action, output: &Operation) -> Re
             send_relation(as_relation(session.execute(&statement).await?).await?, output).await;
             Ok(())
         }
+        Action::Listen(command) => listeners::serve(&client.streams, &command, output).await,
         Action::Done => Ok(()),
         Action::Checkpoint(query) => {
             let response_type = Some(client.checkpoint(&query).await?);

@@ -14,7 +14,7 @@ use bayou_spark::parse_name;
 
 use self::listing::CATALOG;
 use crate::client::lock;
-use crate::error::{invalid, required, unsupported, unsupported_case};
+use crate::error::{required, unsupported, unsupported_case};
 use crate::proto::catalog::CatType as Call;
 use crate::relation::read::properties;
 use crate::translate::{Action, Translator};
@@ -23,8 +23,6 @@ use crate::{Result, proto, types};
 /// What a session has asked of `spark.catalog` and may ask about again.
 #[derive(Default)]
 pub struct Remembered {
-    /// The tables marked by `cacheTable`. They are read anew each time all the same.
-    cached: HashSet<Name>,
     /// The plans of `createTable` calls. Each is also the DataFrame that the call returned.
     created: HashSet<i64>,
 }
@@ -52,7 +50,6 @@ impl Translator<'_> {
             Call::CurrentCatalog(_) => {
                 return Action::value(None, StringArray::from(vec![CATALOG]));
             }
-            Call::SetCurrentCatalog(set) => return set_catalog(&set.catalog_name),
             Call::CurrentDatabase(_) => self.current_database(),
             Call::ListCatalogs(list) => listing::catalogs(list.pattern.as_deref()),
             Call::ListDatabases(list) => self.list_databases(list.pattern.clone()),
@@ -79,22 +76,9 @@ impl Translator<'_> {
                 return self
                     .drop_temporary(Name(vec![GLOBAL_DATABASE.into(), drop.view_name.clone()]));
             }
-            Call::CacheTable(cache) => return self.mark(&cache.table_name, HashSet::insert),
-            Call::UncacheTable(ask) => {
-                return self.mark(&ask.table_name, |all, it| all.remove(&it));
-            }
-            Call::IsCached(ask) => return self.mark(&ask.table_name, |all, it| all.contains(&it)),
-            Call::ClearCache(_) => {
-                lock(&self.client.catalog).cached.clear();
-                self.client.persisted.clear();
-                return flag(None, true);
-            }
-            // Every statement looks for new commits and files.
-            Call::RefreshByPath(_) => return flag(None, true),
-            // Statistics come from the log and the files, so there are none to gather.
-            Call::AnalyzeTable(ask) => {
-                self.wait(self.session().table_info(&parse_name(&ask.table_name)?))?;
-                return flag(None, true);
+            Call::IsCached(ask) => {
+                let name = parse_name(&ask.table_name)?;
+                return flag(None, self.wait(self.session().is_cached(&name))?);
             }
             other => Err(unsupported_case("catalog call", other)),
         };
@@ -105,11 +89,6 @@ impl Translator<'_> {
         let found = self.wait(self.session().table_info(&name));
         let is_temporary = found.is_ok_and(|table| table.kind == "TEMPORARY");
         flag(is_temporary.then_some(Command::DropView { name, if_exists: true }), is_temporary)
-    }
-
-    fn mark(&self, table: &str, apply: fn(&mut HashSet<Name>, Name) -> bool) -> Result<Action> {
-        let name = self.wait(self.session().table_info(&parse_name(table)?))?.name;
-        flag(None, apply(&mut lock(&self.client.catalog).cached, name))
     }
 }
 
@@ -123,7 +102,9 @@ pub fn created_table(catalog: &proto::Catalog) -> Result<Node> {
 
 fn creation(call: &Call) -> Result<Option<CreateTable>> {
     let create = |name, path: &Option<_>, format: &Option<_>, schema: &Option<_>, options| {
-        let options: &HashMap<_, _> = options;
+        let mut options: HashMap<_, _> = Clone::clone(options);
+        // Ibis names the format among the options.
+        let format = format.clone().or_else(|| options.remove("format"));
         Result::<_>::Ok(CreateTable {
             name: parse_name(name)?,
             columns: schema
@@ -131,9 +112,9 @@ fn creation(call: &Call) -> Result<Option<CreateTable>> {
                 .map(types::columns_from_proto)
                 .transpose()?
                 .unwrap_or_default(),
-            format: format.clone(),
+            format,
             location: path.clone(),
-            options: properties(options),
+            options: properties(&options),
             ..CreateTable::default()
         })
     };
@@ -182,6 +163,18 @@ fn command(call: &Call) -> Result<Option<Command>> {
         Call::GetCreateTableString(it) => {
             Command::ShowCreateTable { table: parse_name(&it.table_name)? }
         }
+        Call::SetCurrentCatalog(it) => Command::SetCatalog { name: it.catalog_name.clone() },
+        Call::AnalyzeTable(it) => {
+            Command::Analyze { table: parse_name(&it.table_name)?, columns: Vec::new() }
+        }
+        Call::CacheTable(it) => {
+            Command::Cache { table: parse_name(&it.table_name)?, view: None, is_lazy: true }
+        }
+        Call::UncacheTable(it) => {
+            Command::Uncache { table: parse_name(&it.table_name)?, if_exists: false }
+        }
+        Call::ClearCache(_) => Command::ClearCache,
+        Call::RefreshByPath(it) => Command::RefreshPath { path: it.path.clone() },
         // Partitions are found from the folders on each read.
         Call::RecoverPartitions(proto::RecoverPartitions { table_name })
         | Call::RefreshTable(proto::RefreshTable { table_name }) => {
@@ -189,14 +182,6 @@ fn command(call: &Call) -> Result<Option<Command>> {
         }
         _ => return Ok(None),
     }))
-}
-
-fn set_catalog(name: &str) -> Result<Action> {
-    if name.eq_ignore_ascii_case(CATALOG) {
-        return flag(None, true);
-    }
-    let message = format!("There is no catalog `{name}`. The only one is {CATALOG}.");
-    Err(invalid("CATALOG_NOT_FOUND", message))
 }
 
 fn within(database: &Option<String>, table: &str) -> Result<Name> {

@@ -4,8 +4,9 @@ mod merge;
 mod view;
 mod write;
 
+use std::borrow::Cow;
+
 pub use self::write::names;
-use crate::client::lock;
 use crate::error::{required, unsupported_case};
 use crate::proto::command::CommandType;
 use crate::proto::relation::RelType;
@@ -16,7 +17,7 @@ use crate::{Result, proto};
 impl Translator<'_> {
     pub fn command(&mut self, command: &proto::Command) -> Result<Action> {
         match required(&command.command_type, "command")? {
-            CommandType::SqlCommand(sql) => self.sql_command(required(&sql.input, "input")?),
+            CommandType::SqlCommand(sql) => self.sql_command(sql),
             CommandType::CreateDataframeView(view) => self.create_view(view).map(Action::perform),
             CommandType::WriteOperation(write) => self.write(write).map(Action::perform),
             CommandType::WriteOperationV2(write) => self.write_to(write).map(Action::perform),
@@ -27,8 +28,7 @@ impl Translator<'_> {
                 self.query(required(&it.relation, "relation")?).map(Action::Checkpoint)
             }
             CommandType::RemoveCachedRemoteRelationCommand(it) => {
-                let id = &required(&it.relation, "relation")?.relation_id;
-                lock(&self.client.checkpoints).remove(id);
+                self.client.frames.remove(&required(&it.relation, "relation")?.relation_id);
                 Ok(Action::Done)
             }
             CommandType::WriteStreamOperationStart(start) => self.write_stream(start),
@@ -36,11 +36,24 @@ impl Translator<'_> {
             CommandType::StreamingQueryManagerCommand(it) => {
                 Ok(Request::OfSession(it.clone()).into())
             }
+            CommandType::StreamingQueryListenerBusCommand(it) => Ok(Action::Listen(*it)),
             other => Err(unsupported_case("command", other)),
         }
     }
 
-    fn sql_command(&mut self, input: &proto::Relation) -> Result<Action> {
+    #[expect(deprecated, reason = "Scala and Java clients send their text in these fields")]
+    fn sql_command(&mut self, command: &proto::SqlCommand) -> Result<Action> {
+        let bare = || {
+            let sql = proto::Sql {
+                query: command.sql.clone(),
+                args: command.args.clone(),
+                pos_args: command.pos_args.clone(),
+                named_arguments: command.named_arguments.clone(),
+                pos_arguments: command.pos_arguments.clone(),
+            };
+            Cow::Owned(proto::Relation { common: None, rel_type: Some(RelType::Sql(sql)) })
+        };
+        let input = &*command.input.as_ref().map_or_else(bare, Cow::Borrowed);
         // SQL over DataFrames may nest deeper than a client can decode, so it keeps its own copy.
         let is_flat = matches!(input.rel_type, Some(RelType::Sql(_)));
         let relation = is_flat.then(|| Box::new(input.clone()));

@@ -14,6 +14,7 @@ impl Translator<'_> {
     ) -> Result<Command> {
         let mut name = parse_name(&view.name)?;
         if view.is_global {
+            self.is_shared = true;
             name.0.insert(0, GLOBAL_DATABASE.to_owned());
         }
         Ok(Command::CreateView(CreateView {

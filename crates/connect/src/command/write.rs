@@ -32,7 +32,7 @@ impl Translator<'_> {
                 Mode::Overwrite => SaveMode::Overwrite,
             },
             format: write.source.clone(),
-            options: options(&write.options, &write.input, write.with_schema_evolution),
+            options: self.options(&write.options, &write.input, write.with_schema_evolution),
             partitioned_by: write.partitioning_columns.clone(),
             clustered_by: names(&write.clustering_columns)?,
         };
@@ -58,7 +58,7 @@ impl Translator<'_> {
     pub fn write_to(&mut self, write: &proto::WriteOperationV2) -> Result<Command> {
         let name = parse_name(&write.table_name)?;
         let source = self.query(required(&write.input, "input")?)?;
-        let mut options = options(&write.options, &write.input, write.with_schema_evolution);
+        let mut options = self.options(&write.options, &write.input, write.with_schema_evolution);
         let mode = match write.mode() {
             ModeV2::Unspecified => return Err(malformed("writeTo has no mode")),
             ModeV2::Create => return self.create_as(write, name, CreateMode::Create, source),
@@ -86,6 +86,7 @@ impl Translator<'_> {
         mode: CreateMode,
         source: Query,
     ) -> Result<Command> {
+        let options = self.options(&write.options, &write.input, false);
         let partition = |column| match self.expr(column)? {
             Expr::Column { name, .. } if name.0.len() == 1 => Ok(name.last().to_owned()),
             other => Err(unsupported(format_args!("Partitioning by {other}"))),
@@ -95,7 +96,7 @@ impl Translator<'_> {
             name,
             mode,
             format: write.provider.clone(),
-            options: options(&write.options, &write.input, false),
+            options,
             partitioned_by: write
                 .partitioning_columns
                 .iter()
@@ -128,38 +129,44 @@ fn insert_into(table: Name, save: Save) -> Result<Command> {
     }))
 }
 
-fn options(
-    given: &HashMap<String, String>,
-    input: &Option<proto::Relation>,
-    evolves: bool,
-) -> Properties {
-    let mut options = properties(given);
-    options.extend(evolves.then(|| ("mergeSchema".to_owned(), "true".to_owned())));
-    let count = input.as_ref().and_then(partition_count);
-    options.extend(count.map(|(name, count)| (name.to_owned(), count.to_string())));
-    options
-}
+impl Translator<'_> {
+    fn options(
+        &self,
+        given: &HashMap<String, String>,
+        input: &Option<proto::Relation>,
+        evolves: bool,
+    ) -> Properties {
+        let mut options = properties(given);
+        options.extend(evolves.then(|| ("mergeSchema".to_owned(), "true".to_owned())));
+        let count = input.as_ref().and_then(|input| self.partitions(input));
+        options.extend(count.map(|(name, count)| (name.to_owned(), count.to_string())));
+        options
+    }
 
-/// A query has no use for a count of partitions, but scripts expect it to be the count of files.
-fn partition_count(mut relation: &proto::Relation) -> Option<(&'static str, i32)> {
-    loop {
-        let input = match relation.rel_type.as_ref()? {
-            RelType::Repartition(it) if it.shuffle() => {
-                return Some((Save::REPARTITION, it.num_partitions));
-            }
-            RelType::Repartition(it) => return Some((Save::COALESCE, it.num_partitions)),
-            RelType::RepartitionByExpression(it) => {
-                return it.num_partitions.map(|count| (Save::COALESCE, count));
-            }
-            RelType::Sort(it) if !it.is_global() => &it.input,
-            RelType::Project(it) => &it.input,
-            RelType::Filter(it) => &it.input,
-            RelType::WithColumns(it) => &it.input,
-            RelType::WithColumnsRenamed(it) => &it.input,
-            RelType::Drop(it) => &it.input,
-            _ => return None,
-        };
-        relation = input.as_deref()?;
+    /// A query has no use for a count of partitions, but scripts expect as many files.
+    pub fn partitions(&self, mut relation: &proto::Relation) -> Option<(&'static str, i32)> {
+        loop {
+            let input = match relation.rel_type.as_ref()? {
+                RelType::Repartition(it) if it.shuffle() => {
+                    return Some((Save::REPARTITION, it.num_partitions));
+                }
+                RelType::Repartition(it) => return Some((Save::COALESCE, it.num_partitions)),
+                RelType::RepartitionByExpression(it) => {
+                    return it.num_partitions.map(|count| (Save::COALESCE, count));
+                }
+                RelType::CachedRemoteRelation(it) => {
+                    return self.client.frames.get(&it.relation_id).ok()?.partitions;
+                }
+                RelType::Sort(it) if !it.is_global() => &it.input,
+                RelType::Project(it) => &it.input,
+                RelType::Filter(it) => &it.input,
+                RelType::WithColumns(it) => &it.input,
+                RelType::WithColumnsRenamed(it) => &it.input,
+                RelType::Drop(it) => &it.input,
+                _ => return None,
+            };
+            relation = input.as_deref()?;
+        }
     }
 }
 

@@ -42,7 +42,7 @@ impl Translator<'_> {
             }
             _ => {}
         }
-        Ok(Expr::Call(Box::new(call)))
+        Ok(Expr::Call(Box::new(if self.is_final { call.with_seed() } else { call })))
     }
 
     pub(super) fn lambda(&mut self, lambda: &wire::LambdaFunction) -> Result<Expr> {

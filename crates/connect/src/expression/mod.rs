@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bayou_session::plan::{Expr, Name, PlanId, Selection, SortKey};
 use bayou_spark::types::plain;
-use bayou_spark::{parse_cast_type, parse_column_name, parse_expr};
+use bayou_spark::{Arguments, parse_cast_type, parse_column_name};
 
 use crate::error::{invalid, malformed, required, unsupported, unsupported_case};
 use crate::proto::expression::cast::{CastToType, EvalMode};
@@ -23,8 +23,11 @@ impl Translator<'_> {
     pub fn expr(&mut self, expression: &proto::Expression) -> Result<Expr> {
         match required(&expression.expr_type, "expression")? {
             ExprType::Literal(value) => literal::literal(value),
-            ExprType::ExpressionString(text) => Ok(parse_expr(&text.expression)?),
-            ExprType::UnresolvedAttribute(column) => attribute(column),
+            ExprType::ExpressionString(text) => {
+                let arguments = Arguments { fixes_draws: self.is_final, ..Arguments::default() };
+                self.session().parse_expr(&text.expression, &arguments)
+            }
+            ExprType::UnresolvedAttribute(column) => self.attribute(column),
             ExprType::UnresolvedStar(star) => self::star(star),
             ExprType::UnresolvedRegex(regex) => self::regex(regex),
             ExprType::UnresolvedFunction(call) => {
@@ -119,11 +122,12 @@ impl Translator<'_> {
             SubqueryType::TableArg | SubqueryType::Unknown => Err(unsupported("DataFrame.asTable")),
         }
     }
-}
 
-fn attribute(column: &wire::UnresolvedAttribute) -> Result<Expr> {
-    let name = parse_column_name(&column.unparsed_identifier)?;
-    Ok(Expr::Column { name, plan_id: column.plan_id.map(PlanId) })
+    fn attribute(&self, column: &wire::UnresolvedAttribute) -> Result<Expr> {
+        let name = parse_column_name(&column.unparsed_identifier)?;
+        let source = |id| self.sources.get(&(id, name.clone())).copied().unwrap_or(id);
+        Ok(Expr::Column { plan_id: column.plan_id.map(PlanId).map(source), name })
+    }
 }
 
 fn star(star: &wire::UnresolvedStar) -> Result<Expr> {

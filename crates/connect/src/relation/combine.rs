@@ -1,8 +1,6 @@
 //! Joins and set operations.
 
-use std::sync::Arc;
-
-use bayou_session::plan::{Join, JoinCriteria, JoinKind, Node, Query, SetOperator};
+use bayou_session::plan::{Join, JoinCriteria, JoinKind, Node, SetOperator};
 
 use crate::error::{malformed, unsupported};
 use crate::proto::join::JoinType;
@@ -48,19 +46,7 @@ impl Translator<'_> {
         if given.by_name() && !is_stack {
             return Err(unsupported("Matching by name in any set operation but unionByName"));
         }
-        let Query { node, id } = Arc::unwrap_or_clone(left);
-        let mut inputs = match (node, given.by_name()) {
-            (Node::SetOperation { operator: SetOperator::Union, all: true, inputs }, false)
-                if is_stack =>
-            {
-                inputs
-            }
-            (Node::UnionByName { inputs, allow_missing: same }, true) if same == allow_missing => {
-                inputs
-            }
-            (node, _) => vec![Arc::new(Query { node, id })],
-        };
-        inputs.push(right);
+        let inputs = vec![left, right];
         Ok(match given.by_name() {
             true => Node::UnionByName { inputs, allow_missing },
             false => Node::SetOperation { operator, all, inputs },

@@ -24,21 +24,34 @@ type Input = Option<Box<proto::Relation>>;
 
 impl Translator<'_> {
     pub fn query(&mut self, relation: &proto::Relation) -> Result<Query> {
-        let node = self.node(required(&relation.rel_type, "relation")?)?;
-        let node = self.client.persisted.through_cache(relation, node);
-        let id = relation.common.as_ref().and_then(|common| common.plan_id).map(PlanId);
-        Ok(Query { node, id })
+        self.shared_query(relation).map(Arc::unwrap_or_clone)
     }
 
     pub fn input(&mut self, input: &Input) -> Result<Arc<Query>> {
-        self.query(required(input, "input")?).map(Arc::new)
+        self.shared_query(required(input, "input")?)
+    }
+
+    fn shared_query(&mut self, relation: &proto::Relation) -> Result<Arc<Query>> {
+        let id = relation.common.as_ref().and_then(|common| common.plan_id).map(PlanId);
+        let query = match required(&relation.rel_type, "relation")? {
+            RelType::CachedRemoteRelation(kept) => {
+                let frame = self.client.frames.get(&kept.relation_id)?;
+                frame.observations.into_iter().try_for_each(|it| self.add_observation(it))?;
+                if frame.query.analyzed.is_some() {
+                    return Ok(frame.query);
+                }
+                Query { id, ..Query::clone(&frame.query) }
+            }
+            RelType::Read(read) => self.listed(read, Query { id, ..self.read(read)?.into() })?,
+            other => Query { id, ..self.node(other)?.into() },
+        };
+        Ok(Arc::new(self.client.persisted.through_cache(relation, query)))
     }
 
     fn node(&mut self, relation: &RelType) -> Result<Node> {
         match relation {
             RelType::Sql(sql) => self.sql_query(sql, Vec::new()),
             RelType::WithRelations(with) => self.with_relations(with),
-            RelType::Read(read) => self.read(read),
             RelType::Extension(extension) => self.delta_node(extension),
             RelType::Catalog(call) => crate::catalog::created_table(call),
             RelType::LocalRelation(local) => local::inline(local),
@@ -85,7 +98,6 @@ impl Translator<'_> {
             RelType::SampleBy(sample) => self.sample_by(sample),
             RelType::Transpose(transpose) => self.transpose(transpose),
             RelType::CollectMetrics(metrics) => self.observe(metrics),
-            RelType::CachedRemoteRelation(kept) => self.client.checkpointed(&kept.relation_id),
             RelType::MapPartitions(map) => self.map_partitions(map),
             RelType::GroupMap(map) => self.group_map(map),
             RelType::CoGroupMap(map) => self.cogroup_map(map),

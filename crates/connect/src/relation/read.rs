@@ -33,12 +33,15 @@ impl Translator<'_> {
         Ok(Node::Read(Read { name, as_of, options }))
     }
 
-    fn files(&self, source: &DataSource) -> Result<(Name, Properties)> {
-        let format = (source.format.clone().filter(|format| !format.is_empty()))
+    pub fn format_of(&self, source: &DataSource) -> String {
+        (source.format.clone().filter(|format| !format.is_empty()))
             .or_else(|| self.session().setting("spark.sql.sources.default"))
             .unwrap_or_default()
-            .to_lowercase();
-        let mut options = properties(&source.options);
+            .to_lowercase()
+    }
+
+    fn files(&self, source: &DataSource) -> Result<(Name, Properties)> {
+        let (format, mut options) = (self.format_of(source), properties(&source.options));
         let path = take(&mut options, "path");
         let (first, more) = match (&path, source.paths.split_first()) {
             (Some(path), None) => (path, &[][..]),

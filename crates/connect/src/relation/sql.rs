@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bayou_session::plan::{Command, Node, Query, Statement};
-use bayou_spark::{Arguments, parse_script_with};
+use bayou_spark::{Arguments, Unparsed, split_script};
 
 use crate::error::{invalid, required, unsupported};
 use crate::expression::literal::{literal, literals};
@@ -40,7 +40,7 @@ impl Translator<'_> {
     fn referenced(&mut self, with: &proto::WithRelations) -> Result<Tables> {
         let mut tables = Vec::new();
         for reference in &with.references {
-            let query = Arc::new(self.query(reference)?);
+            let query = self.shared_query(reference)?;
             if let Node::Alias { name, .. } = &query.node {
                 tables.push((name.clone(), Arc::clone(&query)));
             }
@@ -67,7 +67,8 @@ impl Translator<'_> {
             named.push((name.clone(), self.expr(value)?));
         }
         let has_arguments = named.len() + positional.len() + tables.len() > 0;
-        let statement = only_statement(&sql.query, &Arguments { named, positional, tables })?;
+        let arguments = Arguments { named, positional, tables, fixes_draws: self.is_final };
+        let statement = self.session().parse(&only_statement(&sql.query)?, &arguments)?;
         // A stored view is its text, in which the arguments would be missing.
         if let Statement::Command(command) = &statement
             && matches!(&**command, Command::CreateView(view) if has_arguments && !view.temporary)
@@ -78,9 +79,9 @@ impl Translator<'_> {
     }
 }
 
-fn only_statement(text: &str, arguments: &Arguments) -> Result<Statement> {
-    let mut statements = parse_script_with(text, arguments);
-    let Some(first) = statements.next().transpose()? else {
+fn only_statement(text: &str) -> Result<Unparsed<'_>> {
+    let mut statements = split_script(text);
+    let Some(first) = statements.next() else {
         return Err(invalid("PARSE_EMPTY_STATEMENT", "The SQL text holds no statement."));
     };
     if statements.next().is_some() {

@@ -99,7 +99,7 @@ pub async fn of_session(
             Some(Answer::ResetTerminated(true))
         }
         Ask::AddListener(_) | Ask::RemoveListener(_) | Ask::ListListeners(_) => {
-            return Err(unsupported("StreamingQueryListener"));
+            return Err(unsupported("A StreamingQueryListener on the server"));
         }
     };
     Ok(StreamingQueryManagerCommandResult { result_type })

@@ -1,21 +1,28 @@
-//! `foreachBatch`: the function runs in a Python process of its own, which joins the user's session
-//! as one more client. A batch reaches it as the id of rows that the session keeps meanwhile.
+//! `foreachBatch`. A batch reaches the function as the id of rows that the server keeps meanwhile.
+//!
+//! A classic script runs the function itself. A stock client's runs in a Python process of its own,
+//! which joins the user's session as one more client.
 
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
 use bayou_session::plan::Node;
-use bayou_session::python::process::{EXCEPTION, Module, Process};
+use bayou_session::python::carried::Module;
+use bayou_session::python::process::{EXCEPTION, Process};
+use bayou_session::python_module;
 use bayou_session::streams::EachBatch;
 use serde_json::json;
 use uuid::Uuid;
 
-use crate::client::{Client, lock};
+use super::handover::Handover;
+use crate::client::Client;
 use crate::error::invalid;
 use crate::{Result, proto};
 
-const MODULE: Module =
-    ("bayou.worker.each_batch", include_str!("../../../../python/bayou/worker/each_batch.py"));
+const MODULE: Module = python_module!("worker"."each_batch");
+
+/// Stands for the version of Python where the script has sent an id, and kept the function.
+const IN_SCRIPT: &str = "script";
 
 /// Holds how to reach the session. The function's pickle follows.
 const CONNECT: u8 = b'C';
@@ -24,47 +31,73 @@ const PICKLE: u8 = b'P';
 const BATCH: u8 = b'B';
 
 pub struct Function {
-    process: Process,
+    home: Home,
     /// The client owns the query, and so this.
     client: Weak<Client>,
-    /// On each of the process's operations.
+    /// On each of the function's operations.
     tag: String,
     /// The id of the rows that the function has now.
     rows: String,
 }
 
+enum Home {
+    Worker(Box<Process>),
+    Script(Handover),
+}
+
 impl Function {
     pub async fn start(client: &Arc<Client>, function: &proto::PythonUdf) -> Result<Self> {
-        let (mut process, tag) = (Process::start(&[MODULE]).await?, Uuid::new_v4().to_string());
-        process.check_version(&function.python_ver)?;
-        let paths = client.session.python.import_paths();
-        let setup = json!({
-            "url": client.own_url,
-            "tag": tag,
-            "paths": paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>(),
-        });
-        process.send(CONNECT, setup.to_string().as_bytes()).await?;
-        process.send(PICKLE, &function.command).await?;
-        process.receive().await?;
-        Ok(Self { process, client: Arc::downgrade(client), tag, rows: String::new() })
+        let (home, tag) = if function.python_ver == IN_SCRIPT {
+            let tag = String::from_utf8_lossy(&function.command).into_owned();
+            (Home::Script(client.handovers.open(&tag)), tag)
+        } else {
+            let tag = Uuid::new_v4().to_string();
+            (Home::Worker(Box::new(worker(client, function, &tag).await?)), tag)
+        };
+        Ok(Self { home, client: Arc::downgrade(client), tag, rows: String::new() })
     }
 
     fn keep(&mut self, rows: Option<Node>) {
         let Some(client) = self.client.upgrade() else { return };
-        let mut kept = lock(&client.checkpoints);
-        kept.remove(&std::mem::replace(&mut self.rows, Uuid::new_v4().to_string()));
-        kept.extend(rows.map(|rows| (self.rows.clone(), rows)));
+        client.frames.remove(&self.rows);
+        self.rows = rows.map(|rows| client.keep_rows(rows)).unwrap_or_default();
     }
+
+    async fn run(&mut self, batch: i64) -> Result<()> {
+        match &mut self.home {
+            Home::Worker(process) => {
+                process.send(BATCH, json!([batch, self.rows]).to_string().as_bytes()).await?;
+                process.receive().await.map(drop)
+            }
+            Home::Script(script) => {
+                script.run((batch, self.rows.clone())).await.map_err(|it| invalid(EXCEPTION, it))
+            }
+        }
+    }
+}
+
+async fn worker(client: &Client, function: &proto::PythonUdf, tag: &str) -> Result<Process> {
+    let mut process = Process::start(&[MODULE]).await?;
+    process.check_version(&function.python_ver)?;
+    let paths = client.session.python.import_paths();
+    let setup = json!({
+        "url": client.own_url,
+        "tag": tag,
+        "paths": paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>(),
+    });
+    process.send(CONNECT, setup.to_string().as_bytes()).await?;
+    process.send(PICKLE, &function.command).await?;
+    process.receive().await?;
+    Ok(process)
 }
 
 #[async_trait]
 impl EachBatch for Function {
     async fn call(&mut self, rows: Node, batch: i64) -> Result<()> {
         self.keep(Some(rows));
-        self.process.send(BATCH, json!([batch, self.rows]).to_string().as_bytes()).await?;
-        let outcome = self.process.receive().await;
+        let outcome = self.run(batch).await;
         self.keep(None);
-        outcome.map(drop).map_err(|error| match error.class == EXCEPTION {
+        outcome.map_err(|error| match error.class == EXCEPTION {
             true => invalid(
                 "FOREACH_BATCH_USER_FUNCTION_ERROR",
                 format!("The function of foreachBatch failed in batch {batch}.\n{}", error.message),
@@ -79,6 +112,7 @@ impl Drop for Function {
     fn drop(&mut self) {
         self.keep(None);
         if let Some(client) = self.client.upgrade() {
+            client.handovers.close(&self.tag);
             client.release(|_, operation| operation.tags.contains(&self.tag));
         }
     }

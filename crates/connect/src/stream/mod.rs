@@ -2,6 +2,8 @@
 
 mod control;
 mod each_batch;
+mod handover;
+pub mod listeners;
 
 use std::sync::Arc;
 
@@ -10,6 +12,7 @@ use bayou_spark::parse_name;
 use serde_json::json;
 
 use self::each_batch::Function;
+pub use self::handover::Handovers;
 use crate::client::Client;
 use crate::command::names;
 use crate::error::{invalid, required, unsupported};

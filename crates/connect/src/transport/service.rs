@@ -21,13 +21,14 @@ use super::status::{error_details, status};
 use super::wire::Codec;
 use super::{Token, decode};
 use crate::calls::execute::Responses;
-use crate::calls::{analyze, config, execute, upload};
+use crate::calls::{analyze, classic, config, execute, upload};
 use crate::client::{Client, Clients, Key};
 use crate::error::{malformed, unsupported};
 use crate::limits::MAX_MESSAGE_BYTES;
 use crate::{Error, Result, proto};
 
 const PREFIX: &str = "/spark.connect.SparkConnectService/";
+const CLASSIC: &str = "/bayou.Classic/Call";
 const HEALTH_PREFIX: &str = "/grpc.health.v1.Health/";
 
 type Request = http::Request<Body>;
@@ -71,6 +72,14 @@ impl Service {
                 let engine = self.engine.clone();
                 let call = move |client, ask| {
                     engine.spawn(analyze::analyze(client, ask)).map(|done| done?.inspect_err(count))
+                };
+                self.unary(request, call)
+            }
+            CLASSIC => {
+                let (engine, service) = (self.engine.clone(), Arc::clone(&self));
+                let call = move |client, ask| {
+                    let answer = async move { classic::call(&service.clients, client, ask).await };
+                    engine.spawn(answer).map(|done| done?.inspect_err(count))
                 };
                 self.unary(request, call)
             }

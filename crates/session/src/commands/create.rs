@@ -334,6 +334,7 @@ impl Request<'_> {
                 FolderTable { folder, schema, partition_columns, format: format.into_format() };
             table.insert(&create.name.to_string(), insert, options.engine(scope)).await?;
         }
+        scope.warehouse.listings.written(&source.location.place());
         Ok(files)
     }
 }

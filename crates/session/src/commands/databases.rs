@@ -95,6 +95,14 @@ pub async fn make_current(scope: &Scope<'_>, name: &Name) -> Result<()> {
     Ok(())
 }
 
+pub fn check_catalog(name: &str) -> Result<()> {
+    if name.eq_ignore_ascii_case(CATALOG_NAME) {
+        return Ok(());
+    }
+    let message = format!("There is no catalog `{name}`. The only one is {CATALOG_NAME}.");
+    Err(Error::invalid("CATALOG_NOT_FOUND", message))
+}
+
 pub fn current(scope: &Scope) -> Result<RecordBatch> {
     text_rows(["catalog", "namespace"], [[CATALOG_NAME.to_owned(), scope.state.database.clone()]])
 }

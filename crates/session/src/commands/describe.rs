@@ -1,11 +1,11 @@
-//! DESCRIBE, SHOW COLUMNS and SHOW TBLPROPERTIES.
+//! DESCRIBE, and the other statements that tell of one table.
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{Field, Schema};
-use bayou_log::schema::METADATA_KEY;
+use arrow::datatypes::{DataType, Field, Schema};
+use bayou_log::schema::{METADATA_KEY, tree_string};
 use bayou_log::{redacted, shown_properties};
 use bayou_spark::plan::{Query, same_name};
-use bayou_spark::{Name, types};
+use bayou_spark::{Name, parse_type, types};
 use itertools::Itertools;
 
 use crate::catalog::{Notes, Storage};
@@ -14,7 +14,7 @@ use crate::rows::text_rows;
 use crate::scope::{Scope, result_schema};
 use crate::source::{Origin, Source};
 use crate::view::View;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 const COLUMNS: [&str; 3] = ["col_name", "data_type", "comment"];
 const STATISTICS: [&str; 7] =
@@ -25,6 +25,7 @@ pub struct Column {
     pub name: String,
     pub data_type: String,
     pub nullable: bool,
+    kind: DataType,
     /// With the lengths of CHAR and VARCHAR.
     declared_type: String,
     pub comment: Option<String>,
@@ -71,6 +72,15 @@ impl Description {
         Ok(Self { name: source.name.clone(), is_delta, columns, partition_columns, notes, details })
     }
 
+    fn column(&self, name: &Name) -> Result<&Column> {
+        let is_named = |found: &&Column| name.0.len() == 1 && same_name(&found.name, name.last());
+        self.columns.iter().find(is_named).ok_or_else(|| {
+            let names = self.columns.iter().map(|column| &column.name).join("`, `");
+            let message = format!("{} is not one of the columns `{names}`.", name.quoted());
+            Error::not_found("COLUMN_NOT_FOUND", message)
+        })
+    }
+
     fn of_view(view: View) -> Self {
         let is_temporary = view.is_temporary();
         let View { name, entry, .. } = view;
@@ -83,6 +93,7 @@ impl Description {
         }
         let columns = entry.columns.into_iter().map(|column| Column {
             name: column.name,
+            kind: parse_type(&column.data_type).unwrap_or(DataType::Null),
             declared_type: column.data_type.clone(),
             data_type: column.data_type,
             comment: column.comment,
@@ -119,7 +130,8 @@ fn columns_of(schema: &Schema) -> Vec<Column> {
         let declared_type = note("__CHAR_VARCHAR_TYPE_STRING").unwrap_or_else(|| data_type.clone());
         let (comment, default) = (note("comment"), note("CURRENT_DEFAULT"));
         let (name, nullable) = (field.name().clone(), field.is_nullable());
-        Column { name, data_type, declared_type, nullable, comment, default }
+        let kind = field.data_type().clone();
+        Column { name, data_type, kind, declared_type, nullable, comment, default }
     };
     schema.fields().iter().map(|field| column(field)).collect()
 }
@@ -184,6 +196,34 @@ pub async fn table(scope: &Scope<'_>, name: &Name, extended: bool) -> Result<Rec
     text_rows(COLUMNS, rows)
 }
 
+/// The text of SHOW TABLE EXTENDED. Tools find a table's kind, format and columns in it.
+pub async fn information(scope: &Scope<'_>, name: &Name) -> Result<String> {
+    let object = scope.object(name).await?;
+    let mut lines = match object.name().0.as_slice() {
+        [_, _, _] => name_details(object.name()),
+        _ => vec![("Table", name.last().to_owned()), ("Type", "VIEW".to_owned())],
+    };
+    // One table whose files are gone must not hide the others.
+    let (details, columns) = match (Description::of(scope, name).await, &object) {
+        (Ok(it), _) => (it.details, it.columns),
+        (Err(error), Object::Table(source)) if error.kind == ErrorKind::NotFound => {
+            (table_details(source, &Notes::default()), Vec::new())
+        }
+        (Err(error), _) => return Err(error),
+    };
+    lines.extend(details.into_iter().filter(|(key, _)| *key != "Name"));
+    let field = |it: &Column| Field::new(&it.name, it.kind.clone(), it.nullable);
+    let schema = Schema::new(columns.iter().map(field).collect_vec());
+    lines.push(("Schema", tree_string(&schema)));
+    Ok(lines.iter().unique().map(|(key, value)| format!("{key}: {value}\n")).collect())
+}
+
+/// ANALYZE TABLE. Statistics come from the log and the files, so there are none to gather.
+pub async fn analyze(scope: &Scope<'_>, table: &Name, columns: &[Name]) -> Result<()> {
+    let description = Description::of(scope, table).await?;
+    columns.iter().try_for_each(|column| description.column(column).map(drop))
+}
+
 pub async fn query(scope: &Scope<'_>, query: &Query) -> Result<RecordBatch> {
     let schema = result_schema(&scope.resolve(query).await?);
     text_rows(COLUMNS, columns_of(&schema).iter().map(row))
@@ -195,17 +235,11 @@ pub async fn column(
     column: &Name,
     extended: bool,
 ) -> Result<RecordBatch> {
-    let Description { columns, is_delta, .. } = Description::of(scope, table).await?;
-    let is_named = |found: &&Column| column.0.len() == 1 && same_name(&found.name, column.last());
-    let Some(found) = columns.iter().find(is_named) else {
-        let names = columns.iter().map(|column| &column.name).join("`, `");
-        let message = format!("{} is not one of the columns `{names}`.", column.quoted());
-        return Err(Error::not_found("COLUMN_NOT_FOUND", message));
-    };
+    let description = Description::of(scope, table).await?;
+    let (found, is_delta) = (description.column(column)?, description.is_delta);
     let comment = found.comment.as_deref().unwrap_or("NULL");
     let rows =
         [["col_name", column.last()], ["data_type", &found.declared_type], ["comment", comment]];
-    // ANALYZE TABLE would fill these in.
     let statistics = STATISTICS.iter().filter(|_| extended && !is_delta).map(|name| [name, "NULL"]);
     let rows = rows.into_iter().chain(statistics);
     text_rows(["info_name", "info_value"], rows.map(|row| row.map(str::to_owned)))

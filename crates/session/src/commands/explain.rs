@@ -100,7 +100,8 @@ async fn of_command(scope: &Scope<'_>, mode: ExplainMode, command: &Command) -> 
 }
 
 async fn plans(scope: &Scope<'_>, mode: ExplainMode, query: &Query) -> Result<String> {
-    let (engine, logical) = (&*scope.planner, scope.resolve(query).await?.plan);
+    let (engine, logical) =
+        (&*scope.planner, scope.resolver().past_caches().query(query).await?.plan);
     if bayou_spark::stream::is_stream(&logical)? {
         return Ok(format!("== Analyzed Logical Plan ==\n{logical}\n"));
     }

@@ -1,6 +1,7 @@
 //! Every statement that is not a query, with a file for each topic.
 
 mod alter;
+mod cache;
 mod claim;
 mod copy;
 mod create;
@@ -50,10 +51,15 @@ pub(crate) async fn run(scope: &Scope<'_>, command: &Command) -> Result<RecordBa
             show::databases(scope, catalog.as_ref(), pattern.as_deref()).await
         }
         C::ShowCurrentDatabase => databases::current(scope),
+        C::ShowCatalogs { pattern } => show::catalogs(pattern.as_deref()),
+        C::SetCatalog { name } => databases::check_catalog(name).map(done),
         C::DescribeDatabase { name, extended } => databases::describe(scope, name, *extended).await,
 
         C::ShowTables { database, pattern } => {
             show::tables(scope, database.as_ref(), pattern.as_deref(), false).await
+        }
+        C::ShowTableExtended { database, pattern } => {
+            show::tables_extended(scope, database.as_ref(), pattern).await
         }
         C::ShowViews { database, pattern } => {
             show::tables(scope, database.as_ref(), pattern.as_deref(), true).await
@@ -82,7 +88,17 @@ pub(crate) async fn run(scope: &Scope<'_>, command: &Command) -> Result<RecordBa
         }
         C::DropView { name, if_exists } => drop::view(scope, name, *if_exists).await.map(done),
         // Every statement looks for new commits and files, so there is nothing to refresh.
-        C::RefreshTable { table } => scope.object(table).await.map(|_| rows::nothing()),
+        C::RefreshTable { table } => cache::refresh(scope, table).await.map(|()| rows::nothing()),
+        C::RefreshPath { path } => cache::refresh_path(scope, path).map(|()| rows::nothing()),
+        C::Analyze { table, columns } => describe::analyze(scope, table, columns).await.map(done),
+        C::Cache { table, view, is_lazy } => {
+            cache::keep(scope, table, view.as_ref(), *is_lazy).await.map(done)
+        }
+        C::Uncache { table, if_exists } => cache::release(scope, table, *if_exists).await.map(done),
+        C::ClearCache => {
+            scope.session.clear_caches();
+            Ok(rows::nothing())
+        }
         C::CommentOnTable { table, comment } => {
             alter::comment(scope, table, comment.as_ref()).await.map(done)
         }

@@ -37,6 +37,9 @@ struct Request<'a> {
 }
 
 pub async fn save(scope: &Scope<'_>, save: &Save) -> Result<()> {
+    if save.format.as_ref().is_some_and(|it| same_name(it, "noop")) && save.table.is_none() {
+        return scope.session.query(&save.source).await?.discard().await;
+    }
     let existing = match &save.table {
         Some(name) => {
             existing_table(scope, name, save).await?.map(|t| t.with_options(&save.options))
@@ -305,7 +308,8 @@ impl Request<'_> {
             check_no_table_in(&folder, scope).await?;
         }
         let table = FolderTable { folder, schema, partition_columns, format: format.into_format() };
-        table.save(&rows, self.save.mode == SaveMode::Overwrite, options.engine(scope)).await?;
+        let write = table.save(&rows, self.save.mode == SaveMode::Overwrite, options.engine(scope));
+        scope.writing(location, write).await?;
         Ok(files)
     }
 }

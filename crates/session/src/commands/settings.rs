@@ -11,7 +11,7 @@ use crate::settings::{MACHINE_ZONE, TIME_ZONE};
 const COLUMNS: [&str; 2] = ["key", "value"];
 
 pub fn set(scope: &Scope, key: &str, value: &str) -> Result<RecordBatch> {
-    scope.session.set(key, value)?;
+    scope.session.set(key.strip_prefix("hivevar:").unwrap_or(key), value)?;
     text_rows(COLUMNS, [[key.to_owned(), redacted(key, value).to_owned()]])
 }
 

@@ -1,8 +1,8 @@
-//! SHOW DATABASES, TABLES, VIEWS, PARTITIONS and FUNCTIONS.
+//! SHOW CATALOGS, DATABASES, TABLES, VIEWS, PARTITIONS and FUNCTIONS.
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray};
 use arrow::compute::concat_batches;
 use bayou_log::partition;
 use bayou_spark::plan::{
@@ -12,7 +12,7 @@ use bayou_spark::{Catalog, Name, functions};
 use futures::TryStreamExt;
 use itertools::Itertools;
 
-use super::describe::Description;
+use super::describe::{self, Description};
 use crate::catalog::{CATALOG_NAME, Entry, Storage};
 use crate::lookup::database_name;
 use crate::rows::text_rows;
@@ -26,6 +26,10 @@ pub fn matcher(pattern: Option<&str>) -> impl Fn(&str) -> bool + use<> {
     });
     let alternatives: Vec<_> = alternatives.collect();
     move |name| alternatives.iter().any(|alternative| alternative.is_match(name))
+}
+
+pub fn catalogs(pattern: Option<&str>) -> Result<RecordBatch> {
+    text_rows(["catalog"], matcher(pattern)(CATALOG_NAME).then(|| [CATALOG_NAME.to_owned()]))
 }
 
 pub async fn databases(
@@ -66,6 +70,27 @@ pub async fn tables(
         (if only_views { "viewName" } else { "tableName" }, Arc::new(StringArray::from(names))),
         ("isTemporary", Arc::new(BooleanArray::from(is_temporary))),
     ])?)
+}
+
+/// SHOW TABLES, with a description of each.
+pub async fn tables_extended(
+    scope: &Scope<'_>,
+    database: Option<&Name>,
+    pattern: &str,
+) -> Result<RecordBatch> {
+    let tables = tables(scope, database, Some(pattern), false).await?;
+    let texts = |at| tables.column(at).as_string::<i32>().iter().flatten().map(str::to_owned);
+    let name = |(database, table): (String, String)| match database.is_empty() {
+        true => Name::simple(table),
+        false => Name(vec![database, table]),
+    };
+    let mut information = Vec::new();
+    for name in texts(0).zip(texts(1)).map(name).collect_vec() {
+        information.push(describe::information(scope, &name).await?);
+    }
+    let names = tables.schema_ref().fields().iter().map(|field| field.name().as_str());
+    let last = ("information", Arc::new(StringArray::from(information)) as ArrayRef);
+    Ok(RecordBatch::try_from_iter(names.zip(tables.columns().iter().cloned()).chain([last]))?)
 }
 
 /// Delta gives a column for each partition column; Spark gives other tables' folder names.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::Schema;
 use bayou_log::schema;
 use bayou_spark::plan::{CreateMode, CreateView, CreateViewUsing, GLOBAL_DATABASE, Query};
 use bayou_spark::{Name, Pinned};
@@ -43,7 +44,7 @@ pub async fn create(scope: &Scope<'_>, create: &CreateView) -> Result<()> {
     let temporary_views: Vec<_> = temporary.map(|view| view.last().to_owned()).collect();
     if create.temporary {
         let query = Arc::new(create.query.clone());
-        let view = View { name: name.clone(), query, entry, temporary_views, pinned };
+        let view = View { name: name.clone(), query, entry, temporary_views, pinned, cache: None };
         return keep(scope, &name, Object::View(view), create.mode == CreateMode::OrReplace);
     }
     if let Some(view) = used.iter().find(|view| is_temporary(view)) {
@@ -64,7 +65,7 @@ pub async fn create(scope: &Scope<'_>, create: &CreateView) -> Result<()> {
 }
 
 fn pinned_views(scope: &Scope, query: &Query) -> Result<Pinned> {
-    let names = query.tables().into_iter().map(|read| &read.name).unique();
+    let names = query.uses().reads.into_iter().map(|read| &read.name).unique();
     let views = names.filter_map(|name| match scope.temporary(name)? {
         Object::View(view) => Some(view),
         Object::Table(_) => None,
@@ -87,8 +88,10 @@ fn enter(catalog: &mut Contents, key: &Key, view: &ViewEntry, mode: CreateMode) 
 }
 
 async fn columns(scope: &Scope<'_>, create: &CreateView) -> Result<Vec<ViewColumn>> {
-    let resolved = scope.resolve(&create.query).await?;
-    let schema = result_schema(&resolved);
+    let (schema, declared) = match create.query.analyzed.as_ref().and_then(|it| it.fields()) {
+        Some(fields) => (Arc::new(Schema::new(fields)), Vec::new()),
+        None => scope.resolve(&create.query).await.map(|it| (result_schema(&it), it.declared))?,
+    };
     let (named, found) = (create.columns.len(), schema.fields().len());
     if named != 0 && named != found {
         let class = match named > found {
@@ -102,7 +105,7 @@ async fn columns(scope: &Scope<'_>, create: &CreateView) -> Result<Vec<ViewColum
         let source = field.name().clone();
         let (name, comment) =
             create.columns.get(position).cloned().unwrap_or((source.clone(), None));
-        let declared = resolved.declared.get(position).and_then(Option::as_deref);
+        let declared = declared.get(position).and_then(Option::as_deref);
         let lengths = declared.and_then(bayou_spark::types::type_with_lengths);
         let data_type = lengths.unwrap_or_else(|| type_text(field.data_type()));
         ViewColumn { name, source, data_type, comment }

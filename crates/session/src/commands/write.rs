@@ -40,7 +40,9 @@ pub async fn insert(scope: &Scope<'_>, syntax: &plan::Insert) -> Result<()> {
         if !matches!(insert.mode, InsertMode::Append) {
             super::dependents::check_no_table_in(&table.folder, scope).await?;
         }
-        return Ok(table.insert(&target.name.to_string(), insert, options.engine(scope)).await?);
+        let name = target.name.to_string();
+        let write = table.insert(&name, insert, options.engine(scope));
+        return Ok(scope.writing(&target.location, write).await?);
     }
     Ok(bayou_table::insert(&target.delta(scope).await?, insert, options.engine(scope)).await?)
 }
@@ -91,7 +93,8 @@ pub async fn truncate(scope: &Scope<'_>, name: &Name, spec: &PartitionSpec) -> R
         Insert { mode: InsertMode::Overwrite, matching: Matching::ByPosition, partition, source };
     let options = bayou_table::Options { dynamic_overwrite: false, ..scope.options.clone() };
     let engine = Engine { options: &options, ..scope.engine() };
-    Ok(table.insert(&target.name.to_string(), insert, engine).await?)
+    let name = target.name.to_string();
+    Ok(scope.writing(&target.location, table.insert(&name, insert, engine)).await?)
 }
 
 /// No rows, in the columns that `spec` gives no value.

@@ -1,6 +1,6 @@
 //! The options of one write, which override the session's settings for it.
 
-use bayou_spark::plan::{Properties, Save};
+use bayou_spark::plan::{Expr, Properties, Save};
 use bayou_table::{Clause, Codec, Dialect, Engine, Loader};
 
 use crate::catalog::Storage;
@@ -70,10 +70,7 @@ impl WriteOptions {
                  Give one of them.",
             ));
         }
-        if options.flag("dataChange")? == Some(false) {
-            let message = "The delta option dataChange=false is not supported. Use OPTIMIZE.";
-            return Err(Error::unsupported("UNSUPPORTED_FEATURE.OPTION", message));
-        }
+        table.rearranges = options.flag("dataChange")? == Some(false);
         if let Some(name) = options.unused().find(|name| seems_to_confine(name)) {
             let message = format!(
                 "There is no delta option {name}. To replace part of a table, set replaceWhere or \
@@ -92,8 +89,10 @@ impl WriteOptions {
 
 /// The table's history gets it as it was written, unless it holds a key.
 fn condition(text: &str, scope: &Scope) -> Result<Clause> {
-    let (mut clause, expr) = (scope.parse(text)?, bayou_spark::parse_expr(text)?);
-    if expr.redacted() != expr.to_string() {
+    let mut clause = scope.parse(text)?;
+    if let Some(expr) = clause.syntax.downcast_ref::<Expr>()
+        && expr.redacted() != expr.to_string()
+    {
         clause.text = expr.redacted();
     }
     Ok(clause)

@@ -101,6 +101,16 @@ impl Lines {
         }
     }
 
+    /// All that is unread.
+    pub fn whole(&mut self) -> Result<&str> {
+        let length = self.peek(MAX_RECORD_BYTES + 1).len();
+        self.check_length(length)?;
+        match &self.end {
+            Some(Err(cause)) => Err(self.unreadable(cause)),
+            _ => Ok(self.rest()),
+        }
+    }
+
     /// Adds the end of the line last read to `record`.
     pub fn append_end(&self, record: &mut String) {
         record.push(self.last_end.0);

@@ -5,6 +5,7 @@
 //! adds those.
 
 pub(crate) mod base64;
+mod binary;
 mod csv;
 mod faults;
 mod json;
@@ -28,6 +29,7 @@ use bayou_table::{Codec, Format, Parquet};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE};
 use serde::{Deserialize, Serialize};
 
+use self::binary::Binary;
 use self::csv::Csv;
 use self::faults::Policy;
 use self::json::Json;
@@ -52,6 +54,7 @@ pub(crate) enum FileKind {
     Csv,
     Json,
     Text,
+    BinaryFile,
 }
 
 impl FileKind {
@@ -61,6 +64,7 @@ impl FileKind {
             Self::Csv => "csv",
             Self::Json => "json",
             Self::Text => "text",
+            Self::BinaryFile => "binaryFile",
         }
     }
 
@@ -72,7 +76,7 @@ impl FileKind {
         let foreign: &[_] = match self {
             Self::Csv => &[DELTA],
             Self::Json | Self::Text => &[DELTA, CSV],
-            Self::Parquet => &[DELTA, CSV, TEXT],
+            Self::Parquet | Self::BinaryFile => &[DELTA, CSV, TEXT],
         };
         let mut options = options.to_vec();
         for name in foreign.iter().flat_map(|names| names.split(' ')) {
@@ -91,12 +95,13 @@ pub(crate) struct FileFormat {
 enum Engine {
     Parquet(Parquet),
     Text(Text),
+    Binary(Binary),
 }
 
 impl FileFormat {
     pub fn new(kind: FileKind, options: &[(String, String)], scope: &Scope) -> Result<Self> {
-        let is_lenient =
-            kind != FileKind::Parquet && scope.state.settings.is(LENIENT_FILES, "true");
+        let is_lenient = !matches!(kind, FileKind::Parquet | FileKind::BinaryFile)
+            && scope.state.settings.is(LENIENT_FILES, "true");
         let lenient = is_lenient.then(|| (LENIENT.to_owned(), "true".to_owned()));
         let options = &Vec::from_iter(lenient.into_iter().chain(options.iter().cloned()));
         Self::of(kind, options, scope.language.time_zone, &scope.options)
@@ -114,6 +119,7 @@ impl FileFormat {
         let description = serde_json::json!((kind, own, zone.to_string())).to_string();
         let engine = match kind {
             FileKind::Parquet => Engine::Parquet(parquet(session, &mut options)?),
+            FileKind::BinaryFile => Engine::Binary(Binary { description }),
             FileKind::Csv => Engine::Text(Text::new(Csv::take(zone, &mut options)?, description)),
             FileKind::Json => Engine::Text(Text::new(Json::take(zone, &mut options)?, description)),
             FileKind::Text => {
@@ -134,6 +140,7 @@ impl FileFormat {
         let schema = match &self.engine {
             Engine::Parquet(_) => folder.parquet_schema().await?,
             Engine::Text(text) => text.infer(folder).await?,
+            Engine::Binary(_) => Binary::schema(),
         };
         if schema.fields().is_empty() {
             let (format, location) = (self.kind.name(), &folder.location);
@@ -153,6 +160,7 @@ impl FileFormat {
         let is_beyond_csv = data_type.is_nested() || *data_type == DataType::Binary;
         let is_beyond_format = match self.kind {
             FileKind::Csv => is_beyond_csv,
+            FileKind::BinaryFile => !Binary::has(field),
             FileKind::Json => types::contains(data_type, types::is_variant),
             FileKind::Text => *data_type != DataType::Utf8,
             FileKind::Parquet => types::contains(data_type, DataType::is_null),
@@ -170,6 +178,7 @@ impl FileFormat {
         match self.engine {
             Engine::Parquet(parquet) => Arc::new(parquet),
             Engine::Text(text) => Arc::new(text),
+            Engine::Binary(binary) => Arc::new(binary),
         }
     }
 }

@@ -1,8 +1,8 @@
-//! Spark's `text` format: each line is a row of one string.
+//! Spark's `text` format: each line, or each whole file, is a row of one string.
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayBuilder, ArrayRef, AsArray, RecordBatch, StringBuilder};
+use arrow::array::{ArrayBuilder, ArrayRef, AsArray, RecordBatch, StringArray, StringBuilder};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use bayou_spark::types::Zone;
 
@@ -13,18 +13,21 @@ use crate::rows::batch_of;
 use crate::{Error, Result};
 
 #[derive(Clone, Debug)]
-pub(super) struct Plain(Shared);
+pub(super) struct Plain {
+    shared: Shared,
+    is_whole: bool,
+}
 
 impl Plain {
     pub fn take(zone: Zone, options: &mut Options) -> Result<Self> {
-        options.choice("wholetext", &[("false", ())])?;
-        Shared::take(FileKind::Text, zone, options).map(Self)
+        let is_whole = options.flag("wholetext")?.unwrap_or(false);
+        Ok(Self { shared: Shared::take(FileKind::Text, zone, options)?, is_whole })
     }
 }
 
 impl TextFormat for Plain {
     fn shared(&self) -> &Shared {
-        &self.0
+        &self.shared
     }
 
     fn infer(&self, _: &mut dyn Iterator<Item = Result<Lines>>) -> Result<Schema> {
@@ -33,6 +36,10 @@ impl TextFormat for Plain {
 
     fn read(&self, mut lines: Lines, schema: &Schema, wanted: SchemaRef) -> Result<Batches> {
         check_one_column(schema)?;
+        if self.is_whole {
+            let text = StringArray::from(vec![lines.whole()?]);
+            return Ok(Box::new(unparsed(text, &wanted).map(Ok).into_iter()));
+        }
         Ok(Box::new(std::iter::from_fn(move || next_batch(&mut lines, &wanted).transpose())))
     }
 
@@ -43,7 +50,10 @@ impl TextFormat for Plain {
     fn write(&self, batch: &RecordBatch) -> Result<String> {
         check_one_column(batch.schema_ref())?;
         let lines = batch.columns().iter().filter_map(|column| column.as_string_opt::<i32>());
-        Ok(lines.flatten().flat_map(|line| [line.unwrap_or_default(), &self.0.line_end]).collect())
+        Ok(lines
+            .flatten()
+            .flat_map(|line| [line.unwrap_or_default(), &self.shared.line_end])
+            .collect())
     }
 }
 
@@ -56,10 +66,13 @@ fn next_batch(lines: &mut Lines, wanted: &SchemaRef) -> Result<Option<Unparsed>>
         values.append_value(&line);
         line.clear();
     }
-    let values: ArrayRef = Arc::new(values.finish());
+    Ok(unparsed(values.finish(), wanted))
+}
+
+fn unparsed(values: StringArray, wanted: &SchemaRef) -> Option<Unparsed> {
+    let (values, wanted): (ArrayRef, _) = (Arc::new(values), Arc::clone(wanted));
     let (rows, columns) = (values.len(), vec![values; wanted.fields().len()]);
-    let wanted = Arc::clone(wanted);
-    Ok((rows > 0).then(|| Box::new(move || batch_of(wanted, columns, rows)) as Unparsed))
+    (rows > 0).then(|| Box::new(move || batch_of(wanted, columns, rows)) as Unparsed)
 }
 
 fn check_one_column(schema: &Schema) -> Result<()> {

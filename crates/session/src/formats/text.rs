@@ -17,14 +17,14 @@ use flate2::write::GzEncoder;
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt};
+use object_store::{GetOptions, ObjectMeta, ObjectStore};
 use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 
 use super::lines::Lines;
 use super::{Shared, TextFormat, Unparsed};
 use crate::limits::READ_BYTES;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// How many batches of one file have their values parsed at the same time.
 const PARSED_AT_ONCE: usize = 4;
@@ -116,6 +116,16 @@ fn unpacked(file: StoredFile, name: &str) -> Result<Box<dyn BufRead + Send>> {
     })
 }
 
+/// To read a file by the length that it once had would cut its last row.
+pub(super) fn check_unchanged(file: &ObjectMeta, listed_size: u64) -> Result<()> {
+    if file.size == listed_size {
+        return Ok(());
+    }
+    let name = bayou_log::shown(&file.location);
+    let message = format!("{name} has changed since it was listed. Make the DataFrame again");
+    Err(Error::new(ErrorKind::Corrupt, "FAILED_READ_FILE.NO_HINT", message))
+}
+
 /// Reads an object from a thread that may block.
 #[derive(Clone)]
 struct StoredFile {
@@ -132,7 +142,10 @@ impl io::Read for StoredFile {
         if range.is_empty() {
             return Ok(0);
         }
-        let bytes = self.runtime.block_on(self.store.get_range(&self.path, range))?;
+        let options = GetOptions::new().with_range(Some(range));
+        let part = self.runtime.block_on(self.store.get_opts(&self.path, options))?;
+        check_unchanged(&part.meta, self.size).map_err(|error| io::Error::other(error.message))?;
+        let bytes = self.runtime.block_on(part.bytes())?;
         let count = bytes.as_ref().read(buffer)?;
         self.at += count as u64;
         Ok(count)

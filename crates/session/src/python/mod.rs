@@ -1,7 +1,8 @@
 //! The user's Python, in processes of its own.
 //!
 //! ```text
-//! process   starts an interpreter on modules that the binary carries, and exchanges frames
+//! carried   the modules that the binary carries
+//! process   starts an interpreter on them, and exchanges frames
 //!   pool    a session's idle workers
 //!   runner  one function in one statement: it borrows a worker for each batch or stream
 //! ```
@@ -9,6 +10,7 @@
 //! The other end is `python/bayou/worker`. The two sides take turns, so at most one batch is on
 //! its way, and a worker that is dropped in the middle of a turn is killed.
 
+pub mod carried;
 mod pool;
 pub mod process;
 mod runner;
@@ -41,6 +43,12 @@ impl Python {
 
     pub fn registered(&self, name: &str) -> Option<Arc<Udf>> {
         lock(&self.registered).get(&name.to_lowercase()).cloned()
+    }
+
+    pub(crate) fn copy_from(&self, other: &Self) {
+        let registered = lock(&other.registered).clone();
+        *lock(&self.registered) = registered;
+        other.import_paths().into_iter().for_each(|path| self.add_import_path(path));
     }
 
     pub fn names(&self) -> Vec<String> {

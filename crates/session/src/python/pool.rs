@@ -4,23 +4,23 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Instant;
 
+use super::carried::Module;
 use super::lock;
-use super::process::{Module, Process};
-use crate::Result;
+use super::process::Process;
 use crate::limits::WORKER_IDLE_TIME;
+use crate::{Result, python_module};
 
-macro_rules! module {
-    ($name:literal) => {
-        (
-            concat!("bayou.worker.", $name),
-            include_str!(concat!("../../../../python/bayou/worker/", $name, ".py")),
-        )
-    };
-}
-
-/// Each comes after those that it imports.
-const MODULES: [Module; 5] =
-    [module!("objects"), module!("columns"), module!("scalar"), module!("tables"), module!("udfs")];
+const MODULES: [Module; 9] = [
+    python_module!("worker"."udfs"),
+    python_module!("worker"."columns"),
+    python_module!("worker"."objects"),
+    python_module!("worker"."partitions"),
+    python_module!("worker"."scalar"),
+    python_module!("worker"."tables"),
+    python_module!("exports"),
+    python_module!("scratch"),
+    python_module!("shared_variables"),
+];
 
 /// Holds the id of a function that no statement needs any more.
 const FORGET: u8 = b'F';

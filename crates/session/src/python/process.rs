@@ -10,32 +10,18 @@ use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 
 use bytes::Bytes;
-use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufStream};
 use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
 
+use super::carried::{Module, python};
 use crate::limits::WORKER_EXIT_WAIT;
-use crate::{Error, ErrorKind, Result};
-
-/// A module's name and source.
-pub type Module = (&'static str, &'static str);
+use crate::{Error, ErrorKind, Result, python_module};
 
 /// The class of an exception in the user's code. Its message is the traceback.
 pub const EXCEPTION: &str = "PYTHON_EXCEPTION";
 
-const CHANNEL: Module =
-    ("bayou.worker.channel", include_str!("../../../../python/bayou/worker/channel.py"));
-
-/// Loads `channel`, which loads the rest. Nothing comes from the current folder.
-const BOOT: &str = "\
-import sys
-sys.path[:] = filter(None, sys.path)
-import json, os, types
-(name, source), *modules = json.loads(os.environ.pop('BAYOU_WORKER'))
-module = sys.modules[name] = types.ModuleType(name)
-exec(compile(source, '<%s>' % name, 'exec'), vars(module))
-module.start(modules)";
+const CHANNEL: Module = python_module!("worker"."channel");
 
 /// Holds a traceback.
 const FAILED: u8 = b'X';
@@ -48,14 +34,15 @@ pub struct Process {
 }
 
 impl Process {
-    /// Loads the modules in turn, and calls the last one's `serve(channel)`.
+    /// Calls `serve(channel)` of the first module, which may import the others.
     pub async fn start(modules: &[Module]) -> Result<Self> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let program = interpreter();
-        let child = Command::new(&program)
-            .args(["-u", "-c", BOOT])
-            .env("BAYOU_WORKER", json!([&[CHANNEL], modules].concat()).to_string())
+        let served = modules.first().map_or("", |(name, _)| name);
+        let main = format!("from bayou.worker.channel import start; start('{served}')");
+        let child = Command::from(python(&program, &[&[CHANNEL], modules].concat(), &main))
+            .env("PYTHONUNBUFFERED", "1")
             // As in Spark, so that `hash` of a string is the same in every worker.
             .env("PYTHONHASHSEED", env::var_os("PYTHONHASHSEED").unwrap_or("0".into()))
             .env_remove("SPARK_CONNECT_AUTHENTICATE_TOKEN")

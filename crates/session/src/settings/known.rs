@@ -14,6 +14,7 @@ pub const WAREHOUSE: &str = "spark.sql.warehouse.dir";
 pub const TIME_ZONE: &str = "spark.sql.session.timeZone";
 pub const ANSI: &str = "spark.sql.ansi.enabled";
 pub const REPEATED_KEYS: &str = "spark.sql.mapKeyDedupPolicy";
+pub const SUBSTITUTE: &str = "spark.sql.variable.substitute";
 pub const DEFAULT_FORMAT: &str = "spark.sql.sources.default";
 pub const OVERWRITE_MODE: &str = "spark.sql.sources.partitionOverwriteMode";
 pub const AUTO_MERGE: &str = "spark.databricks.delta.schema.autoMerge.enabled";
@@ -70,6 +71,8 @@ enum Takes {
     UpTo(usize),
     /// A whole number, where -1 is no limit, with its default.
     Limit(&'static str),
+    /// Anything, or unset.
+    Text,
     Rewrites,
     Codec,
     TimeZone,
@@ -102,6 +105,8 @@ const KNOWN: &[(&str, Takes)] = &[
     (RECURSION_LEVELS, Limit("100")),
     (RECURSION_ROWS, Limit("1000000")),
     (ANSI, OneOf(&["true", "false"])),
+    (SUBSTITUTE, OneOf(&["true", "false"])),
+    (APP_ID, Text),
     (REPEATED_KEYS, OneOf(&["EXCEPTION", "LAST_WIN"])),
     (RERUN_SECONDS, NumberOr("600")),
     (APP_VERSION, Number),
@@ -130,7 +135,7 @@ pub(super) fn default_of(key: &str) -> Option<String> {
         TimeZone => Some(MACHINE_ZONE.clone()),
         Codec => Some("snappy".to_owned()),
         Count => Some("0".to_owned()),
-        Nothing | Flag | Number | Size | Static | UpTo(_) | Rewrites => None,
+        Nothing | Flag | Number | Size | Static | UpTo(_) | Text | Rewrites => None,
     }
 }
 
@@ -180,8 +185,7 @@ pub(super) fn check(key: &str, value: &str) -> Result<()> {
         )),
         // To pass over one of these would overwrite a table, or double its rows.
         None if let Some(meant) =
-            [OVERWRITE_MODE, APP_ID, APP_VERSION].iter().find(|it| is_misspelling(key, it))
-            && key != *meant =>
+            [OVERWRITE_MODE, APP_ID, APP_VERSION].iter().find(|it| is_misspelling(key, it)) =>
         {
             let message = format!("There is no setting {key}. Did you mean {meant}?");
             Err(Error::invalid("SQL_CONF_NOT_FOUND", message))

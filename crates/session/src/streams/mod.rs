@@ -38,7 +38,7 @@ use bayou_spark::plan::{Node, Properties, Query};
 use bayou_spark::stream::span_micros;
 
 pub(crate) use self::checkpoint::contents;
-pub use self::query::{Status, StreamingQuery, Streams};
+pub use self::query::{Event, Status, StreamingQuery, Streams};
 pub(crate) use self::sources::{Count, Inputs};
 use crate::{Error, Result};
 

@@ -54,19 +54,19 @@ impl Run {
             progress["eventTime"]["min"] = time_text(earliest.div_euclid(1000)).into();
             progress["eventTime"]["max"] = time_text(latest.div_euclid(1000)).into();
         }
-        self.publish(progress);
+        self.publish(&progress, false);
     }
 
     /// As in Spark, a query that finds nothing to do says so now and then.
     pub fn report_idle(&mut self, measures: &Measures) {
         if self.reported.is_none_or(|then| then.elapsed() >= IDLE_REPORT_PAUSE) {
-            self.publish(self.progress(None, measures));
+            self.publish(&self.progress(None, measures), true);
         }
     }
 
-    fn publish(&mut self, progress: Value) {
+    fn publish(&mut self, progress: &Value, is_idle: bool) {
         self.reported = Some(Instant::now());
-        self.handle.report(progress.to_string());
+        self.handle.report(progress, is_idle);
     }
 
     fn progress(&self, planned: Option<&Planned>, measures: &Measures) -> Value {

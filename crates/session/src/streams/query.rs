@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
-use tokio::sync::watch;
+use serde_json::{Value, json};
+use tokio::sync::{mpsc, watch};
 use uuid::Uuid;
 
 use super::progress::time_text;
@@ -21,7 +22,18 @@ pub struct StreamingQuery {
     pub started: String,
     status: watch::Sender<Status>,
     stop: watch::Sender<bool>,
+    listeners: Listeners,
 }
+
+/// What a listener is told. Each comes with its JSON, as Spark has it.
+#[derive(Clone, Copy)]
+pub enum Event {
+    Progress,
+    Idle,
+    Terminated,
+}
+
+type Listeners = Arc<Mutex<Vec<mpsc::UnboundedSender<(Event, String)>>>>;
 
 #[derive(Default)]
 pub struct Status {
@@ -38,11 +50,8 @@ pub struct Status {
 }
 
 impl StreamingQuery {
-    pub(super) fn new(id: String, name: Option<String>, plan: String) -> Arc<Self> {
-        let status =
-            watch::Sender::new(Status { message: "Initializing sources", ..Status::default() });
-        let (run_id, started) = (Uuid::new_v4().to_string(), time_text(now_millis()));
-        Arc::new(Self { id, run_id, name, plan, started, status, stop: watch::Sender::new(false) })
+    fn tell(&self, event: Event, json: &Value) {
+        lock(&self.listeners).retain(|listener| listener.send((event, json.to_string())).is_ok());
     }
 
     /// The query cannot report anything until this is dropped.
@@ -115,12 +124,16 @@ impl StreamingQuery {
         });
     }
 
-    pub(super) fn report(&self, progress: String) {
+    pub(super) fn report(&self, progress: &Value, is_idle: bool) {
+        match is_idle {
+            true => self.tell(Event::Idle, progress),
+            false => self.tell(Event::Progress, &json!({ "progress": progress })),
+        }
         self.status.send_modify(|status| {
             if status.progress.len() == RECENT_PROGRESS {
                 status.progress.pop_front();
             }
-            status.progress.push_back(progress);
+            status.progress.push_back(progress.to_string());
         });
     }
 
@@ -136,6 +149,14 @@ impl StreamingQuery {
     }
 
     fn end(&self, outcome: Result<()>) {
+        let error = outcome.as_ref().err();
+        let event = json!({
+            "id": self.id,
+            "runId": self.run_id,
+            "exception": error.map(Error::to_string),
+            "errorClassOnException": error.map(|error| &error.class),
+        });
+        self.tell(Event::Terminated, &event);
         self.status.send_modify(|status| {
             status.message = if outcome.is_ok() { "Stopped" } else { "Terminated with exception" };
             (status.is_data_available, status.is_trigger_active) = (false, false);
@@ -152,9 +173,35 @@ pub struct Streams {
     /// How a query has ended, if one has. An error stays until it is reset.
     ended: watch::Sender<Option<Result<()>>>,
     pub(super) starting: tokio::sync::Mutex<()>,
+    listeners: Listeners,
 }
 
 impl Streams {
+    pub(super) fn new_query(
+        &self,
+        id: String,
+        name: Option<String>,
+        plan: String,
+    ) -> Arc<StreamingQuery> {
+        let status =
+            watch::Sender::new(Status { message: "Initializing sources", ..Status::default() });
+        let (run_id, started) = (Uuid::new_v4().to_string(), time_text(now_millis()));
+        let (stop, listeners) = (watch::Sender::new(false), Arc::clone(&self.listeners));
+        Arc::new(StreamingQuery { id, run_id, name, plan, started, status, stop, listeners })
+    }
+
+    /// The events of all its queries from now on.
+    pub fn listen(&self) -> mpsc::UnboundedReceiver<(Event, String)> {
+        let (listener, events) = mpsc::unbounded_channel();
+        lock(&self.listeners).push(listener);
+        events
+    }
+
+    /// Each listener still gets the events that there have been.
+    pub fn stop_listening(&self) {
+        lock(&self.listeners).clear();
+    }
+
     pub fn active(&self) -> Vec<Arc<StreamingQuery>> {
         lock(&self.queries).iter().filter(|query| query.is_active()).cloned().collect()
     }

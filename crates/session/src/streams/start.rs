@@ -27,18 +27,6 @@ impl Session {
         scope.resolve(query).await?;
         Ok(!scope.streams.take_opened().is_empty())
     }
-
-    /// A session with the settings, views and functions that this one has now.
-    fn frozen(&self) -> Self {
-        let (copy, state) = (Self::new(&self.warehouse), self.state());
-        copy.update(|own| *own = (*state).clone());
-        let functions = self.python.names().into_iter();
-        functions
-            .filter_map(|it| self.python.registered(&it))
-            .for_each(|it| copy.python.register(it));
-        self.python.import_paths().into_iter().for_each(|it| copy.python.add_import_path(it));
-        copy
-    }
 }
 
 impl Streams {
@@ -54,7 +42,8 @@ impl Streams {
             let message = format!("A query named {name} is already active in this session.");
             return Err(Error::invalid("STREAMING_QUERY_NAME_IN_USE", message));
         }
-        let session = user.frozen();
+        let session = Session::new(&user.warehouse);
+        session.copy_from(user);
         let scope = Scope::new(&session)?;
         let resolved = scope.resolve(&request.query).await?;
         let (inputs, readers): (Vec<_>, Vec<_>) = scope.streams.take_opened().into_iter().unzip();
@@ -88,7 +77,7 @@ impl Streams {
         }
 
         let WriteStream { query, name, mode, trigger, .. } = request;
-        let handle = StreamingQuery::new(checkpoint.id.clone(), name, plan.to_string());
+        let handle = self.new_query(checkpoint.id.clone(), name, plan.to_string());
         let run = Run {
             handle: Arc::clone(&handle),
             session,

@@ -12,7 +12,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{MemTable, Session, TableProvider};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::common::{Result, internal_err};
+use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::execution::SessionState;
 use datafusion::functions_table::generate_series::GenerateSeriesTable;
@@ -58,6 +58,12 @@ pub fn state_for<'a>(state: &'a SessionState, plan: &LogicalPlan) -> Result<Cow<
     } else {
         Cow::Borrowed(state)
     })
+}
+
+/// For a table that plans a query of its own.
+pub fn whole_state(state: &dyn Session) -> Result<&SessionState> {
+    let state = state.as_any().downcast_ref();
+    state.ok_or_else(|| internal_datafusion_err!("a plan runs apart only in a session"))
 }
 
 fn without_dealing(state: &SessionState) -> SessionState {
@@ -140,10 +146,7 @@ impl TableProvider for Numbered {
         _: &[Expr],
         _: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let Some(state) = state.as_any().downcast_ref::<SessionState>() else {
-            return internal_err!("rows can be numbered only in a session");
-        };
-        let plan = on_one_core(state).create_physical_plan(&self.plan).await?;
+        let plan = on_one_core(whole_state(state)?).create_physical_plan(&self.plan).await?;
         let all = || (0..self.schema.fields().len()).collect();
         let kept = projection.cloned().unwrap_or_else(all);
         Ok(Arc::new(InTurnExec::numbering(plan, &self.schema, kept)?))

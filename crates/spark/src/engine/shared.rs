@@ -1,31 +1,32 @@
-//! Runs a plan once for all its readers, where two runs could give different rows.
+//! Runs a plan once for all its readers: for `persist`, and where two runs could differ.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock, Weak};
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
+use arrow::array::{Int64Array, RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{MemTable, Session, TableProvider};
 use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::datasource::provider_as_source;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableType};
-use datafusion::physical_plan::{ExecutionPlan, SendableRecordBatchStream, execute_stream};
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::TryStreamExt;
 use futures::lock::Mutex;
 use itertools::{Itertools, izip};
 
 use super::nodes::{self, new_id};
 use super::parameters::outer_references;
-use super::python::{MapNode, calls_python};
 use super::row_order::has_ordered_call;
-use super::sequence::has_node;
+use super::sequence::{has_node, state_for, whole_state};
 use super::spool::{Spool, renamed};
 use super::subqueries::flatten;
-use crate::limits::MAX_HELD_BYTES;
+use crate::limits::KEPT_SHARE;
 use crate::plan::{Query, Udf};
-use crate::{Found, Settings};
+use crate::{Found, Listing, Settings};
 
 /// Whether a plan draws random values, or keeps only some of several equally good rows.
 pub fn is_unrepeatable(plan: &LogicalPlan) -> Result<bool> {
@@ -41,35 +42,41 @@ fn is_random(node: &LogicalPlan) -> bool {
     node.expressions().iter().any(Expr::is_volatile)
 }
 
-/// Whether `persist` must keep a plan's rows. The first rows of a sort are left to be sorted again,
-/// since what is kept has no known order.
-pub fn needs_keeping(plan: &LogicalPlan) -> Result<bool> {
-    if nodes::ordering(plan).is_empty() {
-        return Ok(is_unrepeatable(plan)? || has_node(plan, runs_python)?);
-    }
-    has_node(plan, is_random)
-}
-
-/// Python is slow, and may have effects that a script means to have once.
-fn runs_python(node: &LogicalPlan) -> bool {
-    let is_map = matches!(node, LogicalPlan::Extension(it) if it.node.as_any().is::<MapNode>());
-    is_map || node.expressions().iter().any(calls_python)
-}
-
 /// The rows of a plan's last run, which stand for it until its inputs change. Clones share them.
 #[derive(Clone)]
-pub struct Cache {
+pub struct Cache(Arc<Place>);
+
+struct Place {
     /// A text that changes whenever a table's rows may have.
     state_of: fn(&dyn TableProvider) -> String,
-    kept: Arc<Mutex<Option<Kept>>>,
-    first_used: Arc<OnceLock<i64>>,
+    kept: Mutex<Option<Kept>>,
+    first_used: OnceLock<i64>,
+    is_released: AtomicBool,
+}
+
+/// The caches of a session, for as long as anything else holds them.
+#[derive(Default)]
+pub struct Caches(Vec<Weak<Place>>);
+
+impl Caches {
+    pub fn add(&mut self, state_of: fn(&dyn TableProvider) -> String) -> Cache {
+        let cache = Cache::new(state_of);
+        self.0.retain(|place| place.strong_count() > 0);
+        self.0.push(Arc::downgrade(&cache.0));
+        cache
+    }
+
+    pub fn release(&mut self) {
+        self.0.drain(..).filter_map(|place| place.upgrade()).for_each(|it| Cache(it).release());
+    }
 }
 
 /// What a name in a cached query stood for. With the query, which is fixed, these make its plan.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Input {
-    /// A table's version or files, a view's place and columns, or the settings.
+    /// A table's version, a view's place and columns, or the settings.
     State(String),
+    Files(Arc<Listing>),
     View(Arc<Query>),
     Function(Arc<Udf>),
 }
@@ -77,27 +84,51 @@ pub enum Input {
 struct Kept {
     inputs: Vec<Input>,
     batches: Vec<RecordBatch>,
-    /// Has all the rows instead, if they are many or sorted.
+    memory: MemoryReservation,
+    /// Has all the rows instead, if there is no room for them.
     spool: Option<Spool>,
 }
 
 impl Kept {
-    async fn of(shared: &Shared, mut rows: SendableRecordBatchStream) -> Result<Self> {
-        // Batches in memory are shared out among the cores, and a spool is read in its order.
-        let is_sorted = shared.plan.exists(|node| Ok(matches!(node, LogicalPlan::Sort(_))))?;
-        let (mut batches, mut spool, mut bytes) = (Vec::new(), None, 0);
+    async fn of(
+        shared: &Shared,
+        plan: Arc<dyn ExecutionPlan>,
+        state: &dyn Session,
+    ) -> Result<Self> {
+        let (pool, schema) = (&state.runtime_env().memory_pool, shared.schema());
+        let room = match pool.memory_limit() {
+            MemoryLimit::Finite(limit) => limit / KEPT_SHARE,
+            _ => usize::MAX,
+        };
+        let (inputs, memory) = (shared.inputs.clone(), MemoryConsumer::new("cache").register(pool));
+        let mut kept = Self { inputs, batches: Vec::new(), memory, spool: None };
+        let (mut rows, mut count) = (execute_stream(plan, state.task_ctx())?, 0);
         while let Some(batch) = rows.try_next().await? {
-            bytes += batch.get_array_memory_size();
-            batches.push(batch);
-            if bytes > MAX_HELD_BYTES || spool.is_some() || (is_sorted && batches.len() > 1) {
-                let spool = match &mut spool {
-                    Some(spool) => spool,
-                    none => none.insert(Spool::new(rows.schema())?),
-                };
-                batches.drain(..).try_for_each(|batch| spool.push(batch))?;
+            let (_, mut columns, length) = batch.into_parts();
+            let places = count..count + length as i64;
+            count = places.end;
+            if shared.is_sorted {
+                columns.push(Arc::new(Int64Array::from_iter_values(places)));
+            }
+            let options = RecordBatchOptions::new().with_row_count(Some(length));
+            let batch = RecordBatch::try_new_with_options(schema.clone(), columns, &options)?;
+            kept.memory.grow(batch.get_array_memory_size());
+            kept.batches.push(batch);
+            if kept.spool.is_some() || pool.reserved() > room {
+                kept.spill(&schema)?;
             }
         }
-        Ok(Self { inputs: shared.inputs.clone(), batches, spool })
+        Ok(kept)
+    }
+
+    fn spill(&mut self, schema: &SchemaRef) -> Result<()> {
+        let spool = match &mut self.spool {
+            Some(spool) => spool,
+            none => none.insert(Spool::new(Arc::clone(schema))?),
+        };
+        self.batches.drain(..).try_for_each(|batch| spool.push(batch))?;
+        self.memory.free();
+        Ok(())
     }
 
     /// Each statement gives the columns new ids.
@@ -111,13 +142,30 @@ impl Kept {
 }
 
 impl Cache {
-    pub fn new(state_of: fn(&dyn TableProvider) -> String) -> Self {
-        Self { state_of, kept: Arc::default(), first_used: Arc::default() }
+    fn new(state_of: fn(&dyn TableProvider) -> String) -> Self {
+        let (kept, first_used, is_released) = Default::default();
+        Self(Arc::new(Place { state_of, kept, first_used, is_released }))
+    }
+
+    /// Frees the rows, unless they are being computed. No later statement uses the cache.
+    pub fn release(&self) {
+        self.0.is_released.store(true, Ordering::Relaxed);
+        self.0.kept.try_lock().and_then(|mut kept| kept.take());
+    }
+
+    pub fn is_live(&self) -> bool {
+        !self.0.is_released.load(Ordering::Relaxed)
     }
 
     pub(crate) fn inputs_of(&self, found: &Found) -> Vec<Input> {
         match found {
-            Found::Table { provider, .. } => vec![Input::State((self.state_of)(provider.as_ref()))],
+            _ if let Some(listing) = found.listing() => {
+                listing.heed_writes();
+                vec![Input::Files(Arc::clone(listing))]
+            }
+            Found::Table { provider, .. } => {
+                vec![Input::State((self.0.state_of)(provider.as_ref()))]
+            }
             Found::View { query, columns, .. } => {
                 vec![Input::View(Arc::clone(query)), Input::State(format!("{columns:?}"))]
             }
@@ -126,16 +174,20 @@ impl Cache {
 
     /// The time for the plan's expressions, which stands still from the first use on.
     pub(crate) fn clock(&self, settings: &Settings) -> i64 {
-        *self.first_used.get_or_init(|| settings.now_micros)
+        *self.0.first_used.get_or_init(|| settings.now_micros)
     }
 
     async fn rows(&self, of: &Shared, state: &dyn Session) -> Result<Arc<dyn TableProvider>> {
-        // Planning comes first, since a view that the plan reads may hold this same cache.
-        let physical = state.create_physical_plan(&of.plan).await?;
-        let mut kept = self.kept.lock().await;
-        let current = match kept.take().filter(|kept| kept.inputs == of.inputs) {
+        let is_current = |kept: &Kept| kept.inputs == of.inputs;
+        if let Some(kept) = self.0.kept.lock().await.as_ref().filter(|kept| is_current(kept)) {
+            return kept.table(of.schema());
+        }
+        // Planning needs the lock to be free: a view that the plan reads may hold this same cache.
+        let plan = state_for(whole_state(state)?, &of.plan)?.create_physical_plan(&of.plan).await?;
+        let mut kept = self.0.kept.lock().await;
+        let current = match kept.take().filter(is_current) {
             Some(current) => current,
-            None => Kept::of(of, execute_stream(physical, state.task_ctx())?).await?,
+            None => Kept::of(of, plan, state).await?,
         };
         kept.insert(current).table(of.schema())
     }
@@ -149,7 +201,7 @@ impl fmt::Debug for Cache {
 
 impl PartialEq for Cache {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.kept, &other.kept)
+        Arc::ptr_eq(&self.0, &other.0)
     }
 }
 
@@ -167,17 +219,28 @@ pub fn share_through(plan: LogicalPlan, cache: Cache, inputs: Vec<Input>) -> Res
     let own = plan.schema().columns();
     let unique = nodes::columns(&plan).into_iter().map(|column| column.alias(new_id("shared")));
     let unique = unique.collect();
-    let provider = Shared { plan: nodes::project(plan, unique)?, cache, inputs };
+    let is_sorted = plan.exists(|node| Ok(matches!(node, LogicalPlan::Sort(_))))?;
+    let provider = Shared { plan: nodes::project(plan, unique)?, is_sorted, cache, inputs };
     let scan = LogicalPlanBuilder::scan("shared", provider_as_source(Arc::new(provider)), None)?
         .build()?;
-    let restored = izip!(nodes::columns(&scan), own)
-        .map(|(value, own)| value.alias_qualified(own.relation, own.name));
-    nodes::project(scan, restored.collect())
+    let mut columns = nodes::columns(&scan).into_iter();
+    let restored =
+        izip!(own, &mut columns).map(|(own, it)| it.alias_qualified(own.relation, own.name));
+    let mut restored = restored.collect_vec();
+    let Some(place) = columns.next() else { return nodes::project(scan, restored) };
+    let id = new_id("place");
+    restored.push(place.alias(&id));
+    let placed = nodes::project(scan, restored)?;
+    let mut own = nodes::columns(&placed);
+    own.pop();
+    nodes::project(nodes::sort(placed, vec![nodes::column(&id).sort(true, true)]), own)
 }
 
 #[derive(Debug)]
 struct Shared {
     plan: LogicalPlan,
+    /// If so, a last column numbers the rows, since cores will share them out.
+    is_sorted: bool,
     cache: Cache,
     inputs: Vec<Input>,
 }
@@ -187,7 +250,8 @@ impl TableProvider for Shared {
     fn schema(&self) -> SchemaRef {
         let fields = self.plan.schema().fields().iter();
         let nullable = fields.map(|field| field.as_ref().clone().with_nullable(true));
-        Arc::new(arrow::datatypes::Schema::new(nullable.collect::<Vec<_>>()))
+        let place = self.is_sorted.then(|| Field::new("place", DataType::Int64, true));
+        Arc::new(Schema::new(nullable.chain(place).collect_vec()))
     }
 
     fn table_type(&self) -> TableType {

@@ -24,6 +24,9 @@ pub const FUNCTIONS: &[Function] = &[
     ("element_at try_element_at", 2, 2, element_at),
     ("get", 2, 2, |c| index(c.named("try_index"))),
     ("array_contains", 2, 2, |c| {
+        if c.kind(1) == Null {
+            return Err(c.mismatch("NULL_TYPE", "cannot take an untyped NULL"));
+        }
         searching(c)?.map(Boolean, |r| found_or_unknown(items(r).contains(r.at(1)), r.list()))
     }),
     ("array_position", 2, 2, |c| {
@@ -161,7 +164,7 @@ fn with_element(call: Call, index: usize) -> Result<Call> {
 }
 
 fn searching(call: Call) -> Result<Call> {
-    if call.kinds().contains(&Null) {
+    if call.kind(0) == Null {
         return Err(call.mismatch("NULL_TYPE", "cannot take an untyped NULL"));
     }
     call.orderable(&call.kind(1))?;

@@ -36,6 +36,7 @@ mod maps;
 mod math;
 mod number_format;
 mod once;
+mod pandas;
 mod percentile;
 mod printf;
 mod random;

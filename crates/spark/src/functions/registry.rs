@@ -75,6 +75,7 @@ const FAMILIES: &[(&str, &[Table])] = &[
     ("Over a window", &[Windows(window::FUNCTIONS)]),
     ("Generators", &[Generators(generator::FUNCTIONS)]),
     ("The session and the row", &[Scalars(session::FUNCTIONS)]),
+    ("For the pandas API", &[Scalars(pandas::FUNCTIONS), Aggregates(pandas::AGGREGATES)]),
 ];
 
 /// Spark's functions that we leave out: what they are, and their names. `*` ends a prefix.

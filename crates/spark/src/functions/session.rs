@@ -33,6 +33,6 @@ pub const FUNCTIONS: &[Function] = &[
 ];
 
 /// The resolver builds these itself, where they can stand.
-fn misplaced(call: Call) -> Result<Typed> {
+pub fn misplaced(call: Call) -> Result<Typed> {
     Err(Error::unsupported(format!("`{}` in this place", call.name)))
 }

@@ -18,12 +18,12 @@ pub const FUNCTIONS: &[Aggregate] = &[
     ("stddev stddev_samp std", 1, 1, |c, m| c.call("sqrt", [variance(c.clone(), m, true)?])),
     ("stddev_pop", 1, 1, |c, m| c.call("sqrt", [variance(c.clone(), m, false)?])),
     ("covar_samp", 2, 2, |c, m| {
-        moments(c, m, |s| Ok((s.count > 1.0).then(|| s.xy / (s.count - 1.0))))
+        moments(c.name, c, m, |s| Ok((s.count > 1.0).then(|| s.xy / (s.count - 1.0))))
     }),
-    ("covar_pop", 2, 2, |c, m| moments(c, m, |s| Ok(Some(s.xy / s.count)))),
+    ("covar_pop", 2, 2, |c, m| moments(c.name, c, m, |s| Ok(Some(s.xy / s.count)))),
     ("corr", 2, 2, |c, m| {
         let is_strict = c.settings.ansi;
-        moments(c, m, move |s| {
+        moments(c.name, c, m, move |s| {
             let is_flat = s.xx * s.yy == 0.0;
             Op::Divide.check_divisor(is_strict && s.count > 1.0 && is_flat)?;
             Ok((s.count > 1.0 && !is_flat).then(|| s.xy / (s.xx * s.yy).sqrt()))
@@ -37,16 +37,16 @@ pub const FUNCTIONS: &[Aggregate] = &[
     }),
     ("regr_avgx", 2, 2, |c, m| paired_mean(c, m, 1)),
     ("regr_avgy", 2, 2, |c, m| paired_mean(c, m, 0)),
-    ("regr_sxx", 2, 2, |c, m| moments(c, m, |s| Ok(Some(s.yy)))),
-    ("regr_syy", 2, 2, |c, m| moments(c, m, |s| Ok(Some(s.xx)))),
-    ("regr_sxy", 2, 2, |c, m| moments(c, m, |s| Ok(Some(s.xy)))),
-    ("regr_slope", 2, 2, |c, m| moments(c, m, |s| Ok((s.yy != 0.0).then(|| s.xy / s.yy)))),
+    ("regr_sxx", 2, 2, |c, m| moments(c.name, c, m, |s| Ok(Some(s.yy)))),
+    ("regr_syy", 2, 2, |c, m| moments(c.name, c, m, |s| Ok(Some(s.xx)))),
+    ("regr_sxy", 2, 2, |c, m| moments(c.name, c, m, |s| Ok(Some(s.xy)))),
+    ("regr_slope", 2, 2, |c, m| moments(c.name, c, m, |s| Ok((s.yy != 0.0).then(|| s.xy / s.yy)))),
     ("regr_intercept", 2, 2, |c, m| {
-        moments(c, m, |s| Ok((s.yy != 0.0).then(|| s.x_mean - s.xy / s.yy * s.y_mean)))
+        moments(c.name, c, m, |s| Ok((s.yy != 0.0).then(|| s.x_mean - s.xy / s.yy * s.y_mean)))
     }),
     ("regr_r2", 2, 2, |c, m| {
         let fit = |s: &Sums| if s.xx == 0.0 { 1.0 } else { (s.xy / (s.xx * s.yy).sqrt()).powi(2) };
-        moments(c, m, move |s| Ok((s.yy != 0.0).then(|| fit(s))))
+        moments(c.name, c, m, move |s| Ok((s.yy != 0.0).then(|| fit(s))))
     }),
     ("product", 1, 1, |c, m| {
         reduce(c.takes(&[Float64])?, m, |rows| {
@@ -57,13 +57,13 @@ pub const FUNCTIONS: &[Aggregate] = &[
 
 /// The count, the means, and the sums of products of deviations from the means.
 #[derive(Default)]
-struct Sums {
-    count: f64,
+pub struct Sums {
+    pub count: f64,
     x_mean: f64,
     y_mean: f64,
-    xx: f64,
+    pub xx: f64,
     yy: f64,
-    xy: f64,
+    pub xy: f64,
 }
 
 impl Sums {
@@ -90,13 +90,15 @@ impl Sums {
     }
 }
 
-fn variance(call: Call, modifiers: Modifiers, sample: bool) -> Result<Typed> {
+pub fn variance(call: Call, modifiers: Modifiers, sample: bool) -> Result<Typed> {
     let call = call.takes(&[Float64])?;
     if !modifiers.distinct && !is_sliding(&modifiers) {
         return apply(Variance::function(sample), call, modifiers, Float64);
     }
     let lost = f64::from(sample);
-    moments(call, modifiers, move |s| Ok((s.count > lost).then(|| s.xx / (s.count - lost))))
+    moments(call.name, call, modifiers, move |s| {
+        Ok((s.count > lost).then(|| s.xx / (s.count - lost)))
+    })
 }
 
 /// The mean of one argument, over the rows that have both.
@@ -107,13 +109,15 @@ fn paired_mean(call: Call, modifiers: Modifiers, index: usize) -> Result<Typed> 
     super::aggregate("avg", vec![paired], modifiers, call.settings)
 }
 
-fn moments(
+/// `name` must spell out what `finish` captures.
+pub fn moments(
+    name: impl Into<String>,
     call: Call,
     modifiers: Modifiers,
     finish: impl Fn(&Sums) -> Result<Option<f64>> + Send + Sync + 'static,
 ) -> Result<Typed> {
     let arguments = call.args.len();
-    let function = Gather::new(call.name, vec![Float64; 6], Float64, move |rows| {
+    let function = Gather::new(name, vec![Float64; 6], Float64, move |rows| {
         let sums = Sums::of(rows, arguments);
         Ok(if sums.count == 0.0 { None } else { finish(&sums)? }.into())
     });
@@ -124,11 +128,18 @@ fn moments(
 /// The mean, the count, and the sums of the second to fourth powers of the deviations.
 type Powers = [f64; 5];
 
-/// A function of the count and those sums.
+/// A function of the count and those sums, for values that are not all the same.
 fn shape(call: Call, modifiers: Modifiers, finish: fn(f64, [f64; 3]) -> f64) -> Result<Typed> {
+    with_powers(call, modifiers, move |count, sums| (sums[0] != 0.0).then(|| finish(count, sums)))
+}
+
+pub fn with_powers(
+    call: Call,
+    modifiers: Modifiers,
+    finish: impl Fn(f64, [f64; 3]) -> Option<f64> + Send + Sync + 'static,
+) -> Result<Typed> {
     let function = Gather::new(call.name, vec![Float64; 5], Float64, move |rows| {
-        let spread = powers(rows).filter(|[_, _, m2, ..]| *m2 != 0.0);
-        Ok(spread.map(|[_, count, sums @ ..]| finish(count, sums)).into())
+        Ok(powers(rows).and_then(|[_, count, sums @ ..]| finish(count, sums)).into())
     });
     let function =
         function.condensing(|rows| powers(&rows).into_iter().map(Value::from_iter).collect());

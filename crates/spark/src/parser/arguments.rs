@@ -17,10 +17,12 @@ pub struct Arguments {
     pub positional: Vec<Expr>,
     /// Queries that the text reads by name, as if they were views.
     pub tables: Vec<(String, Arc<Query>)>,
+    /// Whether calls such as `rand()` get [seeds](crate::plan::Call::with_seed).
+    pub fixes_draws: bool,
 }
 
 pub(super) static NO_ARGUMENTS: Arguments =
-    Arguments { named: Vec::new(), positional: Vec::new(), tables: Vec::new() };
+    Arguments { named: Vec::new(), positional: Vec::new(), tables: Vec::new(), fixes_draws: false };
 
 impl Parser<'_> {
     pub(super) fn parameter(&mut self) -> Result<Expr> {

@@ -73,7 +73,7 @@ impl Parser<'_> {
         }
         call.ignore_nulls = call.ignore_nulls.or_else(|| self.null_treatment());
         call.over = self.after("OVER", Self::window)?;
-        Ok(call)
+        Ok(if self.arguments.fixes_draws { call.with_seed() } else { call })
     }
 
     pub fn argument(&mut self) -> Result<Expr> {

@@ -39,8 +39,7 @@ impl<'a> Parser<'a> {
             leading_tables: Vec::new(),
             arguments,
         };
-        // Any surplus is used up too, or a script would take it for the next statement.
-        if parser.tokens.len() == MAX_TOKENS && tokens.count() > 0 {
+        if tokens.next().is_some() {
             let message = format!(
                 "The statement has more than {MAX_TOKENS} words and symbols. Split it, or load its \
                  values from a file"

@@ -16,10 +16,16 @@ const FUNCTION_KINDS: [(&str, (bool, bool)); 4] = [
 
 impl Parser<'_> {
     pub fn show(&mut self) -> Result<Command> {
-        let unsupported =
-            ["CATALOGS", "TABLE EXTENDED", "PROCEDURES", "GRANT", "ROLES", "LOCKS", "INDEXES"];
-        self.refuse("SHOW", &unsupported)?;
-        if self.eat_any(&["DATABASES", "SCHEMAS", "NAMESPACES"]) {
+        self.refuse("SHOW", &["PROCEDURES", "GRANT", "ROLES", "LOCKS", "INDEXES"])?;
+        if self.eat("CATALOGS") {
+            Ok(Command::ShowCatalogs { pattern: self.pattern()? })
+        } else if self.eat("TABLE EXTENDED") {
+            let database = self.container()?;
+            self.expect("LIKE")?;
+            let pattern = self.string()?;
+            self.refuse("SHOW TABLE EXTENDED with", &["PARTITION"])?;
+            Ok(Command::ShowTableExtended { database, pattern })
+        } else if self.eat_any(&["DATABASES", "SCHEMAS", "NAMESPACES"]) {
             Ok(Command::ShowDatabases { catalog: self.container()?, pattern: self.pattern()? })
         } else if self.eat("TABLES") {
             Ok(Command::ShowTables { database: self.container()?, pattern: self.pattern()? })

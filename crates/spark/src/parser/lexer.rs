@@ -59,6 +59,10 @@ impl<'a> Lexer<'a> {
         Self { rest: text, offset: 0 }
     }
 
+    pub fn within(text: &'a str, span: std::ops::Range<usize>) -> Self {
+        Self { offset: span.start, rest: text.get(span).unwrap_or_default() }
+    }
+
     fn take(&mut self, length: usize) -> &'a str {
         let (taken, rest) = self.rest.split_at_checked(length).unwrap_or((self.rest, ""));
         self.rest = rest;

@@ -25,6 +25,9 @@ mod query;
 mod relation;
 mod sample;
 mod statement;
+mod variables;
+
+use std::ops::Range;
 
 use arrow::datatypes::{DataType, Schema};
 
@@ -34,24 +37,45 @@ pub use arguments::Arguments;
 use arguments::NO_ARGUMENTS;
 use cursor::Parser;
 use lexer::{Kind, Lexer};
+pub use variables::Variables;
 
-/// Parses statements one at a time, so that earlier ones can run before a later one fails.
-pub fn parse_script(text: &str) -> impl Iterator<Item = Result<Statement>> + Send + '_ {
-    parse_script_with(text, &NO_ARGUMENTS)
-}
-
-/// As [`parse_script`], with values for the parameter markers.
-pub fn parse_script_with<'a>(
-    text: &'a str,
-    arguments: &'a Arguments,
-) -> impl Iterator<Item = Result<Statement>> + Send + 'a {
+/// A script's statements one at a time, so that earlier ones can run before a later one is parsed.
+pub fn split_script(text: &str) -> impl Iterator<Item = Unparsed<'_>> + Send {
     let mut lexer = Lexer::new(text).peekable();
     std::iter::from_fn(move || {
         while lexer.next_if(|token| token.is(";")).is_some() {}
-        lexer.peek()?;
-        let tokens = lexer.by_ref().take_while(|token| !token.is(";"));
-        Some(Parser::whole(text, tokens, arguments, Parser::statement))
+        let first = lexer.next()?;
+        let last = lexer.by_ref().take_while(|token| !token.is(";")).last().unwrap_or(first);
+        Some(Unparsed { script: text, span: first.start..last.end() })
     })
+}
+
+/// As [`split_script`], with no arguments and no variables.
+pub fn parse_script(text: &str) -> impl Iterator<Item = Result<Statement>> + Send + '_ {
+    split_script(text).map(|it| it.statement(&NO_ARGUMENTS, None))
+}
+
+/// A piece of text, in its place in a script so that errors can point at it.
+pub struct Unparsed<'a> {
+    script: &'a str,
+    span: Range<usize>,
+}
+
+impl<'a> Unparsed<'a> {
+    pub fn whole(text: &'a str) -> Self {
+        Self { script: text, span: 0..text.len() }
+    }
+
+    pub fn statement(&self, arguments: &Arguments, values: Option<Variables>) -> Result<Statement> {
+        let (text, span) = self.substituted(values)?;
+        Parser::whole(&text, Lexer::within(&text, span), arguments, Parser::statement)
+    }
+
+    /// An expression, which may have an alias.
+    pub fn expr(&self, arguments: &Arguments, values: Option<Variables>) -> Result<Expr> {
+        let (text, span) = self.substituted(values)?;
+        Parser::whole(&text, Lexer::within(&text, span), arguments, Parser::named_expr)
+    }
 }
 
 pub fn parse_query(text: &str) -> Result<Query> {

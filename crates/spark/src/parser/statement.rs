@@ -6,15 +6,14 @@ use super::cursor::Parser;
 use super::lexer::Kind;
 use super::query::with;
 use crate::Result;
-use crate::plan::{Command, ExplainMode, Expr, Name, PartitionSpec, Properties, Statement};
+use crate::plan::{
+    Command, CreateMode, CreateView, ExplainMode, Expr, Name, PartitionSpec, Properties, Statement,
+};
 
 /// Statements of Spark and Delta that we do not run.
 const UNSUPPORTED: &[&str] = &[
     "FSCK",
-    "ANALYZE",
-    "CACHE",
-    "UNCACHE",
-    "CLEAR CACHE",
+    "ANALYZE TABLES",
     "MSCK",
     "REPAIR",
     "LOAD DATA",
@@ -35,7 +34,6 @@ const UNSUPPORTED: &[&str] = &[
     "UNLOCK",
     "SET VAR",
     "SET VARIABLE",
-    "SET CATALOG",
     "SET ROLE",
     "SET COLLATION",
     "REFRESH FUNCTION",
@@ -72,7 +70,7 @@ impl<'a> Parser<'a> {
     }
 
     fn other_command(&mut self) -> Option<Production<'a>> {
-        let commands: [(&str, Production<'a>); 22] = [
+        let commands: [(&str, Production<'a>); 27] = [
             ("CREATE", Self::create),
             ("REPLACE", Self::replace_table),
             ("DROP", Self::drop),
@@ -82,10 +80,15 @@ impl<'a> Parser<'a> {
             ("DESCRIBE", Self::describe),
             ("DESC", Self::describe),
             ("SET TIME ZONE", Self::set_time_zone),
+            ("SET CATALOG", Self::set_catalog),
             ("SET", Self::set),
             ("RESET", Self::reset),
             ("EXPLAIN", Self::explain),
             ("REFRESH", Self::refresh),
+            ("ANALYZE TABLE", Self::analyze),
+            ("CACHE", Self::cache),
+            ("UNCACHE TABLE", Self::uncache),
+            ("CLEAR CACHE", |_| Ok(Command::ClearCache)),
             ("COMMENT", Self::comment_on_table),
             ("TRUNCATE", Self::truncate),
             ("OPTIMIZE", Self::optimize),
@@ -104,6 +107,11 @@ impl<'a> Parser<'a> {
             self.eat_any(DATABASE);
         }
         Ok(Command::UseDatabase { name: self.name()? })
+    }
+
+    fn set_catalog(&mut self) -> Result<Command> {
+        let name = if self.peek().kind == Kind::String { self.string() } else { self.identifier() };
+        Ok(Command::SetCatalog { name: name? })
     }
 
     fn set(&mut self) -> Result<Command> {
@@ -184,9 +192,43 @@ impl<'a> Parser<'a> {
 
     fn refresh(&mut self) -> Result<Command> {
         if !self.eat("TABLE") {
-            return Err(self.refusal("REFRESH of a path"));
+            return Ok(Command::RefreshPath { path: self.string()? });
         }
         Ok(Command::RefreshTable { table: self.name()? })
+    }
+
+    fn analyze(&mut self) -> Result<Command> {
+        let table = self.name()?;
+        self.partition_spec()?;
+        self.expect("COMPUTE STATISTICS")?;
+        self.eat_any(&["NOSCAN", "FOR ALL COLUMNS"]);
+        let columns = self.after("FOR COLUMNS", |parser| parser.list(Self::name))?;
+        Ok(Command::Analyze { table, columns: columns.unwrap_or_default() })
+    }
+
+    fn cache(&mut self) -> Result<Command> {
+        let is_lazy = self.eat("LAZY");
+        self.expect("TABLE")?;
+        let table = self.name()?;
+        // The one option is the storage level, which changes no row.
+        self.after("OPTIONS", Self::properties)?;
+        let has_query = self.eat("AS") || !self.at_end();
+        let first = self.peek();
+        let view = has_query.then(|| self.query()).transpose()?.map(|query| CreateView {
+            name: table.clone(),
+            mode: CreateMode::Create,
+            temporary: true,
+            columns: Vec::new(),
+            comment: None,
+            properties: Vec::new(),
+            query,
+            text: self.text_since(first).to_owned(),
+        });
+        Ok(Command::Cache { table, view, is_lazy })
+    }
+
+    fn uncache(&mut self) -> Result<Command> {
+        Ok(Command::Uncache { if_exists: self.eat("IF EXISTS"), table: self.name()? })
     }
 
     /// Delta's statements take `'/path'` for a table too.

@@ -28,6 +28,12 @@ pub enum Command {
         pattern: Option<String>,
     },
     ShowCurrentDatabase,
+    ShowCatalogs {
+        pattern: Option<String>,
+    },
+    SetCatalog {
+        name: String,
+    },
     DescribeDatabase {
         name: Name,
         extended: bool,
@@ -36,6 +42,10 @@ pub enum Command {
     ShowTables {
         database: Option<Name>,
         pattern: Option<String>,
+    },
+    ShowTableExtended {
+        database: Option<Name>,
+        pattern: String,
     },
     ShowFunctions {
         /// Whether to list the user's functions, and whether the built-in ones.
@@ -95,6 +105,25 @@ pub enum Command {
     RefreshTable {
         table: Name,
     },
+    RefreshPath {
+        path: String,
+    },
+    /// `ANALYZE TABLE`, with the columns that it names.
+    Analyze {
+        table: Name,
+        columns: Vec<Name>,
+    },
+    /// `CACHE TABLE`. With `AS`, it makes the `view` first.
+    Cache {
+        table: Name,
+        view: Option<CreateView>,
+        is_lazy: bool,
+    },
+    Uncache {
+        table: Name,
+        if_exists: bool,
+    },
+    ClearCache,
     /// `None` removes the comment.
     CommentOnTable {
         table: Name,

@@ -96,6 +96,16 @@ pub struct Call {
     pub over: Option<Window>,
     /// The function itself, where a DataFrame's call carries it.
     pub udf: Option<UdfUse>,
+    /// For `rand()` and its kin, a seed that the user did not write. See [`Call::with_seed`].
+    pub seed: Option<i64>,
+}
+
+impl Call {
+    /// Makes a call that draws without a seed give a row the same value on every run.
+    pub fn with_seed(self) -> Self {
+        let lacks_seed = crate::functions::is_seeded(&self.name, self.args.len() + 1);
+        Self { seed: lacks_seed.then(rand::random), ..self }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

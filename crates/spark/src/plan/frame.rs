@@ -3,9 +3,10 @@
 use arrow::datatypes::SchemaRef;
 
 use super::{Expr, Name, PlanId};
-pub use crate::engine::shared::Cache;
+pub use crate::engine::shared::{Cache, Caches};
 pub use crate::engine::spool::Spool;
 pub use crate::engine::tap::{Observer, Tap};
+pub use crate::resolver::Analyzed;
 
 /// A change to some columns that leaves the others as they are.
 #[derive(Clone, Debug, PartialEq)]
@@ -56,7 +57,7 @@ pub enum Step {
     /// A row for each named statistic, over the columns of numbers and strings.
     Summary(Vec<String>),
     Melt(Melt),
-    /// `persist`: rows that another run might not give again are kept.
+    /// `persist`, of a DataFrame that is not [`Analyzed`].
     Cache(Cache),
     Observe(Tap),
 }

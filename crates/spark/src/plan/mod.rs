@@ -7,6 +7,7 @@ mod command;
 mod display;
 mod expr;
 mod frame;
+mod lineage;
 mod python;
 mod query;
 mod spelling;
@@ -20,6 +21,7 @@ pub use expr::*;
 pub use frame::*;
 pub use python::*;
 pub use query::*;
+pub use walk::Uses;
 
 #[derive(Clone, Debug)]
 pub enum Statement {

@@ -6,17 +6,29 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
 
-use super::{Call, Edit, Expr, MapRows, Name, PlanId, SortKey, Step, WindowSpec};
+use super::{Analyzed, Call, Edit, Expr, MapRows, Name, PlanId, SortKey, Step, WindowSpec};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Query {
     pub node: Node,
     pub id: Option<PlanId>,
+    /// What the node's names stood for, if they were resolved when its DataFrame was made.
+    pub analyzed: Option<Arc<Analyzed>>,
 }
 
 impl From<Node> for Query {
     fn from(node: Node) -> Self {
-        Self { node, id: None }
+        Self { node, id: None, analyzed: None }
+    }
+}
+
+impl PartialEq for Query {
+    fn eq(&self, other: &Self) -> bool {
+        match (&self.analyzed, &other.analyzed) {
+            (Some(own), Some(other)) => Arc::ptr_eq(own, other),
+            (None, None) => self.id == other.id && self.node == other.node,
+            _ => false,
+        }
     }
 }
 

@@ -47,9 +47,9 @@ impl Expr {
 
     /// Its references to the columns of particular DataFrames, those in subqueries too.
     pub(crate) fn frame_columns(&self) -> Vec<&Expr> {
-        let mut finder = Finder::default();
+        let mut finder = Finder { is_deep: true, ..Finder::default() };
         finder.expr(self);
-        finder.frame_columns
+        finder.uses.frame_columns
     }
 
     pub fn without_alias(&self) -> &Expr {
@@ -59,11 +59,11 @@ impl Expr {
         }
     }
 
-    /// The tables and views that its subqueries read.
-    pub fn tables(&self) -> Vec<&Read> {
+    /// What its subqueries use.
+    pub fn uses(&self) -> Uses<'_> {
         let mut finder = Finder::default();
         finder.expr(self);
-        finder.found
+        finder.uses
     }
 }
 
@@ -85,18 +85,17 @@ impl WindowSpec {
 }
 
 impl Query {
-    /// The tables and views that it reads. Common table expressions are not among them.
-    pub fn tables(&self) -> Vec<&Read> {
+    pub fn uses(&self) -> Uses<'_> {
         let mut finder = Finder::default();
         finder.query(self);
-        finder.found
+        finder.uses
     }
 
     /// Its references to the columns of particular DataFrames.
     pub(crate) fn frame_columns(&self) -> Vec<&Expr> {
-        let mut finder = Finder::default();
+        let mut finder = Finder { is_deep: true, ..Finder::default() };
         finder.query(self);
-        finder.frame_columns
+        finder.uses.frame_columns
     }
 
     /// The names of the functions that it calls.
@@ -110,7 +109,7 @@ impl Query {
 
     /// Its expressions and their operands, at any depth.
     pub(crate) fn all_exprs(&self) -> Vec<&Expr> {
-        let mut finder = Finder::default();
+        let mut finder = Finder { is_deep: true, ..Finder::default() };
         finder.query(self);
         finder.exprs
     }
@@ -123,7 +122,7 @@ impl Query {
 }
 
 impl Node {
-    fn inputs(&self) -> Vec<&Query> {
+    pub(super) fn inputs(&self) -> Vec<&Query> {
         match self {
             Self::Read(_) | Self::OneRow | Self::Values(_) | Self::Local(_) => vec![],
             Self::TableFunction { .. } | Self::Provided(_) => vec![],
@@ -199,19 +198,32 @@ impl Grouping {
     }
 }
 
+/// What a query needs from outside, short of what is inside its analyzed parts.
+#[derive(Default)]
+pub struct Uses<'a> {
+    /// Tables and views. Common table expressions are not among them.
+    pub reads: Vec<&'a Read>,
+    pub analyzed: Vec<&'a Query>,
+    pub frame_columns: Vec<&'a Expr>,
+}
+
 #[derive(Default)]
 struct Finder<'a> {
+    /// Whether it looks into the parts that are analyzed.
+    is_deep: bool,
     common: Vec<&'a str>,
-    found: Vec<&'a Read>,
-    frame_columns: Vec<&'a Expr>,
+    uses: Uses<'a>,
     exprs: Vec<&'a Expr>,
 }
 
 impl<'a> Finder<'a> {
     fn query(&mut self, query: &'a Query) {
+        if query.analyzed.is_some() && !self.is_deep {
+            return self.uses.analyzed.push(query);
+        }
         let outer = self.common.len();
         match &query.node {
-            Node::Read(read) if !self.is_common(&read.name) => self.found.push(read),
+            Node::Read(read) if !self.is_common(&read.name) => self.uses.reads.push(read),
             Node::With { tables, .. } => {
                 for table in tables {
                     self.common.extend(table.may_recur.then_some(table.name.as_str()));
@@ -228,7 +240,7 @@ impl<'a> Finder<'a> {
 
     fn expr(&mut self, expr: &'a Expr) {
         if matches!(expr, Expr::Column { plan_id: Some(_), .. } | Expr::Columns(_)) {
-            self.frame_columns.push(expr);
+            self.uses.frame_columns.push(expr);
         }
         self.exprs.push(expr);
         if let Some(query) = expr.subquery() {

@@ -32,7 +32,7 @@ impl Resolver<'_> {
         if wanted.is_empty() {
             return Ok(Vec::new());
         }
-        self.tables.fetch(inputs.tables(), self.settings).await;
+        self.tables.fetch(&inputs.uses(), self.settings).await;
         let mut lowering = self.lowering();
         lowering.origins = Origins::asked_by([inputs.frame_columns(), wanted.clone()].concat());
         let scope = lowering.query(inputs, Environment::default())?.scope;

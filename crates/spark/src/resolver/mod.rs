@@ -6,6 +6,7 @@
 //! ids, and beside it a `Scope` that says which names lead to which ids.
 
 mod aggregate;
+mod analyzed;
 mod call;
 mod constant;
 mod context;
@@ -48,6 +49,7 @@ use crate::engine::nodes::{self, new_id};
 use crate::plan::{Expr, Query};
 use crate::types::Typed;
 use crate::{Catalog, Result, Settings};
+pub use analyzed::Analyzed;
 use context::{Clause, Context, Environment};
 pub use frames::FrameColumn;
 pub(crate) use generate::places;
@@ -55,13 +57,15 @@ pub(crate) use groups::sort_key;
 use origins::Origins;
 use scope::{Column, Relation, Scope};
 pub(crate) use subquery::only_value;
-use tables::Tables;
+pub(crate) use tables::lock;
+use tables::{Fixed, Tables};
 
 /// Resolves the queries and expressions of one statement, on one version of each table.
 pub struct Resolver<'a> {
     settings: &'a Settings,
     tables: Tables<'a>,
     frames: Option<Vec<FrameColumn<String>>>,
+    purpose: Purpose,
 }
 
 #[derive(Clone, Debug)]
@@ -106,18 +110,30 @@ impl Resolved {
 
 impl<'a> Resolver<'a> {
     pub fn new(catalog: &'a dyn Catalog, settings: &'a Settings) -> Self {
-        Self { settings, tables: Tables::new(catalog), frames: None }
+        Self { settings, tables: Tables::new(catalog), frames: None, purpose: Purpose::Run }
+    }
+
+    /// For plans that are only looked at: to plan a read of a cache is to fill it.
+    pub fn past_caches(self) -> Self {
+        Self { purpose: Purpose::RunAnew, ..self }
     }
 
     pub async fn query(&self, query: &Query) -> Result<Resolved> {
-        self.tables.fetch(query.tables(), self.settings).await;
-        finish(self.lowering().whole_query(query, Environment::default())?)
+        self.tables.fetch(&query.uses(), self.settings).await;
+        let mut lowering = self.lowering();
+        let relation = lowering.whole_query(query, Environment::default());
+        if relation.is_ok() || !lowering.has_cache {
+            return finish(relation?);
+        }
+        // Kept rows lack the columns that were dropped under them, and the names of their files.
+        let mut lowering = Lowering { purpose: Purpose::RunAnew, ..self.lowering() };
+        finish(lowering.whole_query(query, Environment::default())?)
     }
 
     /// Resolves an expression over one row. It may hold subqueries, which run rightly in any
     /// filter, projection or join of a plan that [`crate::engine_state`] runs.
     pub async fn expr(&self, expr: &Expr, bindings: &[Binding]) -> Result<Typed> {
-        self.tables.fetch(expr.tables(), self.settings).await;
+        self.tables.fetch(&expr.uses(), self.settings).await;
         let scope = Scope::new(bindings.iter().map(Column::bound).collect());
         let context = Context::new(&scope, Clause::Other, Environment::default());
         let mut lowering = Lowering { origins: self.origins_of(expr, &scope), ..self.lowering() };
@@ -137,13 +153,30 @@ impl<'a> Resolver<'a> {
     }
 
     fn lowering(&self) -> Lowering<'_> {
-        Lowering::new(self.settings, &self.tables)
+        Lowering { purpose: self.purpose, ..Lowering::new(self.settings, &self.tables) }
     }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Run,
+    /// The same, past every cache.
+    RunAnew,
+    /// To find errors and columns, with tables as they were when their DataFrames were made.
+    Check,
+    /// The same, with each analyzed input standing for no more than its columns.
+    Outline,
 }
 
 struct Lowering<'a> {
     settings: &'a Settings,
     tables: &'a Tables<'a>,
+    purpose: Purpose,
+    /// The DataFrame whose own node is being lowered.
+    within: Option<&'a Analyzed>,
+    /// The versions and files that hold here, under a DataFrame that has fixed them.
+    fixed: Option<&'a Fixed>,
+    has_cache: bool,
     /// How many relations the plan has so far.
     size: usize,
     /// The `grouping(..)` calls of the aggregation that is being resolved.
@@ -158,11 +191,31 @@ impl<'a> Lowering<'a> {
         Self {
             settings,
             tables,
+            purpose: Purpose::Run,
+            within: None,
+            fixed: None,
+            has_cache: false,
             size: 0,
             grouping_calls: Vec::new(),
             origins: Origins::default(),
             needs_metadata: false,
         }
+    }
+
+    /// Goes on for a while with other settings and names.
+    fn under<T>(
+        &mut self,
+        settings: &Settings,
+        within: Option<&Analyzed>,
+        lower: impl FnOnce(&mut Lowering) -> T,
+    ) -> T {
+        let origins = std::mem::take(&mut self.origins);
+        let fixed = within.and_then(|own| own.names.fixed.as_ref()).or(self.fixed);
+        let mut inside =
+            Lowering { settings, within, fixed, origins, grouping_calls: Vec::new(), ..*self };
+        let lowered = lower(&mut inside);
+        (self.size, self.origins, self.has_cache) = (inside.size, inside.origins, inside.has_cache);
+        lowered
     }
 }
 

@@ -5,6 +5,7 @@
 
 use std::collections::HashSet;
 
+use arrow::datatypes::DataType;
 use datafusion::logical_expr::Expr as Lowered;
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -64,8 +65,9 @@ impl Lowering<'_> {
     /// Lowers a projection or an edit, with those directly under it.
     pub fn project(&mut self, query: &Query, environment: Environment) -> Result<Relation> {
         let links = std::iter::successors(Link::of(query, self, environment), |above| {
-            Link::of(above.input, self, environment)
-                .filter(|link| !above.generates() && !link.generates())
+            Link::of(above.input, self, environment).filter(|link| {
+                !above.generates() && !link.generates() && self.can_absorb(above.input)
+            })
         });
         let links = links.collect_vec();
         let lowest = links.last().ok_or_else(|| Error::internal("a projection has no input"))?;
@@ -91,6 +93,23 @@ impl Lowering<'_> {
             run.remove(|column| column.is_spare && column.id == window.id);
         }
         run.finish(input)
+    }
+
+    /// The columns of a new DataFrame. For a projection no plan is built, which would take time
+    /// that is quadratic in their number.
+    pub fn outline(&mut self, query: &Query) -> Result<Scope> {
+        let environment = Environment::default();
+        if let Some(link) = Link::of(query, self, environment).filter(|link| !link.generates())
+            && let Some(columns) = self.known_columns(link.input)?
+        {
+            self.grow(2)?;
+            let mut run = Run { scope: Scope::new(columns), ..Run::default() };
+            self.origins.note(link.input.id, &run.scope);
+            let row = Column::new("row", DataType::Int64).typed();
+            self.apply(link, &mut run, Some(&row), environment)?;
+            return Ok(run.scope);
+        }
+        Ok(self.query(query, environment)?.scope)
     }
 
     fn apply(

@@ -33,7 +33,7 @@ struct Side {
 impl Lowering<'_> {
     /// A registered function hides a built-in one, as in Spark.
     pub fn udf(&self, call: &Call) -> Option<UdfUse> {
-        let registered = || self.tables.registered(&call.name).map(UdfUse::positional);
+        let registered = || self.tables.registered(&call.name, self.within).map(UdfUse::positional);
         call.udf.clone().or_else(registered)
     }
 

@@ -32,13 +32,16 @@ impl Lowering<'_> {
         self.grow(1)?;
         let above = self.origins.depth;
         self.origins.depth += 1;
-        let relation = self.node(query, environment);
+        let relation = match &query.analyzed {
+            Some(own) => self.analyzed(query, own),
+            None => self.node(query, environment),
+        };
         relation.iter().for_each(|relation| self.origins.note(query.id, &relation.scope));
         self.origins.depth = above;
         relation
     }
 
-    fn node(&mut self, query: &Query, environment: Environment) -> Result<Relation> {
+    pub fn node(&mut self, query: &Query, environment: Environment) -> Result<Relation> {
         match &query.node {
             Node::Read(read) => self.read(read, environment),
             Node::OneRow => Ok(Relation::new(nodes::one_row(), Vec::new())),
@@ -54,8 +57,8 @@ impl Lowering<'_> {
             Node::Aggregate(aggregate) => {
                 self.aggregation(Select::aggregation(aggregate), environment)
             }
-            Node::UnionByName { inputs, allow_missing } => {
-                self.union_by_name(inputs, *allow_missing, environment)
+            Node::UnionByName { allow_missing, .. } => {
+                self.union_by_name(&self.operands(query), *allow_missing, environment)
             }
             Node::Filter { input, condition } => self.filter(input, condition, environment),
             Node::Join(join) => self.join(join, environment),
@@ -69,8 +72,8 @@ impl Lowering<'_> {
             Node::Limit { input, limit, offset } => {
                 self.limit(input, limit.as_ref(), offset.as_ref(), environment)
             }
-            Node::SetOperation { operator, all, inputs } => {
-                self.set_operation(*operator, *all, inputs, environment)
+            Node::SetOperation { operator, all, .. } => {
+                self.set_operation(*operator, *all, &self.operands(query), environment)
             }
             Node::Alias { input, name, columns } => {
                 self.query(input, environment)?.aliased(std::slice::from_ref(name), columns)

@@ -9,11 +9,11 @@ use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::LogicalPlanBuilder;
 use itertools::Itertools;
 
-use super::Lowering;
 use super::context::{self, Chain, Environment};
 use super::nullability::showing;
 use super::scope::{Column, Relation};
 use super::tables::Namespace;
+use super::{Lowering, Purpose};
 use crate::engine::nodes;
 use crate::limits::MAX_VIEW_DEPTH;
 use crate::plan::{Read, same_name};
@@ -28,14 +28,26 @@ impl Lowering<'_> {
             self.grow(table.size)?;
             return table.relation.copy();
         }
-        match self.tables.get(read, environment.namespace, self.settings)? {
-            Found::Table { provider, with_metadata, qualifier, declared } => {
+        let (found, then) = match self.within {
+            Some(own) => {
+                let is_run = matches!(self.purpose, Purpose::Run | Purpose::RunAnew);
+                self.tables.recall(read, environment.namespace, own, is_run, self.fixed)?
+            }
+            None => (self.tables.get(read, environment.namespace, self.settings)?, None),
+        };
+        match found {
+            Found::Table { provider, with_metadata, qualifier, declared, .. } => {
+                let then = then.filter(|then| then != provider.schema().fields());
                 let own = provider.schema().fields().len();
                 let wider = with_metadata.filter(|_| self.needs_metadata);
                 let table = scan(&qualifier.join("."), wider.clone().unwrap_or(provider))?;
                 let table = showing(heeding(table, &declared)?, &declared);
                 let table =
                     if wider.is_some() { self.packing_metadata(table, own)? } else { table };
+                let table = match then {
+                    Some(then) => Self::as_analyzed(table, &then, &qualifier.join("."))?,
+                    None => table,
+                };
                 table.aliased(&qualifier, &[])
             }
             Found::View { query, qualifier, database, temporary_views, pinned, columns } => {

@@ -24,7 +24,7 @@ use crate::{Error, Result};
 
 /// How often `query` reads the table `name`.
 pub fn reads(query: &Query, name: &str) -> usize {
-    let tables = query.tables().into_iter();
+    let tables = query.uses().reads.into_iter();
     tables.filter(|read| read.name.0.len() == 1 && same_name(read.name.last(), name)).count()
 }
 

@@ -30,6 +30,7 @@ pub struct Scope {
     /// Positions by name in lower case. Only `set` keeps this, so after any other change to the
     /// columns, make a new scope of them.
     index: Option<HashMap<String, Vec<usize>>>,
+    was_set: bool,
 }
 
 #[derive(Clone)]
@@ -197,7 +198,7 @@ fn positions(columns: &[Column]) -> HashMap<String, Vec<usize>> {
 
 impl Scope {
     pub fn new(columns: Vec<Column>) -> Self {
-        Self { columns, dropped: None, index: None }
+        Self { columns, dropped: None, index: None, was_set: false }
     }
 
     /// The columns that a projection made of `input`.
@@ -215,6 +216,11 @@ impl Scope {
 
     /// Puts `new` in the place of each column of its name, or else last. Returns those replaced.
     pub fn set(&mut self, new: Column) -> Vec<Column> {
+        // The index pays only from the second call on.
+        if !std::mem::replace(&mut self.was_set, true) && self.named(&new.name).next().is_none() {
+            self.columns.push(new);
+            return Vec::new();
+        }
         let index = self.index.get_or_insert_with(|| positions(&self.columns));
         let (named, mut replaced) = (index.entry(new.name.to_lowercase()).or_default(), Vec::new());
         for at in named.iter() {

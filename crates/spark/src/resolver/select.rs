@@ -73,7 +73,7 @@ impl Lowering<'_> {
                 Expr::Call(call) if is_generator(&call.name) => {
                     let (expansion, items) = self.generator(call, names, context)?;
                     output.expansions.push(expansion);
-                    items
+                    self.declaring_exploded(items, call, context)
                 }
                 _ => vec![self.item(item, context)?],
             };

@@ -3,8 +3,6 @@
 //! `INTERSECT` and `EXCEPT` stack both sides and group equal rows, noting which sides each group
 //! came from. With `ALL`, each side first numbers its copies of a row, which makes them distinct.
 
-use std::sync::Arc;
-
 use arrow::datatypes::DataType;
 use datafusion::functions_aggregate::min_max::{max, min};
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
@@ -12,10 +10,11 @@ use itertools::Itertools;
 
 use super::Lowering;
 use super::context::Environment;
+use super::nullability::stacked;
 use super::scope::{Column, Relation};
 use super::sort::comparable;
 use crate::engine::nodes::{self, column, new_id};
-use crate::plan::{Query, SetOperator};
+use crate::plan::{Node, Query, SetOperator};
 use crate::types::{self, Typed};
 use crate::{Error, Result, Settings};
 
@@ -29,11 +28,28 @@ impl Lowering<'_> {
         distinct(self.query(input, environment)?)
     }
 
+    /// The inputs of a set operation. A loop of `union` calls gives one flat list of them.
+    pub fn operands<'q>(&self, mut query: &'q Query) -> Vec<&'q Query> {
+        let mut operands = Vec::new();
+        while let Node::SetOperation { inputs, .. } | Node::UnionByName { inputs, .. } = &query.node
+            && let Some((first, rest)) = inputs.split_first()
+        {
+            operands.extend(rest.iter().rev().map(AsRef::as_ref));
+            let is_asked = first.id.is_some_and(|id| self.origins.knows(id));
+            if !stack_alike(&query.node, &first.node) || is_asked || !self.can_absorb(first) {
+                operands.push(first);
+                break;
+            }
+            query = first;
+        }
+        operands.into_iter().rev().collect()
+    }
+
     pub fn set_operation(
         &mut self,
         operator: SetOperator,
         all: bool,
-        inputs: &[Arc<Query>],
+        inputs: &[&Query],
         environment: Environment,
     ) -> Result<Relation> {
         let inputs = inputs.iter().map(|input| self.query(input, environment));
@@ -147,9 +163,9 @@ fn common_columns(inputs: &[Relation], settings: &Settings) -> Result<Vec<Column
         }
         for (column, other) in columns.iter_mut().zip(others) {
             column.data_type = wider(column, &other.data_type, number, settings)?;
-            let nullable = column.is_nullable() || other.is_nullable();
-            column.shown.take_if(|own| own.data_type() != other.field().data_type());
-            *column = column.clone().with_nullable(nullable);
+            if column.shown.is_some() {
+                *column = stacked(column.clone(), other);
+            }
             column.units = column.units.zip(other.units).map(|(a, b)| a.union(b));
             let collated = other.declared.clone().filter(|it| types::declared::is_collated(it));
             column.declared = collated.or(column.declared.take());
@@ -169,4 +185,14 @@ fn wider(column: &Column, other: &DataType, query: usize, settings: &Settings) -
         );
         Error::new("INCOMPATIBLE_COLUMN_TYPE", message)
     })
+}
+
+fn stack_alike(above: &Node, below: &Node) -> bool {
+    use Node::{SetOperation, UnionByName};
+    let stacks =
+        |node: &Node| matches!(node, SetOperation { operator: SetOperator::Union, all: true, .. });
+    match (above, below) {
+        (UnionByName { allow_missing: a, .. }, UnionByName { allow_missing: b, .. }) => a == b,
+        _ => stacks(above) && stacks(below),
+    }
 }

@@ -48,7 +48,8 @@ impl Lowering<'_> {
             Node::Aggregate(aggregate) => Some(Select::aggregation(aggregate)),
             _ => None,
         };
-        if let Some(select) = select {
+        let sorts_by_aggregate = order.iter().any(|key| self.has_aggregate(&key.expr));
+        if let Some(select) = select.filter(|_| sorts_by_aggregate || self.can_absorb(input)) {
             return self.aggregation(Select { order, id: input.id, ..select }, environment);
         }
         let input = self.query(input, environment)?;
@@ -56,7 +57,7 @@ impl Lowering<'_> {
             numbered_for(input, order.iter().map(|key| &key.expr))?;
         let context = Context::new(&scope, Clause::Select, environment);
         let context = Context { sees_dropped: true, row: row.as_ref(), ..context };
-        if order.iter().any(|key| self.has_aggregate(&key.expr)) {
+        if sorts_by_aggregate {
             let message = "ORDER BY can use an aggregate only if its own SELECT aggregates.";
             return Err(Error::new("UNSUPPORTED_EXPR_FOR_OPERATOR", message));
         }

@@ -71,7 +71,8 @@ impl Lowering<'_> {
         let units = cells.iter().filter_map(|cell| cell.units).reduce(types::Units::union);
         let values = cells.into_iter().map(|cell| evaluate(self.convert(cell, &data_type)?));
         let array = ScalarValue::iter_to_array(values.collect::<Result<Vec<_>>>()?)?;
-        Ok((Column { units, ..Column::new(&format!("col{number}"), data_type) }, array))
+        let column = Column { units, ..Column::new(&format!("col{number}"), data_type) };
+        Ok((column.with_nullable(array.logical_null_count() > 0), array))
     }
 }
 

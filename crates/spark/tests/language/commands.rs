@@ -61,7 +61,7 @@ fn set_takes_the_rest_of_the_statement_as_its_value() {
 fn a_leading_with_reaches_every_query_in_a_command() {
     let text = "WITH c AS (SELECT * FROM base) MERGE INTO t USING c ON t.a IN (SELECT a FROM c) WHEN MATCHED THEN DELETE";
     let Command::Merge(merge) = parse(text).unwrap() else { panic!() };
-    for tables in [merge.source.tables(), merge.condition.tables()] {
+    for tables in [merge.source.uses().reads, merge.condition.uses().reads] {
         assert_eq!(tables.iter().map(|read| read.name.last()).collect::<Vec<_>>(), ["base"]);
     }
 }
@@ -116,7 +116,7 @@ fn what_we_lack_is_refused_by_name() {
         ("CREATE TABLE t (a STRING COLLATE UTF8_LCASE)", "COLLATE"),
         ("CREATE TABLE t (a INT) STORED AS orc", "STORED AS"),
         ("ALTER TABLE t SET LOCATION '/p'", "SET LOCATION"),
-        ("ANALYZE TABLE t COMPUTE STATISTICS", "ANALYZE"),
+        ("ANALYZE TABLES COMPUTE STATISTICS", "ANALYZE TABLES"),
         ("SELECT * FROM t TABLESAMPLE (BUCKET 1 OUT OF 2 ON a)", "TABLESAMPLE"),
     ] {
         let error = parse(text).unwrap_err();

@@ -49,7 +49,7 @@ pub(super) async fn write(
         return Ok(());
     }
     let is_append = matches!(mode, InsertMode::Append);
-    if !is_append {
+    if !is_append && !engine.options.rearranges {
         job.check_removable()?;
     }
     let constants = static_values(&partition, &job.shape, engine).await?;
@@ -85,6 +85,9 @@ pub(super) async fn write(
     let mut metrics = write_metrics(&outcome);
     metrics.extend(deleted.iter().flat_map(removal_metrics));
     outcome.absorb(deleted.unwrap_or_default());
+    if engine.options.rearranges {
+        return job.commit_rearranged(operation, parameters, metrics, outcome).await;
+    }
     let (operation, parameters) = match (engine.options.loader, &engine.options.app_version) {
         (Some(Loader::Stream), Some((id, batch))) => {
             metrics.retain(|(name, _)| name.starts_with("numOutput"));

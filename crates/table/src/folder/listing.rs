@@ -1,9 +1,10 @@
 //! Finds the data files at a path, and the partition values that their folders spell.
 
 use bayou_log::{Location, partition, shown};
-use glob::Pattern;
+use itertools::Itertools;
 use object_store::{ObjectMeta, ObjectStoreExt};
 
+use super::Glob;
 use super::contents::{Contents, DELTA_LOG, is_delta_partition, is_partition, parts};
 use super::sink_log::{SINK_LOG, keep_committed};
 use super::staging::{finish_writes, look_ahead};
@@ -43,7 +44,7 @@ impl Folder {
     /// Lists a folder that is to take plain files. Its path is literal.
     pub async fn list_to_write(location: &Location) -> Result<Self> {
         finish_writes(location).await?;
-        let mut folder = Self::below(location, location, &[]).await?;
+        let mut folder = Self::below(location, location, &Glob::any()).await?;
         let single = single_file(location).await?;
         let is_file = |file: &ObjectMeta| file.size > 0 || location.local_path().is_some();
         folder.files.extend(single.filter(is_file).map(FolderFile::alone));
@@ -80,23 +81,22 @@ impl Folder {
         Err(Error::invalid("DELTA_INVALID_FORMAT", message))
     }
 
-    /// Lists a folder, one file, or what a path with `*`, `?` or `[..]` matches. A path that does
+    /// Lists a folder, one file, or what a path that is a [`Glob`] matches. A path that does
     /// not exist has no files.
     pub async fn list(location: &Location) -> Result<Self> {
         if let Some(meta) = single_file(location).await? {
             return Ok(Self::of(location, vec![FolderFile::alone(meta)]));
         }
-        let folder = Self::below(location, location, &[]).await?;
+        let folder = Self::below(location, location, &Glob::any()).await?;
         let segments: Vec<_> =
             location.root().parts().map(|part| part.as_ref().to_owned()).collect();
-        match segments.iter().position(|segment| segment.contains(['*', '?', '['])) {
+        match segments.iter().position(|segment| Glob::is_special(segment)) {
             Some(first) if folder.files.is_empty() => {
                 let patterns = segments.split_at(first).1;
                 let mut above = std::iter::successors(Some(location.clone()), Location::parent);
                 let Some(base) = above.nth(patterns.len()) else { return Ok(folder) };
-                match patterns.iter().map(|text| Pattern::new(text)).collect::<Result<Vec<_>, _>>()
-                {
-                    Ok(patterns) => Self::below(location, &base, &patterns).await,
+                match Glob::new(&patterns.join("/")) {
+                    Ok(glob) => Self::below(location, &base, &glob).await,
                     Err(_) => Ok(folder),
                 }
             }
@@ -104,23 +104,19 @@ impl Folder {
         }
     }
 
-    async fn below(location: &Location, base: &Location, patterns: &[Pattern]) -> Result<Self> {
+    async fn below(location: &Location, base: &Location, glob: &Glob) -> Result<Self> {
         let (mut folder, mut contents) = (Self::empty(location), Contents::of(base).await?);
         look_ahead(base, &mut contents.entries).await?;
         keep_committed(base, &mut contents.entries).await?;
         let is_delta = contents.is_delta_table() || is_delta_partition(base).await?;
         folder.log = is_delta.then_some(DELTA_LOG);
         for entry in std::mem::take(&mut contents.entries) {
-            let mut parts = entry.parts();
-            if !patterns.iter().all(|pattern| parts.next().is_some_and(|it| pattern.matches(it))) {
-                continue;
-            }
-            drop(parts);
+            let Some(matched) = glob.start_of(&entry.parts().collect_vec()) else { continue };
             let log =
                 [DELTA_LOG, SINK_LOG].into_iter().find(|log| entry.parts().any(|it| it == *log));
             folder.log = folder.log.or(log);
             if entry.is_visible() && !contents.is_in_checkpoint(&entry) {
-                let below = entry.folders.get(patterns.len()..).unwrap_or_default();
+                let below = entry.folders.get(matched..).unwrap_or_default();
                 folder.files.push(FolderFile {
                     partition: spelt_by(below),
                     is_in_subfolder: !below.iter().all(|name| is_partition(name)),
@@ -147,10 +143,7 @@ impl Folder {
 
     /// Keeps the files whose own names match a glob.
     pub fn keep_named(&mut self, glob: &str) -> Result<()> {
-        let pattern = Pattern::new(glob).ok().filter(|_| !glob.contains('{')).ok_or_else(|| {
-            let message = format!("pathGlobFilter takes *, ? and [..], and {glob:?} does not fit.");
-            Error::invalid("INVALID_OPTIONS.INVALID_VALUE", message)
-        })?;
+        let pattern = Glob::new(glob)?;
         self.files.retain(|file| file.meta.location.filename().is_some_and(|n| pattern.matches(n)));
         Ok(())
     }

@@ -4,6 +4,7 @@
 //! way of a hidden folder (`staging`).
 
 pub(crate) mod contents;
+mod globs;
 mod listing;
 mod partitions;
 mod sink_log;
@@ -17,6 +18,7 @@ use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::catalog::TableProvider;
 
 pub use self::contents::managed_files;
+pub use self::globs::Glob;
 pub use self::listing::{Folder, FolderFile};
 pub use self::staging::finish_writes;
 use crate::parquet::{merged_schema, open_all};

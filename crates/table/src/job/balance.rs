@@ -1,11 +1,12 @@
 //! The last check of a rewrite: no row may be lost or doubled on the way.
 
-use bayou_log::Add;
+use bayou_log::{Action, Add};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::Job;
+use super::{Job, Metrics, Parameters};
 use crate::parquet::{Opening, ParquetFile};
-use crate::{Result, limits};
+use crate::sink::Outcome;
+use crate::{Error, Result, limits};
 
 impl Job<'_> {
     /// Fails unless the live rows of `removed`, with `growth` more, are those of `added`.
@@ -27,6 +28,37 @@ impl Job<'_> {
             self.log.location()
         );
         Err(bayou_log::Error::corrupt("DELTA_NUM_RECORDS_MISMATCH", message).into())
+    }
+
+    /// Commits a write with `dataChange=false`. Streams and the change feed will pass over it, so
+    /// it is refused if it can be seen to change anything.
+    pub async fn commit_rearranged(
+        self,
+        operation: &str,
+        parameters: Parameters,
+        metrics: Metrics,
+        outcome: Outcome,
+    ) -> Result<()> {
+        let before = self.live_rows(&outcome.removed).await?;
+        let after = self.live_rows(&outcome.added).await?;
+        let problem = if self.changes_metadata {
+            "create a table or change its columns".to_owned()
+        } else if !outcome.rewritten.is_empty() || !outcome.marked.is_empty() {
+            "have a replaceWhere on other columns than the partitions'".to_owned()
+        } else if self.metadata.row_id_columns().is_some() {
+            "keep the ids of a table with row tracking, as OPTIMIZE does".to_owned()
+        } else if before != after {
+            format!("put {after} rows in the place of {before}")
+        } else {
+            let now = self.log.now();
+            let removes = outcome.removed.iter().map(|add| Action::Remove(add.remove(now, false)));
+            let same = |add| Action::Add(Add { data_change: false, ..add });
+            let actions = removes.chain(outcome.added.into_iter().map(same)).collect();
+            return self.commit(operation, parameters, metrics, actions).await;
+        };
+        let message =
+            format!("A write with dataChange=false cannot {problem}. Leave the option out.");
+        Err(Error::invalid("DELTA_DATA_CHANGE_FALSE", message))
     }
 
     async fn live_rows(&self, files: &[Add]) -> Result<i64> {

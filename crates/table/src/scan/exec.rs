@@ -187,7 +187,9 @@ impl Reader {
         let read = Read {
             store: self.scan.location.store().clone(),
             path: file.path.clone(),
+            url: self.scan.location.url_of(&file.path),
             size: file.size,
+            modified_millis: file.modified_millis,
             schema: self.scan.shape.data_schema.clone(),
             projection: self.projection.clone(),
             share: bytes,

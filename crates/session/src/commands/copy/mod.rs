@@ -14,8 +14,7 @@ use bayou_spark::plan::{
     same_name,
 };
 use bayou_table::Table;
-use bayou_table::folder::{Folder, FolderFile};
-use glob::{MatchOptions, Pattern};
+use bayou_table::folder::{Folder, FolderFile, Glob};
 use itertools::Itertools;
 
 use self::ledger::{APP_ID, DAMAGED, Ledger, last_load};
@@ -134,12 +133,8 @@ async fn listed(source: &Source, selection: &Selection, copy: &CopyInto) -> Resu
         }
     }
     if let Some(text) = &copy.pattern {
-        let pattern = Pattern::new(text).ok().filter(|_| !text.contains('{')).ok_or_else(|| {
-            let message = format!("PATTERN takes *, ? and [..], and {text:?} does not fit.");
-            Error::invalid("INVALID_OPTIONS.INVALID_VALUE", message)
-        })?;
-        let how = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
-        folder.files.retain(|file| pattern.matches_with(&relative(file), how));
+        let pattern = Glob::new(text)?;
+        folder.files.retain(|file| pattern.matches(&relative(file)));
     }
     folder.check_plain()?;
     Ok(folder)
@@ -182,7 +177,7 @@ impl Reading<'_> {
         let strict = match self.format.format {
             FileKind::Csv => pairs([("mode", "FAILFAST"), ("enforceSchema", "false")]),
             FileKind::Json => pairs([("mode", "FAILFAST")]),
-            FileKind::Parquet | FileKind::Text => Vec::new(),
+            FileKind::Parquet | FileKind::Text | FileKind::BinaryFile => Vec::new(),
         };
         let own =
             self.format.format.without_foreign(&[strict.as_slice(), &self.own_options].concat());

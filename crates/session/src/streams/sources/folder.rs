@@ -63,7 +63,8 @@ impl FolderReader {
         options.choice("cleanSource", &[("off", ())])?;
         let infers = scope.state.settings.is(INFERENCE, "true");
         let is_declared = !selection.columns.is_empty() || files.schema.is_some();
-        if !is_declared && !infers && files.format != FileKind::Text {
+        if !is_declared && !infers && !matches!(files.format, FileKind::Text | FileKind::BinaryFile)
+        {
             let message = format!(
                 "Schema must be specified when creating a streaming source DataFrame. Call \
                  schema(), or set {INFERENCE} to true."

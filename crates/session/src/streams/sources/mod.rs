@@ -10,7 +10,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::Fields;
 use bayou_spark::plan::{Observer, Properties, Read};
 use bayou_spark::stream::Source as Batch;
-use bayou_spark::{Found, Name, TimeTravel};
+use bayou_spark::{Found, Latest, Name, TimeTravel};
 use datafusion::catalog::TableProvider;
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +23,7 @@ use crate::catalog::Storage;
 use crate::formats::Options;
 use crate::lookup::Object;
 use crate::scope::Scope;
+use crate::source::Origin;
 use crate::{Error, Result};
 
 pub type Table = Arc<dyn TableProvider>;
@@ -132,6 +133,7 @@ pub fn changed(what: &str) -> Error {
 #[derive(Clone)]
 pub struct Input {
     name: Name,
+    latest: Name,
     options: Properties,
     qualifier: Vec<String>,
     declared: Fields,
@@ -172,8 +174,8 @@ impl Inputs {
             let message = "A stream cannot stay at one version. Give startingVersion instead.";
             return Err(Error::unsupported("DELTA_UNSUPPORTED_TIME_TRAVEL_VIEWS", message));
         }
-        let (qualifier, (reader, rows, declared)) = if kind == "rate" {
-            (vec![kind], RateReader::open(own)?)
+        let (qualifier, latest, (reader, rows, declared)) = if kind == "rate" {
+            (vec![kind], name.clone(), RateReader::open(own)?)
         } else {
             let source = match scope.object(name).await? {
                 Object::Table(source) => source.with_options(options),
@@ -187,12 +189,14 @@ impl Inputs {
                 Storage::Delta => DeltaReader::open(&source, own, scope).await?,
                 Storage::Files(files) => FolderReader::open(&source, files, own, scope).await?,
             };
-            (source.name.0, opened)
+            let is_view = source.origin == Origin::Temporary && source.storage != Storage::Delta;
+            let latest = if is_view { name.clone() } else { source.lasting_name() };
+            (source.name.0, latest, opened)
         };
         // A later batch may have NULLs that the table does not allow yet.
         let declared = declared.iter().map(|it| it.as_ref().clone().with_nullable(true)).collect();
         let (name, options, count) = (name.clone(), options.to_vec(), Arc::default());
-        let input = Input { name, options, qualifier, declared, rows, count };
+        let input = Input { name, latest, options, qualifier, declared, rows, count };
         let found = input.found()?;
         lock(&scope.streams.opened).push((input, reader));
         Ok(Some(found))
@@ -211,6 +215,7 @@ impl Input {
             with_metadata: bayou_table::with_metadata(&*self.rows)?.map(batch),
             qualifier: self.qualifier.clone(),
             declared: self.declared.clone(),
+            latest: Some(Latest { name: self.latest.clone(), listing: None }),
         })
     }
 }

@@ -23,7 +23,8 @@ use crate::plan::UdfUse;
 pub use aggregate::{aggregate, is_aggregate};
 pub use last::python_last;
 pub use map::{Layout, MapNode};
-pub use scalar::{calls_python, is_varying_call, scalar};
+use scalar::calls_python;
+pub use scalar::{is_varying_call, scalar};
 
 pub type Batches = BoxStream<'static, datafusion::error::Result<RecordBatch>>;
 

@@ -19,7 +19,7 @@ use crate::{Error, Result};
 impl Lowering<'_> {
     pub fn union_by_name(
         &mut self,
-        inputs: &[Arc<Query>],
+        inputs: &[&Query],
         allow_missing: bool,
         environment: Environment,
     ) -> Result<Relation> {

@@ -6,13 +6,17 @@ mod rows;
 mod stream;
 mod summary;
 
-use super::Lowering;
+use itertools::Itertools;
+
 use super::context::{Clause, Context, Environment};
+use super::metadata::needs_metadata;
 use super::scope::{Column, Relation, Scope};
 use super::select::Output;
 use super::star::Item;
-use crate::engine::shared;
+use super::{Lowering, Purpose};
+use crate::engine::stream::is_stream;
 use crate::engine::tap::TapNode;
+use crate::engine::{nodes, shared};
 use crate::plan::{Cache, Query, Step, Tap};
 use crate::types::Typed;
 use crate::{Result, Settings};
@@ -26,7 +30,7 @@ impl Lowering<'_> {
         environment: Environment,
     ) -> Result<Relation> {
         if let Step::Cache(cache) = step {
-            return self.cached(input, cache, environment);
+            return self.cached(input, cache, |inside| inside.query(input, environment));
         }
         let input = self.query(input, environment)?;
         match step {
@@ -47,24 +51,36 @@ impl Lowering<'_> {
         }
     }
 
-    /// In a cached query, `current_timestamp()` stands still.
-    fn cached(&mut self, query: &Query, cache: &Cache, around: Environment) -> Result<Relation> {
+    /// The rows that `lower` gives for `query`, kept in `cache`. In them the clock stands still.
+    pub(super) fn cached(
+        &mut self,
+        query: &Query,
+        cache: &Cache,
+        lower: impl FnOnce(&mut Lowering) -> Result<Relation>,
+    ) -> Result<Relation> {
+        if self.purpose != Purpose::Run || !cache.is_live() {
+            return lower(self);
+        }
+        self.has_cache = true;
         let settings = Settings { now_micros: cache.clock(self.settings), ..self.settings.clone() };
-        let origins = std::mem::take(&mut self.origins);
-        let mut then =
-            Lowering { size: self.size, origins, ..Lowering::new(&settings, self.tables) };
-        let (relation, mut inputs) = self.tables.noting(cache, || then.query(query, around));
-        (self.size, self.origins) = (then.size, then.origins);
-        let relation = relation?;
-        if !shared::needs_keeping(&relation.plan)? {
-            return Ok(relation);
+        let (relation, mut inputs) = self.tables.noting(cache, || {
+            self.under(&settings, self.within, |inside| {
+                // What is kept must not depend on who reads it.
+                inside.needs_metadata = query.all_exprs().into_iter().any(needs_metadata);
+                lower(inside)
+            })
+        });
+        let Relation { plan, scope } = relation?;
+        if is_stream(&plan)? {
+            return Ok(Relation { plan, scope });
         }
         // The database counts only through the tables that it leads to.
-        let settings = Settings { database: String::new(), ..settings };
-        let types = relation.plan.schema().fields().iter().map(|field| field.data_type());
-        inputs.push(shared::Input::State(format!("{settings:?} {:?}", Vec::from_iter(types))));
-        let plan = shared::share_through(relation.plan, cache.clone(), inputs)?;
-        Ok(Relation::new(plan, relation.scope.columns))
+        let settings = Settings { database: String::new(), seed_salt: 0, ..settings };
+        let columns = scope.columns.iter().unique_by(|column| &column.id).collect_vec();
+        let types = columns.iter().map(|column| &column.data_type).collect_vec();
+        inputs.push(shared::Input::State(format!("{settings:?} {types:?}")));
+        let plan = nodes::project(plan, columns.into_iter().map(Column::expr).collect())?;
+        Ok(Relation::new(shared::share_through(plan, cache.clone(), inputs)?, scope.columns))
     }
 
     /// Gives some columns new values under their old names.

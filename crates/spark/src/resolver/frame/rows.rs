@@ -24,12 +24,17 @@ use crate::{Error, Result};
 /// How far the sum of a split's weights may stray from 1.
 const ROUNDING: f64 = 1e-6;
 
+/// Whether the call gives a row its number. The pandas API has two names of its own for that.
+fn is_row_id(call: &Call) -> bool {
+    match call.name.as_str() {
+        "monotonically_increasing_id" | "distributed_id" => call.args.is_empty(),
+        name => name == "distributed_sequence_id",
+    }
+}
+
 /// Whether the call must give a row the same value on every run.
 fn depends_on_place(call: &Call) -> bool {
-    match call.name.as_str() {
-        "monotonically_increasing_id" | "distributed_sequence_id" => call.args.is_empty(),
-        name => functions::is_seeded(name, call.args.len()),
-    }
+    is_row_id(call) || call.seed.is_some() || functions::is_seeded(&call.name, call.args.len())
 }
 
 /// The input, with its rows' numbers if an expression over it needs them.
@@ -43,7 +48,7 @@ pub fn numbered_for<'e>(
         return Ok((input, None));
     }
     // As in Spark, a seed does not fix the values of a stream's rows.
-    let is_id = |part: &Expr| needs(part) && matches!(part, Expr::Call(it) if it.args.is_empty());
+    let is_id = |part: &Expr| matches!(part, Expr::Call(call) if is_row_id(call));
     if is_stream(&input.plan)? && !exprs.iter().any(|expr| expr.any(&is_id)) {
         return Ok((input, None));
     }
@@ -77,7 +82,7 @@ impl Lowering<'_> {
             return Ok(None);
         }
         let row = context.row.cloned();
-        if call.args.is_empty() {
+        if is_row_id(call) {
             let refuse = || {
                 Error::unsupported(format!(
                     "{} in an aggregation, a join or beside a generator",
@@ -88,7 +93,8 @@ impl Lowering<'_> {
         }
         // A lambda draws anew for each element.
         let Some(row) = row.filter(|_| context.variables.is_none()) else { return Ok(None) };
-        let args = self.exprs(&call.args, context)?;
+        let mut args = self.exprs(&call.args, context)?;
+        args.extend(call.seed.map(Typed::of));
         functions::random_at(&call.name, args, row, self.settings).map(Some)
     }
 
