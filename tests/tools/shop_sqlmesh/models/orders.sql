@@ -1,0 +1,1 @@
+MODEL (name shop.orders, kind SEED (path '../seeds/orders.csv'), columns (id INT, day DATE, status STRING));

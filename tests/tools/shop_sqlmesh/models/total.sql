@@ -1,0 +1,3 @@
+MODEL (name shop.total, kind FULL);
+
+SELECT count(*) AS orders FROM shop.daily
