@@ -7,13 +7,12 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use crate::Result;
-use crate::client::lock;
 use crate::error::{invalid, malformed};
 use crate::limits::MAX_SESSION_ARTIFACT_BYTES;
 
@@ -35,11 +34,11 @@ struct Store {
 
 impl Artifacts {
     pub fn contains(&self, name: &str) -> bool {
-        lock(&self.0).places.contains_key(name)
+        self.0.lock().places.contains_key(name)
     }
 
     pub fn add(&self, name: &str, data: &[u8]) -> Result<()> {
-        let mut store = lock(&self.0);
+        let mut store = self.0.lock();
         let file = match &mut store.file {
             Some(file) => file,
             none => none.insert(tempfile::tempfile()?),
@@ -62,7 +61,7 @@ impl Artifacts {
         if Path::new(name).file_name().is_none_or(|file| file != name) {
             return Err(malformed(format_args!("a module cannot be named {name}")));
         }
-        let mut store = lock(&self.0);
+        let mut store = self.0.lock();
         let folder = match &mut store.modules {
             Some(folder) => folder,
             none => none.insert(tempfile::tempdir()?),
@@ -78,7 +77,7 @@ impl Artifacts {
     }
 
     pub fn cached(&self, hash: &str) -> Result<Bytes> {
-        let store = lock(&self.0);
+        let store = self.0.lock();
         let place = store.places.get(&format!("{CACHE}{hash}"));
         let Some((mut file, &(offset, length))) = store.file.as_ref().zip(place) else {
             let message = format!("This session has no local data {hash}. Create it again.");

@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 use std::hash::Hash;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bayou_session::streams::Streams;
 use bayou_session::{Session, Warehouse};
 use indexmap::IndexMap;
+use parking_lot::Mutex;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use uuid::Uuid;
 
@@ -23,11 +24,6 @@ use crate::{Error, Result};
 
 const TIMEOUT_SETTING: &str = "spark.connect.session.manager.defaultSessionTimeout";
 const STREAM_SETTING: &str = "spark.connect.execute.reattachable.senderMaxStreamDuration";
-
-/// No critical section here can leave its data half changed.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// Adds an entry, and forgets the oldest if there are then more than `most`.
 pub fn remember<K: Hash + Eq, V>(map: &mut IndexMap<K, V>, key: K, value: V, most: usize) {
@@ -93,7 +89,7 @@ impl Client {
 
     pub fn register(&self, id: &str, operation: &Arc<Operation>) -> Result<()> {
         self.release(|_, operation| operation.is_spent());
-        let mut operations = lock(&self.operations);
+        let mut operations = self.operations.lock();
         if operations.live.contains_key(id) || operations.released.contains_key(id) {
             let message = format!("The operation {id} has been started before.");
             return Err(invalid("INVALID_HANDLE.OPERATION_ALREADY_EXISTS", message));
@@ -107,7 +103,7 @@ impl Client {
     }
 
     pub fn operation(&self, id: &str) -> Result<Arc<Operation>> {
-        let operations = lock(&self.operations);
+        let operations = self.operations.lock();
         operations.live.get(id).cloned().ok_or_else(|| match operations.released.get(id) {
             Some(()) => invalid(
                 "INVALID_HANDLE.OPERATION_ABANDONED",
@@ -122,14 +118,14 @@ impl Client {
 
     /// Stops the chosen operations, and gives the ids of those that were still running.
     pub fn interrupt(&self, choose: impl Fn(&str, &Operation) -> bool) -> Vec<String> {
-        let operations = lock(&self.operations);
+        let operations = self.operations.lock();
         let stopped = operations.live.iter().filter(|(id, op)| choose(id, op) && op.interrupt());
         stopped.map(|(id, _)| id.clone()).collect()
     }
 
     /// Stops the chosen operations and drops their results.
     pub fn release(&self, choose: impl Fn(&str, &Operation) -> bool) {
-        let Operations { live, released } = &mut *lock(&self.operations);
+        let Operations { live, released } = &mut *self.operations.lock();
         for (id, operation) in live.extract_if(|id, operation| choose(id, operation)) {
             operation.interrupt();
             remember(released, id, (), limits::REMEMBERED_OPERATIONS);
@@ -139,8 +135,8 @@ impl Client {
     /// Drops abandoned operations, and tells how long the client has shown no sign of life.
     fn idle_for(&self) -> Duration {
         self.release(|_, op| op.detached_for().is_some_and(|time| time > DETACHED_TIMEOUT));
-        let is_reading = lock(&self.operations).live.values().any(|op| op.detached_for().is_none());
-        let mut last_used = lock(&self.last_used);
+        let is_reading = self.operations.lock().live.values().any(|op| op.detached_for().is_none());
+        let mut last_used = self.last_used.lock();
         if is_reading || !self.streams.active().is_empty() {
             *last_used = Instant::now();
         }
@@ -186,7 +182,7 @@ impl Clients {
 
     /// The client's session, begun now if it is new. `seen` is the server's id as it last saw it.
     pub fn get(&self, key: Key, seen: Option<&str>) -> Result<Arc<Client>> {
-        let mut known = lock(&self.known);
+        let mut known = self.known.lock();
         let id = &key.session;
         if known.ended.contains_key(&key) {
             let message = format!("The session {id} was stopped or has expired. Start a new one.");
@@ -198,7 +194,7 @@ impl Clients {
             return Err(invalid("INVALID_HANDLE.SESSION_CHANGED", message));
         }
         if let Some(client) = found {
-            *lock(&client.last_used) = Instant::now();
+            *client.last_used.lock() = Instant::now();
             return Ok(Arc::clone(client));
         }
         if Uuid::try_parse(id).is_err() {
@@ -218,7 +214,7 @@ impl Clients {
 
     /// Ends a session, if it is live. With `reusable`, its id may begin a new one.
     pub fn end(&self, key: Key, reusable: bool) -> Option<Arc<Client>> {
-        let mut known = lock(&self.known);
+        let mut known = self.known.lock();
         let client = known.live.remove(&key)?;
         client.release(|_, _| true);
         client.streams.stop_all();
@@ -230,14 +226,14 @@ impl Clients {
 
     /// Cancels all that is running, so that it can remove its files before the process exits.
     pub fn end_all(&self) {
-        let live = lock(&self.known).live.clone();
+        let live = self.known.lock().live.clone();
         for key in live.into_keys() {
             self.end(key, false);
         }
     }
 
     pub fn end_idle(&self) {
-        let live = lock(&self.known).live.clone();
+        let live = self.known.lock().live.clone();
         for (key, _) in live.into_iter().filter(|(_, client)| client.idle_for() > self.timeout) {
             self.end(key, false);
         }

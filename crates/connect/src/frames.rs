@@ -2,13 +2,14 @@
 //! batches of `foreachBatch`, and all those of a classic script.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use bayou_session::plan::{Node, PlanId, Query, Spool};
 use futures::TryStreamExt;
+use parking_lot::Mutex;
 use uuid::Uuid;
 
-use crate::client::{Client, lock};
+use crate::client::Client;
 use crate::error::invalid;
 use crate::observation::Observation;
 use crate::proto::execute_plan_response::ResponseType;
@@ -32,29 +33,29 @@ pub struct Frames(Mutex<HashMap<String, Frame>>);
 
 impl Frames {
     pub fn get(&self, id: &str) -> Result<Frame> {
-        lock(&self.0).get(id).cloned().ok_or_else(|| {
+        self.0.lock().get(id).cloned().ok_or_else(|| {
             let message = format!("The DataFrame {id} has ended with its session or its batch.");
             invalid("CONNECT_INVALID_PLAN.DATAFRAME_NOT_FOUND", message)
         })
     }
 
     pub fn remove(&self, id: &str) {
-        let frame = lock(&self.0).remove(id);
+        let frame = self.0.lock().remove(id);
         frame.iter().flat_map(|frame| &frame.query.analyzed).for_each(|it| it.forget_columns());
     }
 
     pub fn remove_all_of(&self, client: &Client) {
-        lock(&self.0).retain(|_, frame| frame.owner != client.server_id);
+        self.0.lock().retain(|_, frame| frame.owner != client.server_id);
     }
 
     fn with_plan_id(&self, id: PlanId, client: &Client) -> Option<Arc<Query>> {
         let is_it = |frame: &&Frame| frame.query.id == Some(id) && frame.owner == client.server_id;
-        lock(&self.0).values().find(is_it).map(|frame| Arc::clone(&frame.query))
+        self.0.lock().values().find(is_it).map(|frame| Arc::clone(&frame.query))
     }
 
     fn add(&self, frame: Frame) -> String {
         let id = Uuid::new_v4().to_string();
-        lock(&self.0).insert(id.clone(), frame);
+        self.0.lock().insert(id.clone(), frame);
         id
     }
 }

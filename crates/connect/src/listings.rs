@@ -1,12 +1,11 @@
 //! The file DataFrames of a stock client. Each keeps the files that were there at its first use, so
 //! that a job which reads a folder and then archives it never archives a file that it did not read.
 
-use std::sync::Mutex;
-
 use bayou_session::plan::Query;
 use indexmap::IndexMap;
+use parking_lot::Mutex;
 
-use crate::client::{lock, remember};
+use crate::client::remember;
 use crate::limits::REMEMBERED_LISTINGS;
 use crate::proto::read::ReadType;
 use crate::translate::Translator;
@@ -26,12 +25,12 @@ impl Translator<'_> {
             return Ok(query);
         };
         let listings = &self.client.listings.0;
-        let known = lock(listings).shift_remove(&id.0).filter(|(earlier, _)| earlier == read);
+        let known = listings.lock().shift_remove(&id.0).filter(|(earlier, _)| earlier == read);
         let query = match known {
             Some((_, query)) => query,
             None => self.wait(self.session().analyze(query))?,
         };
-        remember(&mut lock(listings), id.0, (read.clone(), query.clone()), REMEMBERED_LISTINGS);
+        remember(&mut listings.lock(), id.0, (read.clone(), query.clone()), REMEMBERED_LISTINGS);
         Ok(query)
     }
 }

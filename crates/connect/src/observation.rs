@@ -1,7 +1,7 @@
 //! `observe`. The columns that the metrics use are copied to disk as the action runs, and are
 //! aggregated when it has ended. So the metrics are of the very rows that it read or wrote.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use arrow::array::{Array, RecordBatch};
 use arrow::datatypes::DataType;
@@ -12,8 +12,8 @@ use bayou_session::plan::{
 use datafusion::common::ScalarValue;
 use futures::TryStreamExt;
 use itertools::Itertools;
+use parking_lot::Mutex;
 
-use crate::client::lock;
 use crate::error::{invalid, unsupported};
 use crate::proto::execute_plan_response::ObservedMetrics;
 use crate::proto::expression::Literal;
@@ -76,7 +76,7 @@ fn mentions(metrics: &[Expr], column: &str) -> bool {
 
 impl Observer for Observation {
     fn observe(&self, run: u64, rows: RecordBatch) -> datafusion::common::Result<()> {
-        let (latest, spool) = &mut *lock(&self.seen);
+        let (latest, spool) = &mut *self.seen.lock();
         if run > *latest {
             (*latest, *spool) = (run, spool.emptied()?);
         }
@@ -86,7 +86,7 @@ impl Observer for Observation {
 
 impl Observation {
     fn query(&self) -> Result<Query> {
-        let input = Arc::new(lock(&self.seen).1.node()?.into());
+        let input = Arc::new(self.seen.lock().1.node()?.into());
         let (grouping, items) = (Grouping::Keys(Vec::new()), self.metrics.clone());
         Ok(Node::Aggregate(Box::new(Aggregate { input, grouping, items, having: None })).into())
     }

@@ -1,11 +1,12 @@
 //! The DataFrames that were marked with `cache` or `persist`.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use bayou_session::plan::{Analyzed, Cache, Node, Query, Step};
+use parking_lot::Mutex;
 
-use crate::client::{Client, lock};
+use crate::client::Client;
 use crate::proto::relation::RelType;
 use crate::proto::{Relation, StorageLevel};
 
@@ -39,12 +40,12 @@ impl Client {
         let cache = frame.is_none().then_some(cache);
         let mark =
             Mark { relation: relation.clone(), level: level.unwrap_or(DEFAULT_LEVEL), cache };
-        lock(&self.persisted.0).insert(id(relation), mark);
+        self.persisted.0.lock().insert(id(relation), mark);
     }
 
     pub fn unpersist(&self, relation: &Relation) {
         self.cache(relation).iter().for_each(Cache::release);
-        lock(&self.persisted.0).remove(&id(relation));
+        self.persisted.0.lock().remove(&id(relation));
     }
 
     pub fn storage_level(&self, relation: &Relation) -> StorageLevel {
@@ -76,7 +77,7 @@ impl Persisted {
     }
 
     fn find(&self, relation: &Relation) -> Option<(StorageLevel, Option<Cache>)> {
-        let marks = lock(&self.0);
+        let marks = self.0.lock();
         let mark = marks.get(&id(relation)).filter(|mark| mark.relation == *relation)?;
         Some((mark.level, mark.cache.clone().filter(Cache::is_live)))
     }

@@ -5,7 +5,6 @@
 //! `checkpointProtection`, the files before the protected version go all at once or not at all.
 
 use std::collections::HashSet;
-use std::sync::PoisonError;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
@@ -35,7 +34,7 @@ pub(crate) async fn remove_expired(log: &Log, snapshot: &Snapshot) -> Result<()>
     // Rounding down to midnight, as Delta does, spares the commits that writers are racing over.
     let cutoff = properties::cutoff(log.now(), properties.log_retention);
     let cutoff = cutoff.saturating_sub(cutoff.rem_euclid(DAY_MILLIS));
-    let last = log.cleaned.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    let last = log.cleaned.lock().clone();
     if let Some(Cleaned { oldest, .. }) = last.filter(|last| last.cutoff == cutoff)
         && let Ok(found) = log.location().store().head(&oldest.location).await
         && listing::is_same_file(&oldest, &found)
@@ -74,8 +73,7 @@ pub(crate) async fn remove_before(log: &Log, snapshot: &Snapshot, cutoff: i64) -
         remove_unused(log, sidecars).await?;
     }
     let oldest = listing.commits.range(keep_from..).next();
-    *log.cleaned.lock().unwrap_or_else(PoisonError::into_inner) =
-        oldest.map(|(_, oldest)| Cleaned { cutoff, oldest: oldest.clone() });
+    *log.cleaned.lock() = oldest.map(|(_, oldest)| Cleaned { cutoff, oldest: oldest.clone() });
     Ok(())
 }
 

@@ -1,7 +1,9 @@
 //! The handle on one table's log. Its clones share the newest snapshot that any of them has seen.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use crate::cleanup::Cleaned;
 use crate::commit::CommitFile;
@@ -71,7 +73,7 @@ impl Log {
                 self.load(&listing, self.latest_in(&listing).await?).await?
             }
         };
-        *self.cached.lock().unwrap_or_else(PoisonError::into_inner) = Some(snapshot.clone());
+        *self.cached.lock() = Some(snapshot.clone());
         Ok(snapshot)
     }
 
@@ -147,7 +149,7 @@ impl Log {
     }
 
     fn cached(&self) -> Option<Arc<Snapshot>> {
-        self.cached.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.cached.lock().clone()
     }
 
     /// Only a version that was committed lately is sure to be too young for clean-up.

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::sync::{Arc, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::{Field, Fields, Schema, SchemaRef};
 use bayou_log::{Location, Log, Snapshot};
@@ -12,6 +12,7 @@ use bayou_spark::{FrameColumn, Name, RecursionLimits, Resolved, Resolver, TimeTr
 use bayou_table::{Cleanups, Engine, KeptSource, Options};
 use datafusion::catalog::TableProvider;
 use datafusion::execution::SessionState;
+use parking_lot::MutexGuard;
 use tokio::sync::{Mutex, OnceCell};
 
 use crate::catalog::{Contents, Storage};
@@ -42,8 +43,8 @@ pub(crate) struct Scope<'a> {
     /// By [`Self::place`], so that two names for one table read the same version.
     snapshots: Mutex<HashMap<String, Arc<Snapshot>>>,
     /// Those of them that a query reads.
-    queried: std::sync::Mutex<HashMap<String, Arc<Snapshot>>>,
-    places: std::sync::Mutex<HashMap<String, String>>,
+    queried: parking_lot::Mutex<HashMap<String, Arc<Snapshot>>>,
+    places: parking_lot::Mutex<HashMap<String, String>>,
     opened: Mutex<Vec<(Reading, Opened)>>,
 }
 
@@ -160,12 +161,12 @@ impl<'a> Scope<'a> {
 
     /// One text for all the paths to a folder, which stays the same if the folder comes or goes.
     fn place(&self, location: &Location) -> String {
-        let mut places = self.places.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut places = self.places.lock();
         places.entry(location.place()).or_insert_with(|| location.real_place()).clone()
     }
 
     fn queried_tables(&self) -> MutexGuard<'_, HashMap<String, Arc<Snapshot>>> {
-        self.queried.lock().unwrap_or_else(PoisonError::into_inner)
+        self.queried.lock()
     }
 
     pub fn resolver(&self) -> Resolver<'_> {

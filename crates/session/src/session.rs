@@ -1,7 +1,7 @@
 //! One user's state, and the ways to run a statement in it.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
 use bayou_log::redacted;
@@ -9,6 +9,7 @@ use bayou_spark::plan::{Cache, Caches, Command, Expr, Query, Statement};
 use bayou_spark::{Arguments, Found, Name, Unparsed, split_script};
 use datafusion::execution::SessionState;
 use datafusion::physical_plan::execute_stream;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::catalog::{DEFAULT_DATABASE, Storage};
 use crate::lookup::Object;
@@ -180,11 +181,11 @@ impl Session {
 
     /// A place for a query's rows, which is filled again whenever what it reads changes.
     pub fn new_cache(&self) -> Cache {
-        self.caches.lock().unwrap_or_else(PoisonError::into_inner).add(bayou_table::input_state)
+        self.caches.lock().add(bayou_table::input_state)
     }
 
     pub(crate) fn clear_caches(&self) {
-        self.caches.lock().unwrap_or_else(PoisonError::into_inner).release();
+        self.caches.lock().release();
     }
 
     /// The URLs of the data files that a query would read.
@@ -215,6 +216,6 @@ impl Session {
     }
 
     fn lock(&self) -> MutexGuard<'_, Arc<State>> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 }

@@ -8,12 +8,13 @@ use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SpillFile, SpillWriter, TempFileFactory};
 use futures::{Stream, StreamExt, stream};
+use parking_lot::Mutex;
 
 const BLOCK_BYTES: u64 = 256 << 10;
 
@@ -27,13 +28,9 @@ struct Disk {
     free: Mutex<(Vec<u64>, u64)>,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl TempFileFactory for SpillFiles {
     fn create_temp_file(&self, _: &str) -> Result<Arc<dyn SpillFile>> {
-        let mut shared = lock(&self.0);
+        let mut shared = self.0.lock();
         let disk = match shared.upgrade() {
             Some(disk) => disk,
             None => Arc::new(Disk { file: tempfile::tempfile()?, free: Mutex::default() }),
@@ -54,7 +51,7 @@ impl Blocks {
     fn read(&self, start: u64) -> io::Result<Bytes> {
         let (block, within) = ((start / BLOCK_BYTES) as usize, start % BLOCK_BYTES);
         let (offset, length) = {
-            let (offsets, size) = &*lock(&self.used);
+            let (offsets, size) = &*self.used.lock();
             (offsets.get(block).copied().unwrap_or(0), (size - start).min(BLOCK_BYTES - within))
         };
         let mut bytes = vec![0; length as usize];
@@ -65,7 +62,7 @@ impl Blocks {
 
 impl Drop for Blocks {
     fn drop(&mut self) {
-        lock(&self.disk.free).0.extend(lock(&self.used).0.drain(..).rev());
+        self.disk.free.lock().0.extend(self.used.lock().0.drain(..).rev());
     }
 }
 
@@ -77,7 +74,7 @@ impl SpillFile for Spilled {
     }
 
     fn size(&self) -> Option<u64> {
-        Some(lock(&self.0.used).1)
+        Some(self.0.used.lock().1)
     }
 
     fn read_stream(&self) -> Result<Pin<Box<dyn Stream<Item = Result<Bytes>> + Send>>> {
@@ -98,9 +95,9 @@ impl SpillFile for Spilled {
 
 impl Write for Spilled {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let (disk, (offsets, size)) = (&self.0.disk, &mut *lock(&self.0.used));
+        let (disk, (offsets, size)) = (&self.0.disk, &mut *self.0.used.lock());
         if *size == offsets.len() as u64 * BLOCK_BYTES {
-            let (free, end) = &mut *lock(&disk.free);
+            let (free, end) = &mut *disk.free.lock();
             offsets.push(free.pop().unwrap_or_else(|| std::mem::replace(end, *end + BLOCK_BYTES)));
         }
         let within = *size % BLOCK_BYTES;

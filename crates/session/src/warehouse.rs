@@ -1,7 +1,7 @@
 //! What sessions share.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use bayou_log::{Location, Log};
 use bayou_spark::Listings;
@@ -10,6 +10,7 @@ use bayou_table::folder::managed_files;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use indexmap::IndexMap;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::Result;
 use crate::catalog::Store;
@@ -92,12 +93,12 @@ impl Warehouse {
 
     /// The temporary views that its sessions share, by name in lower case.
     pub(crate) fn global_views(&self) -> MutexGuard<'_, BTreeMap<String, Object>> {
-        self.global_views.lock().unwrap_or_else(PoisonError::into_inner)
+        self.global_views.lock()
     }
 
     /// The log at a location. It is kept, so that its next snapshot reads only newer commits.
     pub(crate) fn log(&self, location: &Location) -> Log {
-        let mut logs = self.logs.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut logs = self.logs.lock();
         let log = logs.shift_remove(location).unwrap_or_else(|| match self.clock.clone() {
             Some(clock) => Log::new(location.clone()).with_clock(move || clock()),
             None => Log::new(location.clone()),
@@ -111,7 +112,7 @@ impl Warehouse {
 
     /// Lets go of the log of a table that is no longer at `location`.
     pub(crate) fn forget(&self, location: &Location) {
-        let mut logs = self.logs.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut logs = self.logs.lock();
         logs.retain(|known, _| known.root() != location.root());
     }
 

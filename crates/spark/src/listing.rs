@@ -4,9 +4,9 @@
 //! for a table in the catalog and for cached rows. REFRESH of a view counts for all that it reads.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
-use crate::resolver::lock;
+use parking_lot::Mutex;
 
 /// One listing of a folder.
 #[derive(Debug)]
@@ -47,7 +47,7 @@ impl Listings {
     pub fn add(&self, place: String, heeds_writes: bool) -> Arc<Listing> {
         let (heeds_writes, is_stale) = (heeds_writes.into(), false.into());
         let listing = Arc::new(Listing { place, heeds_writes, is_stale });
-        let mut all = lock(&self.0);
+        let mut all = self.0.lock();
         all.retain(|other| other.strong_count() > 0);
         all.push(Arc::downgrade(&listing));
         listing
@@ -59,7 +59,7 @@ impl Listings {
             let rest = inner.strip_prefix(outer.trim_end_matches('/'));
             rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
         };
-        for listing in lock(&self.0).iter().filter_map(Weak::upgrade) {
+        for listing in self.0.lock().iter().filter_map(Weak::upgrade) {
             let overlaps = holds(place, &listing.place) || holds(&listing.place, place);
             if overlaps && listing.heeds_writes.load(Ordering::Relaxed) {
                 listing.outdate();

@@ -4,10 +4,11 @@
 //! starts a task, and whoever cares waits for that: a statement before it answers, and a process
 //! before it exits.
 
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::LazyLock;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
@@ -62,7 +63,7 @@ impl Cleanup {
 impl Drop for Cleanup {
     fn drop(&mut self) {
         if let (Some(work), Ok(runtime)) = (self.0.take(), Handle::try_current()) {
-            runtime.spawn(work.into_inner().unwrap_or_else(PoisonError::into_inner));
+            runtime.spawn(work.into_inner());
         }
     }
 }

@@ -1,13 +1,14 @@
 //! The seam to a cluster, which takes a finished plan and moves what it can of it elsewhere.
 
 use std::fmt::Debug;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::{ExecutionPlan, displayable};
+use parking_lot::Mutex;
 
 use crate::Error;
 
@@ -65,12 +66,12 @@ impl Rehearsal {
     pub const OVER: &str = "REHEARSAL_OVER";
 
     pub fn plans(&self) -> String {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.0.lock().clone()
     }
 
     pub(crate) fn end(&self, plan: Option<&Plan>) -> Error {
         let text = plan.map(|plan| displayable(plan.as_ref()).indent(false).to_string());
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).extend(text);
+        self.0.lock().extend(text);
         Error::invalid(Self::OVER, "The statement was only planned.")
     }
 }

@@ -1,9 +1,9 @@
 //! How far the one running statement has got, and the bar that shows it on a terminal.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
+use parking_lot::{Mutex, MutexGuard};
 
 use super::Fields;
 
@@ -39,7 +39,7 @@ const AT_START: State = State { counts: [(0, 0); _], committed: Committed::No, b
 static STATE: Mutex<State> = Mutex::new(AT_START);
 
 fn state() -> MutexGuard<'static, State> {
-    STATE.lock().unwrap_or_else(PoisonError::into_inner)
+    STATE.lock()
 }
 
 pub(super) fn hear(event: &str, fields: &Fields) {

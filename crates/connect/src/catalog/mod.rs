@@ -13,7 +13,6 @@ use bayou_session::plan::{
 use bayou_spark::parse_name;
 
 use self::listing::CATALOG;
-use crate::client::lock;
 use crate::error::{required, unsupported, unsupported_case};
 use crate::proto::catalog::CatType as Call;
 use crate::relation::read::properties;
@@ -36,7 +35,7 @@ impl Translator<'_> {
     ) -> Result<Option<Action>> {
         let call = required(&catalog.cat_type, "catalog call")?;
         if let Some(create) = creation(call)? {
-            let is_new = plan_id.is_none_or(|id| lock(&self.client.catalog).created.insert(id));
+            let is_new = plan_id.is_none_or(|id| self.client.catalog.lock().created.insert(id));
             return Ok(is_new.then(|| Action::fetch(Command::CreateTable(create))));
         }
         match command(call)? {

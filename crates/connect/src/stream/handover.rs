@@ -1,11 +1,10 @@
 //! Hands the batches of `foreachBatch` to a thread of a classic script, which keeps asking for them.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
-
-use crate::client::lock;
 
 /// A batch's number, and the id of its rows.
 type Batch = (i64, String);
@@ -28,22 +27,22 @@ impl Handovers {
     pub fn open(&self, function: &str) -> Handover {
         let ((batches, waiting), (reports, failures)) = (unbounded_channel(), unbounded_channel());
         let end = ScriptEnd { batches: waiting.into(), failures: reports };
-        lock(&self.0).insert(function.to_owned(), Arc::new(end));
+        self.0.lock().insert(function.to_owned(), Arc::new(end));
         Handover { batches, failures }
     }
 
     pub fn close(&self, function: &str) {
-        lock(&self.0).remove(function);
+        self.0.lock().remove(function);
     }
 
     pub async fn next(&self, function: &str) -> Option<Batch> {
-        let end = lock(&self.0).get(function).cloned()?;
+        let end = self.0.lock().get(function).cloned()?;
         end.batches.lock().await.recv().await
     }
 
     pub fn end(&self, function: &str, failure: Option<String>) {
         // A query that has been stopped no longer listens.
-        let _ = lock(&self.0).get(function).map(|end| end.failures.send(failure));
+        let _ = self.0.lock().get(function).map(|end| end.failures.send(failure));
     }
 }
 

@@ -8,7 +8,7 @@ use tonic::{Code, Status};
 use uuid::Uuid;
 
 use super::exceptions::hierarchy;
-use crate::client::{Client, lock, remember};
+use crate::client::{Client, remember};
 use crate::error::sql_state;
 use crate::limits::{REMEMBERED_ERRORS, STATUS_MESSAGE_BYTES};
 use crate::proto::fetch_error_details_response::{self as details, SparkThrowable};
@@ -50,7 +50,7 @@ pub fn status(error: &Error, client: Option<&Client>) -> Status {
         message.push_str("...");
         if let Some(client) = client {
             let id = Uuid::new_v4().to_string();
-            remember(&mut lock(&client.errors), id.clone(), error.clone(), REMEMBERED_ERRORS);
+            remember(&mut client.errors.lock(), id.clone(), error.clone(), REMEMBERED_ERRORS);
             metadata.insert("errorId".to_owned(), id);
         }
     }
@@ -68,7 +68,7 @@ pub async fn error_details(
     client: Arc<Client>,
     request: proto::FetchErrorDetailsRequest,
 ) -> Result<proto::FetchErrorDetailsResponse> {
-    let error = lock(&client.errors).shift_remove(&request.error_id).map(|error| details::Error {
+    let error = client.errors.lock().shift_remove(&request.error_id).map(|error| details::Error {
         error_type_hierarchy: hierarchy(&error),
         message: error.to_string(),
         spark_throwable: Some(SparkThrowable {

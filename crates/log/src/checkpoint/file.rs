@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::os::unix::fs::FileExt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, Schema, TimeUnit};
 use bytes::{Buf, Bytes};
 use object_store::path::Path;
 use object_store::{GetResultPayload, ObjectStoreExt};
+use parking_lot::{Mutex, MutexGuard};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
@@ -167,7 +168,7 @@ pub(super) struct Verified {
 
 impl Verified {
     fn checksums(&self) -> MutexGuard<'_, HashMap<u64, u32>> {
-        self.checksums.lock().unwrap_or_else(PoisonError::into_inner)
+        self.checksums.lock()
     }
 }
 

@@ -4,7 +4,7 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -18,6 +18,7 @@ use object_store::{
     ObjectMeta, ObjectStore, ObjectStoreExt, PutMultipartOptions, PutOptions, PutPayload,
     PutResult, Result, coalesce_ranges,
 };
+use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::LocalStore;
@@ -59,7 +60,7 @@ impl Stores {
     }
 
     fn cell(&self, bucket: Bucket) -> Arc<OnceCell<Arc<Client>>> {
-        let mut clients = self.clients.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut clients = self.clients.lock();
         let key = (bucket, self.settings.clone());
         let cell = clients.shift_remove(&key).unwrap_or_default();
         clients.insert(key, cell.clone());

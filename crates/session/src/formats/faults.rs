@@ -4,13 +4,14 @@
 //! afterwards whether the batch fails, loses the row or keeps it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, StringArray};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use bayou_spark::plan::same_name;
 use bayou_spark::types;
+use parking_lot::Mutex;
 
 use super::Options;
 use crate::limits::{BATCH_BYTES, BATCH_ROWS};
@@ -157,7 +158,7 @@ pub(super) fn warn_once(file: &str, line: u64, advice: &str) {
     const REMEMBERED: usize = 1000;
     static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     let message = format!("{file}, line {line}: {advice}.");
-    let mut said = SAID.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut said = SAID.lock();
     if said.len() == REMEMBERED {
         said.clear();
     }

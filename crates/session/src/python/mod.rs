@@ -17,9 +17,10 @@ mod runner;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use bayou_spark::plan::{Expr, Query, Udf};
+use parking_lot::Mutex;
 
 use crate::{Error, Result};
 use pool::Pool;
@@ -38,33 +39,33 @@ pub struct Python {
 impl Python {
     /// Lets SQL call the function by its name, in place of any that had the name.
     pub fn register(&self, udf: Arc<Udf>) {
-        lock(&self.registered).insert(udf.name.to_lowercase(), udf);
+        self.registered.lock().insert(udf.name.to_lowercase(), udf);
     }
 
     pub fn registered(&self, name: &str) -> Option<Arc<Udf>> {
-        lock(&self.registered).get(&name.to_lowercase()).cloned()
+        self.registered.lock().get(&name.to_lowercase()).cloned()
     }
 
     pub(crate) fn copy_from(&self, other: &Self) {
-        let registered = lock(&other.registered).clone();
-        *lock(&self.registered) = registered;
+        let registered = other.registered.lock().clone();
+        *self.registered.lock() = registered;
         other.import_paths().into_iter().for_each(|path| self.add_import_path(path));
     }
 
     pub fn names(&self) -> Vec<String> {
-        lock(&self.registered).keys().cloned().collect()
+        self.registered.lock().keys().cloned().collect()
     }
 
     /// Lets functions import from a folder or a zip file.
     pub fn add_import_path(&self, path: PathBuf) {
-        let mut paths = lock(&self.import_paths);
+        let mut paths = self.import_paths.lock();
         if !paths.contains(&path) {
             paths.push(path);
         }
     }
 
     pub fn import_paths(&self) -> Vec<PathBuf> {
-        lock(&self.import_paths).clone()
+        self.import_paths.lock().clone()
     }
 
     /// A registered function ends with the session, so no stored view may call it.
@@ -91,9 +92,4 @@ impl Python {
         );
         Err(Error::unsupported("UNSUPPORTED_FEATURE.UDF_IN_TABLE_EXPRESSION", message))
     }
-}
-
-/// No critical section here can leave its data half changed.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,11 +1,12 @@
 //! Workers are kept between calls, since one takes most of a second to import pandas.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
+use parking_lot::Mutex;
+
 use super::carried::Module;
-use super::lock;
 use super::process::Process;
 use crate::limits::WORKER_IDLE_TIME;
 use crate::{Result, python_module};
@@ -45,7 +46,7 @@ impl Pool {
     /// Never waits for a busy one: a function's input may need a worker too.
     pub async fn take(&self) -> Result<Worker> {
         loop {
-            let Some((mut worker, _)) = lock(&self.0).workers.pop() else { break };
+            let Some((mut worker, _)) = self.0.lock().workers.pop() else { break };
             if worker.process.is_alive() && worker.forget_finished().await.is_ok() {
                 return Ok(worker);
             }
@@ -54,7 +55,7 @@ impl Pool {
     }
 
     pub fn put(self: &Arc<Self>, worker: Worker) {
-        let mut idle = lock(&self.0);
+        let mut idle = self.0.lock();
         idle.workers.push((worker, Instant::now()));
         if !std::mem::replace(&mut idle.is_swept, true) {
             tokio::spawn(sweep(Arc::downgrade(self)));
@@ -76,6 +77,6 @@ async fn sweep(pool: Weak<Pool>) {
     loop {
         tokio::time::sleep(WORKER_IDLE_TIME / 2).await;
         let Some(pool) = pool.upgrade() else { return };
-        lock(&pool.0).workers.retain(|(_, since)| since.elapsed() < WORKER_IDLE_TIME);
+        pool.0.lock().workers.retain(|(_, since)| since.elapsed() < WORKER_IDLE_TIME);
     }
 }

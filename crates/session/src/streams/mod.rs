@@ -29,7 +29,6 @@ mod sources;
 mod start;
 mod state;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -98,9 +97,4 @@ fn internal(what: &str) -> Error {
 
 fn now_millis() -> i64 {
     chrono::Utc::now().timestamp_millis()
-}
-
-/// No critical section here can leave its data half changed.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

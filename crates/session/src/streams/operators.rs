@@ -1,6 +1,6 @@
 //! Runs the steps of one batch that have state, and puts their rows in their place in the plan.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, UInt64Array};
 use arrow::compute::filter_record_batch;
@@ -16,11 +16,12 @@ use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryStreamExt};
 use itertools::Itertools;
+use parking_lot::Mutex;
 
 use super::aggregate::Aggregation;
 use super::analysis::has_state;
 use super::state::{Bytes, Store};
-use super::{OutputMode, internal, lock};
+use super::{OutputMode, internal};
 use crate::Result;
 use crate::limits::BATCH_ROWS;
 use crate::rows::batch_of;
@@ -235,7 +236,7 @@ pub struct EventTimes {
 
 impl EventTimes {
     pub fn range(&self) -> Option<(i64, i64)> {
-        *lock(&self.range)
+        *self.range.lock()
     }
 
     /// In milliseconds, as Spark keeps it.
@@ -246,7 +247,7 @@ impl EventTimes {
 
 impl Observer for EventTimes {
     fn observe(&self, _: u64, rows: RecordBatch) -> datafusion::common::Result<()> {
-        let mut range = lock(&self.range);
+        let mut range = self.range.lock();
         for column in rows.columns() {
             let times = event_times(column).map_err(bayou_spark::Error::from)?;
             for time in times.into_iter().flatten() {

@@ -1,14 +1,15 @@
 //! The handles by which queries are watched and stopped.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 use uuid::Uuid;
 
+use super::now_millis;
 use super::progress::time_text;
-use super::{lock, now_millis};
 use crate::limits::{RECENT_PROGRESS, REMEMBERED_QUERIES};
 use crate::{Error, Result};
 
@@ -51,7 +52,7 @@ pub struct Status {
 
 impl StreamingQuery {
     fn tell(&self, event: Event, json: &Value) {
-        lock(&self.listeners).retain(|listener| listener.send((event, json.to_string())).is_ok());
+        self.listeners.lock().retain(|listener| listener.send((event, json.to_string())).is_ok());
     }
 
     /// The query cannot report anything until this is dropped.
@@ -193,22 +194,22 @@ impl Streams {
     /// The events of all its queries from now on.
     pub fn listen(&self) -> mpsc::UnboundedReceiver<(Event, String)> {
         let (listener, events) = mpsc::unbounded_channel();
-        lock(&self.listeners).push(listener);
+        self.listeners.lock().push(listener);
         events
     }
 
     /// Each listener still gets the events that there have been.
     pub fn stop_listening(&self) {
-        lock(&self.listeners).clear();
+        self.listeners.lock().clear();
     }
 
     pub fn active(&self) -> Vec<Arc<StreamingQuery>> {
-        lock(&self.queries).iter().filter(|query| query.is_active()).cloned().collect()
+        self.queries.lock().iter().filter(|query| query.is_active()).cloned().collect()
     }
 
     /// A run, be it one that has ended.
     pub fn run(&self, run_id: &str) -> Option<Arc<StreamingQuery>> {
-        lock(&self.queries).iter().find(|query| query.run_id == run_id).cloned()
+        self.queries.lock().iter().find(|query| query.run_id == run_id).cloned()
     }
 
     pub async fn any_terminated(&self) -> Result<()> {
@@ -223,7 +224,7 @@ impl Streams {
 
     /// Does not wait for them.
     pub fn stop_all(&self) {
-        for query in lock(&self.queries).iter() {
+        for query in self.queries.lock().iter() {
             query.stop.send_replace(true);
         }
     }
@@ -233,7 +234,7 @@ impl Streams {
         query: Arc<StreamingQuery>,
         run: impl Future<Output = Result<()>> + Send + 'static,
     ) {
-        let mut queries = lock(&self.queries);
+        let mut queries = self.queries.lock();
         if queries.len() >= REMEMBERED_QUERIES
             && let Some(oldest) = queries.iter().position(|query| !query.is_active())
         {

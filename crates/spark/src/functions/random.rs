@@ -1,10 +1,9 @@
 //! Random values. A seed gives the series that Spark draws for its first partition.
 
-use std::sync::{Mutex, PoisonError};
-
 use arrow::datatypes::DataType;
 use arrow::datatypes::DataType::*;
 use itertools::Itertools;
+use parking_lot::Mutex;
 use rand_mt::Mt;
 
 use super::call::{Call, Function};
@@ -130,7 +129,7 @@ fn series<S: Clone + Send + 'static>(
 ) -> Typed {
     let series = Mutex::new(Series { marks: Vec::new(), source, next: 0 });
     let kernel = Kernel::rows(name, returns, move |r| {
-        let mut series = series.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut series = series.lock();
         Ok(match r.at(0) {
             Value::Int(row) => series.at(*row as usize, &draw),
             _ => draw(&mut series.source),
@@ -212,7 +211,7 @@ fn shuffle(call: Call) -> Result<Typed> {
     let (kind, seed) = (types::array(call.item(0)?), seed_at(&call, 1)? ^ call.settings.seed_salt);
     let source = Mutex::new(twister(seed));
     let kernel = Kernel::rows(format!("shuffle_{seed}"), kind, move |r| {
-        let mut source = source.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut source = source.lock();
         let mut items = r.at(0).list().iter().collect_vec();
         for last in 0..items.len() {
             items.swap(last, below(&mut source, last + 1));

@@ -1,11 +1,12 @@
 //! Searching, replacing and splitting by regular expressions.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use arrow::datatypes::DataType::*;
 use fancy_regex::Captures;
 use itertools::Itertools;
+use parking_lot::Mutex;
 
 use super::call::{Call, Function, invalid_parameter};
 use super::java_regex::JavaRegex as Regex;
@@ -87,7 +88,7 @@ impl Compiler {
         if let Some(constant) = &self.constant {
             return Ok(Arc::clone(constant));
         }
-        let mut last = self.last.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        let mut last = self.last.lock();
         if let Some((_, regex)) = last.as_ref().filter(|(known, _)| known == pattern) {
             return Ok(Arc::clone(regex));
         }

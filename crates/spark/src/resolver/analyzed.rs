@@ -9,17 +9,18 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields};
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{EmptyRelation, LogicalPlan};
 use itertools::Itertools;
+use parking_lot::Mutex;
 
 use super::context::Environment;
 use super::origins::Origins;
 use super::scope::{Column, Relation, Scope};
-use super::tables::{Names, lock};
+use super::tables::Names;
 use super::{Lowering, Purpose, Resolver};
 use crate::engine::nodes::{self, new_id};
 use crate::limits::{MAX_FRAME_DEPTH, MAX_RECHECKED_NODES};
@@ -39,22 +40,22 @@ pub struct Analyzed {
 
 impl Analyzed {
     pub fn fields(&self) -> Option<Vec<Field>> {
-        let output = lock(&self.output);
+        let output = self.output.lock();
         Some(output.as_ref()?.iter().filter(|it| !it.hidden).map(Column::field).collect())
     }
 
     /// For when its maker has let go of it. A long chain would otherwise take quadratic memory.
     pub fn forget_columns(&self) {
-        lock(&self.output).take();
+        self.output.lock().take();
     }
 
     pub fn cache(&self) -> Option<Cache> {
-        lock(&self.cache).clone().filter(Cache::is_live)
+        self.cache.lock().clone().filter(Cache::is_live)
     }
 
     /// It holds for all who read the DataFrame from now on, whenever they were made.
     pub fn set_cache(&self, cache: Cache) {
-        *lock(&self.cache) = Some(cache);
+        *self.cache.lock() = Some(cache);
     }
 }
 
@@ -156,7 +157,7 @@ impl Lowering<'_> {
     /// In an outline, the columns that stand for an input.
     pub(super) fn known_columns(&mut self, input: &Query) -> Result<Option<Vec<Column>>> {
         let own = input.analyzed.as_ref().filter(|_| self.purpose == Purpose::Outline);
-        let Some((own, columns)) = own.and_then(|it| Some((it, lock(&it.output).clone()?))) else {
+        let Some((own, columns)) = own.and_then(|it| Some((it, it.output.lock().clone()?))) else {
             return Ok(None);
         };
         self.grow(own.size - 1)?;
@@ -166,7 +167,7 @@ impl Lowering<'_> {
     /// Whether an input's node may be lowered as a part of the node above it.
     pub(super) fn can_absorb(&self, input: &Query) -> bool {
         let Some(own) = &input.analyzed else { return true };
-        let is_known = self.purpose == Purpose::Outline && lock(&own.output).is_some();
+        let is_known = self.purpose == Purpose::Outline && own.output.lock().is_some();
         !is_known
             && own.names.is_empty()
             && own.settings.means_the_same_as(self.settings)

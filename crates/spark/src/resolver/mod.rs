@@ -57,7 +57,6 @@ pub(crate) use groups::sort_key;
 use origins::Origins;
 use scope::{Column, Relation, Scope};
 pub(crate) use subquery::only_value;
-pub(crate) use tables::lock;
 use tables::{Fixed, Tables};
 
 /// Resolves the queries and expressions of one statement, on one version of each table.

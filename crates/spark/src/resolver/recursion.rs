@@ -1,13 +1,14 @@
 //! `WITH RECURSIVE`: a first query, and a step that runs on its own last rows until it gives none.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::catalog::cte_worktable::CteWorkTable;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, lit};
 use itertools::Itertools;
+use parking_lot::Mutex;
 
 use super::Lowering;
 use super::context::{self, Chain, Environment};
@@ -128,7 +129,7 @@ struct RowLimit {
 impl Observer for RowLimit {
     fn observe(&self, run: u64, rows: RecordBatch) -> datafusion::common::Result<()> {
         let (Self { name, most, .. }, count) = (self, rows.num_rows() as i64);
-        let mut runs = self.made.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut runs = self.made.lock();
         let made = *runs.entry(run).and_modify(|made| *made += count).or_insert(count);
         if (0..made).contains(most) {
             let message = format!(

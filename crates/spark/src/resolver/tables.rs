@@ -1,11 +1,12 @@
 //! The tables and views of one statement, each found once.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use arrow::datatypes::Fields;
 use datafusion::common::ScalarValue;
 use itertools::Itertools;
+use parking_lot::Mutex;
 
 use super::{Analyzed, Lowering};
 use crate::engine::shared::Input;
@@ -122,11 +123,11 @@ impl<'a> Tables<'a> {
 
     async fn follow(&self, Followed { reference, folder }: &Followed) {
         let Some((place, kept)) = folder else { return drop(self.find(reference).await) };
-        if lock(kept).as_ref().is_ok_and(|it| it.listing().is_some_and(|it| !it.is_stale())) {
+        if kept.lock().as_ref().is_ok_and(|it| it.listing().is_some_and(|it| !it.is_stale())) {
             return;
         }
         let found = self.catalog.find(&reference.name, None, &reference.options).await;
-        *lock(kept) = found.and_then(|found| match found.listing() {
+        *kept.lock() = found.and_then(|found| match found.listing() {
             Some(listing) if listing.place == *place => Ok(found),
             _ => {
                 let message = format!(
@@ -142,8 +143,8 @@ impl<'a> Tables<'a> {
     /// What a table that has been followed gives in this statement.
     fn latest(&self, followed: &Followed) -> Option<Result<Found>> {
         match &followed.folder {
-            Some((_, kept)) => Some(lock(kept).clone()),
-            None => lock(&self.found).get(&followed.reference).cloned(),
+            Some((_, kept)) => Some(kept.lock().clone()),
+            None => self.found.lock().get(&followed.reference).cloned(),
         }
     }
 
@@ -152,7 +153,7 @@ impl<'a> Tables<'a> {
         let under = self.fetch_own(uses, settings).await;
         let followed = under.iter().flat_map(|input| &input.names.followed);
         let mut all = followed.filter_map(|it| self.latest(it)).collect_vec();
-        all.extend(lock(&self.found).values().cloned());
+        all.extend(self.found.lock().values().cloned());
         all.iter().flatten().filter_map(Found::listing).cloned().collect()
     }
 
@@ -181,11 +182,11 @@ impl<'a> Tables<'a> {
 
     /// Gives what it found, unless it had been asked before.
     async fn find(&self, reference: &Reference) -> Option<Found> {
-        if lock(&self.found).contains_key(reference) {
+        if self.found.lock().contains_key(reference) {
             return None;
         }
         let found = self.catalog.find(&reference.name, reference.travel, &reference.options).await;
-        lock(&self.found).insert(reference.clone(), found.clone());
+        self.found.lock().insert(reference.clone(), found.clone());
         found.ok()
     }
 
@@ -206,12 +207,12 @@ impl<'a> Tables<'a> {
     /// All that was found, for a DataFrame that is made of it and of those `under` it.
     pub fn names(&self, under: &[Arc<Analyzed>]) -> Names {
         let found: HashMap<_, _> =
-            lock(&self.found).drain().filter_map(|(key, it)| Some((key, it.ok()?))).collect();
+            self.found.lock().drain().filter_map(|(key, it)| Some((key, it.ok()?))).collect();
         let own = found.iter().filter_map(|(key, it)| Some((key.clone(), Followed::of(key, it)?)));
         let own: HashMap<_, _> = own.collect();
         let inherited = under.iter().flat_map(|input| &input.names.followed);
         let followed = own.values().chain(inherited).cloned().unique_by(Followed::address);
-        let (followed, functions) = (followed.collect(), lock(&self.functions).clone());
+        let (followed, functions) = (followed.collect(), self.functions.lock().clone());
         Names { found, functions, own, followed, fixed: None }
     }
 
@@ -242,7 +243,7 @@ impl<'a> Tables<'a> {
             }
             _ => (then.clone(), None),
         };
-        lock(&self.used).push(Used::Relation(found.clone()));
+        self.used.lock().push(Used::Relation(found.clone()));
         Ok((found, columns))
     }
 
@@ -251,10 +252,10 @@ impl<'a> Tables<'a> {
             Some(view) => Some(Ok(view.clone())),
             None => self
                 .reference(read, namespace, settings)
-                .map(|it| lock(&self.found).get(&it).cloned())?,
+                .map(|it| self.found.lock().get(&it).cloned())?,
         };
         let found = found.ok_or_else(|| not_here(read))??;
-        lock(&self.used).push(Used::Relation(found.clone()));
+        self.used.lock().push(Used::Relation(found.clone()));
         Ok(found)
     }
 
@@ -264,20 +265,20 @@ impl<'a> Tables<'a> {
             return own.names.functions.get(name).cloned();
         }
         let udf = self.catalog.registered(name)?;
-        lock(&self.functions).insert(name.to_owned(), Arc::clone(&udf));
-        lock(&self.used).push(Used::Function(Arc::clone(&udf)));
+        self.functions.lock().insert(name.to_owned(), Arc::clone(&udf));
+        self.used.lock().push(Used::Function(Arc::clone(&udf)));
         Some(udf)
     }
 
     /// The result of `lower`, and all that it looked up, as `cache` tells one state from another.
     pub fn noting<T>(&self, cache: &Cache, lower: impl FnOnce() -> T) -> (T, Vec<Input>) {
-        let before = lock(&self.used).len();
+        let before = self.used.lock().len();
         let lowered = lower();
         let inputs = |used: &Used| match used {
             Used::Relation(found) => cache.inputs_of(found),
             Used::Function(udf) => vec![Input::Function(Arc::clone(udf))],
         };
-        (lowered, lock(&self.used).iter().skip(before).flat_map(inputs).collect())
+        (lowered, self.used.lock().iter().skip(before).flat_map(inputs).collect())
     }
 
     fn reference(
@@ -330,9 +331,4 @@ struct Pending {
 
 fn not_here(read: &Read) -> Error {
     Error::unsupported(format!("Reading {} here", read.name))
-}
-
-/// No critical section here can leave its data half changed.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,7 +1,7 @@
 //! Keeps track of a command's new files, and takes them back if it fails.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 
 use bayou_log::{Location, is_staged_upload, shown, staged_name};
 use bytes::Bytes;
@@ -9,6 +9,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use object_store::buffered::BufWriter;
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
+use parking_lot::Mutex;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::RwLock;
 use uuid::Uuid;
@@ -91,7 +92,7 @@ impl Staged {
             let paths = files.chain(vectors).filter_map(Result::transpose);
             let paths = paths.collect::<Result<Vec<_>, _>>()?;
             witnesses.extend(paths.first().cloned());
-            self.paths.lock().unwrap_or_else(PoisonError::into_inner).extend(paths);
+            self.paths.lock().extend(paths);
         }
         let looks = stream::iter(witnesses).map(|path| self.check_visible(path));
         looks.buffer_unordered(limits::CONCURRENT_REQUESTS).try_collect::<()>().await?;
@@ -155,7 +156,7 @@ impl Staged {
         if *discarded {
             return Ok(writer.abort().await?);
         }
-        self.paths.lock().unwrap_or_else(PoisonError::into_inner).push(path);
+        self.paths.lock().push(path);
         Ok(writer.shutdown().await?)
     }
 
@@ -169,8 +170,7 @@ impl Staged {
     }
 
     async fn delete_all(&self) -> Result<()> {
-        let mut paths =
-            std::mem::take(&mut *self.paths.lock().unwrap_or_else(PoisonError::into_inner));
+        let mut paths = std::mem::take(&mut *self.paths.lock());
         if self.unreported.load(Ordering::Relaxed) > 0 {
             let mark = self.prefix();
             let found = self.location.list().await?.into_iter().map(|file| file.location);

@@ -4,7 +4,7 @@ mod delta;
 mod folder;
 mod rate;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Fields;
@@ -12,13 +12,14 @@ use bayou_spark::plan::{Observer, Properties, Read};
 use bayou_spark::stream::Source as Batch;
 use bayou_spark::{Found, Latest, Name, TimeTravel};
 use datafusion::catalog::TableProvider;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use self::delta::DeltaReader;
 use self::folder::FolderReader;
 use self::rate::RateReader;
 use super::state::Store;
-use super::{Trigger, lock, refused};
+use super::{Trigger, refused};
 use crate::catalog::Storage;
 use crate::formats::Options;
 use crate::lookup::Object;
@@ -154,7 +155,7 @@ impl Inputs {
     }
 
     pub fn take_opened(&self) -> Vec<(Input, Reader)> {
-        std::mem::take(&mut lock(&self.opened))
+        std::mem::take(&mut self.opened.lock())
     }
 
     /// `None` unless `options` ask for a stream.
@@ -198,7 +199,7 @@ impl Inputs {
         let (name, options, count) = (name.clone(), options.to_vec(), Arc::default());
         let input = Input { name, latest, options, qualifier, declared, rows, count };
         let found = input.found()?;
-        lock(&scope.streams.opened).push((input, reader));
+        scope.streams.opened.lock().push((input, reader));
         Ok(Some(found))
     }
 }
@@ -226,13 +227,13 @@ pub struct Count(Mutex<(u64, usize)>);
 
 impl Count {
     pub fn rows(&self) -> usize {
-        lock(&self.0).1
+        self.0.lock().1
     }
 }
 
 impl Observer for Count {
     fn observe(&self, run: u64, rows: RecordBatch) -> datafusion::common::Result<()> {
-        let mut latest = lock(&self.0);
+        let mut latest = self.0.lock();
         *latest = (*latest).max((run, 0));
         latest.1 += if run == latest.0 { rows.num_rows() } else { 0 };
         Ok(())

@@ -11,7 +11,7 @@ mod side;
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use datafusion::error::DataFusionError;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
@@ -25,6 +25,7 @@ use datafusion::physical_plan::{
 };
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
+use parking_lot::Mutex;
 
 use self::operator::{Operator, given, unlimited};
 use self::pieces::Pieces;
@@ -175,7 +176,7 @@ impl Joining {
         if streams(&self.join.build) > 1 {
             return start(stream, stream..stream + 1);
         }
-        let mut waiting = self.waiting.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut waiting = self.waiting.lock();
         waiting.remove(&stream).unwrap_or_else(|| {
             let all = 0..streams(&self.join.probe);
             let building = start(0, all.clone());

@@ -1,7 +1,7 @@
 //! What a join does, apart from its inputs, and how to run it on rows that are at hand.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use datafusion::common::{JoinType, NullEquality};
@@ -14,6 +14,7 @@ use datafusion::physical_plan::joins::{
 };
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::stream;
+use parking_lot::Mutex;
 
 use super::side::Keys;
 use crate::bounded::{Plan, rows_of};
@@ -141,7 +142,7 @@ impl PartitionStream for Once {
     }
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        self.1.lock().unwrap_or_else(PoisonError::into_inner).take().unwrap_or_else(|| {
+        self.1.lock().take().unwrap_or_else(|| {
             let error = Error::internal("the input of a join was read twice");
             rows_of(self.0.clone(), stream::iter([Err(error)]))
         })
