@@ -1,13 +1,12 @@
 //! What the server keeps between requests: for each client, a session and what hangs on it.
 
 use std::collections::HashMap;
-use std::hash::Hash;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bayou_session::streams::Streams;
 use bayou_session::{Session, Warehouse};
-use indexmap::IndexMap;
+use lru::LruCache;
 use parking_lot::Mutex;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use uuid::Uuid;
@@ -24,14 +23,6 @@ use crate::{Error, Result};
 
 const TIMEOUT_SETTING: &str = "spark.connect.session.manager.defaultSessionTimeout";
 const STREAM_SETTING: &str = "spark.connect.execute.reattachable.senderMaxStreamDuration";
-
-/// Adds an entry, and forgets the oldest if there are then more than `most`.
-pub fn remember<K: Hash + Eq, V>(map: &mut IndexMap<K, V>, key: K, value: V, most: usize) {
-    map.insert(key, value);
-    if map.len() > most {
-        map.shift_remove_index(0);
-    }
-}
 
 /// How a request names its session.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -55,16 +46,15 @@ pub struct Client {
     pub handovers: Handovers,
     pub catalog: Mutex<crate::catalog::Remembered>,
     /// Errors too long for a status, by the ids under which they can be fetched.
-    pub errors: Mutex<IndexMap<String, Error>>,
+    pub errors: Mutex<LruCache<String, Error>>,
     operations: Mutex<Operations>,
     last_used: Mutex<Instant>,
 }
 
-#[derive(Default)]
 struct Operations {
     live: HashMap<String, Arc<Operation>>,
     /// A client that is told "not found" sends the request again, so these must not be.
-    released: IndexMap<String, ()>,
+    released: LruCache<String, ()>,
 }
 
 impl Client {
@@ -81,8 +71,11 @@ impl Client {
             frames,
             handovers: Handovers::default(),
             catalog: Mutex::default(),
-            errors: Mutex::default(),
-            operations: Mutex::default(),
+            errors: LruCache::sparse(limits::REMEMBERED_ERRORS).into(),
+            operations: Mutex::new(Operations {
+                live: HashMap::new(),
+                released: LruCache::sparse(limits::REMEMBERED_OPERATIONS),
+            }),
             last_used: Mutex::new(Instant::now()),
         }
     }
@@ -90,7 +83,7 @@ impl Client {
     pub fn register(&self, id: &str, operation: &Arc<Operation>) -> Result<()> {
         self.release(|_, operation| operation.is_spent());
         let mut operations = self.operations.lock();
-        if operations.live.contains_key(id) || operations.released.contains_key(id) {
+        if operations.live.contains_key(id) || operations.released.contains(id) {
             let message = format!("The operation {id} has been started before.");
             return Err(invalid("INVALID_HANDLE.OPERATION_ALREADY_EXISTS", message));
         }
@@ -104,7 +97,7 @@ impl Client {
 
     pub fn operation(&self, id: &str) -> Result<Arc<Operation>> {
         let operations = self.operations.lock();
-        operations.live.get(id).cloned().ok_or_else(|| match operations.released.get(id) {
+        operations.live.get(id).cloned().ok_or_else(|| match operations.released.peek(id) {
             Some(()) => invalid(
                 "INVALID_HANDLE.OPERATION_ABANDONED",
                 format!("The operation {id} was released, or its client was away for too long."),
@@ -128,7 +121,7 @@ impl Client {
         let Operations { live, released } = &mut *self.operations.lock();
         for (id, operation) in live.extract_if(|id, operation| choose(id, operation)) {
             operation.interrupt();
-            remember(released, id, (), limits::REMEMBERED_OPERATIONS);
+            released.put(id, ());
         }
     }
 
@@ -161,10 +154,9 @@ pub struct Clients {
     frames: Arc<Frames>,
 }
 
-#[derive(Default)]
 struct Known {
     live: HashMap<Key, Arc<Client>>,
-    ended: IndexMap<Key, ()>,
+    ended: LruCache<Key, ()>,
 }
 
 impl Clients {
@@ -176,7 +168,8 @@ impl Clients {
         let session = Session::new(&warehouse).configured(&settings)?;
         let timeout = time_set(&session, TIMEOUT_SETTING, limits::SESSION_TIMEOUT)?;
         stream_duration(&session)?;
-        let (known, frames) = Default::default();
+        let ended = LruCache::sparse(limits::REMEMBERED_SESSIONS);
+        let (known, frames) = (Known { live: HashMap::new(), ended }.into(), Arc::default());
         Ok(Self { warehouse, settings, local_url, timeout, known, frames })
     }
 
@@ -184,7 +177,7 @@ impl Clients {
     pub fn get(&self, key: Key, seen: Option<&str>) -> Result<Arc<Client>> {
         let mut known = self.known.lock();
         let id = &key.session;
-        if known.ended.contains_key(&key) {
+        if known.ended.contains(&key) {
             let message = format!("The session {id} was stopped or has expired. Start a new one.");
             return Err(invalid("INVALID_HANDLE.SESSION_CLOSED", message));
         }
@@ -219,7 +212,7 @@ impl Clients {
         client.release(|_, _| true);
         client.streams.stop_all();
         if !reusable {
-            remember(&mut known.ended, key, (), limits::REMEMBERED_SESSIONS);
+            known.ended.put(key, ());
         }
         Some(client)
     }

@@ -1,5 +1,6 @@
 //! The limits of size, nesting and time. Input past them is refused before it costs much.
 
+use std::num::NonZeroUsize;
 use std::time::Duration;
 
 /// The largest request, which is also the largest that the stock client sends.
@@ -33,9 +34,9 @@ pub const MAX_SESSIONS: usize = 10_000;
 pub const MAX_OPERATIONS: usize = 1000;
 
 /// How many ended sessions, released operations and long error messages are remembered.
-pub const REMEMBERED_SESSIONS: usize = 10_000;
-pub const REMEMBERED_OPERATIONS: usize = 1000;
-pub const REMEMBERED_ERRORS: usize = 20;
+pub const REMEMBERED_SESSIONS: NonZeroUsize = NonZeroUsize::new(10_000).unwrap();
+pub const REMEMBERED_OPERATIONS: NonZeroUsize = NonZeroUsize::new(1000).unwrap();
+pub const REMEMBERED_ERRORS: NonZeroUsize = NonZeroUsize::new(20).unwrap();
 
 /// How much of an error's message goes in its status. gRPC clients refuse headers past 8 KB, and
 /// a status holds the message twice, escaped.
@@ -71,4 +72,4 @@ pub const MAX_PIVOT_VALUES: i32 = 10_000;
 pub const MAX_TRANSPOSED_ROWS: i32 = 500;
 
 /// How many of a stock client's file DataFrames keep their lists of files.
-pub const REMEMBERED_LISTINGS: usize = 1000;
+pub const REMEMBERED_LISTINGS: NonZeroUsize = NonZeroUsize::new(1000).unwrap();

@@ -2,19 +2,22 @@
 //! that a job which reads a folder and then archives it never archives a file that it did not read.
 
 use bayou_session::plan::Query;
-use indexmap::IndexMap;
+use lru::LruCache;
 use parking_lot::Mutex;
 
-use crate::client::remember;
 use crate::limits::REMEMBERED_LISTINGS;
 use crate::proto::read::ReadType;
 use crate::translate::Translator;
 use crate::{Result, proto};
 
-/// By plan id, the most recently used last. Processes that share a session count their plan ids
-/// apart, so the read is kept too.
-#[derive(Default)]
-pub struct Listings(Mutex<IndexMap<i64, (proto::Read, Query)>>);
+/// By plan id. Processes that share a session count their plan ids apart, so the read is kept too.
+pub struct Listings(Mutex<LruCache<i64, (proto::Read, Query)>>);
+
+impl Default for Listings {
+    fn default() -> Self {
+        Self(LruCache::sparse(REMEMBERED_LISTINGS).into())
+    }
+}
 
 impl Translator<'_> {
     /// `query`, which `read` was translated to, with the files that it has had from the start.
@@ -25,12 +28,12 @@ impl Translator<'_> {
             return Ok(query);
         };
         let listings = &self.client.listings.0;
-        let known = listings.lock().shift_remove(&id.0).filter(|(earlier, _)| earlier == read);
+        let known = listings.lock().pop(&id.0).filter(|(earlier, _)| earlier == read);
         let query = match known {
             Some((_, query)) => query,
             None => self.wait(self.session().analyze(query))?,
         };
-        remember(&mut listings.lock(), id.0, (read.clone(), query.clone()), REMEMBERED_LISTINGS);
+        listings.lock().put(id.0, (read.clone(), query.clone()));
         Ok(query)
     }
 }

@@ -1,5 +1,6 @@
 //! Every limit of size, nesting and patience in the log.
 
+use std::num::NonZeroUsize;
 use std::time::Duration;
 
 /// How deeply structs, arrays and maps may nest in a table's schema. A struct takes three of the
@@ -52,7 +53,7 @@ pub const CREDENTIAL_AGE: Duration = Duration::from_secs(600);
 pub const RENEWAL_PAUSE: Duration = Duration::from_secs(5);
 
 /// Connections to buckets that are kept for later statements.
-pub const CACHED_CLIENTS: usize = 64;
+pub const CACHED_CLIENTS: NonZeroUsize = NonZeroUsize::new(64).unwrap();
 
 /// How much of a cloud's error is shown.
 pub const STORAGE_ERROR_CHARS: usize = 800;

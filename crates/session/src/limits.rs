@@ -1,5 +1,6 @@
 //! The limits of size and nesting. Input past them is refused before it costs much.
 
+use std::num::NonZeroUsize;
 use std::time::Duration;
 
 pub use bayou_spark::limits::STACK_BYTES;
@@ -11,7 +12,7 @@ pub const MAX_NAME_BYTES: usize = 200;
 pub const MAX_CATALOG_ATTEMPTS: usize = 1000;
 
 /// How many tables keep their newest snapshot in memory.
-pub const MAX_CACHED_LOGS: usize = 128;
+pub const MAX_CACHED_LOGS: NonZeroUsize = NonZeroUsize::new(128).unwrap();
 
 /// How many spilled runs a sort merges at once. Left alone it takes all the memory there is.
 pub const MAX_MERGED_RUNS: usize = 4;

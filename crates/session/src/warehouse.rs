@@ -9,7 +9,7 @@ use bayou_table::Cluster;
 use bayou_table::folder::managed_files;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
-use indexmap::IndexMap;
+use lru::LruCache;
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::Result;
@@ -30,8 +30,8 @@ pub struct Warehouse {
     pub(crate) has_guests: bool,
     pub(crate) listings: Arc<Listings>,
     global_views: Arc<Mutex<BTreeMap<String, Object>>>,
-    /// The most recently used last. Sessions with other credentials share none.
-    logs: Arc<Mutex<IndexMap<Location, Log>>>,
+    /// Sessions with other credentials share none.
+    logs: Arc<Mutex<LruCache<Location, Log>>>,
     clock: Option<Arc<dyn Fn() -> i64 + Send + Sync>>,
 }
 
@@ -60,7 +60,7 @@ impl Warehouse {
             has_guests: false,
             listings: Arc::default(),
             global_views: Arc::default(),
-            logs: Arc::default(),
+            logs: Arc::new(LruCache::new(MAX_CACHED_LOGS).into()),
             clock: None,
         })
     }
@@ -98,16 +98,11 @@ impl Warehouse {
 
     /// The log at a location. It is kept, so that its next snapshot reads only newer commits.
     pub(crate) fn log(&self, location: &Location) -> Log {
-        let mut logs = self.logs.lock();
-        let log = logs.shift_remove(location).unwrap_or_else(|| match self.clock.clone() {
+        let open = || match self.clock.clone() {
             Some(clock) => Log::new(location.clone()).with_clock(move || clock()),
             None => Log::new(location.clone()),
-        });
-        logs.insert(location.clone(), log.clone());
-        if logs.len() > MAX_CACHED_LOGS {
-            logs.shift_remove_index(0);
-        }
-        log
+        };
+        self.logs.lock().get_or_insert_ref(location, open).clone()
     }
 
     /// Lets go of the log of a table that is no longer at `location`.

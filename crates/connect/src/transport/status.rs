@@ -8,9 +8,9 @@ use tonic::{Code, Status};
 use uuid::Uuid;
 
 use super::exceptions::hierarchy;
-use crate::client::{Client, remember};
+use crate::client::Client;
 use crate::error::sql_state;
-use crate::limits::{REMEMBERED_ERRORS, STATUS_MESSAGE_BYTES};
+use crate::limits::STATUS_MESSAGE_BYTES;
 use crate::proto::fetch_error_details_response::{self as details, SparkThrowable};
 use crate::{Error, Result, proto};
 
@@ -50,7 +50,7 @@ pub fn status(error: &Error, client: Option<&Client>) -> Status {
         message.push_str("...");
         if let Some(client) = client {
             let id = Uuid::new_v4().to_string();
-            remember(&mut client.errors.lock(), id.clone(), error.clone(), REMEMBERED_ERRORS);
+            client.errors.lock().put(id.clone(), error.clone());
             metadata.insert("errorId".to_owned(), id);
         }
     }
@@ -68,7 +68,7 @@ pub async fn error_details(
     client: Arc<Client>,
     request: proto::FetchErrorDetailsRequest,
 ) -> Result<proto::FetchErrorDetailsResponse> {
-    let error = client.errors.lock().shift_remove(&request.error_id).map(|error| details::Error {
+    let error = client.errors.lock().pop(&request.error_id).map(|error| details::Error {
         error_type_hierarchy: hierarchy(&error),
         message: error.to_string(),
         spark_throwable: Some(SparkThrowable {

@@ -10,8 +10,8 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use indexmap::IndexMap;
 use itertools::Itertools;
+use lru::LruCache;
 use object_store::path::Path;
 use object_store::{
     CopyOptions, GetOptions, GetResult, ListResult, MultipartUpload, OBJECT_STORE_COALESCE_DEFAULT,
@@ -25,13 +25,20 @@ use super::LocalStore;
 use super::cloud::{Bucket, Client, Provider, Settings, shown, unsent};
 use crate::{Error, limits};
 
-/// The most recently used last. Only equal settings share a client, and so its credentials.
-type Clients = IndexMap<(Bucket, Arc<Settings>), Arc<OnceCell<Arc<Client>>>>;
+/// Only equal settings share a client, and so its credentials.
+type Clients = LruCache<(Bucket, Arc<Settings>), Arc<OnceCell<Arc<Client>>>>;
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(super) struct Stores {
     pub settings: Arc<Settings>,
     clients: Arc<Mutex<Clients>>,
+}
+
+impl Default for Stores {
+    fn default() -> Self {
+        let clients = Arc::new(LruCache::sparse(limits::CACHED_CLIENTS).into());
+        Self { settings: Arc::default(), clients }
+    }
 }
 
 impl fmt::Debug for Stores {
@@ -60,14 +67,7 @@ impl Stores {
     }
 
     fn cell(&self, bucket: Bucket) -> Arc<OnceCell<Arc<Client>>> {
-        let mut clients = self.clients.lock();
-        let key = (bucket, self.settings.clone());
-        let cell = clients.shift_remove(&key).unwrap_or_default();
-        clients.insert(key, cell.clone());
-        if clients.len() > limits::CACHED_CLIENTS {
-            clients.shift_remove_index(0);
-        }
-        cell
+        self.clients.lock().get_or_insert((bucket, self.settings.clone()), Arc::default).clone()
     }
 
     /// Deletes objects that are all in one bucket, or all local.

@@ -4,7 +4,6 @@
 //! and plain lines are each a [`TextFormat`], which knows nothing of stores, gzip or async; `text`
 //! adds those.
 
-pub(crate) mod base64;
 mod binary;
 mod csv;
 mod faults;

@@ -6,11 +6,13 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, StructArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, FieldRef};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use bayou_spark::types::{CastMode, Units, Zone, cast_array, is_variant, variants_as_json};
 use itertools::Itertools;
 
 use crate::Result;
-use crate::formats::{Times, base64};
+use crate::formats::Times;
 
 /// How leaf values are spelled.
 #[derive(Clone, Debug)]
@@ -35,8 +37,10 @@ impl Leaves {
 
     fn spell(&self, array: &ArrayRef) -> Result<StringArray> {
         let texts = match array.as_binary_opt::<i32>() {
-            Some(_) if self.base64 => base64::encode(array)?,
-            Some(values) => Arc::new(values.iter().map(|v| v.map(hex)).collect::<StringArray>()),
+            Some(values) => {
+                let spell = |bytes| if self.base64 { STANDARD.encode(bytes) } else { hex(bytes) };
+                Arc::new(values.iter().map(|v| v.map(spell)).collect::<StringArray>())
+            }
             None => match self.times.format(array)? {
                 Some(texts) => texts,
                 None => cast_array(array, &DataType::Utf8, CastMode::Ansi, self.times.zone)?,

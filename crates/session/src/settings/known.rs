@@ -195,10 +195,10 @@ pub(super) fn check(key: &str, value: &str) -> Result<()> {
     }
 }
 
-/// The zone that `TZ` or `/etc/localtime` names, or else the machine's present offset.
+/// The zone that `TZ` or the system names, or else the machine's present offset.
 pub static MACHINE_ZONE: LazyLock<String> = LazyLock::new(|| {
-    let linked = || Some(std::fs::read_link("/etc/localtime").ok()?.to_str()?.to_owned());
-    let source = std::env::var("TZ").ok().or_else(linked).unwrap_or_default();
+    let source =
+        std::env::var("TZ").or_else(|_| iana_time_zone::get_timezone()).unwrap_or_default();
     let name = source.rsplit("zoneinfo/").next().unwrap_or_default().trim_start_matches(':');
     match name.parse::<chrono_tz::Tz>() {
         Ok(_) => name.to_owned(),

@@ -1,6 +1,8 @@
 //! Bytes and numbers as text, and back.
 
 use arrow::datatypes::DataType::*;
+use base64::engine::general_purpose::{GeneralPurpose, NO_PAD, STANDARD};
+use base64::{Engine, alphabet};
 use itertools::Itertools;
 
 use super::arithmetic::overflow;
@@ -34,28 +36,18 @@ pub const FUNCTIONS: &[Function] = &[
 
 /// Spark breaks base64 into lines as MIME does.
 const BYTES_PER_LINE: usize = 57;
-const ALPHABET: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+/// As Java's decoder, it passes over the spare bits of the last digit.
+const UNPADDED: GeneralPurpose =
+    GeneralPurpose::new(&alphabet::STANDARD, NO_PAD.with_decode_allow_trailing_bits(true));
 
 pub fn base64(bytes: &[u8]) -> String {
-    let letters = bytes.chunks(3).flat_map(|group| {
-        let bits: usize =
-            group.iter().zip([16, 8, 0]).map(|(byte, at)| usize::from(*byte) << at).sum();
-        (0..4)
-            .map(move |n| if n <= group.len() { ALPHABET[bits >> (18 - 6 * n) & 63] } else { b'=' })
-    });
-    letters.map(char::from).collect()
+    STANDARD.encode(bytes)
 }
 
 /// Skips whatever is not in the alphabet, as MIME does.
 pub fn unbase64(text: &str) -> Option<Vec<u8>> {
-    let digits =
-        text.bytes().filter_map(|letter| ALPHABET.iter().position(|known| *known == letter));
-    let digits = digits.collect_vec();
-    let bytes = digits.chunks(4).flat_map(|group| {
-        let bits: usize = group.iter().zip([18, 12, 6, 0]).map(|(digit, at)| digit << at).sum();
-        (0..group.len() - 1).map(move |n| (bits >> (16 - 8 * n)) as u8)
-    });
-    (digits.len() % 4 != 1).then(|| bytes.collect())
+    let digits = text.bytes().filter(|it| it.is_ascii_alphanumeric() || b"+/".contains(it));
+    UNPADDED.decode(digits.collect_vec()).ok()
 }
 
 fn hex(call: Call) -> Result<Typed> {
@@ -87,8 +79,7 @@ fn to_binary(call: Call) -> Result<Typed> {
             let digits = dense.trim_end_matches('=');
             let is_padded =
                 dense.len() == digits.len() || dense.len() == digits.len().next_multiple_of(4);
-            unbase64(digits)
-                .filter(|_| is_padded && digits.bytes().all(|it| ALPHABET.contains(&it)))
+            UNPADDED.decode(digits).ok().filter(|_| is_padded)
         },
         _ if format.is_null() || call.is_try() => |_| None,
         _ => return Err(call.mismatch("INVALID_ARG_VALUE", "reads 'hex', 'utf-8' or 'base64'")),

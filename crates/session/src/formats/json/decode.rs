@@ -3,9 +3,11 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, ListArray, MapArray, StringArray, StructArray};
+use arrow::array::{ArrayRef, BinaryArray, ListArray, MapArray, StringArray, StructArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, FieldRef, Fields};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
 use bayou_spark::plan::same_name;
 use bayou_spark::types;
 use serde::Deserialize;
@@ -13,7 +15,6 @@ use serde_json::value::RawValue;
 
 use super::Json;
 use super::records::{Key, Object, object};
-use crate::formats::base64;
 use crate::formats::faults::{Records, mismatch, unparsed};
 use crate::{Error, Result};
 
@@ -130,9 +131,12 @@ impl Decoder<'_> {
         data_type: &DataType,
         path: &str,
     ) -> Result<ArrayRef> {
-        let values = match data_type {
+        let values: ArrayRef = match data_type {
             DataType::Utf8 => Arc::new(texts.clone()),
-            DataType::Binary => base64::decode(texts),
+            DataType::Binary => {
+                let bytes = texts.iter().map(|text| STANDARD_PAD_INDIFFERENT.decode(text?).ok());
+                Arc::new(bytes.collect::<BinaryArray>())
+            }
             _ => self.json.shared.times.parse(texts, data_type)?,
         };
         self.faults.extend(
