@@ -2,18 +2,20 @@
 //!
 //! Each file has its own warehouse and session, and `${DIR}` is an empty folder. A row is its
 //! JSON values joined by spaces, each spelled as Python prints it, so that the same files can be
-//! run against other engines through PySpark.
+//! run against other engines through PySpark. A `query` has a letter for each column's type: `I`
+//! for an integer, `B` for a boolean and `T` for any other.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use async_trait::async_trait;
 use bayou_session::{Error, Session};
 use futures::{StreamExt, stream};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use serde_json::value::RawValue;
-use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, QueryExpect, Record, Runner, SortMode};
+use sqllogictest::{AsyncDB, ColumnType, DBOutput, QueryExpect, Record, Runner, SortMode};
 
 use crate::fixture::{self, Fixture, json_rows};
 
@@ -58,7 +60,7 @@ async fn run_file(file: PathBuf) -> Result<(), String> {
     let session = Arc::new(fixture.session());
     let mut runner = Runner::new(move || std::future::ready(Ok(Connection(Arc::clone(&session)))));
     runner.with_validator(|_, actual, expected| actual.iter().flatten().eq(expected));
-    runner.with_column_validator(|actual, expected| actual.len() == expected.len());
+    runner.with_column_validator(sqllogictest::strict_column_validator);
     for mut record in records.map_err(|error| error.to_string())? {
         if let Record::Query { expected, .. } = &mut record
             && let QueryExpect::Results { sort_mode: Some(SortMode::RowSort), results, .. } =
@@ -71,16 +73,39 @@ async fn run_file(file: PathBuf) -> Result<(), String> {
     Ok(())
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Letter(char);
+
+impl Letter {
+    fn of(data_type: &DataType) -> Self {
+        Self(match data_type {
+            DataType::Boolean => 'B',
+            _ if data_type.is_integer() => 'I',
+            _ => 'T',
+        })
+    }
+}
+
+impl ColumnType for Letter {
+    fn from_char(letter: char) -> Option<Self> {
+        "IBT".contains(letter).then_some(Self(letter))
+    }
+
+    fn to_char(&self) -> char {
+        self.0
+    }
+}
+
 struct Connection(Arc<Session>);
 
 #[async_trait]
 impl AsyncDB for Connection {
     type Error = Error;
-    type ColumnType = DefaultColumnType;
+    type ColumnType = Letter;
 
-    async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, Error> {
+    async fn run(&mut self, sql: &str) -> Result<DBOutput<Letter>, Error> {
         let rows = self.0.sql(sql).await?;
-        let types = vec![DefaultColumnType::Any; rows.schema().fields().len()];
+        let types = rows.schema().fields().iter().map(|it| Letter::of(it.data_type())).collect();
         let line = |row: &String| vec![members(row).values().map(|value| cell(value)).join(" ")];
         Ok(DBOutput::Rows { types, rows: json_rows(rows).await?.iter().map(line).collect() })
     }
