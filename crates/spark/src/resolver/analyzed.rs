@@ -19,10 +19,11 @@ use parking_lot::Mutex;
 
 use super::context::Environment;
 use super::origins::Origins;
+use super::read::converted;
 use super::scope::{Column, Relation, Scope};
 use super::tables::Names;
 use super::{Lowering, Purpose, Resolver};
-use crate::engine::nodes::{self, new_id};
+use crate::engine::nodes::new_id;
 use crate::limits::{MAX_FRAME_DEPTH, MAX_RECHECKED_NODES};
 use crate::plan::{Cache, Edit, Expr, Node, Query, Selection, Uses, same_name};
 use crate::{Error, Listing, Result, Settings, functions, types};
@@ -177,7 +178,7 @@ impl Lowering<'_> {
 
     /// A table under the columns that it had when a DataFrame was made of it.
     pub(super) fn as_analyzed(table: Relation, then: &Fields, name: &str) -> Result<Relation> {
-        let (mut exprs, mut columns) = (Vec::new(), Vec::new());
+        let mut values = Vec::new();
         for field in then {
             let now = table.scope.visible().find(|column| same_name(&column.name, field.name()));
             let Some(now) = now.filter(|now| has_all_of(&now.data_type, field.data_type())) else {
@@ -189,15 +190,9 @@ impl Lowering<'_> {
                 return Err(Error::new("DELTA_SCHEMA_CHANGE_SINCE_ANALYSIS", message));
             };
             let value = functions::fields_by_name(now.typed(), field.data_type())?;
-            let shown = now.shown.clone().filter(|_| now.data_type == value.data_type);
-            let column = Column { shown, ..Column::holding(field.name(), &value) };
-            exprs.push(value.expr.alias(&column.id));
-            columns.push(column);
+            values.push((field.name(), now, value));
         }
-        let spares = table.scope.columns.iter().filter(|column| column.is_spare);
-        exprs.extend(spares.clone().map(Column::expr));
-        columns.extend(spares.cloned());
-        Ok(Relation::new(nodes::project(table.plan, exprs)?, columns))
+        converted(table.plan, &table.scope, values)
     }
 }
 

@@ -6,17 +6,18 @@ use arrow::datatypes::Fields;
 use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
 use datafusion::datasource::provider_as_source;
-use datafusion::logical_expr::LogicalPlanBuilder;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use itertools::Itertools;
 
 use super::context::{self, Chain, Environment};
 use super::nullability::showing;
-use super::scope::{Column, Relation};
+use super::scope::{Column, Relation, Scope};
 use super::tables::Namespace;
 use super::{Lowering, Purpose};
 use crate::engine::nodes;
 use crate::limits::MAX_VIEW_DEPTH;
 use crate::plan::{Read, same_name};
+use crate::types::Typed;
 use crate::{Error, Found, Result, ViewColumn, types};
 
 impl Lowering<'_> {
@@ -80,7 +81,7 @@ impl Lowering<'_> {
             return Ok(relation);
         }
         let mut unused = relation.scope.visible().collect_vec();
-        let (mut exprs, mut columns) = (Vec::new(), Vec::new());
+        let mut values = Vec::new();
         for ViewColumn { source, name, data_type } in declared {
             let changed = |how: &str| {
                 let message = format!(
@@ -93,16 +94,29 @@ impl Lowering<'_> {
             let found = unused.remove(position.ok_or_else(|| changed("is gone"))?);
             let value = self.convert(found.typed(), &types::plain(data_type));
             let value = value.map_err(|_| changed("has another type"))?;
-            let shown = found.shown.clone().filter(|_| found.data_type == value.data_type);
-            let column = Column { shown, ..Column::holding(name, &value) };
-            exprs.push(value.expr.alias(&column.id));
-            columns.push(column);
+            values.push((name, found, value));
         }
-        let spares = relation.scope.columns.iter().filter(|column| column.is_spare);
-        exprs.extend(spares.clone().map(Column::expr));
-        columns.extend(spares.cloned());
-        Ok(Relation::new(nodes::project(relation.plan, exprs)?, columns))
+        converted(relation.plan, &relation.scope, values)
     }
+}
+
+/// A relation's spare columns, after these: each a name, and a column converted to a value.
+pub(super) fn converted(
+    plan: LogicalPlan,
+    scope: &Scope,
+    values: Vec<(&String, &Column, Typed)>,
+) -> Result<Relation> {
+    let (mut exprs, mut columns) = (Vec::new(), Vec::new());
+    for (name, source, value) in values {
+        let shown = source.shown.clone().filter(|_| source.data_type == value.data_type);
+        let column = Column { shown, ..Column::holding(name, &value) };
+        exprs.push(value.expr.alias(&column.id));
+        columns.push(column);
+    }
+    let spares = scope.columns.iter().filter(|column| column.is_spare);
+    exprs.extend(spares.clone().map(Column::expr));
+    columns.extend(spares.cloned());
+    Ok(Relation::new(nodes::project(plan, exprs)?, columns))
 }
 
 /// All of a provider's columns, under new ids. `label` is what a printed plan calls it.
