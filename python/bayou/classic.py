@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from typing import Any
 
 import pyspark
 
@@ -28,20 +27,4 @@ def adapt(server: Server) -> None:
     exports.offer(SparkContext, RDD)
     for name in ("pyspark", "pyspark.sql", "pyspark.sql.context"):
         vars(patches.module(name)).update(SQLContext=SQLContext, HiveContext=SQLContext)
-    _adapt_session()
-
-
-def _adapt_session() -> None:
-    classic, session = patches.module("pyspark.sql").SparkSession, patches.Session
-    session.sparkContext = session._sc = property(SparkContext.of)
-    session._jvm = property(lambda it: it.sparkContext._jvm)
-    session._jsc = property(lambda it: it.sparkContext._jsc)
-    session._jsparkSession = property(JavaSession)
-    classic.__new__ = lambda _, sparkContext: sparkContext.session
-    look_up = session.__getattribute__
-
-    def pass_for_classic(self: Any, key: str) -> Any:
-        """So that `isinstance` accepts it for the class that scripts import."""
-        return classic if key == "__class__" else look_up(self, key)
-
-    session.__getattribute__ = pass_for_classic
+    patches.pass_for_classic(SparkContext.of, JavaSession)

@@ -283,3 +283,14 @@ def forbid_jvm(refuse: Callable[..., Any]) -> None:
     """The full package would start one."""
     if hasattr(module("pyspark"), "SparkContext"):
         module("pyspark").SparkContext._ensure_initialized = refuse
+
+
+def pass_for_classic(context_of: Callable[[Any], Any], java_session: Callable[[Any], Any]) -> None:
+    """Gives a session a classic one's attributes, and its class as far as `isinstance` goes."""
+    classic, look_up = module("pyspark.sql").SparkSession, Session.__getattribute__
+    Session.sparkContext = Session._sc = property(context_of)
+    Session._jvm = property(lambda it: it.sparkContext._jvm)
+    Session._jsc = property(lambda it: it.sparkContext._jsc)
+    Session._jsparkSession = property(java_session)
+    Session.__getattribute__ = lambda it, key: classic if key == "__class__" else look_up(it, key)
+    classic.__new__ = lambda _, sparkContext: sparkContext.session
