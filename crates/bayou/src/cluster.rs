@@ -3,10 +3,11 @@
 use std::num::NonZeroU16;
 use std::path::PathBuf;
 
-use bayou_session::Result;
+use bayou_types::Result;
 use clap::{Args, Subcommand};
 use tracing::Level;
 
+pub use self::running::run;
 use crate::arguments::ProcessArguments;
 use crate::examples;
 
@@ -117,8 +118,6 @@ impl DriverArguments {
     }
 }
 
-pub use self::running::run;
-
 #[cfg(feature = "cluster")]
 mod running {
     use bayou_cluster::{Executor, Scheduler, Security, Tls};
@@ -203,7 +202,7 @@ mod running {
     fn left_out() -> Error {
         let message = "This bayou was built without cluster mode. Install the wheel, or build it \
                        with --features cluster.";
-        Error::new(ErrorKind::Unsupported, "UNSUPPORTED_FEATURE.CLUSTER", message)
+        Error::unsupported("UNSUPPORTED_FEATURE.CLUSTER", message)
     }
 
     pub async fn run(_: Role) -> Result<()> {

@@ -2,7 +2,8 @@
 
 use arrow::array::{AsArray, RecordBatch};
 use bayou_session::render::{self, Table, printable};
-use bayou_session::{Result, RowChange, Rows, SchemaChange, TableDiff};
+use bayou_session::{RowChange, Rows, SchemaChange, TableDiff};
+use bayou_types::Result;
 use indicatif::HumanCount;
 use serde_json::json;
 

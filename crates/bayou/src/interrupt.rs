@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::task::Poll;
 use std::time::Duration;
 
-use bayou_session::{Error, ErrorKind, Result};
+use bayou_types::{Error, Result};
 use signal_hook::{flag, low_level};
 
 use crate::events::progress::{self, Committed};
@@ -58,7 +58,7 @@ impl Interrupts {
                 "The statement was cancelled after it had committed. DESCRIBE HISTORY shows what."
             }
         };
-        Err(Error::new(ErrorKind::Invalid, "OPERATION_CANCELED", message))
+        Err(Error::invalid("OPERATION_CANCELED", message))
     }
 
     pub fn forget(&self) {

@@ -23,7 +23,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use bayou_session::limits::STACK_BYTES;
-use bayou_session::{Error, Result};
+use bayou_types::{Error, Result};
 use clap::{CommandFactory, Parser};
 
 use crate::arguments::{Arguments, Command};

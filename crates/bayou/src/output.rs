@@ -4,8 +4,9 @@ use std::io::{self, Write};
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::ipc::writer::StreamWriter;
+use bayou_session::Rows;
 use bayou_session::render::{self, Table};
-use bayou_session::{Result, Rows};
+use bayou_types::Result;
 use console::Term;
 use futures::TryStreamExt;
 

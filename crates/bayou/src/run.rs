@@ -9,7 +9,8 @@ use std::path::PathBuf;
 
 use bayou_session::python::carried::{self, Module};
 use bayou_session::python::installed_python;
-use bayou_session::{Error, ErrorKind, Result, python_module};
+use bayou_session::python_module;
+use bayou_types::{Error, Result};
 use serde_json::json;
 
 use crate::arguments::RunArguments;
@@ -56,5 +57,5 @@ pub fn run(arguments: RunArguments) -> Result<()> {
         "Cannot start {}: {cause}. Install Python 3.10 or later, or name it in PYSPARK_PYTHON.",
         python.display()
     );
-    Err(Error::new(ErrorKind::NotFound, "PYTHON_NOT_FOUND", message))
+    Err(Error::not_found("PYTHON_NOT_FOUND", message))
 }

@@ -1,13 +1,12 @@
 //! `bayou serve`: a Spark Connect server, until a signal stops it.
 
-use std::io;
 use std::path::Path;
 use std::time::Duration;
-use std::{process, thread};
+use std::{io, process, thread};
 
 use bayou_connect::limits::STOP_TIMEOUT;
 use bayou_connect::{Access, Security, Server, Token};
-use bayou_session::{Error, ErrorKind, Result};
+use bayou_types::{Error, Result};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::arguments::ServeArguments;
@@ -80,6 +79,6 @@ async fn input_ends() {
 pub fn read(file: &Path) -> Result<Vec<u8>> {
     std::fs::read(file).map_err(|cause| {
         let message = format!("Cannot read {}: {cause}.", file.display());
-        Error::new(ErrorKind::Storage, "FAILED_READ_FILE", message)
+        Error::storage("FAILED_READ_FILE", message)
     })
 }

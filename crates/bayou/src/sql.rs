@@ -4,7 +4,8 @@ use std::io::{self, IsTerminal, Write};
 use std::time::Instant;
 
 use bayou_session::plan::{Command, Statement};
-use bayou_session::{Arguments, Error, ErrorKind, Result, Session, split_script};
+use bayou_session::{Arguments, Session, split_script};
+use bayou_types::{Error, Result};
 use indicatif::HumanCount;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
@@ -125,5 +126,5 @@ fn for_command_line(mut error: Error) -> Error {
 
 fn unreadable(source: &str, cause: &io::Error) -> Error {
     let message = format!("Cannot read the script from {source}: {cause}.");
-    Error::new(ErrorKind::Storage, "FAILED_READ_FILE", message)
+    Error::storage("FAILED_READ_FILE", message)
 }

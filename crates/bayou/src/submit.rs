@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use bayou_session::{Error, ErrorKind, Result};
+use bayou_types::{Error, Result};
 use clap::Args;
 
 /// Words in the names of the packages and jars whose work is built in.
@@ -60,7 +60,7 @@ impl SubmitArguments {
                 "{name} needs a JVM. Of Spark's packages, bayou has those for Delta, S3, Azure and \
                  Google Cloud Storage built in."
             );
-            return Err(Error::new(ErrorKind::Unsupported, "UNSUPPORTED_FEATURE.PACKAGE", message));
+            return Err(Error::unsupported("UNSUPPORTED_FEATURE.PACKAGE", message));
         }
         let file = self.properties_file.map(|file| crate::serve::read(&file)).transpose()?;
         let listed = properties(&String::from_utf8_lossy(&file.unwrap_or_default()))?;
@@ -85,7 +85,7 @@ fn properties(text: &str) -> Result<Vec<(String, String)>> {
         let (key, rest) = line.split_at(line.find([' ', '\t', '=', ':']).unwrap_or(line.len()));
         if line.contains('\\') {
             let message = format!("{key} has a backslash escape. Give it with --conf instead.");
-            return Err(Error::new(ErrorKind::Unsupported, "UNSUPPORTED_FEATURE", message));
+            return Err(Error::unsupported("UNSUPPORTED_FEATURE", message));
         }
         let rest = rest.trim_start();
         Ok((key.to_owned(), rest.strip_prefix(['=', ':']).unwrap_or(rest).trim_start().to_owned()))

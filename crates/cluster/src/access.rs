@@ -4,7 +4,6 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 
 use ballista_core::extension::EndpointOverrideFn;
-use bayou_session::{Error, ErrorKind, Result};
 use tokio::net::TcpListener;
 use tonic::transport::server::TcpIncoming;
 use tonic::transport::{
@@ -13,6 +12,7 @@ use tonic::transport::{
 
 use crate::failure::causes;
 use crate::limits::PATIENCE;
+use crate::{Error, Result};
 
 #[derive(Clone)]
 pub enum Security {
@@ -32,7 +32,7 @@ pub struct Tls {
 }
 
 fn invalid(class: &'static str, message: String) -> Error {
-    Error::new(ErrorKind::Invalid, class, message)
+    Error::invalid(class, message)
 }
 
 fn bad_tls(cause: tonic::transport::Error) -> Error {

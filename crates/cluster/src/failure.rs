@@ -1,13 +1,13 @@
 //! Errors on their way from a task to its driver. Ballista passes on only their debug text.
 
 use ballista_core::error::BallistaError;
-use bayou_session::{Error, ErrorKind};
 use bayou_table::portable::{from_bytes, to_bytes};
 use datafusion::error::DataFusionError;
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
 
-/// In a job's error, this comes before a [`Failure`] in hexadecimal, which no quoting changes.
+use crate::Error;
+
+/// In a job's error, this comes before an [`Error`] in hexadecimal, which no quoting changes.
 const MARK: &str = "bayou-failure:";
 
 /// In a job's error, this says that an executor would not run a stage a second time.
@@ -17,25 +17,14 @@ const MARK: &str = "bayou-failure:";
 /// So the driver starts the whole job again.
 pub const REFUSED_RERUN: &str = "bayou-refused-rerun";
 
-#[derive(Serialize, Deserialize)]
-enum Failure {
-    /// The driver may have a plan that needs less.
-    Memory(String),
-    Other(ErrorKind, String, String),
-}
-
 /// What a task fails with. Ballista's own errors stay as they are, since it recovers from some.
 pub fn sent(error: DataFusionError) -> DataFusionError {
-    let failure = match error.find_root() {
+    match error.find_root() {
         DataFusionError::External(cause) if cause.is::<BallistaError>() => return error,
         root if root.message().contains(MARK) => return error,
-        DataFusionError::ResourcesExhausted(text) => Failure::Memory(text.clone()),
-        _ => {
-            let Error { kind, class, message } = error.into();
-            Failure::Other(kind, class.into(), message)
-        }
-    };
-    match to_bytes(&failure) {
+        _ => {}
+    }
+    match to_bytes(&Error::from(error)) {
         Ok(bytes) => DataFusionError::Execution(format!("{MARK}{}", hex::encode(bytes))),
         Err(error) => error.into(),
     }
@@ -46,11 +35,8 @@ pub fn received(text: &str) -> DataFusionError {
     let digits = text.split_once(MARK).and_then(|(_, rest)| {
         rest.split(|digit: char| !digit.is_ascii_hexdigit()).next().map(hex::decode)?.ok()
     });
-    match digits.and_then(|bytes| from_bytes(&bytes).ok()) {
-        Some(Failure::Memory(text)) => DataFusionError::ResourcesExhausted(text),
-        Some(Failure::Other(kind, class, message)) => {
-            DataFusionError::External(bayou_log::Error::new(kind, class, message).into())
-        }
+    match digits.and_then(|bytes| from_bytes::<Error>(&bytes).ok()) {
+        Some(error) => error.into(),
         None => {
             of_cluster("CLUSTER.JOB_FAILED", format!("The cluster failed to run a job: {text}"))
         }
@@ -59,7 +45,7 @@ pub fn received(text: &str) -> DataFusionError {
 
 /// A fault of the cluster's, and not of the statement, which can be run again.
 pub fn of_cluster(class: &'static str, message: String) -> DataFusionError {
-    DataFusionError::External(bayou_log::Error::storage(class, message).into())
+    Error::storage(class, message).into()
 }
 
 /// An error, and those that led to it.

@@ -19,6 +19,8 @@ mod limits;
 mod node;
 mod scheduler;
 
+use bayou_types::{Error, Result};
+
 pub use access::{Security, Tls};
 pub use driver::connect;
 pub use executor::Executor;

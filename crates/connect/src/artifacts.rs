@@ -12,9 +12,9 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
-use crate::Result;
-use crate::error::{invalid, malformed};
+use crate::error::malformed;
 use crate::limits::MAX_SESSION_ARTIFACT_BYTES;
+use crate::{Error, Result};
 
 /// The folder in an upload's name that marks it as local data.
 pub const CACHE: &str = "cache/";
@@ -49,7 +49,7 @@ impl Artifacts {
                 "A session may upload {} GB of local data. Read it from files instead.",
                 MAX_SESSION_ARTIFACT_BYTES >> 30
             );
-            return Err(invalid("LOCAL_RELATION_SIZE_LIMIT_EXCEEDED", message));
+            return Err(Error::invalid("LOCAL_RELATION_SIZE_LIMIT_EXCEEDED", message));
         }
         file.write_all(data)?;
         store.places.insert(name.to_owned(), (offset, data.len()));
@@ -71,7 +71,7 @@ impl Artifacts {
             std::fs::write(&file, data)?;
         } else if std::fs::read(&file)? != data {
             let message = format!("This session has another {name}. Start a new one to change it.");
-            return Err(invalid("ARTIFACT_ALREADY_EXISTS", message));
+            return Err(Error::invalid("ARTIFACT_ALREADY_EXISTS", message));
         }
         Ok(if name.ends_with(".py") { folder.path().to_owned() } else { file })
     }
@@ -81,7 +81,10 @@ impl Artifacts {
         let place = store.places.get(&format!("{CACHE}{hash}"));
         let Some((mut file, &(offset, length))) = store.file.as_ref().zip(place) else {
             let message = format!("This session has no local data {hash}. Create it again.");
-            return Err(invalid("CONNECT_INVALID_PLAN.NOT_FOUND_CACHED_LOCAL_RELATION", message));
+            return Err(Error::invalid(
+                "CONNECT_INVALID_PLAN.NOT_FOUND_CACHED_LOCAL_RELATION",
+                message,
+            ));
         };
         let mut data = vec![0; length];
         file.seek(SeekFrom::Start(offset))?;

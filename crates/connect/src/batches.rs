@@ -45,7 +45,7 @@ fn with_distinct_names(field: &Field) -> Field {
         DataType::Map(entries, sorted) => {
             DataType::Map(Arc::new(with_distinct_names(entries)), *sorted)
         }
-        DataType::Struct(fields) if !bayou_log::schema::is_variant(field.data_type()) => {
+        DataType::Struct(fields) if !bayou_types::schema::is_variant(field.data_type()) => {
             let repeated = fields.iter().map(|field| field.name()).duplicates();
             let mut numbers = repeated.map(|name| (name, 0_usize..)).collect_vec();
             let fields = fields.iter().map(|field| {

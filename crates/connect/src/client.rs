@@ -12,7 +12,6 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use uuid::Uuid;
 
 use crate::artifacts::Artifacts;
-use crate::error::invalid;
 use crate::frames::Frames;
 use crate::limits::{self, DETACHED_TIMEOUT, MAX_OPERATIONS, MAX_SESSIONS};
 use crate::listings::Listings;
@@ -85,11 +84,11 @@ impl Client {
         let mut operations = self.operations.lock();
         if operations.live.contains_key(id) || operations.released.contains(id) {
             let message = format!("The operation {id} has been started before.");
-            return Err(invalid("INVALID_HANDLE.OPERATION_ALREADY_EXISTS", message));
+            return Err(Error::invalid("INVALID_HANDLE.OPERATION_ALREADY_EXISTS", message));
         }
         if operations.live.len() >= MAX_OPERATIONS {
             let message = format!("A session may have {MAX_OPERATIONS} unfinished operations.");
-            return Err(invalid("CONNECT.TOO_MANY_OPERATIONS", message));
+            return Err(Error::invalid("CONNECT.TOO_MANY_OPERATIONS", message));
         }
         operations.live.insert(id.to_owned(), Arc::clone(operation));
         Ok(())
@@ -98,11 +97,11 @@ impl Client {
     pub fn operation(&self, id: &str) -> Result<Arc<Operation>> {
         let operations = self.operations.lock();
         operations.live.get(id).cloned().ok_or_else(|| match operations.released.peek(id) {
-            Some(()) => invalid(
+            Some(()) => Error::invalid(
                 "INVALID_HANDLE.OPERATION_ABANDONED",
                 format!("The operation {id} was released, or its client was away for too long."),
             ),
-            None => invalid(
+            None => Error::invalid(
                 "INVALID_HANDLE.OPERATION_NOT_FOUND",
                 format!("This session has no operation {id}."),
             ),
@@ -179,23 +178,23 @@ impl Clients {
         let id = &key.session;
         if known.ended.contains(&key) {
             let message = format!("The session {id} was stopped or has expired. Start a new one.");
-            return Err(invalid("INVALID_HANDLE.SESSION_CLOSED", message));
+            return Err(Error::invalid("INVALID_HANDLE.SESSION_CLOSED", message));
         }
         let found = known.live.get(&key);
         if seen.is_some_and(|seen| found.is_none_or(|client| client.server_id != seen)) {
             let message = format!("The server has lost the session {id}. Start a new one.");
-            return Err(invalid("INVALID_HANDLE.SESSION_CHANGED", message));
+            return Err(Error::invalid("INVALID_HANDLE.SESSION_CHANGED", message));
         }
         if let Some(client) = found {
             *client.last_used.lock() = Instant::now();
             return Ok(Arc::clone(client));
         }
         if Uuid::try_parse(id).is_err() {
-            return Err(invalid("INVALID_HANDLE.FORMAT", "A session's id must be a UUID."));
+            return Err(Error::invalid("INVALID_HANDLE.FORMAT", "A session's id must be a UUID."));
         }
         if known.live.len() >= MAX_SESSIONS {
             let message = format!("The server has {MAX_SESSIONS} sessions. Stop some first.");
-            return Err(invalid("CONNECT.TOO_MANY_SESSIONS", message));
+            return Err(Error::invalid("CONNECT.TOO_MANY_SESSIONS", message));
         }
         let session = Session::new(&self.warehouse).configured(&self.settings)?;
         let user = utf8_percent_encode(&key.user, NON_ALPHANUMERIC);
@@ -253,7 +252,7 @@ fn time_set(session: &Session, key: &str, usual: Duration) -> Result<Duration> {
     match (number.parse::<i32>(), unit) {
         (Ok(..=0), Some(_)) => Ok(Duration::MAX),
         (Ok(count @ 1..), Some(unit)) => Ok(unit.saturating_mul(count.unsigned_abs())),
-        _ => Err(invalid(
+        _ => Err(Error::invalid(
             "INVALID_CONF_VALUE.TYPE_MISMATCH",
             format!("{key} cannot be '{text}'. It takes a time such as 30s or 2h."),
         )),

@@ -10,11 +10,10 @@ use parking_lot::Mutex;
 use uuid::Uuid;
 
 use crate::client::Client;
-use crate::error::invalid;
 use crate::observation::Observation;
 use crate::proto::execute_plan_response::ResponseType;
 use crate::translate::Translator;
-use crate::{Result, proto};
+use crate::{Error, Result, proto};
 
 #[derive(Clone)]
 pub struct Frame {
@@ -35,7 +34,7 @@ impl Frames {
     pub fn get(&self, id: &str) -> Result<Frame> {
         self.0.lock().get(id).cloned().ok_or_else(|| {
             let message = format!("The DataFrame {id} has ended with its session or its batch.");
-            invalid("CONNECT_INVALID_PLAN.DATAFRAME_NOT_FOUND", message)
+            Error::invalid("CONNECT_INVALID_PLAN.DATAFRAME_NOT_FOUND", message)
         })
     }
 

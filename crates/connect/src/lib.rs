@@ -33,6 +33,7 @@ mod transport;
 mod types;
 mod udf;
 
-use bayou_session::{Error, Result};
+use bayou_types::{Error, ErrorKind, Result};
 use spark_connect_proto as proto;
+
 pub use transport::{Access, Security, Server, Token};

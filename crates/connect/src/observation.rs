@@ -6,20 +6,18 @@ use std::sync::Arc;
 use arrow::array::{Array, RecordBatch};
 use arrow::datatypes::DataType;
 use bayou_session::Session;
-use bayou_session::plan::{
-    Aggregate, Expr, Grouping, Node, Observer, Query, Spool, Step, Tap, same_name,
-};
+use bayou_session::plan::{Aggregate, Expr, Grouping, Node, Observer, Query, Spool, Step, Tap};
+use bayou_types::same_name;
 use datafusion::common::ScalarValue;
 use futures::TryStreamExt;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
-use crate::error::{invalid, unsupported};
 use crate::proto::execute_plan_response::ObservedMetrics;
 use crate::proto::expression::Literal;
 use crate::proto::expression::literal::{self as wire, LiteralType};
 use crate::translate::Translator;
-use crate::{Result, proto, types};
+use crate::{Error, Result, proto, types};
 
 pub struct Observation {
     name: String,
@@ -56,7 +54,7 @@ impl Translator<'_> {
             Some(known) if Arc::ptr_eq(known, &new) => {}
             Some(_) => {
                 let message = format!("Two observations are named {}. Rename one.", new.name);
-                return Err(invalid("DUPLICATED_METRICS_NAME", message));
+                return Err(Error::invalid("DUPLICATED_METRICS_NAME", message));
             }
         }
         Ok(())
@@ -107,7 +105,7 @@ fn check(kind: &DataType) -> Result<()> {
         DataType::List(item) => check(item.data_type()),
         DataType::Struct(_) | DataType::Map(..) | DataType::Interval(_) | DataType::Time64(_) => {
             let name = bayou_spark::types::sql_name(kind);
-            Err(unsupported(format_args!("An observed metric of type {name}")))
+            Err(Error::lacking(format_args!("An observed metric of type {name}")))
         }
         _ => Ok(()),
     }

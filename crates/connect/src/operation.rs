@@ -18,7 +18,6 @@ use prost::Message;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
-use crate::error::invalid;
 use crate::limits::{MAX_RESENDABLE_BYTES, MAX_UNSENT_BYTES};
 use crate::proto::ExecutePlanResponse as Response;
 use crate::proto::execute_plan_response::{ResponseType, ResultComplete};
@@ -143,7 +142,7 @@ impl Operation {
     /// Stops the work, and tells whether there was any left.
     pub fn interrupt(&self) -> bool {
         let message = "The operation was interrupted. A write was committed whole or not at all.";
-        self.finish(Err(invalid("OPERATION_CANCELED", message)))
+        self.finish(Err(Error::invalid("OPERATION_CANCELED", message)))
     }
 
     /// The client has every response up to and including this one.
@@ -209,7 +208,7 @@ impl Reader {
     fn take(&self, state: &mut State) -> Result<Option<Response>> {
         if state.reader != self.number {
             let message = "Another connection has attached to the operation.";
-            return Err(invalid("INVALID_CURSOR.DISCONNECTED", message));
+            return Err(Error::invalid("INVALID_CURSOR.DISCONNECTED", message));
         }
         if self.position < state.first {
             return Err(lost());
@@ -240,9 +239,12 @@ fn position_after(response_id: &str) -> Result<usize> {
 
 fn lost() -> Error {
     let message = "The result cannot be resumed from that response. Run the action again.";
-    invalid("INVALID_CURSOR.POSITION_NOT_AVAILABLE", message)
+    Error::invalid("INVALID_CURSOR.POSITION_NOT_AVAILABLE", message)
 }
 
 fn crashed() -> Error {
-    invalid("INTERNAL_ERROR", "The request hit a bug in bayou. The server's stderr has the place.")
+    Error::invalid(
+        "INTERNAL_ERROR",
+        "The request hit a bug in bayou. The server's stderr has the place.",
+    )
 }

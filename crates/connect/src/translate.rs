@@ -9,8 +9,9 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch};
 use bayou_session::Session;
-use bayou_session::plan::{Command, Name, PlanId, Query, Statement};
+use bayou_session::plan::{Command, PlanId, Query, Statement};
 use bayou_session::render::{Layout, Style};
+use bayou_types::Name;
 use tokio::runtime::Handle;
 
 use crate::client::Client;

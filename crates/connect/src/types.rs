@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, IntervalUnit, Schema, TimeUnit};
-use bayou_log::schema::{METADATA_KEY, from_json, is_variant, variant};
 use bayou_spark::types::{
     CALENDAR, DAY_TIME, TIME, TIMESTAMP_NTZ, Unit, Units, YEAR_MONTH, timestamp,
 };
+use bayou_types::schema::{METADATA_KEY, from_json, is_variant, variant};
 
-use crate::error::{invalid, malformed, required, unsupported, unsupported_case};
+use crate::error::{malformed, required, unsupported_case};
 use crate::limits::MAX_TYPE_DEPTH;
 use crate::proto::data_type::{self as wire, Kind};
 use crate::{Error, Result, proto};
@@ -107,7 +107,7 @@ fn field_to_proto(field: &FieldRef) -> Result<wire::StructField> {
 pub fn from_proto(data_type: &proto::DataType) -> Result<DataType> {
     if nests_past(data_type, MAX_TYPE_DEPTH) {
         let message = format!("A data type may nest {MAX_TYPE_DEPTH} levels. Flatten it.");
-        return Err(invalid("CONNECT_INVALID_PLAN.PLAN_TOO_DEEP", message));
+        return Err(Error::invalid("CONNECT_INVALID_PLAN.PLAN_TOO_DEEP", message));
     }
     declared_type(data_type)
 }
@@ -134,7 +134,7 @@ fn declared_type(data_type: &proto::DataType) -> Result<DataType> {
         Kind::Float(_) => DataType::Float32,
         Kind::Double(_) => DataType::Float64,
         Kind::String(text) if !matches!(text.collation.as_str(), "" | "UTF8_BINARY") => {
-            return Err(unsupported(format_args!("The collation {}", text.collation)));
+            return Err(Error::lacking(format_args!("The collation {}", text.collation)));
         }
         Kind::String(_) | Kind::Char(_) | Kind::VarChar(_) => DataType::Utf8,
         Kind::Binary(_) => DataType::Binary,
@@ -232,7 +232,7 @@ pub fn parse_json(text: &str) -> Result<DataType> {
     // A table's schema may be read without these, but a DataFrame's answers would differ.
     let marks = [(r#""type":"udt""#, "A user-defined type"), (r#""__COLLATIONS":"#, "A collation")];
     if let Some((_, what)) = marks.iter().find(|(mark, _)| text.contains(mark)) {
-        return Err(unsupported(what));
+        return Err(Error::lacking(what));
     }
     let schema = from_json(&format!(r#"{{"fields":[{{"name":"value","type":{text}}}]}}"#))?;
     let field = schema.fields().first().ok_or_else(|| malformed("a schema is not JSON"))?;
@@ -280,7 +280,7 @@ fn decimal(precision: i32, scale: i32) -> Result<DataType> {
         (Ok(digits @ 1..=MAX_PRECISION), Ok(places @ 0..)) if scale <= precision => {
             Ok(DataType::Decimal128(digits, places))
         }
-        _ => Err(invalid(
+        _ => Err(Error::invalid(
             "DECIMAL_PRECISION_EXCEEDS_MAX_PRECISION",
             format!(
                 "There is no DECIMAL({precision},{scale}). The precision is 1 to {MAX_PRECISION}, \
@@ -304,5 +304,5 @@ fn key_and_value(entries: &Field) -> Result<(&FieldRef, &FieldRef)> {
 
 fn foreign(data_type: &DataType) -> Error {
     let message = format!("The Arrow type {data_type} has no Spark type. Cast the column first.");
-    invalid("UNSUPPORTED_ARROWTYPE", message)
+    Error::invalid("UNSUPPORTED_ARROWTYPE", message)
 }

@@ -6,12 +6,12 @@ use bayou_session::plan::{Call, Expr, MapRows, Node, Query, Udf, UdfKind, UdfUse
 use bayou_spark::types::plain;
 use itertools::Itertools;
 
-use crate::error::{invalid, required, unsupported};
-use crate::proto::CommonInlineUserDefinedFunction as Wire;
+use crate::error::required;
 use crate::proto::common_inline_user_defined_function::Function;
 use crate::proto::expression::ExprType;
+use crate::proto::{self, CommonInlineUserDefinedFunction as Wire};
 use crate::translate::{Action, Translator};
-use crate::{Result, proto, types};
+use crate::{Error, Result, types};
 
 /// PySpark's numbers for the kinds of function. The worker has a row for each too.
 const SCALAR: &[i32] = &[100, 101, 200, 204, 250, 251];
@@ -76,14 +76,14 @@ impl Translator<'_> {
 fn udf(given: &Wire, allowed: &[i32]) -> Result<Arc<Udf>> {
     let name = &given.function_name;
     let Function::PythonUdf(python) = required(&given.function, "function")? else {
-        return Err(unsupported(format_args!("The Java or Scala function `{name}`")));
+        return Err(Error::lacking(format_args!("The Java or Scala function `{name}`")));
     };
     let kind = match python.eval_type {
-        211..=214 => return Err(unsupported("transformWithState")),
+        211..=214 => return Err(Error::lacking("transformWithState")),
         other if !allowed.contains(&other) => {
             let allowed = allowed.iter().join(", ");
             let message = format!("`{name}` has eval type {other}. This call takes {allowed}.");
-            return Err(invalid("INVALID_PANDAS_UDF_PLACEMENT", message));
+            return Err(Error::invalid("INVALID_PANDAS_UDF_PLACEMENT", message));
         }
         known if SCALAR.contains(&known) => UdfKind::Scalar,
         known if AGGREGATE.contains(&known) => UdfKind::Aggregate,

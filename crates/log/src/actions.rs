@@ -61,7 +61,7 @@ pub(crate) type TextMap = BTreeMap<String, Option<String>>;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Add {
-    /// A URI, usually relative to the table: see [`crate::Location::resolve`].
+    /// A URI, usually relative to the table: see [`bayou_storage::Location::resolve`].
     pub path: String,
     /// By physical name.
     #[serde(default, deserialize_with = "null_as_default")]

@@ -7,14 +7,13 @@
 
 use std::collections::HashMap;
 
+use bayou_storage::{Disposable, Location};
 use object_store::{ObjectStoreExt, PutMode, PutOptions};
 use serde::{Deserialize, Serialize};
 
 use crate::commit::CommitFile;
-use crate::storage::Disposable;
 use crate::{
-    Action, DeletionVector, DomainMetadata, Error, Location, Metadata, Protocol, Result, Version,
-    listing,
+    Action, DeletionVector, DomainMetadata, Error, Metadata, Protocol, Result, Version, listing,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -6,6 +6,7 @@
 
 use std::collections::HashSet;
 
+use bayou_storage::Location;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStoreExt};
@@ -14,7 +15,7 @@ use crate::checkpoint::Checkpoint;
 use crate::files::FileSet;
 use crate::listing::{self, CheckpointFiles, Listing};
 use crate::replay::Segment;
-use crate::{Location, Log, Result, Snapshot, Version, properties};
+use crate::{Log, Result, Snapshot, Version, properties};
 
 const DAY_MILLIS: i64 = 86_400_000;
 

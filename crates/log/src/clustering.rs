@@ -1,10 +1,12 @@
 //! The clustering columns, which the `delta.clustering` domain lists by their physical paths.
 
+use bayou_types::{ColumnPath, schema};
 use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::{ColumnPath, Error, Metadata, Result, limits, schema, stats};
+use crate::schema::find;
+use crate::{Error, Metadata, Result, limits, stats};
 
 pub(crate) const DOMAIN: &str = "delta.clustering";
 
@@ -74,7 +76,7 @@ pub(crate) fn configuration(columns: &[ColumnPath], metadata: &Metadata) -> Resu
 fn checked(column: &ColumnPath, metadata: &Metadata) -> Result<ColumnPath> {
     let (schema, name) = (metadata.schema()?, column.join("."));
     let path = metadata.mapping().physical_path(schema.fields(), column);
-    let (Some(path), Some((_, field))) = (path, schema::find(schema.fields(), column)) else {
+    let (Some(path), Some((_, field))) = (path, find(schema.fields(), column)) else {
         let message = format!("The clustering column `{name}` is not in the table.");
         return Err(Error::invalid("DELTA_COLUMN_NOT_FOUND_IN_SCHEMA", message));
     };

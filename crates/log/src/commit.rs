@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::array::RecordBatch;
 use arrow::json::ReaderBuilder;
+use bayou_storage::Location;
 use bytes::Bytes;
 use futures::TryStreamExt;
 use futures::stream::{self, BoxStream, StreamExt};
@@ -17,8 +18,8 @@ use serde::de::IgnoredAny;
 
 use crate::files::columns::FILE_ACTIONS;
 use crate::{
-    Action, Add, AppVersion, Cdc, CommitInfo, DomainMetadata, Error, ErrorKind, Location, Metadata,
-    Protocol, Remove, Result, Version, limits, listing, parallel,
+    Action, Add, AppVersion, Cdc, CommitInfo, DomainMetadata, Error, ErrorKind, Metadata, Protocol,
+    Remove, Result, Version, limits, listing, parallel,
 };
 
 /// The actions of a commit or a checkpoint that are not about files.
@@ -262,7 +263,7 @@ pub(crate) fn damaged(path: &Path, cause: impl Display) -> Error {
         "DELTA_LOG_FILE_DAMAGED",
         format!(
             "The commit {} cannot be read: {cause}. Restore the file from a backup.",
-            crate::shown(path)
+            bayou_storage::shown(path)
         ),
     )
 }

@@ -10,13 +10,14 @@
 use std::fmt::Display;
 use std::io;
 
+use bayou_storage::Location;
 use bytes::{Buf, BufMut, Bytes};
 use object_store::path::Path;
 use roaring::{RoaringBitmap, RoaringTreemap};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{Error, Location, Result, limits};
+use crate::{Error, Result, limits};
 
 const FILE_VERSION: u8 = 1;
 const PORTABLE_MAGIC: u32 = 1_681_511_377;
@@ -85,7 +86,7 @@ impl DeletionVector {
             damaged(WRONG_SIZE, table, format!("it claims {} bytes", self.size_in_bytes))
         })?;
         let (bitmap, place) = match self.file(table)? {
-            Some(path) => (self.stored(table, &path, size).await?, crate::shown(&path)),
+            Some(path) => (self.stored(table, &path, size).await?, bayou_storage::shown(&path)),
             None => (self.inline(table, size)?, format!("the log of {table}")),
         };
         let rows = decode(&bitmap).map_err(|cause| damaged(DAMAGED, &place, cause))?;
@@ -109,7 +110,7 @@ impl DeletionVector {
     }
 
     async fn stored(&self, table: &Location, path: &Path, size: usize) -> Result<Bytes> {
-        let fault = |class, cause: &str| damaged(class, crate::shown(path), cause);
+        let fault = |class, cause: &str| damaged(class, bayou_storage::shown(path), cause);
         let start = u64::try_from(self.offset.unwrap_or(1));
         let start = start.map_err(|_| fault(DAMAGED, "its offset is negative"))?;
         let ranges = [0..1, start..start + size as u64 + 8];

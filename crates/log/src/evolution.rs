@@ -4,13 +4,12 @@
 //! and we leave alone is not ours to refuse.
 
 use arrow::datatypes::{DataType, Schema};
+use bayou_types::ColumnPath;
 use itertools::Itertools;
 
 use crate::schema::mapping::{self, Assigner};
 use crate::schema::widening::Recorder;
-use crate::{
-    ColumnPath, Error, Mapping, Metadata, Result, Version, properties, row_tracking, schema,
-};
+use crate::{Error, Mapping, Metadata, Result, Version, properties, row_tracking, schema};
 
 const HIGHEST_ID: &str = "delta.columnMapping.maxColumnId";
 const STATS_COLUMNS: &str = "delta.dataSkippingStatsColumns";

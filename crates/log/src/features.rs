@@ -4,10 +4,13 @@
 //! A protocol *supports* a feature by listing it, or by a version number that implies it. The
 //! feature is *active* once the metadata uses it too. Many ask nothing of us until then.
 
+use Sign::*;
+use Support::*;
 use arrow::datatypes::{DataType, Field, Schema};
+use bayou_types::schema::{self, TIMESTAMP_NTZ};
 
 use crate::properties::{self, Configuration};
-use crate::schema::{self, TIMESTAMP_NTZ};
+use crate::schema::any_field;
 
 /// The protocol versions that list their features by name.
 pub(crate) const LISTING_READER: i32 = 3;
@@ -49,9 +52,6 @@ pub(crate) enum Support {
     ReadOnly,
     Nothing,
 }
-
-use Sign::*;
-use Support::*;
 
 const fn writer(
     name: &'static str,
@@ -138,11 +138,11 @@ impl Usage<'_> {
             Property(prefix) => {
                 configuration.keys().any(|name| name.to_lowercase().starts_with(prefix))
             }
-            FieldKey(prefix) => schema::any_field(schema.fields(), |field| {
+            FieldKey(prefix) => any_field(schema.fields(), |field| {
                 schema::field_metadata(field).keys().any(|key| key.starts_with(prefix))
             }),
-            Type(wanted) => schema::any_field(schema.fields(), |field| field.data_type() == wanted),
-            Variant => schema::any_field(schema.fields(), |f| schema::is_variant(f.data_type())),
+            Type(wanted) => any_field(schema.fields(), |field| field.data_type() == wanted),
+            Variant => any_field(schema.fields(), |f| schema::is_variant(f.data_type())),
             NotNull => schema.fields().iter().any(|field| has_not_null(field)),
         }
     }

@@ -27,7 +27,6 @@ mod commit;
 mod commit_info;
 mod deletion_vector;
 mod drop_feature;
-mod error;
 mod evolution;
 mod features;
 mod files;
@@ -37,7 +36,6 @@ mod listing;
 mod literal;
 mod log;
 mod metadata;
-pub mod pages;
 mod parallel;
 pub mod partition;
 pub mod properties;
@@ -47,24 +45,18 @@ mod row_tracking;
 pub mod schema;
 mod snapshot;
 pub mod stats;
-mod storage;
 mod transaction;
+
+use bayou_types::{Error, ErrorKind, Result};
 
 pub use actions::{Action, Add, AppVersion, Cdc, DomainMetadata, Remove, Version};
 pub use commit_info::{CommitInfo, Job, Notebook, Operation};
 pub use deletion_vector::DeletionVector;
-pub use error::{Error, ErrorKind, Result};
 pub use history::Commit;
 pub use log::Log;
 pub use metadata::{Format, Metadata};
 pub use properties::Properties;
 pub use protocol::Protocol;
-pub use schema::{ColumnPath, Mapping};
+pub use schema::Mapping;
 pub use snapshot::Snapshot;
-pub use stats::{ColumnStatistics, FileFilter, LeafStats, Statistics};
-pub use storage::{
-    LocalStore, Location, REDACTED, Unlisted, is_credential, is_staged_upload, left_nothing,
-    left_unsynced, may_hold_secret, redacted, shown, shown_properties, staged_name,
-    storage_setting, uploads_settled,
-};
 pub use transaction::{ROW_IDS_PRESERVED, Transaction};

@@ -1,11 +1,6 @@
 //! Every limit of size, nesting and patience in the log.
 
-use std::num::NonZeroUsize;
 use std::time::Duration;
-
-/// How deeply structs, arrays and maps may nest in a table's schema. A struct takes three of the
-/// 128 levels that JSON parsers commonly allow.
-pub const SCHEMA_DEPTH: usize = 40;
 
 /// How long a commit that keeps losing races, without conflicting, goes on trying.
 pub const COMMIT_DEADLINE: Duration = Duration::from_secs(600);
@@ -13,50 +8,8 @@ pub const COMMIT_DEADLINE: Duration = Duration::from_secs(600);
 /// The longest pause between two attempts to commit.
 pub const COMMIT_BACKOFF: Duration = Duration::from_millis(250);
 
-/// How often one commit file is sent to a store that gives no clear answer.
-pub const COMMIT_SENDS: u32 = 4;
-
-/// How often a file's folder is made again when a concurrent VACUUM removes it for being empty.
-pub const FOLDER_ATTEMPTS: u32 = 8;
-
 /// Log files that are fetched or deleted at once.
 pub const CONCURRENT_REQUESTS: usize = 16;
-
-/// Requests for files that are under way to one bucket with one set of credentials.
-pub const BUCKET_REQUESTS: usize = 64;
-
-/// Files that are handed to a store to delete together. S3 takes a thousand in a request.
-pub const DELETES_AT_ONCE: usize = 8000;
-
-/// How long one attempt at a request to a cloud may take.
-pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
-
-/// For how long a request that fails or is throttled is sent again.
-pub const REQUEST_DEADLINE: Duration = Duration::from_secs(300);
-
-/// The same, for a host that has never answered.
-pub const FIRST_REPLY_DEADLINE: Duration = Duration::from_secs(3);
-
-/// The first and the longest pause before the files that a bulk delete was too busy for are sent again.
-pub const DELETE_PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(15)];
-
-/// How long a statement waits for the deletion of a file that does no harm if it stays.
-pub const LITTER_PATIENCE: Duration = Duration::from_secs(2);
-
-/// How long a process that is ending waits for its unfinished uploads to be aborted.
-pub const ABORT_PATIENCE: Duration = Duration::from_secs(10);
-
-/// The longest that AWS credentials are used before their source is asked again.
-pub const CREDENTIAL_AGE: Duration = Duration::from_secs(600);
-
-/// How soon it is asked again after it has failed, while the last credentials are still good.
-pub const RENEWAL_PAUSE: Duration = Duration::from_secs(5);
-
-/// Connections to buckets that are kept for later statements.
-pub const CACHED_CLIENTS: NonZeroUsize = NonZeroUsize::new(64).unwrap();
-
-/// How much of a cloud's error is shown.
-pub const STORAGE_ERROR_CHARS: usize = 800;
 
 /// A commit is decoded in pieces of about this size, each on one core.
 pub const COMMIT_PIECE_BYTES: usize = 4 << 20;
@@ -102,8 +55,3 @@ pub(crate) const FOLLOWED_FOR: Duration = Duration::from_secs(60);
 /// Up to this much of a log is decoded, and this many actions are replayed, by the thread that asks.
 pub const BRIEF_BYTES: usize = 128 << 10;
 pub const BRIEF_ACTIONS: usize = 1000;
-
-/// A large local file is synced each time it grows by this much.
-pub const UNFLUSHED_BYTES: u64 = 32 << 20;
-/// A local read of no more than this is done as the file is opened.
-pub const EAGER_READ_BYTES: u64 = 256 << 10;

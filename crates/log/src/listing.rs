@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use bayou_storage::{Location, is_staged_upload};
 use futures::TryStreamExt;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStoreExt};
 use uuid::Uuid;
 
-use crate::{Location, Result, Version, is_staged_upload, limits};
+use crate::{Result, Version, limits};
 
 fn folder(table: &Location) -> Path {
     table.root().clone().join("_delta_log")

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use bayou_storage::Location;
 use parking_lot::Mutex;
 
 use crate::cleanup::Cleaned;
@@ -10,7 +11,7 @@ use crate::commit::CommitFile;
 use crate::listing::Listing;
 use crate::replay::Segment;
 use crate::{
-    Error, ErrorKind, Location, Result, Snapshot, Version, checkpoint, checksum, limits, properties,
+    Error, ErrorKind, Result, Snapshot, Version, checkpoint, checksum, limits, properties,
 };
 
 #[derive(Clone)]

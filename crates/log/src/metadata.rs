@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{FieldRef, Fields, Schema, SchemaRef};
+use bayou_types::{ColumnPath, schema};
 use itertools::Itertools;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::actions::{TextMap, null_as_default};
 use crate::properties::{self, CONSTRAINT_PREFIX, Properties};
-use crate::{ColumnPath, Mapping, Result, row_tracking, schema};
+use crate::schema::find;
+use crate::schema::leaves;
+use crate::{Mapping, Result, row_tracking};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -127,12 +130,11 @@ impl Metadata {
     pub fn indexed_columns(&self) -> Result<Vec<ColumnPath>> {
         let (schema, properties) = (self.schema()?, self.properties()?);
         let (_, fields) = self.physical_fields(&schema)?;
-        let leaves =
-            |(path, field): (ColumnPath, &FieldRef)| schema::leaves(path, field.data_type());
+        let leaves = |(path, field): (ColumnPath, &FieldRef)| leaves(path, field.data_type());
         Ok(match properties.stats_columns {
             Some(named) => {
                 let found = named.iter().filter_map(|path| {
-                    schema::find(&fields, &self.mapping().physical_path(schema.fields(), path)?)
+                    find(&fields, &self.mapping().physical_path(schema.fields(), path)?)
                 });
                 found.flat_map(leaves).unique().collect()
             }

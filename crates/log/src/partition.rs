@@ -12,11 +12,11 @@ use arrow::datatypes::{
     Int16Type, Int32Type, Int64Type, TimeUnit, TimestampMicrosecondType,
 };
 use arrow::util::display::array_value_to_string;
+use bayou_types::schema::type_name;
 use chrono::{DateTime, Offset, TimeDelta, TimeZone};
 use percent_encoding::percent_decode_str;
 
 use crate::literal::{self, Rounding, Timestamp};
-use crate::schema::type_name;
 use crate::{Error, Result};
 
 /// A folder's stand-in for NULL.
@@ -109,10 +109,7 @@ fn instant(text: &str, zone: Tz) -> Option<i64> {
 /// One value as the log holds it. Timestamps are in UTC and say so; an empty string is NULL.
 pub fn format(array: &dyn Array, row: usize) -> Result<Option<String>> {
     if row >= array.len() {
-        return Err(Error::invalid(
-            "INTERNAL_ERROR",
-            format!("A partition column has no row {row}."),
-        ));
+        return Err(Error::internal(format!("A partition column has no row {row}.")));
     }
     if array.is_null(row) || array.data_type().is_null() {
         return Ok(None);

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use Kind::*;
+use bayou_types::ColumnPath;
 use itertools::Itertools;
 
 use crate::literal::{self, Rounding};
-use crate::{ColumnPath, Error, Result, Version, limits, row_tracking};
+use crate::{Error, Result, Version, limits, row_tracking};
 
 pub(crate) type Configuration = BTreeMap<String, String>;
 
@@ -32,8 +34,6 @@ enum Kind {
     /// It asks for something that bayou does not do, unless it has one of these values.
     Lacking(&'static [&'static str]),
 }
-
-use Kind::*;
 
 const INT: i64 = i32::MAX as i64;
 

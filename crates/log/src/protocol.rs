@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use arrow::datatypes::Schema;
+use bayou_storage::Location;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::features::{self, FEATURES, Feature, LISTING_READER, LISTING_WRITER, Usage};
 use crate::properties::{self, Configuration, FEATURE_PREFIX};
-use crate::{Error, Location, Metadata, Result};
+use crate::{Error, Metadata, Result};
 
 type Names<'a> = BTreeSet<&'a str>;
 

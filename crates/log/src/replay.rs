@@ -8,6 +8,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use bayou_storage::Location;
 use futures::TryStreamExt;
 use itertools::Itertools;
 use object_store::ObjectMeta;
@@ -15,7 +16,7 @@ use object_store::ObjectMeta;
 use crate::checkpoint::{Checkpoint, INCOMPLETE};
 use crate::commit::{CommitFile, Head};
 use crate::listing::{CheckpointFiles, Listing, is_same_file};
-use crate::{Error, ErrorKind, Location, Result, Version, files};
+use crate::{Error, ErrorKind, Result, Version, files};
 
 #[derive(Clone, Default)]
 pub(crate) struct Segment {

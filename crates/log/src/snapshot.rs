@@ -5,6 +5,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
+use bayou_storage::Location;
+use bayou_types::{ColumnPath, FileFilter};
 use object_store::ObjectMeta;
 use tokio::sync::OnceCell;
 
@@ -16,8 +18,8 @@ use crate::listing::Listing;
 use crate::replay::Segment;
 use crate::schema::widening;
 use crate::{
-    Add, AppVersion, ColumnPath, DomainMetadata, Error, FileFilter, Location, Metadata, Protocol,
-    Remove, Result, Version, checkpoint, clustering, limits, properties, protocol,
+    Add, AppVersion, DomainMetadata, Error, Metadata, Protocol, Remove, Result, Version,
+    checkpoint, clustering, limits, properties, protocol,
 };
 
 pub struct Snapshot {

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use arrow::datatypes::Field;
 use async_trait::async_trait;
-use bayou_log::{Location, Snapshot};
+use bayou_log::Snapshot;
 use bayou_spark::plan::{self, Query};
 use bayou_spark::{Resolver, types};
+use bayou_storage::Location;
 use bayou_table::{Binding, Clause, Dialect, Rows, StoreRules, Typed};
 use datafusion::logical_expr::Expr;
 
@@ -30,22 +31,23 @@ impl Scope<'_> {
 
 #[async_trait]
 impl Dialect for Scope<'_> {
-    fn parse(&self, text: &str) -> bayou_table::Result<Clause> {
-        let expr = bayou_spark::parse_expr(text).map_err(Error::from)?;
+    fn parse(&self, text: &str) -> Result<Clause> {
+        let expr = bayou_spark::parse_expr(text)?;
         self.session.python.refuse_in_table(&expr)?;
         Ok(Clause { text: text.to_owned(), syntax: Arc::new(expr) })
     }
-    async fn resolve(&self, clause: &Clause, scope: &[Binding]) -> bayou_table::Result<Typed> {
-        let expr = clause.syntax.downcast_ref::<plan::Expr>().ok_or_else(|| {
-            Error::invalid("INTERNAL_ERROR", format!("{} is not Spark SQL.", clause.text))
-        })?;
+    async fn resolve(&self, clause: &Clause, scope: &[Binding]) -> Result<Typed> {
+        let expr = clause
+            .syntax
+            .downcast_ref::<plan::Expr>()
+            .ok_or_else(|| Error::internal(format!("{} is not Spark SQL.", clause.text)))?;
         let binding = |Binding { qualifier, name, column, data_type, declared }| {
             bayou_spark::Binding { qualifier, name, column, data_type, declared }
         };
         let bindings: Vec<_> = scope.iter().cloned().map(binding).collect();
         let resolver =
             self.frames.get().into_iter().cloned().fold(self.resolver(), Resolver::among);
-        let typed = resolver.expr(expr, &bindings).await.map_err(Error::from)?;
+        let typed = resolver.expr(expr, &bindings).await?;
         Ok(Typed { expr: typed.expr, data_type: typed.data_type })
     }
 
@@ -57,11 +59,11 @@ impl Dialect for Scope<'_> {
         self.session.update(|state| state.settings.note_commit(version));
     }
 
-    fn standalone(&self, expr: Expr) -> bayou_table::Result<Expr> {
+    fn standalone(&self, expr: Expr) -> Result<Expr> {
         Ok(bayou_spark::functions::guard(expr)?)
     }
 
-    fn store(&self, value: Typed, column: &Field, rules: StoreRules) -> bayou_table::Result<Expr> {
+    fn store(&self, value: Typed, column: &Field, rules: StoreRules) -> Result<Expr> {
         let how = match rules {
             StoreRules::Insert => types::Assignment::Insert,
             StoreRules::Update => types::Assignment::Update,
@@ -69,6 +71,6 @@ impl Dialect for Scope<'_> {
         let value = types::Typed::new(value.expr, value.data_type);
         let stored = types::store(value, column, how, &self.language)
             .and_then(|cast| types::check_length(cast, column, &self.language));
-        Ok(stored.map_err(Error::from)?.expr)
+        Ok(stored?.expr)
     }
 }

@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use bayou_log::{Location, shown};
+use bayou_storage::{Location, shown};
 use bayou_table::folder::FolderFile;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStoreExt};

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use bayou_log::Location;
 use bayou_spark::functions::Formats;
+use bayou_storage::Location;
 use bayou_table::Format;
 use datafusion::execution::TaskContext;
 

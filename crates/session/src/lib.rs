@@ -10,7 +10,7 @@
 //! each other. A scope finds tables for the one and resolves clauses for the other.
 //!
 //! ```no_run
-//! # async fn example() -> bayou_session::Result<()> {
+//! # async fn example() -> Result<()> {
 //! use bayou_session::{Session, Warehouse, render};
 //! use futures::TryStreamExt;
 //!
@@ -29,7 +29,6 @@ mod catalog;
 mod commands;
 mod dialect;
 mod engine;
-mod error;
 mod feed;
 mod formats;
 mod intake;
@@ -53,16 +52,16 @@ mod view;
 mod warehouse;
 mod watch;
 
-pub use bayou_log::may_hold_secret;
 pub use bayou_spark::functions::names as function_names;
 pub use bayou_spark::types::Zone;
 pub use bayou_spark::{
     Arguments, is_complete, parse_name, parse_script, parse_type, plan, split_script,
 };
 pub use bayou_table::{Inspection, PastOperation, RowChange, SchemaChange, SizeClass, settled};
-pub use commands::{ColumnInfo, DatabaseInfo, TableInfo, matcher};
+use bayou_types::{Error, ErrorKind, Result};
 pub use datafusion::common::ScalarValue as Value;
-pub use error::{Error, ErrorKind, Result};
+
+pub use commands::{ColumnInfo, DatabaseInfo, TableInfo, matcher};
 pub use monitor::{Advice, Soundness, TableDiff, TableState};
 pub use rows::Rows;
 pub use session::Session;

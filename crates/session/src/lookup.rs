@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use bayou_spark::plan::{Read, same_name};
-use bayou_spark::{Catalog, Found, Latest, Name, TimeTravel};
+use bayou_spark::plan::Read;
+use bayou_spark::{Catalog, Found, Latest, TimeTravel};
+use bayou_types::{Name, same_name};
 
 use crate::catalog::{CATALOG_NAME, Entry, Key, Storage, checked_name};
 use crate::commands::credential_in;
@@ -227,7 +228,7 @@ impl Catalog for Scope<'_> {
         name: &Name,
         travel: Option<TimeTravel>,
         options: &[(String, String)],
-    ) -> bayou_spark::Result<Found> {
+    ) -> Result<Found> {
         Ok(self.found(name, travel, options).await?)
     }
 
@@ -235,10 +236,7 @@ impl Catalog for Scope<'_> {
         self.session.python.registered(name)
     }
 
-    fn runner(
-        &self,
-        used: &bayou_spark::plan::UdfUse,
-    ) -> bayou_spark::Result<Arc<dyn bayou_spark::Runner>> {
+    fn runner(&self, used: &bayou_spark::plan::UdfUse) -> Result<Arc<dyn bayou_spark::Runner>> {
         Ok(self.session.python.runner(used, self.language.time_zone)?)
     }
 }

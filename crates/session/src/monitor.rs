@@ -4,9 +4,10 @@
 use std::sync::Arc;
 
 use bayou_log::{Log, Snapshot};
+use bayou_spark::parse_name;
 use bayou_spark::plan::{AsOf, Expr};
-use bayou_spark::{Name, parse_name};
 use bayou_table::{Inspection, SchemaChange};
+use bayou_types::Name;
 use serde::Serialize;
 
 use crate::catalog::Storage;

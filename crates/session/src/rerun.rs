@@ -7,8 +7,8 @@
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
-use bayou_spark::Name;
 use bayou_spark::plan::Command;
+use bayou_types::Name;
 use tokio::time::{Instant, sleep};
 
 use crate::limits::{FIRST_RERUN_PAUSE, LONGEST_RERUN_PAUSE};
@@ -29,7 +29,7 @@ pub(crate) async fn run(scope: &mut Scope<'_>, command: &Command) -> Result<Reco
         scope.cleanups.settled().await;
         let Err(error) = &outcome else { return outcome };
         // The next run finds the batch in the table and skips it, so there is nothing to wait for.
-        if bayou_log::Error::from(error.clone()).is_already_written() {
+        if error.class == Error::ALREADY_WRITTEN {
             *scope = Scope::new(scope.session)?;
             continue;
         }
@@ -66,5 +66,5 @@ fn stale<'a>(command: &'a Command, error: &Error) -> Option<Stale<'a>> {
         }
         _ => return None,
     };
-    bayou_log::Error::from(error.clone()).is_file_conflict().then_some(Stale::Target(target))
+    error.is_file_conflict().then_some(Stale::Target(target))
 }

@@ -5,11 +5,13 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::{Field, Fields, Schema, SchemaRef};
-use bayou_log::{Location, Log, Snapshot};
+use bayou_log::{Log, Snapshot};
 use bayou_spark::plan::Query;
 use bayou_spark::types::Units;
-use bayou_spark::{FrameColumn, Name, RecursionLimits, Resolved, Resolver, TimeTravel};
+use bayou_spark::{FrameColumn, RecursionLimits, Resolved, Resolver, TimeTravel};
+use bayou_storage::Location;
 use bayou_table::{Cleanups, Engine, KeptSource, Options};
+use bayou_types::Name;
 use datafusion::catalog::TableProvider;
 use datafusion::execution::SessionState;
 use parking_lot::MutexGuard;

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
-use bayou_log::redacted;
 use bayou_spark::plan::{Cache, Caches, Command, Expr, Query, Statement};
-use bayou_spark::{Arguments, Found, Name, Unparsed, split_script};
+use bayou_spark::{Arguments, Found, Unparsed, split_script};
+use bayou_storage::redacted;
+use bayou_types::Name;
 use datafusion::execution::SessionState;
 use datafusion::physical_plan::execute_stream;
 use parking_lot::{Mutex, MutexGuard};

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{Field, FieldRef, Fields, Schema, SchemaRef};
-use bayou_log::{Location, Log, Version, schema};
-use bayou_spark::plan::{Read, same_name};
-use bayou_spark::{Name, TimeTravel};
+use bayou_log::{Log, Version};
+use bayou_spark::TimeTravel;
+use bayou_spark::plan::Read;
+use bayou_storage::Location;
 use bayou_table::Table;
 use bayou_table::folder::{Folder, FolderTable};
+use bayou_types::{Name, same_name, schema};
 use datafusion::catalog::TableProvider;
 use itertools::Itertools;
 

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use bayou_spark::plan::{Cache, GLOBAL_DATABASE, Node, Query, Step, quote_if_needed, same_name};
-use bayou_spark::{Found, Name, Pinned, parse_query, parse_type, types};
+use bayou_spark::plan::{Cache, GLOBAL_DATABASE, Node, Query, Step};
+use bayou_spark::{Found, Pinned, parse_query, parse_type, types};
+use bayou_types::{Name, quote_if_needed, same_name};
 use itertools::Itertools;
 
 use crate::Result;

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use bayou_log::{Location, Log};
+use bayou_log::Log;
 use bayou_spark::Listings;
+use bayou_storage::Location;
 use bayou_table::Cluster;
 use bayou_table::folder::managed_files;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};

@@ -1,6 +1,7 @@
 //! Collated columns, which only another engine can create.
 
-use bayou_session::{Result, Session};
+use bayou_session::Session;
+use bayou_types::Result;
 
 use crate::fixture::{self, Fixture, json_rows};
 

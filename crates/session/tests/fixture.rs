@@ -1,7 +1,8 @@
 //! A runtime and a warehouse for each test.
 
 use bayou_session::limits::STACK_BYTES;
-use bayou_session::{Result, Rows, Session, Warehouse, render};
+use bayou_session::{Rows, Session, Warehouse, render};
+use bayou_types::Result;
 use futures::TryStreamExt;
 use tempfile::TempDir;
 

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use bayou_session::{ErrorKind, Session, Warehouse};
+use bayou_session::{Session, Warehouse};
+use bayou_types::ErrorKind;
 use futures::future::join_all;
 
 use crate::fixture::{Fixture, json_rows, run};

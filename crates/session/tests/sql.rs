@@ -10,7 +10,8 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use async_trait::async_trait;
-use bayou_session::{Error, Session};
+use bayou_session::Session;
+use bayou_types::Error;
 use futures::{StreamExt, stream};
 use indexmap::IndexMap;
 use itertools::Itertools;

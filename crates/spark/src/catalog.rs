@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Fields};
 use async_trait::async_trait;
+use bayou_types::Name;
 use datafusion::catalog::TableProvider;
 
-use crate::plan::{Name, Query, Udf, UdfUse};
+use crate::plan::{Query, Udf, UdfUse};
 use crate::{Error, Listing, Result, Runner};
 
 #[async_trait]
@@ -27,7 +28,7 @@ pub trait Catalog: Send + Sync {
 
     /// What will run a function in this statement. Nothing starts until it is called.
     fn runner(&self, used: &UdfUse) -> Result<Arc<dyn Runner>> {
-        Err(Error::unsupported(format!("The Python function `{}`", used.udf.name)))
+        Err(Error::lacking(format!("The Python function `{}`", used.udf.name)))
     }
 }
 

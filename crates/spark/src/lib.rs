@@ -12,7 +12,6 @@
 
 mod catalog;
 mod engine;
-mod error;
 pub mod functions;
 pub mod limits;
 mod listing;
@@ -23,20 +22,17 @@ mod resolver;
 mod settings;
 pub mod types;
 
+use bayou_types::{Error, Result};
+
 pub use catalog::{Catalog, Found, Latest, Pinned, TimeTravel, ViewColumn};
 pub use engine::python::{Batches, Runner};
 pub use engine::sequence::state_for;
-pub use engine::stream;
-pub use engine::{Excluded, OpaqueExec, Rewrite, engine_state};
-pub use error::{Error, Fault};
+pub use engine::{Excluded, OpaqueExec, Rewrite, engine_state, stream};
 pub use listing::{Listing, Listings};
 pub use parser::{
     Arguments, Unparsed, Variables, is_complete, parse_cast_type, parse_column_name,
     parse_column_type, parse_expr, parse_name, parse_query, parse_schema, parse_script, parse_type,
     split_script,
 };
-pub use plan::Name;
 pub use resolver::{Binding, FrameColumn, Resolved, Resolver};
 pub use settings::{RecursionLimits, Settings};
-
-pub type Result<T, E = Error> = std::result::Result<T, E>;

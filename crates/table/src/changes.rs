@@ -9,14 +9,16 @@ use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
 use arrow::datatypes::{DataType, Field};
-use bayou_log::{Action, Add, Commit, Location, Log, Metadata, Remove, Version};
+use bayou_log::{Action, Add, Commit, Log, Metadata, Remove, Version};
+use bayou_storage::Location;
+use bayou_types::schema::{children, position, timestamp};
 use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
 use datafusion::datasource::ViewTable;
 use datafusion::logical_expr::when;
 
 use crate::scan::{DataFile, Scan};
-use crate::schema::{Shape, children, column, position, timestamp_type};
+use crate::schema::{Shape, column};
 use crate::{Error, Options, Result};
 
 pub const CHANGE_TYPE: &str = "_change_type";
@@ -76,7 +78,7 @@ pub fn changes_in(
     let constants = [
         Field::new("_implied_change_type", DataType::Utf8, true),
         Field::new("_commit_version", DataType::Int64, true),
-        Field::new("_commit_timestamp", timestamp_type(), true),
+        Field::new("_commit_timestamp", timestamp(), true),
     ];
     for commit in commits {
         for (change_type, add, only) in changed_files(commit)? {

@@ -51,7 +51,7 @@ impl Cleanups {
 /// Waits until every command that writes has ended and, if it was cancelled, removed its files.
 pub async fn settled() {
     OF_PROCESS.settled().await;
-    bayou_log::uploads_settled().await;
+    bayou_storage::uploads_settled().await;
 }
 
 impl Cleanup {

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef};
 use async_trait::async_trait;
-use bayou_log::schema::{field_metadata, with_field_metadata};
-use bayou_log::{Location, Snapshot};
+use bayou_log::Snapshot;
+use bayou_storage::Location;
+use bayou_types::schema::{field_metadata, with_field_metadata};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use crate::Result;

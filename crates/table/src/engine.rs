@@ -132,7 +132,7 @@ impl Engine<'_> {
                 format!(
                     "The condition {} is of type {}, but must be a boolean.",
                     clause.text,
-                    bayou_log::schema::type_name(&other)
+                    bayou_types::schema::type_name(&other)
                 ),
             )),
         }

@@ -8,13 +8,11 @@ use arrow::array::RecordBatch;
 use arrow::array::timezone::Tz;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
-use bayou_log::ColumnPath;
-use bayou_log::stats::LeafStats;
+use bayou_types::{ColumnPath, LeafStats};
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use object_store::ObjectStore;
 use object_store::path::Path;
-
 use serde::{Deserialize, Serialize};
 
 use crate::scan::Pruner;

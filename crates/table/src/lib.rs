@@ -16,7 +16,6 @@ mod cluster;
 mod commands;
 mod dialect;
 mod engine;
-mod error;
 pub mod folder;
 mod format;
 mod job;
@@ -33,6 +32,8 @@ mod sorter;
 mod table;
 mod write;
 
+use bayou_types::{Error, ErrorKind, Result};
+
 pub use bounded::BoundMemory;
 pub use changes::{Bound, can_read, changes, changes_in};
 pub use cleanups::{Cleanup, Cleanups, settled};
@@ -40,7 +41,6 @@ pub use cluster::{Cluster, Rehearsal, on_cluster};
 pub use commands::*;
 pub use dialect::{Assignment, Binding, Clause, Dialect, Rows, StoreRules, Typed};
 pub use engine::{Engine, Loader, Options};
-pub use error::{Error, Result};
 pub use format::{Description, Encoder, Finished, Format, Read};
 pub use limits::MIN_SCAN_SHARE_BYTES;
 pub use parquet::{Codec, Parquet};

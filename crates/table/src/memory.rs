@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::runtime_env::RuntimeEnv;
@@ -28,28 +28,6 @@ pub fn memory_share(runtime: &RuntimeEnv) -> usize {
 /// `more` to come, is within half of the limit.
 pub fn has_room(runtime: &RuntimeEnv, more: usize) -> bool {
     runtime.memory_pool.reserved().saturating_add(more) / 2 <= memory_share(runtime)
-}
-
-/// The bytes of the rows themselves, and not of larger buffers that they are a slice of.
-pub fn memory_size(batch: &RecordBatch) -> usize {
-    batch.columns().iter().map(|column| column_size(column)).sum()
-}
-
-pub fn column_size(column: &dyn Array) -> usize {
-    // Arrow counts all of a list's items, also those of rows outside the slice.
-    let of_list = |offsets: &[i32], items: &dyn Array| {
-        let [first, end] = [offsets.first(), offsets.last()].map(|at| *at.unwrap_or(&0) as usize);
-        size_of_val(offsets) + column_size(&items.slice(first, end - first))
-    };
-    if let Some(list) = column.as_list_opt::<i32>() {
-        of_list(list.offsets(), list.values())
-    } else if let Some(map) = column.as_map_opt() {
-        of_list(map.offsets(), map.entries())
-    } else if let Some(fields) = column.as_struct_opt() {
-        fields.columns().iter().map(|field| column_size(field)).sum()
-    } else {
-        column.to_data().get_slice_memory_size().unwrap_or_else(|_| column.get_array_memory_size())
-    }
 }
 
 /// Rows on disk, which can be read any number of times. The files go with the last clone.

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
 use arrow::datatypes::Field;
-use bayou_log::{Add, Location, Log, Metadata, Snapshot};
+use bayou_log::{Add, Log, Metadata, Snapshot};
+use bayou_storage::Location;
 use datafusion::catalog::TableProvider;
 
 use crate::scan::{DataFile, Scan};

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use axum::Router;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
-use bayou_session::{Error, ErrorKind, Result};
+use bayou_types::{Error, Result};
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -83,7 +83,7 @@ pub fn serve(host: &str, port: u16) -> Result<String> {
             "Cannot offer metrics on {host}:{port}: {cause}. Choose another --metrics-host or \
              --metrics-port."
         );
-        Error::new(ErrorKind::Storage, "CONNECT.CANNOT_SERVE", message)
+        Error::storage("CONNECT.CANNOT_SERVE", message)
     })?;
     let url = format!("http://{}/metrics", listener.local_addr()?);
     listener.set_nonblocking(true)?;

@@ -4,8 +4,9 @@ mod html;
 mod sections;
 mod text;
 
+use bayou_session::Soundness;
 use bayou_session::render::printable;
-use bayou_session::{Error, ErrorKind, Result, Soundness};
+use bayou_types::{Error, Result};
 use indicatif::HumanCount;
 use serde_json::json;
 
@@ -24,7 +25,7 @@ pub async fn run(arguments: InspectArguments) -> Result<()> {
     if let Some(file) = &arguments.html {
         std::fs::write(file, html::page(&state.table, &sections)).map_err(|cause| {
             let message = format!("Cannot write the page to {}: {cause}.", file.display());
-            Error::new(ErrorKind::Storage, "STORAGE_ERROR", message)
+            Error::storage("STORAGE_ERROR", message)
         })?;
     }
     match arguments.format {
@@ -62,5 +63,5 @@ fn print_soundness(soundness: &Soundness, format: ReportFormat, out: &mut Stdout
     let (place, count) = (file.as_deref().unwrap_or("the log"), faults.len());
     let message =
         format!("{table} is not sound. Fault 1 of {count} is in {place}: {}", first.message);
-    Err(Error { message: printable(&message), ..first.clone() })
+    Err(first.clone().with_message(printable(&message)))
 }

@@ -4,8 +4,8 @@
 use std::time::Duration;
 
 use arrow::array::{AsArray, RecordBatch};
-use bayou_session::plan::{Name, quote_if_needed};
 use bayou_session::{Session, function_names, parse_name};
+use bayou_types::{Name, quote_if_needed};
 use futures::TryStreamExt;
 
 /// Slow storage must not freeze the prompt.

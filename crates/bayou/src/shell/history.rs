@@ -3,7 +3,7 @@
 use std::env;
 use std::path::PathBuf;
 
-use bayou_session::may_hold_secret;
+use bayou_storage::may_hold_secret;
 use rustyline::history::{FileHistory, History as _};
 
 pub const ENTRIES: usize = 10_000;

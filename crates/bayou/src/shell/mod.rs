@@ -5,7 +5,8 @@ mod history;
 
 use std::io;
 
-use bayou_session::{Error, Result, Session, is_complete};
+use bayou_session::{Session, is_complete};
+use bayou_types::{Error, Result};
 use rustyline::completion::Completer;
 use rustyline::error::ReadlineError;
 use rustyline::highlight::Highlighter;

@@ -3,9 +3,9 @@
 use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::Schema;
-use bayou_log::Location;
 use bayou_session::lending::{RECORD_FORMATS, text_format};
 use bayou_spark::recipe::{Function, Packed};
+use bayou_storage::Location;
 use bayou_table::Format;
 use bayou_table::portable::{self, Batch, Carrier, from_bytes, not_portable, to_bytes};
 use datafusion::common::internal_err;
@@ -112,26 +112,26 @@ fn stays(function: &str) -> DataFusionError {
 }
 
 impl Carrier for Courier {
-    fn url_of(&self, location: &Location) -> bayou_table::Result<String> {
+    fn url_of(&self, location: &Location) -> crate::Result<String> {
         if location.local_path().is_some() && !self.shares_disk {
             return Err(not_portable("its files are on the driver's disk"));
         }
         Ok(location.to_string())
     }
 
-    fn locate(&self, url: &str) -> bayou_table::Result<Location> {
+    fn locate(&self, url: &str) -> crate::Result<Location> {
         Ok(self.home.as_ref().ok_or_else(|| not_portable("a place"))?.locate(url)?)
     }
 
-    fn format(&self, description: &str) -> bayou_table::Result<Arc<dyn Format>> {
+    fn format(&self, description: &str) -> crate::Result<Arc<dyn Format>> {
         Ok(text_format(description)?)
     }
 
-    fn pack(&self, expr: &Arc<dyn PhysicalExpr>) -> bayou_table::Result<Vec<u8>> {
+    fn pack(&self, expr: &Arc<dyn PhysicalExpr>) -> crate::Result<Vec<u8>> {
         Ok(serialize_physical_expr(expr, self)?.encode_to_vec())
     }
 
-    fn unpack(&self, bytes: &[u8], schema: &Schema) -> bayou_table::Result<Arc<dyn PhysicalExpr>> {
+    fn unpack(&self, bytes: &[u8], schema: &Schema) -> crate::Result<Arc<dyn PhysicalExpr>> {
         let node =
             PhysicalExprNode::decode(bytes).map_err(|e| DataFusionError::External(e.into()))?;
         Ok(parse_physical_expr(&node, &self.context, schema, self)?)

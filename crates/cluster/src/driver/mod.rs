@@ -23,7 +23,7 @@ struct Driver {
 }
 
 /// Fails at once if there is no scheduler at `url`.
-pub async fn connect(url: &str, security: Security) -> bayou_session::Result<Arc<dyn Cluster>> {
+pub async fn connect(url: &str, security: Security) -> crate::Result<Arc<dyn Cluster>> {
     let link = Arc::new(Link::new(url, security)?);
     let courier = Courier::of_driver(link.greet().await?.is_on_loopback);
     let in_use = Arc::downgrade(&link);

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use ballista_core::ids::new_instance_id;
-
 use ballista_core::serde::protobuf::{ExecutorRegistration, ExecutorStoppedParams};
 use ballista_core::serde::scheduler::ExecutorSpecification;
 use ballista_core::serde::{BallistaCodec, BallistaLogicalExtensionCodec};
@@ -11,12 +10,12 @@ use ballista_executor::execution_loop::poll_loop;
 use ballista_executor::executor::Executor;
 use ballista_executor::health::ExecutorHealth;
 use ballista_executor::metrics::LoggingMetricsCollector;
-use bayou_session::Result;
 use datafusion::prelude::SessionConfig;
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
 use super::task::Engine;
+use crate::Result;
 use crate::codec::StepCodec;
 use crate::limits::{FAREWELL_TIMEOUT, FIRST_PAUSE, LONGEST_PAUSE, SLOW_PAUSE};
 use crate::scheduler::Link;

@@ -13,8 +13,8 @@ use ballista_core::config::BALLISTA_CLIENT_IO_RETRY_WAIT_TIME_MS;
 use ballista_core::extension::SessionConfigExt;
 use ballista_core::serde::protobuf::executor_grpc_server::ExecutorGrpcServer;
 use ballista_executor::flight_service::BallistaFlightService;
+use bayou_session::Session;
 use bayou_session::limits::STACK_BYTES;
-use bayou_session::{Error, ErrorKind, Result, Session};
 use datafusion::execution::TaskContext;
 use tokio::runtime::Builder;
 use tokio::sync::watch;
@@ -28,6 +28,7 @@ use crate::codec::Courier;
 use crate::failure::{causes, of_cluster};
 use crate::limits::PLAN_BYTES;
 use crate::scheduler::Link;
+use crate::{Error, Result};
 
 /// One that has its port and has found its scheduler, and joins once it is run.
 pub struct Executor {
@@ -46,7 +47,7 @@ impl Executor {
                 "The rest of the cluster might not reach an executor at {host}. Give --host this \
                  machine's own name or address, or leave it out if the scheduler is on loopback."
             );
-            return Err(Error::new(ErrorKind::Invalid, "CLUSTER.UNREACHABLE_HOST", message));
+            return Err(Error::invalid("CLUSTER.UNREACHABLE_HOST", message));
         }
         Ok(Self { link, listener, host: bracketed(host) })
     }

@@ -28,7 +28,7 @@ pub struct Greeting {
 }
 
 impl Link {
-    pub fn new(url: &str, security: Security) -> bayou_session::Result<Self> {
+    pub fn new(url: &str, security: Security) -> Result<Self> {
         let channel = security.scheduler(url)?.connect_lazy();
         Ok(Self { url: url.to_owned(), security, channel, cores: AtomicUsize::default() })
     }

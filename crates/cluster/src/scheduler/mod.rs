@@ -17,7 +17,6 @@ use ballista_scheduler::cluster::BallistaCluster;
 use ballista_scheduler::config::SchedulerConfig;
 use ballista_scheduler::scheduler_process::create_scheduler;
 use ballista_scheduler::scheduler_server::SchedulerServer;
-use bayou_session::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::SessionConfig;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
@@ -27,7 +26,7 @@ pub use self::link::Link;
 use crate::access::{Listener, Security};
 use crate::codec::StepCodec;
 use crate::failure::{causes, of_cluster};
-use crate::limits;
+use crate::{Error, Result, limits};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const VERSION_HEADER: &str = "bayou-version";
@@ -84,7 +83,7 @@ impl Scheduler {
     }
 }
 
-fn failed(cause: &(dyn std::error::Error + 'static)) -> bayou_session::Error {
+fn failed(cause: &(dyn std::error::Error + 'static)) -> Error {
     of_cluster("CLUSTER.CANNOT_LISTEN", format!("The scheduler failed: {}.", causes(cause))).into()
 }
 

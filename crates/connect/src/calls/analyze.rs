@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use arrow::array::AsArray;
 use arrow::datatypes::{Field, Schema, SchemaRef};
-use bayou_log::schema::{METADATA_KEY, tree_string};
-use bayou_session::plan::{Command, ExplainMode, Node, Query, Statement, quote_if_needed};
+use bayou_session::plan::{Command, ExplainMode, Node, Query, Statement};
 use bayou_spark::functions::SPARK_VERSION;
+use bayou_types::quote_if_needed;
+use bayou_types::schema::{METADATA_KEY, tree_string};
 use futures::TryStreamExt;
 use itertools::Itertools;
 use regex::{Captures, Regex};

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use bayou_session::Session;
 
 use crate::client::Client;
-use crate::error::{invalid, required};
-use crate::proto::KeyValue;
+use crate::error::required;
 use crate::proto::config_request::Set;
 use crate::proto::config_request::operation::OpType;
-use crate::{Result, proto};
+use crate::proto::{self, KeyValue};
+use crate::{Error, Result};
 
 const CLIENT_DEFAULTS: &[(&str, &str)] = &[
     // Compression would save nothing on loopback, and large data travels as uploads.
@@ -121,7 +121,7 @@ fn set(session: &Session, set: &Set) -> Result<Vec<String>> {
     for KeyValue { key, value } in &set.pairs {
         let Some(value) = value else {
             let message = format!("{key} cannot be None. Use spark.conf.unset to remove it.");
-            return Err(invalid("INVALID_CONF_VALUE.TYPE_MISMATCH", message));
+            return Err(Error::invalid("INVALID_CONF_VALUE.TYPE_MISMATCH", message));
         };
         match session.set(key, value) {
             Err(error) if set.silent() && error.class == STATIC_CLASS => {
@@ -143,6 +143,9 @@ fn value(session: &Session, key: &str) -> Option<String> {
 
 fn known_value(session: &Session, key: &str) -> Result<String> {
     value(session, key).ok_or_else(|| {
-        invalid("SQL_CONF_NOT_FOUND", format!("{key} is not set. Set it, or ask with a default."))
+        Error::invalid(
+            "SQL_CONF_NOT_FOUND",
+            format!("{key} is not set. Set it, or ask with a default."),
+        )
     })
 }

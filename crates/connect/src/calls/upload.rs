@@ -6,12 +6,12 @@ use futures::{Stream, TryStreamExt};
 
 use crate::artifacts::{CACHE, MODULES};
 use crate::client::Client;
-use crate::error::{invalid, malformed, required, unsupported};
+use crate::error::{malformed, required};
 use crate::limits::MAX_ARTIFACT_BYTES;
 use crate::proto::add_artifacts_request::{ArtifactChunk, BeginChunkedArtifact, Payload};
 use crate::proto::add_artifacts_response::ArtifactSummary;
 use crate::proto::artifact_statuses_response::ArtifactStatus;
-use crate::{Result, proto};
+use crate::{Error, Result, proto};
 
 pub async fn add(
     client: Arc<Client>,
@@ -54,7 +54,7 @@ async fn gather(
     if total > MAX_ARTIFACT_BYTES {
         let most = MAX_ARTIFACT_BYTES >> 30;
         let message = format!("One upload may hold {most} GB. Read the data from files instead.");
-        return Err(invalid("LOCAL_RELATION_SIZE_LIMIT_EXCEEDED", message));
+        return Err(Error::invalid("LOCAL_RELATION_SIZE_LIMIT_EXCEEDED", message));
     }
     let mut data = intact(required(&begin.initial_chunk, "data")?)?.to_vec();
     while data.len() < total {
@@ -73,7 +73,7 @@ fn check_name(name: &str) -> Result<()> {
     if name.starts_with(CACHE) || name.starts_with(MODULES) {
         return Ok(());
     }
-    Err(unsupported(format_args!("Adding jars, archives or data files, such as {name},")))
+    Err(Error::lacking(format_args!("Adding jars, archives or data files, such as {name},")))
 }
 
 fn intact(chunk: &ArtifactChunk) -> Result<&[u8]> {

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use arrow::array::{
     ArrayRef, AsArray, BooleanArray, ListBuilder, RecordBatch, StringArray, StringBuilder,
 };
-use bayou_session::plan::{Command, Name};
-use bayou_session::{ErrorKind, Session, matcher};
+use bayou_session::plan::Command;
+use bayou_session::{Session, matcher};
 use bayou_spark::{functions, parse_name};
+use bayou_types::Name;
 use futures::TryStreamExt;
 use itertools::Itertools;
 
@@ -118,7 +119,7 @@ pub fn function(session: &Session, name: &str) -> Result<RecordBatch> {
     let name = name.to_lowercase();
     if functions::kind(&name).is_none() && session.python.registered(&name).is_none() {
         let message = format!("There is no function `{name}`.");
-        return Err(Error::new(ErrorKind::NotFound, "UNRESOLVED_ROUTINE", message));
+        return Err(Error::not_found("UNRESOLVED_ROUTINE", message));
     }
     describe_functions(&[&name])
 }

@@ -6,18 +6,16 @@ mod listing;
 use std::collections::{HashMap, HashSet};
 
 use arrow::array::{BooleanArray, StringArray};
-use bayou_session::ErrorKind;
-use bayou_session::plan::{
-    Command, CreateDatabase, CreateTable, GLOBAL_DATABASE, Name, Node, Read,
-};
+use bayou_session::plan::{Command, CreateDatabase, CreateTable, GLOBAL_DATABASE, Node, Read};
 use bayou_spark::parse_name;
+use bayou_types::Name;
 
 use self::listing::CATALOG;
-use crate::error::{required, unsupported, unsupported_case};
+use crate::error::{required, unsupported_case};
 use crate::proto::catalog::CatType as Call;
 use crate::relation::read::properties;
 use crate::translate::{Action, Translator};
-use crate::{Result, proto, types};
+use crate::{Error, ErrorKind, Result, proto, types};
 
 /// What a session has asked of `spark.catalog` and may ask about again.
 #[derive(Default)]
@@ -95,7 +93,7 @@ impl Translator<'_> {
 pub fn created_table(catalog: &proto::Catalog) -> Result<Node> {
     match creation(required(&catalog.cat_type, "catalog call")?)? {
         Some(create) => Ok(Node::Read(Read { name: create.name, ..Read::default() })),
-        None => Err(unsupported("A catalog call inside a query")),
+        None => Err(Error::lacking("A catalog call inside a query")),
     }
 }
 

@@ -3,11 +3,11 @@
 use bayou_session::plan::{Assignment, Command, Expr, Merge, MergeAction, MergeClause, Target};
 use bayou_spark::parse_name;
 
-use crate::error::{invalid, malformed, required};
+use crate::error::{malformed, required};
 use crate::proto::expression::ExprType;
 use crate::proto::merge_action::ActionType;
 use crate::translate::Translator;
-use crate::{Result, proto};
+use crate::{Error, Result, proto};
 
 impl Translator<'_> {
     pub fn merge_into(&mut self, merge: &proto::MergeIntoTableCommand) -> Result<Command> {
@@ -60,7 +60,7 @@ impl Translator<'_> {
             }
             other => {
                 let message = format!("{other} is not a column, so nothing can be assigned to it.");
-                Err(invalid("DELTA_CANNOT_RESOLVE_COLUMN", message))
+                Err(Error::invalid("DELTA_CANNOT_RESOLVE_COLUMN", message))
             }
         }
     }

@@ -3,24 +3,25 @@
 use std::collections::HashMap;
 
 use bayou_session::plan::{
-    Command, CreateMode, CreateTable, Expr, Insert, InsertColumns, InsertMode, Name, Properties,
-    Query, Save, SaveMode,
+    Command, CreateMode, CreateTable, Expr, Insert, InsertColumns, InsertMode, Properties, Query,
+    Save, SaveMode,
 };
 use bayou_spark::{parse_column_name, parse_name};
+use bayou_types::Name;
 
-use crate::error::{invalid, malformed, required, unsupported};
+use crate::error::{malformed, required};
 use crate::proto::relation::RelType;
 use crate::proto::write_operation::save_table::TableSaveMethod;
 use crate::proto::write_operation::{SaveMode as Mode, SaveType};
 use crate::proto::write_operation_v2::Mode as ModeV2;
 use crate::relation::read::{properties, take, two_paths};
 use crate::translate::Translator;
-use crate::{Result, proto};
+use crate::{Error, Result, proto};
 
 impl Translator<'_> {
     pub fn write(&mut self, write: &proto::WriteOperation) -> Result<Command> {
         if write.bucket_by.is_some() || !write.sort_column_names.is_empty() {
-            return Err(unsupported("Writing with bucketBy or sortBy"));
+            return Err(Error::lacking("Writing with bucketBy or sortBy"));
         }
         let mut save = Save {
             source: self.query(required(&write.input, "input")?)?,
@@ -89,7 +90,7 @@ impl Translator<'_> {
         let options = self.options(&write.options, &write.input, false);
         let partition = |column| match self.expr(column)? {
             Expr::Column { name, .. } if name.0.len() == 1 => Ok(name.last().to_owned()),
-            other => Err(unsupported(format_args!("Partitioning by {other}"))),
+            other => Err(Error::lacking(format_args!("Partitioning by {other}"))),
         };
         let mut table_properties = properties(&write.table_properties);
         Ok(Command::CreateTable(CreateTable {
@@ -114,7 +115,7 @@ impl Translator<'_> {
 fn insert_into(table: Name, save: Save) -> Result<Command> {
     if !save.partitioned_by.is_empty() || !save.clustered_by.is_empty() {
         let message = "insertInto keeps the table's layout. Leave partitionBy and clusterBy out.";
-        return Err(invalid("INVALID_STATEMENT_OR_CLAUSE", message));
+        return Err(Error::invalid("INVALID_STATEMENT_OR_CLAUSE", message));
     }
     Ok(Command::Insert(Insert {
         table,

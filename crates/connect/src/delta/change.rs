@@ -5,9 +5,9 @@ use bayou_session::plan::{
 };
 
 use super::messages::{self, Change, MergeAction as Sent};
-use crate::error::{invalid, required};
+use crate::error::required;
 use crate::translate::Translator;
-use crate::{Result, proto};
+use crate::{Error, Result, proto};
 
 impl Translator<'_> {
     pub(super) fn delete(&mut self, delete: &Change) -> Result<Command> {
@@ -55,7 +55,7 @@ impl Translator<'_> {
                 }
                 _ => {
                     let message = "Only the latest version of a whole table can be changed.";
-                    return Err(invalid("DELTA_UNSUPPORTED_SOURCE", message));
+                    return Err(Error::invalid("DELTA_UNSUPPORTED_SOURCE", message));
                 }
             }
         }

@@ -1,9 +1,9 @@
 //! The `DeltaTable` calls that answer with nothing.
 
 use arrow::datatypes::Field;
-use bayou_log::schema::{field_metadata, with_field_metadata};
 use bayou_session::plan::{Alteration, Command, CreateMode, CreateTable, Template};
 use bayou_spark::parse_name;
+use bayou_types::schema::{field_metadata, with_field_metadata};
 use prost_types::Any;
 
 use super::messages::{
@@ -11,9 +11,9 @@ use super::messages::{
 };
 use super::{as_of, name_of, name_or_path, unpack};
 use crate::command::names;
-use crate::error::{invalid, malformed, required};
+use crate::error::{malformed, required};
 use crate::relation::read::{path_name, properties};
-use crate::{Result, types};
+use crate::{Error, Result, types};
 
 pub fn command(extension: &Any) -> Result<Command> {
     let command: DeltaCommand = unpack(extension, "delta.connect.DeltaCommand")?;
@@ -72,7 +72,10 @@ fn create(request: &Create) -> Result<Command> {
         (None, Some(location)) => path_name("delta", location)?,
         (None, None) => {
             let message = "The table has no name and no place. Call tableName or location.";
-            return Err(invalid("DELTA_CREATE_TABLE_MISSING_TABLE_NAME_OR_LOCATION", message));
+            return Err(Error::invalid(
+                "DELTA_CREATE_TABLE_MISSING_TABLE_NAME_OR_LOCATION",
+                message,
+            ));
         }
     };
     Ok(Command::CreateTable(CreateTable {

@@ -11,8 +11,9 @@ use std::sync::Arc;
 
 use arrow::array::{BooleanArray, StringArray};
 use arrow::datatypes::{DataType, Field, Schema};
-use bayou_session::plan::{AsOf, Command, Expr, Name, Node, Read};
+use bayou_session::plan::{AsOf, Command, Expr, Node, Read};
 use bayou_spark::{parse_expr, parse_name};
+use bayou_types::Name;
 use bytes::Bytes;
 use prost::Message;
 use prost_types::Any;
@@ -20,13 +21,13 @@ use prost_types::Any;
 pub use self::command::command;
 use self::messages::{Convert, DeltaRelation, OfTable, Optimize, RelationKind as Kind, Table};
 use crate::command::names;
-use crate::error::{malformed, required, unsupported};
+use crate::error::{malformed, required};
 use crate::proto::relation::RelType;
 use crate::relation::local;
 use crate::relation::read::path_name;
 use crate::translate::{Action, Translator};
 use crate::transport::decode;
-use crate::{Result, proto, types};
+use crate::{Error, Result, proto, types};
 
 impl Translator<'_> {
     /// A relation that changes nothing, and so may be anywhere in a plan.
@@ -35,7 +36,7 @@ impl Translator<'_> {
             Kind::Scan(table) => read(&table, None),
             Kind::History(table) => read(&table, Some("history")),
             Kind::Detail(table) => read(&table, Some("detail")),
-            _ => Err(unsupported("A DeltaTable command inside a query")),
+            _ => Err(Error::lacking("A DeltaTable command inside a query")),
         }
     }
 
@@ -77,12 +78,14 @@ pub fn unexecuted(root: &proto::Relation) -> Result<Option<Node>> {
 
 fn relation(extension: &Any) -> Result<Kind> {
     let relation: DeltaRelation = unpack(extension, "delta.connect.DeltaRelation")?;
-    relation.kind.ok_or_else(|| unsupported("This DeltaTable call, which is newer than Delta 4.4,"))
+    relation
+        .kind
+        .ok_or_else(|| Error::lacking("This DeltaTable call, which is newer than Delta 4.4,"))
 }
 
 fn unpack<M: Message + Default>(extension: &Any, name: &str) -> Result<M> {
     if extension.type_url.rsplit('/').next() != Some(name) {
-        return Err(unsupported(format_args!("The extension {}", extension.type_url)));
+        return Err(Error::lacking(format_args!("The extension {}", extension.type_url)));
     }
     decode(Bytes::copy_from_slice(&extension.value))
 }
@@ -90,7 +93,7 @@ fn unpack<M: Message + Default>(extension: &Any, name: &str) -> Result<M> {
 fn name_of(table: &Option<Table>) -> Result<Name> {
     match required(table, "table")? {
         Table { path: Some(at), .. } => match at.hadoop_conf.keys().next() {
-            Some(key) => Err(unsupported(format_args!("The Hadoop setting {key}"))),
+            Some(key) => Err(Error::lacking(format_args!("The Hadoop setting {key}"))),
             None => path_name("delta", &at.path),
         },
         Table { name: Some(name), .. } => name_or_path(name),

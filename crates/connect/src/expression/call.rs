@@ -6,13 +6,13 @@ use bayou_session::plan::{
 use bayou_spark::types::plain;
 use datafusion::common::ScalarValue;
 
-use crate::error::{invalid, required};
-use crate::proto::expression as wire;
+use crate::error::required;
 use crate::proto::expression::window::WindowFrame;
 use crate::proto::expression::window::window_frame::frame_boundary::Boundary;
 use crate::proto::expression::window::window_frame::{FrameBoundary, FrameType};
+use crate::proto::{self, expression as wire};
 use crate::translate::Translator;
-use crate::{Result, proto, types};
+use crate::{Error, Result, types};
 
 impl Translator<'_> {
     pub(super) fn function(
@@ -60,7 +60,7 @@ impl Translator<'_> {
             Expr::Call(call) if call.over.is_none() => {
                 Ok(Expr::Call(Box::new(Call { over: Some(Window::Spec(Box::new(spec))), ..*call })))
             }
-            other => Err(invalid(
+            other => Err(Error::invalid(
                 "UNSUPPORTED_EXPR_FOR_WINDOW",
                 format!("Only an aggregate or a window function takes a window, not {other}."),
             )),

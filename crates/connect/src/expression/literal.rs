@@ -5,7 +5,7 @@ use bayou_session::plan::Expr;
 use bayou_spark::types::{self as spark, CastMode, Zone, cast_array, plain};
 use datafusion::common::ScalarValue;
 
-use crate::error::{invalid, malformed, required, unsupported_case};
+use crate::error::{malformed, required, unsupported_case};
 use crate::proto::expression::Literal;
 use crate::proto::expression::literal::{self as wire, LiteralType};
 use crate::{Error, Result, types};
@@ -41,7 +41,8 @@ pub fn literals(all: &[Literal]) -> Result<Vec<Expr>> {
 
 fn calendar(interval: &wire::CalendarInterval) -> Result<ScalarValue> {
     let nanos = interval.microseconds.checked_mul(1000);
-    let nanos = nanos.ok_or_else(|| invalid("ARITHMETIC_OVERFLOW", "An interval is too long."))?;
+    let nanos =
+        nanos.ok_or_else(|| Error::invalid("ARITHMETIC_OVERFLOW", "An interval is too long."))?;
     let value = IntervalMonthDayNano::new(interval.months, interval.days, nanos);
     Ok(ScalarValue::IntervalMonthDayNano(Some(value)))
 }
@@ -76,5 +77,5 @@ fn decimal(given: &wire::Decimal) -> Result<ScalarValue> {
 
 fn no_decimal(text: &str) -> Error {
     let message = format!("No DECIMAL holds {text}, since none has more than 38 digits.");
-    invalid("DECIMAL_PRECISION_EXCEEDS_MAX_PRECISION", message)
+    Error::invalid("DECIMAL_PRECISION_EXCEEDS_MAX_PRECISION", message)
 }

@@ -5,17 +5,18 @@ pub mod literal;
 
 use std::sync::Arc;
 
-use bayou_session::plan::{Expr, Name, PlanId, Selection, SortKey};
+use bayou_session::plan::{Expr, PlanId, Selection, SortKey};
 use bayou_spark::types::plain;
 use bayou_spark::{Arguments, parse_cast_type, parse_column_name};
+use bayou_types::Name;
 
-use crate::error::{invalid, malformed, required, unsupported, unsupported_case};
+use crate::error::{malformed, required, unsupported_case};
 use crate::proto::expression::cast::{CastToType, EvalMode};
 use crate::proto::expression::sort_order::{NullOrdering, SortDirection};
 use crate::proto::expression::{self as wire, ExprType};
 use crate::proto::subquery_expression::SubqueryType;
 use crate::translate::Translator;
-use crate::{Result, proto, types};
+use crate::{Error, Result, proto, types};
 
 type Operand = Option<Box<proto::Expression>>;
 
@@ -49,7 +50,7 @@ impl Translator<'_> {
             }),
             ExprType::UpdateFields(update) => self.update_field(update),
             ExprType::SubqueryExpression(subquery) => self.subquery(subquery),
-            ExprType::SortOrder(_) => Err(invalid(
+            ExprType::SortOrder(_) => Err(Error::invalid(
                 "UNSUPPORTED_EXPR_FOR_OPERATOR",
                 "asc() and desc() say how to sort, and have no value. Use them in orderBy.",
             )),
@@ -91,7 +92,7 @@ impl Translator<'_> {
 
     fn cast(&mut self, cast: &wire::Cast) -> Result<Expr> {
         if cast.eval_mode() == EvalMode::Legacy {
-            return Err(unsupported("A cast with its own ANSI mode"));
+            return Err(Error::lacking("A cast with its own ANSI mode"));
         }
         let (data_type, units) = match required(&cast.cast_to_type, "type")? {
             CastToType::Type(wire) => (plain(&types::from_proto(wire)?), types::units_of(wire)),
@@ -112,14 +113,17 @@ impl Translator<'_> {
 
     fn subquery(&mut self, subquery: &proto::SubqueryExpression) -> Result<Expr> {
         let query = self.references.get(&subquery.plan_id).map(Arc::clone);
-        let query = query.ok_or_else(|| unsupported("A DataFrame as a subquery in this place"))?;
+        let query =
+            query.ok_or_else(|| Error::lacking("A DataFrame as a subquery in this place"))?;
         match subquery.subquery_type() {
             SubqueryType::Scalar => Ok(Expr::ScalarSubquery(query)),
             SubqueryType::Exists => Ok(Expr::Exists(query)),
             SubqueryType::In => {
                 Ok(Expr::InSubquery { values: self.exprs(&subquery.in_subquery_values)?, query })
             }
-            SubqueryType::TableArg | SubqueryType::Unknown => Err(unsupported("DataFrame.asTable")),
+            SubqueryType::TableArg | SubqueryType::Unknown => {
+                Err(Error::lacking("DataFrame.asTable"))
+            }
         }
     }
 

@@ -2,16 +2,16 @@
 
 use bayou_session::plan::{Join, JoinCriteria, JoinKind, Node, SetOperator};
 
-use crate::error::{malformed, unsupported};
+use crate::error::malformed;
 use crate::proto::join::JoinType;
 use crate::proto::set_operation::SetOpType;
 use crate::translate::Translator;
-use crate::{Result, proto};
+use crate::{Error, Result, proto};
 
 impl Translator<'_> {
     pub(super) fn join(&mut self, join: &proto::Join) -> Result<Node> {
         if join.join_data_type.is_some() {
-            return Err(unsupported("joinWith"));
+            return Err(Error::lacking("joinWith"));
         }
         let criteria = match join.using_columns.as_slice() {
             [] => self.criteria(&join.join_condition)?,
@@ -44,7 +44,7 @@ impl Translator<'_> {
         };
         let is_stack = all && operator == SetOperator::Union;
         if given.by_name() && !is_stack {
-            return Err(unsupported("Matching by name in any set operation but unionByName"));
+            return Err(Error::lacking("Matching by name in any set operation but unionByName"));
         }
         let inputs = vec![left, right];
         Ok(match given.by_name() {

@@ -9,12 +9,12 @@ use futures::TryStreamExt;
 use itertools::Itertools;
 
 use super::constant;
-use crate::error::{invalid, required};
+use crate::error::required;
 use crate::expression::literal::literals;
 use crate::limits::MAX_PIVOT_VALUES;
 use crate::proto::aggregate::GroupType;
 use crate::translate::Translator;
-use crate::{Result, proto};
+use crate::{Error, Result, proto};
 
 impl Translator<'_> {
     pub(super) fn aggregate(&mut self, given: &proto::Aggregate) -> Result<Node> {
@@ -36,7 +36,7 @@ impl Translator<'_> {
         };
         if sets.len() > MAX_GROUPING_SETS {
             let message = format!("One aggregation can have {MAX_GROUPING_SETS} grouping sets.");
-            return Err(invalid("GROUPING_SIZE_LIMIT_EXCEEDED", message));
+            return Err(Error::invalid("GROUPING_SIZE_LIMIT_EXCEEDED", message));
         }
         let grouping = Grouping::Sets { keys: by_position(&keys), sets };
         let items = [keys, aggregates].concat();
@@ -56,7 +56,7 @@ impl Translator<'_> {
                 || {
                     let message =
                         format!("{member} is in a grouping set, but not among the columns.");
-                    invalid("GROUPING_COLUMN_MISMATCH", message)
+                    Error::invalid("GROUPING_COLUMN_MISMATCH", message)
                 },
             )
         };
@@ -95,7 +95,7 @@ impl Translator<'_> {
             let message = format!(
                 "The pivot column has more than {MAX_PIVOT_VALUES} values. List those you want."
             );
-            return Err(invalid("TOO_MANY_PIVOT_VALUES", message));
+            return Err(Error::invalid("TOO_MANY_PIVOT_VALUES", message));
         }
         Ok(values)
     }

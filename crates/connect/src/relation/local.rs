@@ -5,14 +5,14 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{Schema, SchemaRef};
-use bayou_log::schema::plain_schema;
 use bayou_session::plan::{Local, Node};
+use bayou_types::schema::plain_schema;
 use bytes::Bytes;
 
 use crate::client::Client;
-use crate::error::{invalid, malformed};
+use crate::error::malformed;
 use crate::transport::decode;
-use crate::{Result, batches, proto, types};
+use crate::{Error, Result, batches, proto, types};
 
 pub fn inline(local: &proto::LocalRelation) -> Result<Node> {
     from_streams(local.data.iter().cloned().map(Ok), local.schema.as_deref())
@@ -63,7 +63,7 @@ fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     let columns = batch.columns().iter().zip(schema.fields()).map(|(column, field)| {
         cast_with_options(column, field.data_type(), &strict).map_err(|cause| {
             let message = format!("The local column `{}` does not fit: {cause}.", field.name());
-            invalid("INVALID_COLUMN_OR_FIELD_DATA_TYPE", message)
+            Error::invalid("INVALID_COLUMN_OR_FIELD_DATA_TYPE", message)
         })
     });
     let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));

@@ -15,10 +15,10 @@ use std::sync::Arc;
 use bayou_session::plan::{Expr, Node, PlanId, Query, Step};
 use datafusion::common::ScalarValue;
 
-use crate::error::{required, unsupported, unsupported_case};
+use crate::error::{required, unsupported_case};
 use crate::proto::relation::RelType;
 use crate::translate::Translator;
-use crate::{Result, proto};
+use crate::{Error, Result, proto};
 
 type Input = Option<Box<proto::Relation>>;
 
@@ -101,9 +101,9 @@ impl Translator<'_> {
             RelType::MapPartitions(map) => self.map_partitions(map),
             RelType::GroupMap(map) => self.group_map(map),
             RelType::CoGroupMap(map) => self.cogroup_map(map),
-            RelType::CommonInlineUserDefinedTableFunction(udtf) => {
-                Err(unsupported(format_args!("The Python table function `{}`", udtf.function_name)))
-            }
+            RelType::CommonInlineUserDefinedTableFunction(udtf) => Err(Error::lacking(
+                format_args!("The Python table function `{}`", udtf.function_name),
+            )),
             other => Err(unsupported_case("DataFrame operation", other)),
         }
     }

@@ -2,16 +2,17 @@
 
 use std::collections::HashMap;
 
-use bayou_log::Location;
-use bayou_log::schema::{plain_schema, to_json};
-use bayou_session::plan::{AsOf, Expr, Name, Node, Properties, Read};
+use bayou_session::plan::{AsOf, Expr, Node, Properties, Read};
 use bayou_spark::parse_name;
+use bayou_storage::Location;
+use bayou_types::Name;
+use bayou_types::schema::{plain_schema, to_json};
 use itertools::Itertools;
 
-use crate::error::{invalid, required};
+use crate::error::required;
 use crate::proto::read::{DataSource, ReadType};
 use crate::translate::Translator;
-use crate::{Result, proto, types};
+use crate::{Error, Result, proto, types};
 
 impl Translator<'_> {
     pub fn read(&self, read: &proto::Read) -> Result<Node> {
@@ -49,7 +50,7 @@ impl Translator<'_> {
             (Some(_), Some(_)) => return Err(two_paths("load")),
             (None, None) => {
                 let message = format!("Reading {format} without a path is not supported.");
-                return Err(invalid("DATA_SOURCE_NOT_FOUND", message));
+                return Err(Error::invalid("DATA_SOURCE_NOT_FOUND", message));
             }
         };
         let schema = source.schema.as_deref().filter(|schema| !schema.is_empty());
@@ -83,11 +84,11 @@ fn version_suffix(path: &str) -> Option<(&str, &str)> {
 fn check_delta(schema: Option<&str>, more_paths: &[String]) -> Result<()> {
     if schema.is_some() {
         let message = "A Delta table's log has its columns. Leave the schema out.";
-        return Err(invalid("DELTA_UNSUPPORTED_SCHEMA_DURING_READ", message));
+        return Err(Error::invalid("DELTA_UNSUPPORTED_SCHEMA_DURING_READ", message));
     }
     if !more_paths.is_empty() {
         let message = "A Delta table has one path. Load each table, and unite the DataFrames.";
-        return Err(invalid("DELTA_MULTIPLE_LOAD_PATHS", message));
+        return Err(Error::invalid("DELTA_MULTIPLE_LOAD_PATHS", message));
     }
     Ok(())
 }
@@ -98,11 +99,11 @@ fn as_of(options: &mut Properties) -> Result<Option<AsOf>> {
         (None, Some(moment)) => Ok(Some(AsOf::Timestamp(Expr::string(moment)))),
         (Some(text), None) => text.trim().parse().map(|n| Some(AsOf::Version(n))).map_err(|_| {
             let message = format!("The option versionAsOf takes a whole number, not {text:?}.");
-            invalid("INVALID_OPTIONS.INVALID_VALUE", message)
+            Error::invalid("INVALID_OPTIONS.INVALID_VALUE", message)
         }),
         (Some(_), Some(_)) => {
             let message = "versionAsOf and timestampAsOf both choose a version. Give one of them.";
-            Err(invalid("INVALID_TIME_TRAVEL_SPEC", message))
+            Err(Error::invalid("INVALID_TIME_TRAVEL_SPEC", message))
         }
     }
 }
@@ -114,7 +115,7 @@ pub fn path_name(format: &str, path: &str) -> Result<Name> {
 
 pub fn two_paths(call: &str) -> crate::Error {
     let message = format!("Both {call} and the option path name a place. Give one of them.");
-    invalid("DUPLICATE_CLAUSES", message)
+    Error::invalid("DUPLICATE_CLAUSES", message)
 }
 
 /// Sorted, so that equal maps give equal plans.

@@ -7,10 +7,10 @@ use bayou_session::plan::{Node, Sample, Step};
 
 use super::select::column_names;
 use super::{Input, constant};
-use crate::error::{invalid, required};
+use crate::error::required;
 use crate::proto::expression::ExprType;
 use crate::translate::Translator;
-use crate::{Result, proto};
+use crate::{Error, Result, proto};
 
 impl Translator<'_> {
     pub(super) fn filter(&mut self, filter: &proto::Filter) -> Result<Node> {
@@ -34,7 +34,10 @@ impl Translator<'_> {
 
     pub(super) fn tail(&mut self, tail: &proto::Tail) -> Result<Node> {
         let count = usize::try_from(tail.limit).map_err(|_| {
-            invalid("INVALID_LIMIT_LIKE_EXPRESSION.IS_NEGATIVE", "tail takes 0 or more rows.")
+            Error::invalid(
+                "INVALID_LIMIT_LIKE_EXPRESSION.IS_NEGATIVE",
+                "tail takes 0 or more rows.",
+            )
         })?;
         self.step(&tail.input, Step::Tail(count))
     }

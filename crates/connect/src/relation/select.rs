@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Schema};
-use bayou_session::plan::{Edit, Expr, Name, Node, Step};
+use bayou_session::plan::{Edit, Expr, Node, Step};
 use bayou_spark::parse_column_name;
+use bayou_types::Name;
 
 use super::Input;
-use crate::error::{invalid, malformed, required};
+use crate::error::{malformed, required};
 use crate::expression::literal::{literal, literals};
 use crate::translate::Translator;
-use crate::{Result, proto, types};
+use crate::{Error, Result, proto, types};
 
 impl Translator<'_> {
     pub(super) fn project(&mut self, project: &proto::Project) -> Result<Node> {
@@ -70,7 +71,7 @@ impl Translator<'_> {
                 Step::FillEach(columns.into_iter().zip(values).collect())
             }
             Err(_) => {
-                return Err(invalid(
+                return Err(Error::invalid(
                     "INVALID_PARAMETER_VALUE",
                     "fillna needs a value for each column.",
                 ));

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use bayou_session::plan::{Command, Node, Query, Statement};
 use bayou_spark::{Arguments, Unparsed, split_script};
 
-use crate::error::{invalid, required, unsupported};
+use crate::error::required;
 use crate::expression::literal::{literal, literals};
 use crate::proto::relation::RelType;
 use crate::translate::Translator;
-use crate::{Result, proto};
+use crate::{Error, Result, proto};
 
 type Tables = Vec<(String, Arc<Query>)>;
 
@@ -52,7 +52,7 @@ impl Translator<'_> {
     pub(super) fn sql_query(&mut self, sql: &proto::Sql, tables: Tables) -> Result<Node> {
         match self.sql(sql, tables)? {
             Statement::Query(query) => Ok(query.node),
-            Statement::Command(_) => Err(unsupported("A SQL command inside a query")),
+            Statement::Command(_) => Err(Error::lacking("A SQL command inside a query")),
         }
     }
 
@@ -73,7 +73,9 @@ impl Translator<'_> {
         if let Statement::Command(command) = &statement
             && matches!(&**command, Command::CreateView(view) if has_arguments && !view.temporary)
         {
-            return Err(unsupported("A permanent view with parameters or DataFrames in its text"));
+            return Err(Error::lacking(
+                "A permanent view with parameters or DataFrames in its text",
+            ));
         }
         Ok(statement)
     }
@@ -82,11 +84,11 @@ impl Translator<'_> {
 fn only_statement(text: &str) -> Result<Unparsed<'_>> {
     let mut statements = split_script(text);
     let Some(first) = statements.next() else {
-        return Err(invalid("PARSE_EMPTY_STATEMENT", "The SQL text holds no statement."));
+        return Err(Error::invalid("PARSE_EMPTY_STATEMENT", "The SQL text holds no statement."));
     };
     if statements.next().is_some() {
         let message = "The SQL text holds several statements. Pass one to each spark.sql call.";
-        return Err(invalid("PARSE_SYNTAX_ERROR", message));
+        return Err(Error::invalid("PARSE_SYNTAX_ERROR", message));
     }
     Ok(first)
 }

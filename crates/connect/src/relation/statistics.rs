@@ -3,18 +3,17 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use bayou_session::plan::{
-    Call, Expr, Join, JoinCriteria, JoinKind, Name, Node, Query, Step, Window,
-};
+use bayou_session::plan::{Call, Expr, Join, JoinCriteria, JoinKind, Node, Query, Step, Window};
 use bayou_spark::parse_column_name;
+use bayou_types::Name;
 
 use super::group::grouped;
 use super::rows::seed;
 use super::{Input, constant};
-use crate::error::{invalid, required, unsupported};
+use crate::error::required;
 use crate::expression::literal::literal;
 use crate::translate::Translator;
-use crate::{Result, proto};
+use crate::{Error, Result, proto};
 
 const DESCRIBE: [&str; 5] = ["count", "mean", "stddev", "min", "max"];
 const SUMMARY: [&str; 8] = ["count", "mean", "stddev", "min", "25%", "50%", "75%", "max"];
@@ -54,7 +53,7 @@ impl Translator<'_> {
 
     pub(super) fn correlation(&mut self, corr: &proto::StatCorr) -> Result<Node> {
         if let Some(method) = corr.method.as_ref().filter(|method| *method != "pearson") {
-            return Err(unsupported(format_args!("The correlation `{method}`")));
+            return Err(Error::lacking(format_args!("The correlation `{method}`")));
         }
         let value = Expr::call("corr", vec![or_zero(&corr.col1)?, or_zero(&corr.col2)?]);
         self.one_value(&corr.input, or(value, f64::NAN).alias("corr"))
@@ -96,7 +95,7 @@ impl Translator<'_> {
         for stratum in &given.fractions {
             if !(0.0..=1.0).contains(&stratum.fraction) {
                 let message = format!("A stratum's fraction is 0 to 1, not {}.", stratum.fraction);
-                return Err(invalid("INVALID_FRACTION", message));
+                return Err(Error::invalid("INVALID_FRACTION", message));
             }
             let value = literal(required(&stratum.stratum, "stratum")?)?;
             branches

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Schema};
-use bayou_session::plan::{Expr, Local, Name, Node, Query, SortKey, same_name};
+use bayou_session::plan::{Expr, Local, Node, Query, SortKey};
+use bayou_types::{Name, same_name};
 use futures::TryStreamExt;
 use itertools::Itertools;
 
 use super::constant;
-use crate::error::invalid;
 use crate::limits::MAX_TRANSPOSED_ROWS;
 use crate::translate::Translator;
-use crate::{Result, proto};
+use crate::{Error, Result, proto};
 
 impl Translator<'_> {
     pub(super) fn transpose(&mut self, given: &proto::Transpose) -> Result<Node> {
@@ -26,7 +26,10 @@ impl Translator<'_> {
             _ => None,
         };
         let Some(ref index @ Expr::Column { ref name, .. }) = index else {
-            return Err(invalid("TRANSPOSE_INVALID_INDEX_COLUMN", "The index must be one column."));
+            return Err(Error::invalid(
+                "TRANSPOSE_INVALID_INDEX_COLUMN",
+                "The index must be one column.",
+            ));
         };
         names.retain(|other| !same_name(other, name.last()));
         let values = Expr::call("array", names.iter().map(named).collect());
@@ -67,7 +70,7 @@ impl Translator<'_> {
         }
         if rows.len() > MAX_TRANSPOSED_ROWS as usize {
             let message = format!("transpose takes {MAX_TRANSPOSED_ROWS} rows. Filter them first.");
-            return Err(invalid("TRANSPOSE_EXCEED_ROW_LIMIT", message));
+            return Err(Error::invalid("TRANSPOSE_EXCEED_ROW_LIMIT", message));
         }
         Ok(rows)
     }

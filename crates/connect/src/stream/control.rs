@@ -5,12 +5,12 @@ use std::time::Duration;
 use bayou_session::streams::{StreamingQuery, Streams};
 
 use crate::client::Client;
-use crate::error::{invalid, required, unsupported};
+use crate::error::required;
 use crate::proto::{
-    StreamingQueryCommand, StreamingQueryCommandResult, StreamingQueryInstanceId,
+    self, StreamingQueryCommand, StreamingQueryCommandResult, StreamingQueryInstanceId,
     StreamingQueryManagerCommand, StreamingQueryManagerCommandResult,
 };
-use crate::{Result, proto};
+use crate::{Error, Result};
 
 const EXCEPTION: &str = "org.apache.spark.sql.streaming.StreamingQueryException";
 
@@ -28,7 +28,7 @@ pub async fn of_query(
     let StreamingQueryInstanceId { id, run_id } = required(&command.query_id, "query")?;
     let query = client.streams.run(run_id).ok_or_else(|| {
         let message = format!("This session has no run {run_id} of the streaming query {id}.");
-        invalid("CONNECT_INVALID_PLAN.STREAMING_QUERY_NOT_FOUND", message)
+        Error::invalid("CONNECT_INVALID_PLAN.STREAMING_QUERY_NOT_FOUND", message)
     })?;
     let progress = |most: usize| {
         let all = &query.status().progress;
@@ -99,7 +99,7 @@ pub async fn of_session(
             Some(Answer::ResetTerminated(true))
         }
         Ask::AddListener(_) | Ask::RemoveListener(_) | Ask::ListListeners(_) => {
-            return Err(unsupported("A StreamingQueryListener on the server"));
+            return Err(Error::lacking("A StreamingQueryListener on the server"));
         }
     };
     Ok(StreamingQueryManagerCommandResult { result_type })

@@ -16,8 +16,7 @@ use uuid::Uuid;
 
 use super::handover::Handover;
 use crate::client::Client;
-use crate::error::invalid;
-use crate::{Result, proto};
+use crate::{Error, Result, proto};
 
 const MODULE: Module = python_module!("worker"."each_batch");
 
@@ -69,9 +68,10 @@ impl Function {
                 process.send(BATCH, json!([batch, self.rows]).to_string().as_bytes()).await?;
                 process.receive().await.map(drop)
             }
-            Home::Script(script) => {
-                script.run((batch, self.rows.clone())).await.map_err(|it| invalid(EXCEPTION, it))
-            }
+            Home::Script(script) => script
+                .run((batch, self.rows.clone()))
+                .await
+                .map_err(|it| Error::invalid(EXCEPTION, it)),
         }
     }
 }
@@ -98,7 +98,7 @@ impl EachBatch for Function {
         let outcome = self.run(batch).await;
         self.keep(None);
         outcome.map_err(|error| match error.class == EXCEPTION {
-            true => invalid(
+            true => Error::invalid(
                 "FOREACH_BATCH_USER_FUNCTION_ERROR",
                 format!("The function of foreachBatch failed in batch {batch}.\n{}", error.message),
             ),

@@ -15,12 +15,12 @@ use self::each_batch::Function;
 pub use self::handover::Handovers;
 use crate::client::Client;
 use crate::command::names;
-use crate::error::{invalid, required, unsupported};
+use crate::error::required;
 use crate::proto::execute_plan_response::ResponseType;
 use crate::proto::write_stream_operation_start::{SinkDestination, Trigger as When};
 use crate::relation::read::{properties, take, two_paths};
 use crate::translate::{Action, Translator};
-use crate::{Result, proto};
+use crate::{Error, Result, proto};
 
 pub enum Request {
     /// With the function for `foreachBatch`, if there is one.
@@ -39,16 +39,16 @@ impl Translator<'_> {
     pub fn write_stream(&mut self, start: &proto::WriteStreamOperationStart) -> Result<Action> {
         use proto::streaming_foreach_function::Function::PythonFunction;
         if start.foreach_writer.is_some() {
-            return Err(unsupported("foreach, as opposed to foreachBatch,"));
+            return Err(Error::lacking("foreach, as opposed to foreachBatch,"));
         }
         let function = match start.foreach_batch.as_ref().map(|it| &it.function) {
             Some(Some(PythonFunction(function))) => Some(function.clone()),
-            Some(_) => return Err(unsupported("foreachBatch with a Java or Scala function")),
+            Some(_) => return Err(Error::lacking("foreachBatch with a Java or Scala function")),
             None => None,
         };
         let query = self.query(required(&start.input, "input")?)?;
         if !self.observations.is_empty() {
-            return Err(unsupported("observe on a stream"));
+            return Err(Error::lacking("observe on a stream"));
         }
         let (mut options, mut table) = (properties(&start.options), None);
         match &start.sink_destination {
@@ -83,7 +83,7 @@ fn mode(text: &str) -> Result<OutputMode> {
         "complete" => Ok(OutputMode::Complete),
         _ => {
             let message = format!("The output mode is append, update or complete, not {text:?}.");
-            Err(invalid("STREAMING_OUTPUT_MODE.INVALID", message))
+            Err(Error::invalid("STREAMING_OUTPUT_MODE.INVALID", message))
         }
     }
 }
@@ -94,8 +94,10 @@ fn trigger(given: Option<&When>) -> Result<Trigger> {
         Some(When::ProcessingTimeInterval(text)) => Trigger::every(text),
         Some(When::AvailableNow(_)) => Ok(Trigger::AvailableNow),
         Some(When::Once(_)) => Ok(Trigger::Once),
-        Some(When::ContinuousCheckpointInterval(_)) => Err(unsupported("The continuous trigger")),
-        Some(When::RealTimeBatchDuration(_)) => Err(unsupported("The realTime trigger")),
+        Some(When::ContinuousCheckpointInterval(_)) => {
+            Err(Error::lacking("The continuous trigger"))
+        }
+        Some(When::RealTimeBatchDuration(_)) => Err(Error::lacking("The realTime trigger")),
     }
 }
 

@@ -6,8 +6,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use subtle::ConstantTimeEq;
 use uuid::Uuid;
 
-use crate::Result;
-use crate::error::invalid;
+use crate::{Error, Result};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
@@ -40,7 +39,7 @@ impl Token {
     pub fn new(text: String) -> Result<Self> {
         if text.is_empty() || !text.bytes().all(|byte| byte.is_ascii_graphic()) {
             let message = "A token must be one or more visible ASCII characters.";
-            return Err(invalid("CONNECT.INVALID_TOKEN", message));
+            return Err(Error::invalid("CONNECT.INVALID_TOKEN", message));
         }
         Ok(Self(text))
     }
@@ -56,14 +55,17 @@ impl Access {
         let host = &self.host;
         let found = (host.as_str(), self.port).to_socket_addrs().ok();
         let Some(address) = found.and_then(|found| found.min_by_key(SocketAddr::is_ipv6)) else {
-            return Err(invalid("CONNECT.CANNOT_SERVE", format!("The host {host} is unknown.")));
+            return Err(Error::invalid(
+                "CONNECT.CANNOT_SERVE",
+                format!("The host {host} is unknown."),
+            ));
         };
         if matches!(self.security, Security::Loopback) && !address.ip().is_loopback() {
             let message = format!(
                 "Other machines can reach {host}, and could read the token and the data. Pass \
                  --tls-cert and --tls-key, or --insecure on a network that you trust."
             );
-            return Err(invalid("CONNECT.TLS_REQUIRED", message));
+            return Err(Error::invalid("CONNECT.TLS_REQUIRED", message));
         }
         Ok(address)
     }

@@ -9,8 +9,7 @@ use tonic_health::ServingStatus;
 use tonic_health::pb::health_server::HealthServer;
 use tonic_health::server::{HealthReporter, HealthService};
 
-use crate::Result;
-use crate::error::invalid;
+use crate::{Error, Result};
 
 /// The server as a whole, and its one service.
 const CHECKED: [&str; 2] = ["", "spark.connect.SparkConnectService"];
@@ -40,7 +39,7 @@ impl Admission {
             return Ok(());
         }
         let message = "The server is stopping, and did not start this. Connect to another.";
-        Err(invalid("CONNECT.SERVER_STOPPING", message))
+        Err(Error::invalid("CONNECT.SERVER_STOPPING", message))
     }
 
     /// Keeps a drain waiting for as long as it is held.

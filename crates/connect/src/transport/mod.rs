@@ -2,7 +2,6 @@
 
 mod access;
 mod admission;
-mod exceptions;
 mod service;
 mod status;
 mod wire;
@@ -11,8 +10,8 @@ use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::sync::Arc;
 
+use bayou_session::Warehouse;
 use bayou_session::limits::STACK_BYTES;
-use bayou_session::{ErrorKind, Warehouse};
 use futures::stream;
 use tokio::runtime::{Builder, Handle};
 use tonic::transport::server::TcpIncoming;
@@ -152,5 +151,5 @@ async fn sweep(service: Arc<Service>) {
 
 fn failed(what: &str, cause: &(dyn std::error::Error + 'static)) -> Error {
     let root = std::iter::successors(Some(cause), |cause| cause.source()).last().unwrap_or(cause);
-    Error::new(ErrorKind::Storage, "CONNECT.CANNOT_SERVE", format!("{what}: {root}."))
+    Error::storage("CONNECT.CANNOT_SERVE", format!("{what}: {root}."))
 }

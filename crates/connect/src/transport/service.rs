@@ -7,8 +7,8 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use futures::stream::BoxStream;
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use futures::stream::{self, BoxStream};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use prost::Message;
 use tokio::runtime::Handle;
 use tonic::body::Body;
@@ -20,10 +20,10 @@ use super::admission::Admission;
 use super::status::{error_details, status};
 use super::wire::Codec;
 use super::{Token, decode};
-use crate::calls::execute::Responses;
-use crate::calls::{analyze, classic, config, execute, upload};
+use crate::calls::execute::{self, Responses};
+use crate::calls::{analyze, classic, config, upload};
 use crate::client::{Client, Clients, Key};
-use crate::error::{malformed, unsupported};
+use crate::error::malformed;
 use crate::limits::MAX_MESSAGE_BYTES;
 use crate::{Error, Result, proto};
 
@@ -90,7 +90,7 @@ impl Service {
             "FetchErrorDetails" => self.unary(request, error_details),
             "AddArtifacts" => respond(request, |messages| self.add_artifacts(messages)),
             "ReleaseSession" => respond(request, |messages| self.release_session(messages)),
-            other => refuse(status(&unsupported(format_args!("The call {other}")), None)),
+            other => refuse(status(&Error::lacking(format_args!("The call {other}")), None)),
         }
     }
 

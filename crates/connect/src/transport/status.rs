@@ -7,9 +7,7 @@ use prost::Message;
 use tonic::{Code, Status};
 use uuid::Uuid;
 
-use super::exceptions::hierarchy;
 use crate::client::Client;
-use crate::error::sql_state;
 use crate::limits::STATUS_MESSAGE_BYTES;
 use crate::proto::fetch_error_details_response::{self as details, SparkThrowable};
 use crate::{Error, Result, proto};
@@ -38,12 +36,12 @@ struct ErrorInfo {
 
 /// A long message is cut short, and kept whole for `client` to fetch.
 pub fn status(error: &Error, client: Option<&Client>) -> Status {
-    let classes = hierarchy(error);
+    let classes = error.exceptions();
     let mut metadata = HashMap::from([
         ("classes".to_owned(), serde_json::Value::from(classes.as_slice()).to_string()),
         ("errorClass".to_owned(), error.class.to_string()),
     ]);
-    metadata.extend(sql_state(&error.class).map(|state| ("sqlState".to_owned(), state.to_owned())));
+    metadata.extend(error.sql_state().map(|state| ("sqlState".to_owned(), state.to_owned())));
     let mut message = error.to_string();
     if message.len() > STATUS_MESSAGE_BYTES {
         message.truncate(message.floor_char_boundary(STATUS_MESSAGE_BYTES));
@@ -54,7 +52,7 @@ pub fn status(error: &Error, client: Option<&Client>) -> Status {
             metadata.insert("errorId".to_owned(), id);
         }
     }
-    let reason = classes.into_iter().next().unwrap_or_default();
+    let reason = classes.first().copied().unwrap_or_default().to_owned();
     let info = prost_types::Any {
         type_url: "type.googleapis.com/google.rpc.ErrorInfo".to_owned(),
         value: ErrorInfo { reason, domain: "org.apache.spark".to_owned(), metadata }
@@ -69,10 +67,10 @@ pub async fn error_details(
     request: proto::FetchErrorDetailsRequest,
 ) -> Result<proto::FetchErrorDetailsResponse> {
     let error = client.errors.lock().pop(&request.error_id).map(|error| details::Error {
-        error_type_hierarchy: hierarchy(&error),
+        error_type_hierarchy: error.exceptions().into_iter().map(str::to_owned).collect(),
         message: error.to_string(),
         spark_throwable: Some(SparkThrowable {
-            sql_state: sql_state(&error.class).map(str::to_owned),
+            sql_state: error.sql_state().map(str::to_owned),
             error_class: Some(error.class.into_owned()),
             ..SparkThrowable::default()
         }),

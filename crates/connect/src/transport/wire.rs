@@ -14,9 +14,9 @@ use tonic::Status;
 use tonic::codec::{BufferSettings, DecodeBuf};
 use tonic_prost::ProstEncoder;
 
-use crate::Result;
-use crate::error::{invalid, malformed};
+use crate::error::malformed;
 use crate::limits::{DECODE_STACK_BYTES, MAX_MESSAGE_DEPTH};
+use crate::{Error, Result};
 
 /// The only safe way to decode a client's bytes, those inside an `Any` included.
 pub fn decode<M: Message + Default>(bytes: Bytes) -> Result<M> {
@@ -24,7 +24,7 @@ pub fn decode<M: Message + Default>(bytes: Bytes) -> Result<M> {
     let decoded = (!is_too_deep(&input.bytes)).then(|| M::decode(&mut input));
     match decoded {
         Some(decoded) if !input.is_cut => decoded.map_err(malformed),
-        _ => Err(invalid(
+        _ => Err(Error::invalid(
             "CONNECT_INVALID_PLAN.PLAN_TOO_DEEP",
             format!(
                 "The plan nests more than {MAX_MESSAGE_DEPTH} levels, which is about {} chained \

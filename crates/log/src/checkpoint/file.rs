@@ -7,6 +7,9 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, Schema, TimeUnit};
+use bayou_storage::Location;
+use bayou_storage::pages::{Header, verify_body};
+use bayou_types::schema;
 use bytes::{Buf, Bytes};
 use object_store::path::Path;
 use object_store::{GetResultPayload, ObjectStoreExt};
@@ -20,8 +23,7 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 
-use crate::pages::{Header, verify_body};
-use crate::{Error, Location, Result, limits, schema};
+use crate::{Error, Result, limits};
 
 pub(super) struct ParquetFile {
     path: Path,
@@ -40,13 +42,13 @@ impl ParquetFile {
             }
             _ => Content::Whole(reply.bytes().await?),
         };
-        let footer =
-            read_footer(&content).map_err(|cause| super::damaged(&crate::shown(&path), cause))?;
+        let footer = read_footer(&content)
+            .map_err(|cause| super::damaged(&bayou_storage::shown(&path), cause))?;
         Ok(Arc::new(Self { path, content, footer }))
     }
 
     pub fn damaged(&self, cause: Error) -> Error {
-        super::damaged(&crate::shown(&self.path), cause.message)
+        super::damaged(&bayou_storage::shown(&self.path), cause.message)
     }
 
     pub fn groups(&self) -> &[RowGroupMetaData] {

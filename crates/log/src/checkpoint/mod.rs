@@ -17,6 +17,7 @@ use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::{is_not_null, or};
 use arrow::error::ArrowError;
 use arrow::json::LineDelimitedWriter;
+use bayou_storage::Location;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
@@ -28,7 +29,7 @@ pub(crate) use self::slice::{Part, Slice};
 pub(crate) use self::write::write;
 use crate::commit::{CommitFile, Head, Piece};
 use crate::listing::{self, CheckpointFiles};
-use crate::{Error, ErrorKind, Location, Result, Version, limits, parallel};
+use crate::{Error, ErrorKind, Result, Version, limits, parallel};
 
 /// The class of the errors after which older log files may still serve, and of those after which
 /// they may not.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
+use bayou_storage::{Disposable, Location, pages};
 use futures::TryStreamExt;
 use object_store::path::Path;
 use object_store::{PutMode, PutOptions};
@@ -18,8 +19,7 @@ use uuid::Uuid;
 use super::Hint;
 use super::rows::{Rows, head_actions};
 use crate::files::{Block, FileSet};
-use crate::storage::Disposable;
-use crate::{Action, Location, Result, Snapshot, Version, limits, listing, pages, parallel};
+use crate::{Action, Result, Snapshot, Version, limits, listing, parallel};
 
 /// Checkpoints `snapshot`, leaving out the tombstones that have expired by `now`.
 pub(crate) async fn write(snapshot: &Snapshot, now: i64) -> Result<()> {

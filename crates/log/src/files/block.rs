@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, Int64Array, StructArray, UInt64Array};
 use arrow::compute::take;
+use bayou_storage::Location;
 
 use super::columns::{self, Keys};
 use crate::checkpoint::{Part, Slice};
 use crate::checksum::Totals;
-use crate::{Add, Location, Result};
+use crate::{Add, Result};
 
 /// The files that the commits after a checkpoint add or remove.
 pub(crate) struct Mentioned {

@@ -7,11 +7,12 @@ use arrow::array::{
     Array, ArrayAccessor, AsArray, BooleanArray, Int32Array, Int64Array, MapArray, RecordBatch,
     StringArray, StructArray,
 };
-use arrow::datatypes::DataType::{Boolean, Int32, Int64, Struct, Utf8};
-use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use arrow::datatypes::DataType::{self, Boolean, Int32, Int64, Struct, Utf8};
+use arrow::datatypes::{Field, Fields, Schema, SchemaRef};
+use bayou_storage::Location;
 
 use crate::actions::TextMap;
-use crate::{Add, DeletionVector, Error, Location, Remove, Result};
+use crate::{Add, DeletionVector, Error, Remove, Result};
 
 pub(crate) fn fields<const N: usize>(fields: [(&str, DataType); N]) -> Fields {
     fields.into_iter().map(|(name, data_type)| Field::new(name, data_type, true)).collect()

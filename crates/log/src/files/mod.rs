@@ -14,18 +14,18 @@ use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, BooleanArray, RecordBatch, StructArray};
 use arrow::compute::{concat, filter};
+use bayou_storage::Location;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
-
-pub(crate) use block::Block;
-use block::Mentioned;
-use columns::Keys;
-pub(crate) use prune::Pruner;
 
 use crate::checksum::Totals;
 use crate::commit::{CommitFile, Piece};
 use crate::replay::Segment;
-use crate::{Add, Location, Remove, Result, limits, parallel};
+use crate::{Add, Remove, Result, limits, parallel};
+pub(crate) use block::Block;
+use block::Mentioned;
+use columns::Keys;
+pub(crate) use prune::Pruner;
 
 pub(crate) struct FileSet {
     /// Oldest first.

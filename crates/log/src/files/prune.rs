@@ -5,15 +5,13 @@ use std::sync::Arc;
 use arrow::array::timezone::Tz;
 use arrow::array::{Array, MapArray, StringArray, StructArray};
 use arrow::datatypes::DataType;
+use bayou_types::{ColumnStatistics, FileFilter, Statistics};
 
 use super::block::{Block, valid_rows};
 use super::columns::{column, entry, value};
 use crate::checkpoint::Part;
 use crate::stats::{Leaf, Reader};
-use crate::{
-    ColumnStatistics, Error, FileFilter, Result, Snapshot, Statistics, partition, properties,
-    schema,
-};
+use crate::{Error, Result, Snapshot, partition, properties, schema};
 
 pub(crate) struct Pruner<'a> {
     filter: &'a dyn FileFilter,
@@ -66,7 +64,7 @@ impl<'a> Pruner<'a> {
             let keep = self.filter.keep(&statistics)?;
             if keep.len() != rows.len() {
                 let message = format!("A filter judged {} of {} files.", keep.len(), rows.len());
-                return Err(Error::invalid("INTERNAL_ERROR", message));
+                return Err(Error::internal(message));
             }
             let judged = rows.into_iter().zip(&keep);
             kept.extend(judged.filter(|(_, keep)| *keep != Some(false)).map(|(row, _)| row));

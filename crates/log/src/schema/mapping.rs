@@ -4,14 +4,13 @@
 use std::collections::{HashMap, HashSet};
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
+use bayou_types::ColumnPath;
+use bayou_types::schema::{field_metadata, plain, plain_fields, with_field_metadata};
 use itertools::Itertools;
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use serde_json::Value;
 
-use super::{
-    ColumnPath, any_field, field_metadata, find, map_structs, plain, plain_fields,
-    with_field_metadata,
-};
+use super::{any_field, find, map_structs};
 use crate::{Error, Result};
 
 const ID: &str = "delta.columnMapping.id";

@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 
 use arrow::datatypes::{DataType, Field, Fields, Schema, TimeUnit};
+use bayou_types::schema::{MAX_DEPTH, is_variant, too_deep, type_name};
 use itertools::Itertools;
 
-use super::{Mapping, any_field, children, find, is_variant, type_name};
-use crate::{Error, Result, limits};
+use super::{Mapping, any_field, children, find};
+use crate::{Error, Result};
 
 /// Old Parquet readers cannot take these in a name, so Delta asks for column mapping.
 const FORBIDDEN: [char; 10] = [' ', ',', ';', '{', '}', '(', ')', '\n', '\t', '='];
@@ -71,7 +72,7 @@ fn check_fields(fields: &Fields, parent: &Place) -> Result<()> {
 
 fn check_type(data_type: &DataType, place: &Place) -> Result<()> {
     use DataType::*;
-    if place.depth > limits::SCHEMA_DEPTH {
+    if place.depth > MAX_DEPTH {
         return Err(too_deep(&format!("`{}`", place.name)));
     }
     match data_type {
@@ -102,13 +103,6 @@ fn check_type(data_type: &DataType, place: &Place) -> Result<()> {
             ),
         )),
     }
-}
-
-pub(super) fn too_deep(subject: &str) -> Error {
-    Error::unsupported(
-        "DELTA_UNSUPPORTED_DATA_TYPES",
-        format!("{subject} nests more than {} levels deep. Flatten it.", limits::SCHEMA_DEPTH),
-    )
 }
 
 /// Checks the partition columns, and returns them as the schema spells them.

@@ -3,14 +3,13 @@
 use std::collections::HashMap;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
+use bayou_types::schema::{
+    TIMESTAMP_NTZ, field_metadata, is_variant, json_name, primitive, type_name, with_field_metadata,
+};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::json::{json_name, primitive};
-use super::{
-    Mapping, TIMESTAMP_NTZ, any_field, children, field_metadata, is_variant, map_structs,
-    type_name, with_field_metadata,
-};
+use super::{Mapping, any_field, children, map_structs};
 use crate::{Error, Result, Version};
 
 pub(crate) const TYPE_CHANGES: &str = "delta.typeChanges";

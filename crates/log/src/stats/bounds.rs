@@ -9,12 +9,13 @@ use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Fields, Float32Type, Float64Type,
     Int8Type, Int16Type, Int32Type, Int64Type, TimeUnit, TimestampMicrosecondType,
 };
+use bayou_types::{ColumnPath, ColumnStatistics, Statistics, schema};
 
+use super::above_prefix;
 use super::scan::{Wanted, unquote};
-use super::{ColumnStatistics, Statistics, above_prefix};
-use crate::ColumnPath;
 use crate::literal::{self, Rounding, Timestamp};
-use crate::schema::{self, widening};
+use crate::schema::find;
+use crate::schema::widening;
 
 /// A double holds every whole number below this exactly, with room for a division's rounding.
 const EXACT_IN_DOUBLE: i128 = 1_000_000_000_000_000;
@@ -44,7 +45,7 @@ pub(crate) struct Leaf {
 impl Leaf {
     /// A path that is not among the declared `fields` has the type void, and so no bounds.
     pub fn find(fields: &Fields, path: ColumnPath) -> Self {
-        match schema::find(fields, &path) {
+        match find(fields, &path) {
             Some((path, field)) => {
                 let data_type = schema::plain(field.data_type());
                 Self { path, data_type, was_float: widening::was_float(field) }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, BooleanArray, StringArray, StructArray};
 use arrow::datatypes::{DataType, Field, Fields};
+use bayou_types::{ColumnStatistics, Statistics};
 use indexmap::IndexMap;
 
 use super::bounds::{Leaf, Reader};
 use super::scan::Wanted;
-use super::{ColumnStatistics, Statistics};
 use crate::Result;
 
 pub(crate) struct Parser {

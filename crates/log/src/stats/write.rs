@@ -1,10 +1,11 @@
 //! Statistics as JSON. A bound that JSON cannot hold is left out, which readers take as unknown.
 
-use arrow::array::{Array, ArrayRef, AsArray, StructArray};
+use arrow::array::{Array, AsArray, StructArray};
 use arrow::datatypes::{
     DataType, Date32Type, Float32Type, Float64Type, TimeUnit, TimestampMicrosecondType,
 };
 use arrow::util::display::array_value_to_string;
+use bayou_types::LeafStats;
 use chrono::{DateTime, Datelike};
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -12,17 +13,7 @@ use serde_json::value::RawValue;
 use serde_json::{Number, Value};
 
 use super::above_prefix;
-use crate::{ColumnPath, limits};
-
-/// What a data file holds in one leaf column.
-#[derive(Clone, Debug, Default)]
-pub struct LeafStats {
-    pub path: ColumnPath,
-    /// An array of one row, as is `max`.
-    pub min: Option<ArrayRef>,
-    pub max: Option<ArrayRef>,
-    pub null_count: Option<i64>,
-}
+use crate::limits;
 
 /// The `stats` of a new file. Long strings and fine timestamps are rounded outwards, so they
 /// are bounds even for a reader that does not widen them.

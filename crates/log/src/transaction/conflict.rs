@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use bayou_storage::Location;
+use bayou_types::FileFilter;
 use futures::TryStreamExt;
 
 use crate::commit::{self, CommitFile, Head};
 use crate::files::{FileSet, Pruner};
-use crate::{Action, AppVersion, DeletionVector, Error, FileFilter, Location, Result, Snapshot};
-
-const ALREADY_WRITTEN: &str = "DELTA_CONCURRENT_TRANSACTION.ALREADY_WRITTEN";
+use crate::{Action, AppVersion, DeletionVector, Error, Result, Snapshot};
 
 #[derive(Debug, Default)]
 pub(super) struct Reads {
@@ -52,7 +52,7 @@ impl Footprint<'_> {
             if latest.has_batch(app_id, *version, last_updated.unwrap_or_default())? {
                 let table = latest.location();
                 let message = format!("{table} already has batch {version} of '{app_id}'.");
-                return Err(Error::conflict(ALREADY_WRITTEN, message));
+                return Err(Error::conflict(Error::ALREADY_WRITTEN, message));
             }
         }
         Ok(())
@@ -164,13 +164,6 @@ impl Snapshot {
             self.location()
         );
         Err(Error::conflict(class, message))
-    }
-}
-
-impl Error {
-    /// Whether a commit lost to another writer of the same batch, and so should be skipped.
-    pub fn is_already_written(&self) -> bool {
-        self.class == ALREADY_WRITTEN
     }
 }
 

@@ -1,8 +1,10 @@
 //! How a transaction changes what the table is: its metadata, protocol and domains.
 
+use bayou_types::ColumnPath;
+
 use super::{Transaction, misuse};
 use crate::evolution::{self, Change};
-use crate::{ColumnPath, Error, Metadata, Protocol, Result, Snapshot, clustering, row_tracking};
+use crate::{Error, Metadata, Protocol, Result, Snapshot, clustering, row_tracking};
 
 impl Transaction {
     /// The metadata that the table will have, with its names normalised and its columns mapped.

@@ -21,6 +21,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use bayou_types::FileFilter;
 use tokio::sync::Mutex;
 use tracing::Instrument;
 
@@ -29,8 +30,8 @@ use self::draft::{Attempt, Draft};
 use self::publish::{Outcome, publish, withdraw_if_orphaned};
 use crate::commit_info::Provenance;
 use crate::{
-    Action, Add, AppVersion, Error, ErrorKind, FileFilter, Log, Metadata, Operation, Protocol,
-    Result, Snapshot, Version, limits, properties,
+    Action, Add, AppVersion, Error, ErrorKind, Log, Metadata, Operation, Protocol, Result,
+    Snapshot, Version, limits, properties,
 };
 
 /// The tag by which a commit says that the rows it copied kept their ids.
@@ -99,7 +100,7 @@ impl Transaction {
     }
 
     /// Records an application's progress. Of two writers that do so for one id, the later fails:
-    /// see [`Error::is_already_written`].
+    /// see [`Error::ALREADY_WRITTEN`].
     pub fn set_app_version(&mut self, app_id: impl Into<String>, version: i64) {
         let app = AppVersion { app_id: app_id.into(), version, last_updated: Some(self.log.now()) };
         self.app_versions.retain(|other| other.app_id != app.app_id);
@@ -252,5 +253,5 @@ impl Transaction {
 }
 
 fn misuse(what: &str) -> Error {
-    Error::invalid("INTERNAL_ERROR", format!("A transaction {what}."))
+    Error::internal(format!("A transaction {what}."))
 }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use bayou_log::{Action, Add, Log, Result, Transaction, Version};
+use bayou_log::{Action, Add, Log, Transaction, Version};
+use bayou_types::Result;
 
 use crate::fixture::*;
 
@@ -169,7 +170,7 @@ async fn one_application_commits_a_batch_once() {
     t2.set_app_version("stream", 7);
     t3.set_app_version("another", 7);
     append(t1, "x", "a").await.unwrap();
-    assert!(append(t2, "y", "a").await.unwrap_err().is_already_written());
+    assert!(append(t2, "y", "a").await.unwrap_err().class == bayou_types::Error::ALREADY_WRITTEN);
     assert_eq!(class(append(t4, "y", "a").await), "DELTA_CONCURRENT_TRANSACTION");
     append(t3, "z", "a").await.unwrap();
 }
@@ -184,7 +185,7 @@ async fn a_batch_that_creates_its_table_is_written_once() {
         txn
     });
     append(t1, "x", "a").await.unwrap();
-    assert!(append(t2, "y", "a").await.unwrap_err().is_already_written());
+    assert!(append(t2, "y", "a").await.unwrap_err().class == bayou_types::Error::ALREADY_WRITTEN);
 }
 
 #[tokio::test]

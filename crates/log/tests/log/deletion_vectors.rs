@@ -1,6 +1,8 @@
 use std::fs;
 
-use bayou_log::{Action, Add, DeletionVector, ErrorKind, Location, Result, Version};
+use bayou_log::{Action, Add, DeletionVector, Version};
+use bayou_storage::Location;
+use bayou_types::{ErrorKind, Result};
 use roaring::RoaringTreemap;
 use serde_json::{Value, json};
 

@@ -1,7 +1,8 @@
 //! Domain metadata, and the two features that keep their state in it: row tracking and clustering.
 
 use arrow::datatypes::DataType;
-use bayou_log::{Action, Add, Metadata, Result, Transaction, Version};
+use bayou_log::{Action, Add, Metadata, Transaction, Version};
+use bayou_types::Result;
 use serde_json::json;
 
 use crate::fixture::*;

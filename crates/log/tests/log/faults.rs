@@ -5,7 +5,9 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use bayou_log::{Action, ErrorKind, Location, Log, Transaction, Version};
+use bayou_log::{Action, Log, Transaction, Version};
+use bayou_storage::Location;
+use bayou_types::ErrorKind;
 use futures::stream::BoxStream;
 use object_store::memory::InMemory;
 use object_store::path::Path;
@@ -127,7 +129,7 @@ async fn table() -> (Table, Arc<Faulty>) {
     (table, store)
 }
 
-async fn append(txn: Transaction) -> bayou_log::Result<Version> {
+async fn append(txn: Transaction) -> bayou_types::Result<Version> {
     txn.commit(operation("WRITE"), vec![Action::Add(file("x", "a"))]).await
 }
 

@@ -1,6 +1,7 @@
 use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
-use bayou_log::schema::METADATA_KEY;
-use bayou_log::{ErrorKind, Metadata, Result, Transaction};
+use bayou_log::{Metadata, Transaction};
+use bayou_types::schema::METADATA_KEY;
+use bayou_types::{ErrorKind, Result};
 use serde_json::{Value, json};
 
 use crate::fixture::*;

@@ -12,9 +12,10 @@ use arrow::compute::kernels::cmp::{eq, gt_eq, lt_eq};
 use arrow::compute::{and_kleene, cast, concat_batches};
 use arrow::datatypes::{DataType, Field, Schema};
 use bayou_log::{
-    Action, Add, ColumnPath, ColumnStatistics, DeletionVector, FileFilter, Location, Log, Metadata,
-    Operation, Result, Snapshot, Statistics, Transaction, Version,
+    Action, Add, DeletionVector, Log, Metadata, Operation, Snapshot, Transaction, Version,
 };
+use bayou_storage::Location;
+use bayou_types::{ColumnPath, ColumnStatistics, FileFilter, Result, Statistics};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use serde_json::{Value, json};

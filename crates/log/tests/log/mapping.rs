@@ -1,10 +1,11 @@
 use std::collections::HashSet;
 
 use arrow::array::AsArray;
-use arrow::datatypes::DataType::{self, *};
-use arrow::datatypes::{Field, Schema};
-use bayou_log::schema::{field_metadata, variant};
-use bayou_log::{Action, Add, Mapping, Metadata, Result, Version};
+use arrow::datatypes::DataType::*;
+use arrow::datatypes::{DataType, Field, Schema};
+use bayou_log::{Action, Add, Mapping, Metadata, Version};
+use bayou_types::Result;
+use bayou_types::schema::{field_metadata, variant};
 use serde_json::json;
 
 use crate::fixture::*;

@@ -1,10 +1,11 @@
 use std::time::Duration;
 
 use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
-use bayou_log::schema::{
-    METADATA_KEY, check_storable, from_json, plain_schema, to_json, tree_string, type_name,
+use bayou_log::Metadata;
+use bayou_log::schema::check_storable;
+use bayou_types::schema::{
+    MAX_DEPTH, METADATA_KEY, from_json, plain_schema, to_json, tree_string, type_name,
 };
-use bayou_log::{Metadata, limits};
 use serde_json::{Value, json};
 
 use crate::fixture::*;
@@ -115,14 +116,14 @@ async fn a_schema_may_nest_up_to_the_limit() {
     let nested =
         |depth| schema(&[("s", (1..depth).fold(DataType::Int32, |t, _| struct_of("s", t, true)))]);
     let table = Table::absent();
-    for depth in [limits::SCHEMA_DEPTH + 1, 5 * limits::SCHEMA_DEPTH] {
+    for depth in [MAX_DEPTH + 1, 5 * MAX_DEPTH] {
         assert_eq!(
             class(table.create_with(unpartitioned(&nested(depth))).await),
             "DELTA_UNSUPPORTED_DATA_TYPES"
         );
     }
-    table.create_with(unpartitioned(&nested(limits::SCHEMA_DEPTH))).await.unwrap();
-    assert_eq!(**table.reopen().await.unwrap().schema(), nested(limits::SCHEMA_DEPTH));
+    table.create_with(unpartitioned(&nested(MAX_DEPTH))).await.unwrap();
+    assert_eq!(**table.reopen().await.unwrap().schema(), nested(MAX_DEPTH));
 }
 
 #[test]

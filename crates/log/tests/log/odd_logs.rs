@@ -3,7 +3,8 @@ use std::sync::Arc;
 
 use arrow::array::StringArray;
 use arrow::datatypes::DataType;
-use bayou_log::{Action, Add, ErrorKind, Version, partition};
+use bayou_log::{Action, Add, Version, partition};
+use bayou_types::ErrorKind;
 use serde_json::json;
 
 use crate::fixture::*;

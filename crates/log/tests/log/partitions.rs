@@ -1,8 +1,9 @@
 use arrow::array::BinaryArray;
-use arrow::datatypes::DataType::{self, *};
+use arrow::datatypes::DataType;
+use arrow::datatypes::DataType::*;
 use arrow::datatypes::TimeUnit::Microsecond;
-use bayou_log::Result;
 use bayou_log::partition::{folder, format, from_folder, parse};
+use bayou_types::Result;
 
 use crate::fixture::class;
 

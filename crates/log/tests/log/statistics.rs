@@ -2,11 +2,13 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float64Array, StringArray};
 use arrow::compute::cast;
-use arrow::datatypes::DataType::{self, *};
+use arrow::datatypes::DataType;
+use arrow::datatypes::DataType::*;
 use arrow::datatypes::TimeUnit::Microsecond;
 use arrow::util::display::array_value_to_string;
-use bayou_log::stats::{LeafStats, to_json};
-use bayou_log::{Add, ColumnStatistics, Statistics};
+use bayou_log::Add;
+use bayou_log::stats::to_json;
+use bayou_types::{ColumnStatistics, LeafStats, Statistics};
 use serde_json::json;
 
 use crate::fixture::*;

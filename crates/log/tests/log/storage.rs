@@ -1,6 +1,6 @@
 use std::fs;
 
-use bayou_log::{Location, is_staged_upload};
+use bayou_storage::{Location, is_staged_upload};
 use object_store::path::Path;
 use object_store::{Error, ObjectStoreExt, PutMode};
 use tempfile::TempDir;

@@ -1,9 +1,11 @@
-use arrow::datatypes::DataType::{self, *};
-use arrow::datatypes::{Field, Schema, TimeUnit};
-use bayou_log::schema::{
-    can_widen, field_metadata, from_json, plain, to_json, type_name, variant, with_field_metadata,
+use arrow::datatypes::DataType::*;
+use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
+use bayou_log::schema::can_widen;
+use bayou_log::{Action, Add, Metadata, Version};
+use bayou_types::Result;
+use bayou_types::schema::{
+    field_metadata, from_json, plain, to_json, type_name, variant, with_field_metadata,
 };
-use bayou_log::{Action, Add, Metadata, Result, Version};
 use serde_json::{Value, json};
 
 use crate::fixture::*;

@@ -8,8 +8,8 @@ mod store;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use bayou_log::Location;
-use bayou_spark::Name;
+use bayou_storage::Location;
+use bayou_types::Name;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::store::Store;

@@ -10,12 +10,12 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
-use bayou_log::Location;
-use bayou_log::limits::COMMIT_SENDS;
+use bayou_storage::{Creation, Location, create_once};
+use bytes::Bytes;
+use object_store::ObjectStoreExt;
 use object_store::path::Path;
-use object_store::{ObjectStoreExt, PutMode, PutPayload};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -29,8 +29,6 @@ const FOLDER: &str = "_bayou.catalog";
 /// Raised whenever an older bayou would misread the document, or lose part of it in a rewrite.
 /// Format 2 adds `folders`, and is written only when there are some.
 const FORMAT: u32 = 2;
-
-const RESEND_PAUSE: Duration = Duration::from_millis(50);
 
 #[derive(Default, Serialize, Deserialize)]
 struct Document<T> {
@@ -72,7 +70,7 @@ impl Store {
             }
         }
         let message = "Other processes kept changing the catalog. Run the statement again.";
-        Err(Error::new(ErrorKind::Conflict, "CONCURRENT_CATALOG_CHANGE", message))
+        Err(Error::conflict("CONCURRENT_CATALOG_CHANGE", message))
     }
 
     /// Writes the version after `version`, whose id is `old_id`. Returns false if it was taken.
@@ -86,7 +84,7 @@ impl Store {
         }
         let emptied = self.encode(version, &Document { format, id: old_id, catalog: None })?;
         if version > 0
-            && let Err(cause) = self.folder.store().put(&self.path(version), emptied).await
+            && let Err(cause) = self.folder.store().put(&self.path(version), emptied.into()).await
         {
             tracing::warn!("An old version of the catalog was not cleared: {cause}");
         }
@@ -95,31 +93,20 @@ impl Store {
 
     async fn publish(&self, version: u64, document: &Document<Contents>) -> Result<bool> {
         let (bytes, path) = (self.encode(version, document)?, self.path(version));
-        let mut sends = 0;
-        let cause = loop {
-            sends += 1;
-            let put = self.folder.store().put_opts(&path, bytes.clone(), PutMode::Create.into());
-            let error = match put.await {
-                Ok(_) => return Ok(true),
-                Err(error) if bayou_log::left_unsynced(&error) => break error,
-                Err(error) if sends == 1 && bayou_log::left_nothing(&error) => {
-                    return Err(error.into());
-                }
-                Err(error) => error,
-            };
-            match self.fetch(version).await {
-                Ok(Some(stored)) => return Ok(stored.id == document.id),
-                _ if sends == COMMIT_SENDS => break error,
-                _ => tokio::time::sleep(RESEND_PAUSE * sends).await,
-            }
+        let is_ours = |stored: &Bytes| {
+            serde_json::from_slice(stored)
+                .is_ok_and(|it: Document<IgnoredAny>| it.id == document.id)
+        };
+        let cause = match create_once(self.folder.store(), &path, bytes, is_ours).await? {
+            Creation::Unknown(cause) => cause,
+            known => return Ok(matches!(known, Creation::Created)),
         };
         let message = format!(
             "The catalog in {} may or may not have taken the change: {}. Look at SHOW TABLES \
              before you run the statement again.",
-            self.folder,
-            bayou_log::Error::from(cause).message
+            self.folder, cause.message
         );
-        Err(Error::new(ErrorKind::UnknownOutcome, "CATALOG_CHANGE_OUTCOME_UNKNOWN", message))
+        Err(Error::of_kind(ErrorKind::UnknownOutcome, "CATALOG_CHANGE_OUTCOME_UNKNOWN", message))
     }
 
     /// Its number, id and contents. Version 0 is the empty catalog, and has no file.
@@ -170,7 +157,7 @@ impl Store {
         }
     }
 
-    fn encode(&self, version: u64, document: &Document<Contents>) -> Result<PutPayload> {
+    fn encode(&self, version: u64, document: &Document<Contents>) -> Result<Bytes> {
         Ok(serde_json::to_vec(document).map_err(|cause| self.damaged(version, cause))?.into())
     }
 
@@ -206,6 +193,6 @@ impl Store {
              from a backup. Tables can still be read by path.",
             self.folder
         );
-        Error::new(ErrorKind::Corrupt, "CORRUPT_CATALOG", message)
+        Error::corrupt("CORRUPT_CATALOG", message)
     }
 }

@@ -2,12 +2,11 @@
 //! other's to the catalog.
 
 use arrow::datatypes::Schema;
-use bayou_log::{ColumnPath, schema};
-use bayou_spark::Name;
 use bayou_spark::plan::{Alteration, ColumnChange, ColumnPosition, Constraint, NewColumn};
 use bayou_table::{Dialect, Position, Table};
+use bayou_types::{ColumnPath, Name, schema};
 
-use super::{delta_only, refused};
+use super::delta_only;
 use crate::catalog::{Contents, Entry, Files, Storage, TableEntry};
 use crate::formats::{FileFormat, FileKind};
 use crate::lookup::Object;
@@ -125,13 +124,15 @@ fn alter_entry(scope: &Scope, entry: &mut Entry, change: &Alteration) -> Result<
         (Entry::View(view), _) => &mut view.notes,
         (Entry::Table(_), _) => {
             let message = "The table became a Delta table meanwhile. Run the statement again.";
-            return Err(Error::new(crate::ErrorKind::Conflict, "DELTA_METADATA_CHANGED", message));
+            return Err(Error::conflict("DELTA_METADATA_CHANGED", message));
         }
     };
     match change {
         Alteration::SetProperties(pairs) => notes.set(pairs),
         Alteration::UnsetProperties { keys, .. } => notes.unset(keys),
-        Alteration::AddColumns(_) => return Err(refused("ADD COLUMNS on a view", "Replace it")),
+        Alteration::AddColumns(_) => {
+            return Err(Error::refused("ADD COLUMNS on a view", "Replace it"));
+        }
         _ => return Err(delta_only("This kind of ALTER TABLE")),
     }
     Ok(())
@@ -140,7 +141,7 @@ fn alter_entry(scope: &Scope, entry: &mut Entry, change: &Alteration) -> Result<
 /// New columns go after those that the files hold, and before the partition columns.
 fn add_columns(scope: &Scope, files: &mut Files, columns: &[NewColumn]) -> Result<()> {
     if files.format == FileKind::Csv {
-        return Err(refused(
+        return Err(Error::refused(
             "ADD COLUMNS on a csv table",
             "Copy it to a new table with the column",
         ));
@@ -155,7 +156,7 @@ fn add_columns(scope: &Scope, files: &mut Files, columns: &[NewColumn]) -> Resul
                 "Adding a nested, placed or NOT NULL column to a {} table",
                 files.format.name()
             );
-            return Err(refused(&what, "Add a plain column at the end"));
+            return Err(Error::refused(&what, "Add a plain column at the end"));
         }
         format.check_holds(field)?;
         check_unfilled(field)?;

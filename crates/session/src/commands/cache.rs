@@ -3,8 +3,8 @@
 
 use std::sync::Arc;
 
-use bayou_spark::Name;
 use bayou_spark::plan::{Aggregate, Cache, CreateView, Expr, Grouping, Node, Query, Read};
+use bayou_types::Name;
 
 use super::views;
 use crate::catalog::Storage;

@@ -8,7 +8,7 @@
 use std::fs::File;
 use std::sync::Arc;
 
-use bayou_log::{Location, is_staged_upload};
+use bayou_storage::{Location, is_staged_upload};
 use bytes::Bytes;
 use chrono::Utc;
 use object_store::{ObjectMeta, ObjectStoreExt, PutMode};
@@ -112,7 +112,7 @@ async fn clear_abandoned(warehouse: &Warehouse, key: &Key, folder: &Location) ->
     };
     let aside =
         path.with_file_name(format!(".{}.abandoned-{:08x}", key.name, rand::random::<u32>()));
-    tokio::fs::rename(&path, &aside).await.map_err(bayou_log::Error::from)?;
+    tokio::fs::rename(&path, &aside).await?;
     warehouse.forget(folder);
     tracing::warn!("The files of a CREATE that was killed are now in {}.", aside.display());
     Ok(())
@@ -150,7 +150,7 @@ fn held(folder: &Location, kind: ErrorKind) -> Error {
         "{folder} is held by a CREATE that is running or was killed. Wait for it, choose another \
          name or, if it was killed, delete the folder."
     );
-    Error::new(kind, OCCUPIED, message)
+    Error::of_kind(kind, OCCUPIED, message)
 }
 
 /// A rival's losing attempt at the marker shows for a moment as an upload.

@@ -9,12 +9,11 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Field;
-use bayou_log::{Location, schema};
-use bayou_spark::plan::{
-    Constraint, CreateMode, CreateTable, Expr, Properties, Template, same_name,
-};
+use bayou_spark::plan::{Constraint, CreateMode, CreateTable, Expr, Properties, Template};
+use bayou_storage::Location;
 use bayou_table::folder::{Folder, FolderTable};
 use bayou_table::{Cleanups, Cloning, Create, Insert, InsertMode, Matching, Rows};
+use bayou_types::{same_name, schema};
 
 use super::claim::{Claim, OCCUPIED};
 use super::write_options::WriteOptions;
@@ -260,7 +259,7 @@ impl Request<'_> {
         let options = WriteOptions::new(&source.storage, &self.options, self.scope)?;
         if (options.replace_where.is_some() || options.is_dynamic) && log.exists().await? {
             let what = "Replacing a table with replaceWhere or partitionOverwriteMode";
-            return Err(super::refused(what, "Overwrite its rows instead"));
+            return Err(Error::refused(what, "Overwrite its rows instead"));
         }
         let mut properties: BTreeMap<_, _> =
             options.rest.iter().chain(&self.create.properties).cloned().collect();

@@ -1,9 +1,9 @@
 //! CREATE, DROP, USE and DESCRIBE DATABASE.
 
 use arrow::array::RecordBatch;
-use bayou_log::Location;
-use bayou_spark::Name;
 use bayou_spark::plan::CreateDatabase;
+use bayou_storage::Location;
+use bayou_types::Name;
 use itertools::Itertools;
 
 use super::dependents::Dependents;

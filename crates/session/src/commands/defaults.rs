@@ -3,16 +3,16 @@
 
 use std::sync::Arc;
 
-use bayou_log::schema::field_metadata;
-use bayou_spark::plan::{self, Expr, Node, Query, same_name};
+use bayou_spark::plan::{self, Expr, Node, Query};
 use bayou_table::{Assignment, Dialect, Rows, Table};
+use bayou_types::same_name;
+use bayou_types::schema::field_metadata;
 use datafusion::logical_expr::{ident, lit};
 use itertools::Itertools;
 
-use super::refused;
-use crate::Result;
 use crate::dialect::clause;
 use crate::scope::Scope;
+use crate::{Error, Result};
 
 fn is_default(value: &Expr) -> bool {
     match value {
@@ -78,7 +78,7 @@ fn whole_columns(source: &Query, width: usize) -> Result<Vec<usize>> {
             let column = |at: usize| match items.split_at(at) {
                 (before, _) if before.iter().all(is_one) => Ok(at),
                 (_, rest) if rest.iter().all(is_one) => Ok(width.saturating_sub(rest.len())),
-                _ => Err(refused("DEFAULT between two stars", "List the columns")),
+                _ => Err(Error::refused("DEFAULT between two stars", "List the columns")),
             };
             items.iter().positions(is_default).map(column).collect()
         }

@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use bayou_log::Location;
+use bayou_storage::Location;
 use bayou_table::folder::Folder;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
@@ -100,7 +100,7 @@ impl<'a> Dependents<'a> {
             Err(error) if error.kind == ErrorKind::Storage => {
                 let (key, cause) = (&table.key, &error.message);
                 let message = format!("Cannot tell whether {key} is a clone of the table: {cause}");
-                Err(Error { message, ..error })
+                Err(error.with_message(message))
             }
             // A table that is gone or cannot be read has nothing to lose.
             Err(_) => Ok((&table.key, HashSet::new())),

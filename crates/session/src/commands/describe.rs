@@ -2,10 +2,11 @@
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema};
-use bayou_log::schema::{METADATA_KEY, tree_string};
-use bayou_log::{redacted, shown_properties};
-use bayou_spark::plan::{Query, same_name};
-use bayou_spark::{Name, parse_type, types};
+use bayou_spark::plan::Query;
+use bayou_spark::{parse_type, types};
+use bayou_storage::{redacted, shown_properties};
+use bayou_types::schema::{METADATA_KEY, tree_string};
+use bayou_types::{Name, same_name};
 use itertools::Itertools;
 
 use crate::catalog::{Notes, Storage};

@@ -1,6 +1,6 @@
 //! DROP TABLE and DROP VIEW.
 
-use bayou_spark::Name;
+use bayou_types::Name;
 
 use super::claim::Turn;
 use super::dependents::Dependents;

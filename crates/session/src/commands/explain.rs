@@ -9,10 +9,9 @@ use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::execute_stream;
 use futures::TryStreamExt;
 
-use super::refused;
-use crate::Result;
 use crate::rows::text_rows;
 use crate::scope::Scope;
+use crate::{Error, Result};
 
 pub async fn explain(
     scope: &Scope<'_>,
@@ -39,7 +38,7 @@ async fn analyzed(scope: &Scope<'_>, command: &Command) -> Result<String> {
         Command::Update(update) => &update.target.name,
         Command::Delete(delete) => &delete.target.name,
         _ => {
-            return Err(refused(
+            return Err(Error::refused(
                 "EXPLAIN ANALYZE of this statement",
                 "It takes a query, UPDATE, DELETE or MERGE",
             ));
@@ -83,7 +82,7 @@ async fn of_command(scope: &Scope<'_>, mode: ExplainMode, command: &Command) -> 
         Command::CreateTable(CreateTable { name, query, .. }) => {
             ("CREATE TABLE", name, query.as_ref())
         }
-        _ => return Err(refused("EXPLAIN of this statement", "Explain a query or a write")),
+        _ => return Err(Error::refused("EXPLAIN of this statement", "Explain a query or a write")),
     };
     if !matches!(command, Command::CreateTable(_)) {
         scope.table(target, action).await?;

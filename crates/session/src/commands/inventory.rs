@@ -1,6 +1,6 @@
 //! What the catalog holds, as values for a program. SHOW and DESCRIBE say the same as text.
 
-use bayou_spark::Name;
+use bayou_types::Name;
 
 use super::describe::Description;
 use crate::catalog::Storage;

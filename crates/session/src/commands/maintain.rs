@@ -3,10 +3,9 @@
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Field;
-use bayou_log::schema;
-use bayou_spark::Name;
-use bayou_spark::plan::{AsOf, Expr, same_name};
+use bayou_spark::plan::{AsOf, Expr};
 use bayou_table::{Convert, Table, Vacuum};
+use bayou_types::{Name, same_name, schema};
 
 use super::dependents::Dependents;
 use crate::catalog::{Contents, Entry, Files, Storage};

@@ -69,7 +69,9 @@ pub(crate) async fn run(scope: &Scope<'_>, command: &Command) -> Result<RecordBa
         }
         C::DescribeFunction { name } => show::function(scope, name),
         C::ShowPartitions { table, partition } => show::partitions(scope, table, partition).await,
-        C::ShowCreateTable { .. } => Err(refused("SHOW CREATE TABLE", "Use DESCRIBE EXTENDED")),
+        C::ShowCreateTable { .. } => {
+            Err(Error::refused("SHOW CREATE TABLE", "Use DESCRIBE EXTENDED"))
+        }
         C::ShowColumns { table } => describe::column_names(scope, table).await,
         C::ShowProperties { table, key } => describe::properties(scope, table, key.as_ref()).await,
         C::DescribeTable { table, column: Some(column), extended } => {
@@ -135,10 +137,6 @@ pub(crate) async fn run(scope: &Scope<'_>, command: &Command) -> Result<RecordBa
             maintain::convert(scope, table, *statistics, partitioned_by).await.map(done)
         }
     }
-}
-
-fn refused(what: &str, way_out: &str) -> Error {
-    Error::unsupported("UNSUPPORTED_FEATURE", format!("{what} is not supported. {way_out}."))
 }
 
 pub(crate) fn delta_only(what: &str) -> Error {

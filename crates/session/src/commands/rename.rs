@@ -2,14 +2,13 @@
 //! local disk it moves. In a cloud, or if other tables need its files, it stays, and the catalog
 //! remembers it.
 
-use bayou_log::Location;
-use bayou_spark::Name;
+use bayou_storage::Location;
+use bayou_types::Name;
 use object_store::{ObjectStoreExt, PutPayload};
 
 use super::claim::{OCCUPIED, Turn, remove};
 use super::create::already_exists;
 use super::dependents::{Dependents, IN_USE};
-use super::refused;
 use crate::catalog::{Contents, Entry, Key, TableEntry, checked_name};
 use crate::lookup::Object;
 use crate::scope::Scope;
@@ -28,7 +27,10 @@ pub async fn rename(scope: &Scope<'_>, from: &Name, to: &Name) -> Result<()> {
     }
     let old = scope.key(from)?;
     if to.0.len() > 1 && scope.key(to)?.database != old.database {
-        return Err(refused("RENAME TO another database", "Create the table there, as a CLONE"));
+        return Err(Error::refused(
+            "RENAME TO another database",
+            "Create the table there, as a CLONE",
+        ));
     }
     let new = Key { name: new_name, ..old.clone() };
     scope.cleanups.uninterrupted(rename_listed(scope.warehouse.clone(), old, new)).await?
@@ -89,7 +91,10 @@ async fn rename_listed(warehouse: Warehouse, old: Key, new: Key) -> Result<()> {
 fn rename_temporary(scope: &Scope<'_>, from: &Name, to: &Name, mut object: Object) -> Result<()> {
     let (Object::Table(Source { name, .. }) | Object::View(View { name, .. })) = &mut object;
     if from.0.len() > 1 || to.0.len() > 1 {
-        return Err(refused("RENAME TO with a database, for a temporary view,", "Create it again"));
+        return Err(Error::refused(
+            "RENAME TO with a database, for a temporary view,",
+            "Create it again",
+        ));
     }
     let new = to.last().to_lowercase();
     *name = Name::simple(&new);
@@ -118,5 +123,5 @@ async fn move_folder(from: &Location, to: &Location) -> Result<()> {
         // The catalog is about to name the new folder durably.
         tokio::fs::File::open(to.parent().unwrap_or(&to)).await?.sync_all().await
     };
-    Ok(moved.await.map_err(bayou_log::Error::from)?)
+    Ok(moved.await?)
 }

@@ -6,13 +6,12 @@
 use std::collections::BTreeMap;
 
 use bayou_log::properties::canonical_name;
-use bayou_log::{Location, schema};
-use bayou_spark::Name;
 use bayou_spark::plan::{
     CreateMode, CreateTable, Insert, InsertColumns, InsertMode, Properties, Save, SaveMode,
-    same_name,
 };
+use bayou_storage::Location;
 use bayou_table::folder::{Folder, FolderTable};
+use bayou_types::{Name, same_name, schema};
 use futures::TryFutureExt;
 
 use super::create::{self, already_exists, columns_of, split_location};

@@ -1,7 +1,7 @@
 //! Keeps credentials out of what outlasts a session, or is seen by another.
 
-use bayou_log::{is_credential, storage_setting};
 use bayou_spark::plan::{Alteration, Command};
+use bayou_storage::{is_credential, storage_setting};
 
 use crate::{Error, Result};
 

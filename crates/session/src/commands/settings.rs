@@ -1,7 +1,7 @@
 //! SET and RESET.
 
 use arrow::array::RecordBatch;
-use bayou_log::redacted;
+use bayou_storage::redacted;
 
 use crate::Result;
 use crate::rows::{nothing, text_rows};

@@ -5,10 +5,9 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray};
 use arrow::compute::concat_batches;
 use bayou_log::partition;
-use bayou_spark::plan::{
-    Call, Expr, GLOBAL_DATABASE, Node, PartitionSpec, Query, Read, SortKey, same_name,
-};
-use bayou_spark::{Catalog, Name, functions};
+use bayou_spark::plan::{Call, Expr, GLOBAL_DATABASE, Node, PartitionSpec, Query, Read, SortKey};
+use bayou_spark::{Catalog, functions};
+use bayou_types::{Name, same_name};
 use futures::TryStreamExt;
 use itertools::Itertools;
 

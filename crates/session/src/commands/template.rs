@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use bayou_log::Snapshot;
-use bayou_spark::Name;
 use bayou_spark::plan::{AsOf, CreateTable, Template};
 use bayou_table::Definition;
+use bayou_types::Name;
 
 use crate::Result;
 use crate::catalog::Storage;

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
-use bayou_log::schema;
+use bayou_spark::Pinned;
 use bayou_spark::plan::{CreateMode, CreateView, CreateViewUsing, GLOBAL_DATABASE, Query};
-use bayou_spark::{Name, Pinned};
+use bayou_types::{Name, schema};
 use itertools::Itertools;
 
 use super::create::{already_exists, split_location};
@@ -54,7 +54,7 @@ pub async fn create(scope: &Scope<'_>, create: &CreateView) -> Result<()> {
     }
     scope.session.python.refuse_in_view(&create.query)?;
     // A stored view is its text, which lacks the values of parameters.
-    let is_unbound = |error: bayou_spark::Error| error.class == "UNBOUND_SQL_PARAMETER";
+    let is_unbound = |error: Error| error.class == "UNBOUND_SQL_PARAMETER";
     if !create.text.is_empty() && bayou_spark::parse_query(&create.text).is_err_and(is_unbound) {
         let class = "UNSUPPORTED_FEATURE.PARAMETER_MARKER_IN_UNEXPECTED_STATEMENT";
         let message = "A permanent view cannot have parameters. Write literals, or add TEMPORARY.";
@@ -127,7 +127,7 @@ pub async fn create_using(scope: &Scope<'_>, create: &CreateViewUsing) -> Result
     if let Some(key) = secrets::credential_in(&options).filter(|_| global_name(&name).is_some()) {
         return Err(secrets::shared(key, "a global view"));
     }
-    options.retain(|(key, _)| bayou_log::storage_setting(key).is_none());
+    options.retain(|(key, _)| bayou_storage::storage_setting(key).is_none());
     let storage = Storage::of_format(&create.format)?;
     let mut source = Source { name: name.clone(), origin: Origin::Temporary, location, storage };
     if let Storage::Files(mut files) = source.storage.clone() {

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use bayou_spark::Name;
-use bayou_spark::plan::{self, InsertColumns, PartitionSpec, Target, same_name};
+use bayou_spark::plan::{self, InsertColumns, PartitionSpec, Target};
 use bayou_table::folder::{FolderTable, finish_writes};
 use bayou_table::{
     Clause, Engine, Insert, InsertMode, Matching, Merge, MergeAction, MergeClause, Rows, Table,
 };
+use bayou_types::{Name, same_name};
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{EmptyRelation, LogicalPlan};
 
@@ -49,7 +49,7 @@ pub async fn insert(scope: &Scope<'_>, syntax: &plan::Insert) -> Result<()> {
 
 fn insert_mode(mode: &plan::InsertMode, options: &WriteOptions) -> Result<InsertMode> {
     if options.overwrite_schema && matches!(mode, plan::InsertMode::Overwrite) {
-        return Err(super::refused("overwriteSchema on an insert", "Use saveAsTable or REPLACE"));
+        return Err(Error::refused("overwriteSchema on an insert", "Use saveAsTable or REPLACE"));
     }
     Ok(match (mode, &options.replace_where) {
         (plan::InsertMode::Append, _) => InsertMode::Append,
@@ -101,7 +101,7 @@ pub async fn truncate(scope: &Scope<'_>, name: &Name, spec: &PartitionSpec) -> R
 fn no_rows(table: &FolderTable, spec: &PartitionSpec) -> Result<Rows> {
     let is_given =
         |name: &str| spec.iter().any(|(given, value)| value.is_some() && same_name(given, name));
-    let plain = bayou_log::schema::plain_schema(&table.schema);
+    let plain = bayou_types::schema::plain_schema(&table.schema);
     let fields = plain.fields().iter().filter(|field| !is_given(field.name())).cloned();
     let schema = Arc::new(DFSchema::from_unqualified_fields(fields.collect(), Default::default())?);
     let names = schema.fields().iter().map(|field| field.name().clone()).collect();

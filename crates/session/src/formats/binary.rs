@@ -7,14 +7,14 @@ use arrow::array::{
 };
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
-use bayou_spark::plan::same_name;
 use bayou_spark::types;
 use bayou_table::{Description, Encoder, Format, Read};
+use bayou_types::batch::batch_of;
+use bayou_types::same_name;
 use futures::stream::{self, BoxStream, StreamExt};
 use object_store::ObjectStoreExt;
 
 use super::text::check_unchanged;
-use crate::rows::batch_of;
 use crate::{Error, Result};
 
 #[derive(Debug)]
@@ -50,10 +50,7 @@ impl Format for Binary {
         Description::Foreign(self.description.clone())
     }
 
-    async fn read(
-        &self,
-        read: Read,
-    ) -> bayou_table::Result<BoxStream<'static, bayou_table::Result<RecordBatch>>> {
+    async fn read(&self, read: Read) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let (wanted, mut columns) = (Arc::new(read.schema.project(&read.projection)?), Vec::new());
         for field in wanted.fields() {
             columns.push(column(&read, field.data_type()).await?);
@@ -61,7 +58,7 @@ impl Format for Binary {
         Ok(stream::iter([Ok(batch_of(wanted, columns, 1)?)]).boxed())
     }
 
-    fn encoder(&self, _: &SchemaRef) -> bayou_table::Result<Box<dyn Encoder>> {
+    fn encoder(&self, _: &SchemaRef) -> Result<Box<dyn Encoder>> {
         let message = "The format binaryFile can only be read. Write delta or parquet.";
         Err(Error::unsupported("UNSUPPORTED_FEATURE", message).into())
     }

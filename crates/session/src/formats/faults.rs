@@ -9,14 +9,14 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, StringArray};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
-use bayou_spark::plan::same_name;
 use bayou_spark::types;
+use bayou_types::batch::batch_of;
+use bayou_types::same_name;
 use parking_lot::Mutex;
 
 use super::Options;
 use crate::limits::{BATCH_BYTES, BATCH_ROWS};
-use crate::rows::batch_of;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// How much of a bad value or record a message shows.
 const EXCERPT_CHARACTERS: usize = 80;
@@ -124,7 +124,7 @@ impl Records {
             "{file}, line {line}: {problem}. To carry on past such rows, set the option mode to \
              'DROPMALFORMED' (skips them) or 'PERMISSIVE' (gives NULL)."
         );
-        Err(Error::new(ErrorKind::Corrupt, "MALFORMED_RECORD_IN_PARSING", message))
+        Err(Error::corrupt("MALFORMED_RECORD_IN_PARSING", message))
     }
 
     /// Applies the mode to the decoded `columns`, which start with those of `schema`.

@@ -7,7 +7,7 @@ use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 use itertools::Itertools;
 
 use crate::limits::MAX_RECORD_BYTES;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// How much is decoded at a time, and how far a format can look ahead.
 const SAMPLE_BYTES: usize = 64 << 10;
@@ -201,7 +201,7 @@ impl Lines {
 
     pub fn unreadable(&self, cause: impl std::fmt::Display) -> Error {
         let message = format!("Cannot read {}, line {}: {cause}.", self.file, self.number);
-        Error::new(ErrorKind::Corrupt, "FAILED_READ_FILE.NO_HINT", message)
+        Error::corrupt("FAILED_READ_FILE.NO_HINT", message)
     }
 }
 

@@ -184,8 +184,7 @@ impl FileFormat {
 
 /// The text format that gave this description of itself.
 pub(crate) fn described(description: &str) -> Result<Arc<dyn Format>> {
-    let (kind, given, zone): (_, Vec<_>, String) =
-        serde_json::from_str(description).map_err(bayou_log::Error::from)?;
+    let (kind, given, zone): (_, Vec<_>, String) = serde_json::from_str(description)?;
     let session = bayou_table::Options::new(zone.parse()?);
     Ok(FileFormat::of(kind, &given, Zone::parse(&zone)?, &session)?.into_format())
 }

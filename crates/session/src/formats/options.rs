@@ -36,7 +36,7 @@ pub(crate) struct Options {
 impl Options {
     pub fn new(format: &'static str, given: &[(String, String)]) -> Self {
         // Those for storage belong to the location, and must not be kept with the format's.
-        let own = given.iter().filter(|(key, _)| bayou_log::storage_setting(key).is_none());
+        let own = given.iter().filter(|(key, _)| bayou_storage::storage_setting(key).is_none());
         Self { format, given: own.cloned().collect(), known: Vec::new() }
     }
 

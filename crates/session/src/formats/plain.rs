@@ -5,11 +5,11 @@ use std::sync::Arc;
 use arrow::array::{ArrayBuilder, ArrayRef, AsArray, RecordBatch, StringArray, StringBuilder};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use bayou_spark::types::Zone;
+use bayou_types::batch::batch_of;
 
 use super::lines::Lines;
 use super::{Batches, FileKind, Options, Shared, TextFormat, Unparsed};
 use crate::limits::{BATCH_BYTES, BATCH_ROWS};
-use crate::rows::batch_of;
 use crate::{Error, Result};
 
 #[derive(Clone, Debug)]

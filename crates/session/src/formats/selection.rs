@@ -3,15 +3,15 @@
 use std::collections::HashSet;
 
 use arrow::datatypes::Field;
-use bayou_log::schema;
 use bayou_spark::plan::Read;
 use bayou_table::folder::{Folder, FolderFile};
+use bayou_types::schema;
 
 use super::Options;
 use crate::scope::Scope;
 use crate::settings::LENIENT_FILES;
 use crate::source::Source;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 pub(crate) struct Selection {
     /// Declared fields. Empty takes those of the table or of the files.
@@ -74,7 +74,7 @@ impl Selection {
 
     pub fn narrow(&self, mut folder: Folder, source: &Source) -> Result<Folder> {
         if let Some(only) = &self.only {
-            folder.files.retain(|file| only.contains(&bayou_log::shown(&file.meta.location)));
+            folder.files.retain(|file| only.contains(&bayou_storage::shown(&file.meta.location)));
             if folder.files.len() < only.len() {
                 let message = format!("A file has just left {}. Try again.", source.location);
                 return Err(Error::not_found("FAILED_READ_FILE.FILE_NOT_EXIST", message));
@@ -104,10 +104,10 @@ impl Selection {
         let message = format!(
             "{} is in a subfolder that is no partition. Set the option {} to 'true' to read such \
              files, or to 'false' to pass over them.",
-            bayou_log::shown(&file.meta.location),
+            bayou_storage::shown(&file.meta.location),
             Self::RECURSIVE
         );
         // Scripts take an error in the query for a sign that there is no data yet.
-        Err(Error::new(ErrorKind::Corrupt, "FAILED_READ_FILE.IN_SUBFOLDER", message))
+        Err(Error::corrupt("FAILED_READ_FILE.IN_SUBFOLDER", message))
     }
 }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
-use bayou_log::ColumnPath;
 use bayou_table::folder::Folder;
 use bayou_table::{Description, Encoder, Finished, Format, Read};
+use bayou_types::ColumnPath;
 use bytes::Bytes;
 use encoding_rs::UTF_8;
 use flate2::Compression;
@@ -24,7 +24,7 @@ use tokio::task::spawn_blocking;
 use super::lines::Lines;
 use super::{Shared, TextFormat, Unparsed};
 use crate::limits::READ_BYTES;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// How many batches of one file have their values parsed at the same time.
 const PARSED_AT_ONCE: usize = 4;
@@ -56,10 +56,7 @@ impl Format for Text {
         Description::Foreign(self.1.clone())
     }
 
-    async fn read(
-        &self,
-        read: Read,
-    ) -> bayou_table::Result<BoxStream<'static, bayou_table::Result<RecordBatch>>> {
+    async fn read(&self, read: Read) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let format = Arc::clone(&self.0);
         let wanted = Arc::new(read.schema.project(&read.projection)?);
         let start = move || {
@@ -72,13 +69,12 @@ impl Format for Text {
             Ok(batch.transpose()?.map(|batch| (batch, batches)))
         };
         // Records are found in order, since only that tells where a quoted value ends.
-        let parse = |found: bayou_table::Result<Unparsed>| async move {
-            bayou_table::Result::Ok(spawn_blocking(found?).await??)
-        };
+        let parse =
+            |found: Result<Unparsed>| async move { Result::Ok(spawn_blocking(found?).await??) };
         Ok(stream::try_unfold(batches, next).map(parse).buffered(PARSED_AT_ONCE).boxed())
     }
 
-    fn encoder(&self, schema: &SchemaRef) -> bayou_table::Result<Box<dyn Encoder>> {
+    fn encoder(&self, schema: &SchemaRef) -> Result<Box<dyn Encoder>> {
         if self.0.shared().encoding != UTF_8 {
             let message = "New files are written as UTF-8 only. Leave out the option encoding.";
             return Err(Error::unsupported("UNSUPPORTED_FEATURE.OPTION", message).into());
@@ -93,7 +89,8 @@ impl Format for Text {
 }
 
 fn open(store: &Arc<dyn ObjectStore>, path: Path, size: u64, shared: &Shared) -> Result<Lines> {
-    let (name, store, runtime) = (bayou_log::shown(&path), Arc::clone(store), Handle::current());
+    let (name, store, runtime) =
+        (bayou_storage::shown(&path), Arc::clone(store), Handle::current());
     let file = StoredFile { store, path, size, at: 0, runtime };
     let own_end = shared.line_end.parse().ok().filter(|end| !matches!(end, '\n' | '\r'));
     let source = {
@@ -121,9 +118,9 @@ pub(super) fn check_unchanged(file: &ObjectMeta, listed_size: u64) -> Result<()>
     if file.size == listed_size {
         return Ok(());
     }
-    let name = bayou_log::shown(&file.location);
+    let name = bayou_storage::shown(&file.location);
     let message = format!("{name} has changed since it was listed. Make the DataFrame again");
-    Err(Error::new(ErrorKind::Corrupt, "FAILED_READ_FILE.NO_HINT", message))
+    Err(Error::corrupt("FAILED_READ_FILE.NO_HINT", message))
 }
 
 /// Reads an object from a thread that may block.
@@ -170,12 +167,12 @@ impl TextEncoder {
 
 #[async_trait]
 impl Encoder for TextEncoder {
-    async fn write(&mut self, batch: RecordBatch) -> bayou_table::Result<Bytes> {
+    async fn write(&mut self, batch: RecordBatch) -> Result<Bytes> {
         let lines = self.format.write(&batch)?;
         Ok(self.encode(&lines)?.into())
     }
 
-    async fn finish(mut self: Box<Self>, _: &[ColumnPath]) -> bayou_table::Result<Finished> {
+    async fn finish(mut self: Box<Self>, _: &[ColumnPath]) -> Result<Finished> {
         let mut bytes = self.encode("")?;
         if let Some(gzip) = self.gzip {
             bytes.extend(gzip.finish()?);

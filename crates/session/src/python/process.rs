@@ -4,10 +4,9 @@
 //! standard error, so nothing that it prints can be taken for a frame or a result. It is killed
 //! when dropped, and ends by itself if the server dies. `channel.py` is the other end.
 
-use std::env;
-use std::io;
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
+use std::{env, io};
 
 use bytes::Bytes;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufStream};
@@ -16,7 +15,7 @@ use tokio::process::{Child, Command};
 
 use super::carried::{Module, python};
 use crate::limits::WORKER_EXIT_WAIT;
-use crate::{Error, ErrorKind, Result, python_module};
+use crate::{Error, Result, python_module};
 
 /// The class of an exception in the user's code. Its message is the traceback.
 pub const EXCEPTION: &str = "PYTHON_EXCEPTION";
@@ -56,7 +55,7 @@ impl Process {
                  naming a Python that has the client's version and packages.",
                 program.display()
             );
-            Error::new(ErrorKind::Storage, "PYTHON_NOT_FOUND", message)
+            Error::storage("PYTHON_NOT_FOUND", message)
         };
         let child = child.map_err(|cause| unusable(&cause))?;
         let socket = BufStream::new(UnixStream::from_std(ours)?);
@@ -127,7 +126,7 @@ async fn while_alive<T>(child: &mut Child, io: impl Future<Output = io::Result<T
         "The Python worker exited unexpectedly ({how}). It may have crashed or run out of memory: \
          see the server's standard error"
     );
-    Err(Error::new(ErrorKind::Storage, "PYTHON_WORKER_CRASHED", message))
+    Err(Error::storage("PYTHON_WORKER_CRASHED", message))
 }
 
 /// The one that is named, that started the server, or in whose environment bayou is installed.

@@ -142,13 +142,13 @@ impl Function {
 
     fn garbled(&self) -> Error {
         let message = format!("The worker for `{}` answered out of turn.", self.used.udf.name);
-        Error::invalid("INTERNAL_ERROR", message)
+        Error::internal(message)
     }
 }
 
 impl Runner for Function {
     /// DataFusion's expressions cannot wait, so this thread hands its tasks to another meanwhile.
-    fn call(&self, arguments: RecordBatch) -> bayou_spark::Result<ArrayRef> {
+    fn call(&self, arguments: RecordBatch) -> Result<ArrayRef> {
         let calling = async {
             tokio::select! {
                 biased;
@@ -174,8 +174,7 @@ impl Runner for Function {
             }
         });
         // As the log's error, it keeps its kind.
-        let wrapped =
-            |error: Error| DataFusionError::External(Box::new(bayou_log::Error::from(error)));
+        let wrapped = |error: Error| DataFusionError::External(Box::new(Error::from(error)));
         batches.map_err(wrapped).boxed()
     }
 }

@@ -9,13 +9,12 @@ pub mod unbuilt;
 
 use std::collections::BTreeMap;
 
-use bayou_log::{REDACTED, is_credential};
 use bayou_spark::types::Zone;
+use bayou_storage::{REDACTED, is_credential};
 use bayou_table::{Codec, Options};
 
-pub(crate) use known::*;
-
 use crate::Result;
+pub(crate) use known::*;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Settings {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fmt::Display;
 use std::sync::Arc;
 
-use bayou_log::{Location, is_staged_upload, left_unsynced};
+use bayou_storage::{Location, is_staged_upload, left_unsynced};
 use bytes::Bytes;
 use object_store::memory::InMemory;
 use object_store::path::Path;
@@ -19,7 +19,7 @@ use super::internal;
 use super::sources::Span;
 use super::state::Saved;
 use crate::limits::KEPT_BATCHES;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 const FORMAT: &str = "bayou-stream";
 /// Version 2 adds the file `sink`, a digest to the offsets of a Delta table, and a stamp to each
@@ -262,7 +262,7 @@ impl Checkpoint {
              again with a new checkpointLocation.",
             self.location
         );
-        Error::new(ErrorKind::Corrupt, "STREAMING_CHECKPOINT_DAMAGED", message)
+        Error::corrupt("STREAMING_CHECKPOINT_DAMAGED", message)
     }
 }
 

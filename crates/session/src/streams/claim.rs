@@ -6,7 +6,7 @@
 
 use std::fs::{self, File, TryLockError};
 
-use bayou_log::Location;
+use bayou_storage::Location;
 use object_store::ObjectStoreExt;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;

@@ -32,9 +32,9 @@ mod state;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use bayou_spark::Name;
 use bayou_spark::plan::{Node, Properties, Query};
 use bayou_spark::stream::span_micros;
+use bayou_types::Name;
 
 pub(crate) use self::checkpoint::contents;
 pub use self::query::{Event, Status, StreamingQuery, Streams};
@@ -92,7 +92,7 @@ fn refused(message: impl Into<String>) -> Error {
 }
 
 fn internal(what: &str) -> Error {
-    Error::invalid("INTERNAL_ERROR", format!("In a stream, {what}."))
+    Error::internal(format!("In a stream, {what}."))
 }
 
 fn now_millis() -> i64 {

@@ -7,6 +7,7 @@ use arrow::compute::filter_record_batch;
 use arrow::datatypes::{TimestampMicrosecondType, UInt64Type};
 use bayou_spark::plan::{Node, Observer, Spool};
 use bayou_spark::stream::{Marker, Source, is_stream, watched};
+use bayou_types::batch::batch_of;
 use datafusion::common::DFSchemaRef;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::datasource::provider_as_source;
@@ -24,7 +25,6 @@ use super::state::{Bytes, Store};
 use super::{OutputMode, internal};
 use crate::Result;
 use crate::limits::BATCH_ROWS;
-use crate::rows::batch_of;
 
 pub enum Operator {
     Aggregate(Box<Aggregation>),
@@ -249,7 +249,7 @@ impl Observer for EventTimes {
     fn observe(&self, _: u64, rows: RecordBatch) -> datafusion::common::Result<()> {
         let mut range = self.range.lock();
         for column in rows.columns() {
-            let times = event_times(column).map_err(bayou_spark::Error::from)?;
+            let times = event_times(column)?;
             for time in times.into_iter().flatten() {
                 let (earliest, latest) = range.unwrap_or((time, time));
                 *range = Some((earliest.min(time), latest.max(time)));

@@ -146,7 +146,7 @@ impl StreamingQuery {
         tracing::warn!("The streaming query {id} has failed with {}.", cause.class);
         let message =
             format!("Query [id = {id}, runId = {run_id}] terminated with exception: {cause}");
-        Err(Error::new(cause.kind, "STREAM_FAILED", message))
+        Err(Error::of_kind(cause.kind, "STREAM_FAILED", message))
     }
 
     fn end(&self, outcome: Result<()>) {

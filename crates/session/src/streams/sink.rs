@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema, SchemaRef};
-use bayou_log::Location;
 use bayou_spark::plan::{
-    Command, CreateMode, CreateView, Local, Node, Provided, Save, SaveMode, Spool, same_name,
+    Command, CreateMode, CreateView, Local, Node, Provided, Save, SaveMode, Spool,
 };
 use bayou_spark::stream::watched;
-use bayou_spark::{Name, types};
+use bayou_spark::types;
+use bayou_storage::Location;
+use bayou_types::batch::batch_of;
+use bayou_types::{Name, same_name};
 use datafusion::catalog::{MemTable, TableProvider};
 use datafusion::datasource::ViewTable;
 use datafusion::logical_expr::LogicalPlan;
@@ -21,7 +23,6 @@ use super::operators::execute;
 use super::{Count, EachBatch, OutputMode, WriteStream, refused};
 use crate::commands::{LOADER, split_location};
 use crate::formats::Options;
-use crate::rows::batch_of;
 use crate::scope::Scope;
 use crate::settings::DEFAULT_FORMAT;
 use crate::{Error, ErrorKind, Result, Rows, Session, render};

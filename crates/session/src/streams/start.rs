@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
-use bayou_spark::plan::{Query, same_name};
+use bayou_spark::plan::Query;
 use bayou_spark::stream::flatten;
+use bayou_types::same_name;
 use uuid::Uuid;
 
 use super::analysis::Analysis;

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use bayou_log::{DeletionVector, Location, schema};
-use bayou_session::{Error, Result, Session, Warehouse};
+use bayou_log::DeletionVector;
+use bayou_session::{Session, Warehouse};
+use bayou_storage::Location;
+use bayou_types::{Error, Result, schema};
 use bytes::Bytes;
 use object_store::ObjectStoreExt;
 use object_store::memory::InMemory;

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float64Array, Int32Array, Int64Array, RecordBatch, StringArray};
-use bayou_log::Location;
-use bayou_session::{Error, Result, Session, Warehouse};
+use bayou_session::{Session, Warehouse};
+use bayou_storage::Location;
+use bayou_types::{Error, Result};
 use object_store::ObjectStoreExt;
 use object_store::memory::InMemory;
 use parquet::arrow::ArrowWriter;

@@ -10,8 +10,9 @@ mod vacuum;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use bayou_log::Location;
-use bayou_session::{Result, Session, Warehouse};
+use bayou_session::{Session, Warehouse};
+use bayou_storage::Location;
+use bayou_types::Result;
 use itertools::Itertools;
 use serde_json::Value;
 

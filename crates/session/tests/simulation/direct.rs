@@ -7,10 +7,9 @@ use std::sync::Arc;
 use arrow::array::timezone::Tz;
 use arrow::array::{BooleanArray, Int64Array};
 use arrow::datatypes::{DataType, Field, Schema};
-use bayou_log::{
-    Action, Add, ColumnPath, ColumnStatistics, FileFilter, Location, Log, Metadata, Result,
-    Statistics, Transaction, Version,
-};
+use bayou_log::{Action, Add, Log, Metadata, Transaction, Version};
+use bayou_storage::Location;
+use bayou_types::{ColumnPath, ColumnStatistics, FileFilter, Result, Statistics};
 use itertools::Itertools;
 
 use super::model::{FIRST_ROWS, Kind, Operation, Row, Table};
@@ -49,7 +48,7 @@ impl Client {
     pub async fn write(&self, operation: Operation) -> Result<()> {
         loop {
             match self.attempt(operation).await {
-                Err(error) if error.is_already_written() => return Ok(()),
+                Err(error) if error.class == bayou_types::Error::ALREADY_WRITTEN => return Ok(()),
                 Err(error) if error.is_file_conflict() && operation.kind != Kind::Overwrite => {}
                 outcome => return outcome,
             }

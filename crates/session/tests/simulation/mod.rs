@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use bayou_session::{ErrorKind, Result};
+use bayou_types::{ErrorKind, Result};
 use futures::FutureExt;
 use futures::future::join_all;
 use object_store::ObjectStoreExt;

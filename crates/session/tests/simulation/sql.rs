@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use bayou_log::Location;
-use bayou_session::{Result, Session, Warehouse};
+use bayou_session::{Session, Warehouse};
+use bayou_storage::Location;
+use bayou_types::Result;
 use itertools::Itertools;
 
 use super::model::{FIRST_ROWS, Kind, MODULUS, Operation, Row};

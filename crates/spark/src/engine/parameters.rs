@@ -137,7 +137,7 @@ impl Parameters {
             }
             _ => {
                 let what = "A column of an outer query inside WITH RECURSIVE or a Python function";
-                Err(Error::unsupported(what).into())
+                Err(Error::lacking(what).into())
             }
         }
     }

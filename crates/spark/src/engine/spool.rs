@@ -5,10 +5,11 @@ use std::io::Write;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
+use bayou_types::batch::renamed;
 use datafusion::catalog::streaming::StreamingTable;
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -80,14 +81,11 @@ impl PartitionStream for Spool {
             file.read_exact_at(&mut bytes, offset)?;
             offset += length as u64;
             let batch = StreamReader::try_new(bytes.as_slice(), None)?.next();
-            renamed(batch.ok_or_else(|| internal_datafusion_err!("a batch is missing"))??, &schema)
+            Ok(renamed(
+                batch.ok_or_else(|| internal_datafusion_err!("a batch is missing"))??,
+                &schema,
+            )?)
         });
         Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), stream::iter(batches)))
     }
-}
-
-pub(super) fn renamed(batch: RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-    let (_, columns, rows) = batch.into_parts();
-    let options = RecordBatchOptions::new().with_row_count(Some(rows));
-    Ok(RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options)?)
 }

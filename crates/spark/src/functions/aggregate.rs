@@ -16,9 +16,9 @@ use super::gather::{Gather, each_once};
 use super::guard::may_fail;
 use super::sums::{average, sum};
 use super::{Kind, Modifiers, window};
-use crate::error::{Error, Result};
 use crate::types::value::Value;
 use crate::types::{self, Typed, array, normalize};
+use crate::{Error, Result};
 
 pub type Aggregate = Entry<fn(Call, Modifiers) -> Result<Typed>>;
 
@@ -258,7 +258,7 @@ fn end(call: Call, mut modifiers: Modifiers, first: bool) -> Result<Typed> {
             window::over(function.into(), call.exprs(), modifiers, kind)
         }
         (Some(_), Some(_)) => {
-            Err(Error::unsupported(format!("`{}` with both FILTER and OVER", call.name)))
+            Err(Error::lacking(format!("`{}` with both FILTER and OVER", call.name)))
         }
     }
 }

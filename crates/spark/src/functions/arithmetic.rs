@@ -8,12 +8,12 @@ use arrow::datatypes::{DataType, i256};
 
 use super::call::{Call, Function, invalid_parameter};
 use super::{temporal, time, vector};
-use crate::error::{Error, Result};
 use crate::types::coerce::{narrow, wrapped};
 use crate::types::decimal::{self, Decimal, Rounding, wide};
 use crate::types::kernel::Kernel;
 use crate::types::value::Value;
 use crate::types::{CALENDAR, CastMode, TIME, Typed, Units, cast, sql_name};
+use crate::{Error, Result};
 
 pub const FUNCTIONS: &[Function] = &[
     ("+ try_add", 2, 2, |c| binary(c, Op::Add)),

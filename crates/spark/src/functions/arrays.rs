@@ -10,10 +10,10 @@ use itertools::Itertools;
 
 use super::call::{Call, Function, MANY, invalid_parameter};
 use super::maps;
-use crate::error::{Error, Result};
 use crate::types::kernel::{Batch, Kernel, Row};
 use crate::types::value::{Value, generated_length};
 use crate::types::{self, Typed, array};
+use crate::{Error, Result};
 
 pub const FUNCTIONS: &[Function] = &[
     ("array", 0, MANY, |c| {

@@ -5,8 +5,8 @@ use arrow::datatypes::DataType::*;
 use super::Modifiers;
 use super::aggregate::{Aggregate, gather_set, present, reduce};
 use super::call::{Call, Function};
-use crate::error::{Error, Result};
 use crate::types::Typed;
+use crate::{Error, Result};
 
 const BYTES: usize = 4096;
 const BITS: i64 = 8 * BYTES as i64;

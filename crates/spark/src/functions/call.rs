@@ -8,12 +8,12 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, ScalarUDF};
 
 use super::registry::Builder;
-use crate::error::{Error, Result};
 use crate::settings::Settings;
 use crate::types::declared::uncollated;
 use crate::types::kernel::{Kernel, Row};
 use crate::types::value::Value;
 use crate::types::{self, Typed, Zone, coerce, sql_name};
+use crate::{Error, Result};
 
 /// Names separated by spaces, the least and most arguments, and the builder.
 pub type Entry<Builder> = (&'static str, usize, usize, Builder);

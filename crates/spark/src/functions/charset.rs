@@ -4,9 +4,9 @@ use arrow::datatypes::DataType::*;
 use itertools::Itertools;
 
 use super::call::{Call, Function, MANY, invalid_parameter};
-use crate::error::{Error, Result};
 use crate::types::Typed;
 use crate::types::value::Value;
+use crate::{Error, Result};
 
 pub const FUNCTIONS: &[Function] = &[
     ("encode", 2, 2, |c| {

@@ -2,17 +2,18 @@
 
 use aes::cipher::block_padding::Pkcs7;
 use aes::cipher::consts::{U12, U16};
-use aes::cipher::{BlockCipher, BlockDecrypt, BlockDecryptMut, BlockEncrypt, BlockEncryptMut};
-use aes::cipher::{KeyInit, KeyIvInit};
+use aes::cipher::{
+    BlockCipher, BlockDecrypt, BlockDecryptMut, BlockEncrypt, BlockEncryptMut, KeyInit, KeyIvInit,
+};
 use aes::{Aes128, Aes192, Aes256};
 use aes_gcm::AesGcm;
 use aes_gcm::aead::{Aead, Payload};
 use arrow::datatypes::DataType::*;
 
 use super::call::{Function, invalid_parameter};
-use crate::error::{Error, Result};
 use crate::types::kernel::{Kernel, Row};
 use crate::types::value::Value;
+use crate::{Error, Result};
 
 pub const FUNCTIONS: &[Function] = &[
     ("aes_encrypt", 2, 6, |c| {
@@ -44,11 +45,11 @@ impl Mode {
             ("ECB", "PKCS" | "DEFAULT") => Self::Ecb,
             ("CBC", "PKCS" | "DEFAULT") => Self::Cbc,
             ("GCM", "NONE" | "DEFAULT") => Self::Gcm,
-            _ => return Err(Error::unsupported(format!("AES-{name} with the padding {padding}"))),
+            _ => return Err(Error::lacking(format!("AES-{name} with the padding {padding}"))),
         };
         match extra.is_empty() || mode == Self::Gcm {
             true => Ok(mode),
-            false => Err(Error::unsupported(format!("AES-{name} with authenticated data"))),
+            false => Err(Error::lacking(format!("AES-{name} with authenticated data"))),
         }
     }
 

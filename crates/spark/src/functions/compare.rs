@@ -7,7 +7,7 @@ use datafusion::logical_expr::{Expr, Operator, binary_expr};
 use super::arithmetic::shrink_literal;
 use super::call::{Call, Function, MANY};
 use super::once::is_costly;
-use crate::error::Result;
+use crate::Result;
 use crate::types::{self, CastMode, Typed, normalize};
 
 pub const FUNCTIONS: &[Function] = &[
@@ -53,7 +53,7 @@ fn compare(call: Call, op: Operator) -> Result<Typed> {
     let is_number = |index| call.constant(index).is_ok_and(|value| !value.float().is_nan());
     let (left_is_number, right_is_number) = (is_number(0), is_number(1));
     let Ok([left, right]) = <[Typed; 2]>::try_from(call.args) else {
-        return Err(crate::error::Error::internal("A comparison has two operands."));
+        return Err(crate::Error::internal("A comparison has two operands."));
     };
     // DataFusion errs only in sorting some NaNs lowest. So its own test is right for equality with
     // a number, and for "less than a number" it passes too much, which still serves for pruning.

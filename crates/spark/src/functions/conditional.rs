@@ -12,10 +12,10 @@ use super::call::{Call, Function, MANY};
 use super::compare::boolean;
 use super::guard::may_fail;
 use super::once::is_costly;
-use crate::error::{Error, Result};
 use crate::types::Typed;
 use crate::types::kernel::Kernel;
 use crate::types::value::Value;
+use crate::{Error, Result};
 
 pub const FUNCTIONS: &[Function] = &[
     ("when", 2, MANY, when),

@@ -6,10 +6,10 @@ use arrow::datatypes::DataType::*;
 use super::arithmetic::overflow;
 use super::call::{Call, Function};
 use super::time;
-use crate::error::{Error, Result};
 use crate::types::calendar::SECOND;
 use crate::types::value::Value;
 use crate::types::{self, CastMode, Pattern, TIMESTAMP_NTZ, Typed, Zone, cast_value, timestamp};
+use crate::{Error, Result};
 
 pub const FUNCTIONS: &[Function] = &[
     ("boolean", 1, 1, |c| cast(c, Boolean)),

@@ -8,13 +8,13 @@ use datafusion::common::ScalarValue;
 use super::call::{Call, Function};
 use super::temporal::{Span, clock_of};
 use super::time;
-use crate::error::{Error, Result};
 use crate::types::calendar::{self, DAY, HOUR, MINUTE, SECOND};
 use crate::types::kernel::{Kernel, Row};
 use crate::types::value::Value;
 use crate::types::{
     CALENDAR, DAY_TIME, TIME, TIMESTAMP_NTZ, Typed, Unit, YEAR_MONTH, Zone, timestamp,
 };
+use crate::{Error, Result};
 
 pub const FUNCTIONS: &[Function] = &[
     ("current_timestamp now", 0, 0, |c| Ok(now(&c))),
@@ -241,7 +241,7 @@ const SPARK_YEARS: i64 = 5_881_580;
 fn make_date(r: &Value) -> Result<i64> {
     let [year, month, day] = [0, 1, 2].map(|at| r.at(at).int());
     if (i64::from(NaiveDate::MAX.year()) + 1..=SPARK_YEARS).contains(&year.abs()) {
-        return Err(Error::unsupported(format!("A date in the year {year}")));
+        return Err(Error::lacking(format!("A date in the year {year}")));
     }
     let date = NaiveDate::from_ymd_opt(year as i32, month as u32, day as u32);
     date.map(calendar::days).ok_or_else(|| out_of_bounds(r))

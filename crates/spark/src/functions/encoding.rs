@@ -7,10 +7,10 @@ use itertools::Itertools;
 
 use super::arithmetic::overflow;
 use super::call::{Call, Function};
-use crate::error::{Error, Result};
 use crate::types::Typed;
 use crate::types::kernel::Row;
 use crate::types::value::Value;
+use crate::{Error, Result};
 
 pub const FUNCTIONS: &[Function] = &[
     ("base64", 1, 1, |c| {

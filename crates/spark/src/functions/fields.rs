@@ -6,10 +6,10 @@ use arrow::array::{
     Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_empty_array, new_null_array,
 };
 use arrow::datatypes::{DataType, Field};
+use bayou_types::same_name;
 use itertools::Itertools;
 
 use super::structs::find_field;
-use crate::plan::same_name;
 use crate::recipe::{Argument, Builder};
 use crate::types::kernel::Kernel;
 use crate::types::{self, Typed};

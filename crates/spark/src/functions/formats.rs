@@ -5,14 +5,14 @@ use std::fmt::Debug;
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType::*;
 use arrow::datatypes::{DataType, Fields};
+use bayou_types::quote_if_needed;
 use itertools::Itertools;
 
 use super::call::{Call, Function};
 use super::json::Leniency;
-use crate::error::{Error, Result};
-use crate::plan::quote_if_needed;
 use crate::types::kernel::Kernel;
 use crate::types::{self, Typed, Zone};
+use crate::{Error, Result};
 
 pub type Conversion = Box<dyn Fn(&ArrayRef) -> Result<ArrayRef> + Send + Sync>;
 
@@ -58,7 +58,7 @@ pub const FUNCTIONS: &[Function] = &[
 fn formats(call: &Call) -> Result<&'static dyn Formats> {
     call.settings
         .formats
-        .ok_or_else(|| Error::unsupported(format!("`{}` outside a session", call.name)))
+        .ok_or_else(|| Error::lacking(format!("`{}` outside a session", call.name)))
 }
 
 /// The schema and options stay as arguments, since they tell one such call from another.

@@ -21,7 +21,7 @@ use crate::recipe::Origin;
 use crate::types::array_of;
 use crate::types::value::Value;
 
-type Finish = dyn for<'a> Fn(&'a [Value<'a>]) -> crate::error::Result<Value<'a>> + Send + Sync;
+type Finish = dyn for<'a> Fn(&'a [Value<'a>]) -> crate::Result<Value<'a>> + Send + Sync;
 type Condense = dyn for<'a> Fn(Vec<Value<'a>>) -> Vec<Value<'a>> + Send + Sync;
 
 /// As for a kernel, the name must spell out what the closures capture.
@@ -49,10 +49,7 @@ impl Gather {
         name: impl Into<String>,
         fields: Vec<DataType>,
         returns: DataType,
-        finish: impl for<'a> Fn(&'a [Value<'a>]) -> crate::error::Result<Value<'a>>
-        + Send
-        + Sync
-        + 'static,
+        finish: impl for<'a> Fn(&'a [Value<'a>]) -> crate::Result<Value<'a>> + Send + Sync + 'static,
     ) -> Self {
         Self {
             name: name.into(),

@@ -5,7 +5,7 @@ use arrow::datatypes::DataType::*;
 
 use super::call::{Call, Function, MANY};
 use super::json;
-use crate::error::Result;
+use crate::Result;
 use crate::types::value::{Value, generated_length};
 use crate::types::{self, Typed, array, structure};
 

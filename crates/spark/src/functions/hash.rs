@@ -6,7 +6,7 @@ use datafusion::functions::crypto;
 use datafusion_spark::function::hash as spark;
 
 use super::call::{Call, Function, MANY};
-use crate::error::Result;
+use crate::Result;
 use crate::types::value::{Value, canonical};
 use crate::types::{self, Typed};
 

@@ -8,8 +8,8 @@ use std::str::Chars;
 use fancy_regex::{Captures, Regex, RegexBuilder};
 
 use super::call::invalid_parameter;
-use crate::error::{Error, Result};
 use crate::limits::MAX_BACKTRACKS;
+use crate::{Error, Result};
 
 const BREAKS: [char; 5] = ['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}'];
 const BREAK: &str = r"\n\r\x{85}\x{2028}\x{2029}";

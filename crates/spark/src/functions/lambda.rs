@@ -15,12 +15,12 @@ use itertools::Itertools;
 use super::arrays::{distinct, zipped};
 use super::call::{Call, Function};
 use super::{Lambda, lambda_udf, maps};
-use crate::error::{Error, Result};
 use crate::recipe::Builder;
 use crate::settings::Settings;
 use crate::types::kernel::Row;
 use crate::types::value::{Value, generated_length};
 use crate::types::{self, Typed, array, map};
+use crate::{Error, Result};
 
 /// What a call without a lambda resolves to.
 pub const FUNCTIONS: &[Function] = &[

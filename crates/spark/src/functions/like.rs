@@ -6,9 +6,9 @@ use datafusion::logical_expr::lit;
 use super::call::{Call, Function};
 use super::compare::boolean;
 use super::regexp::Compiler;
-use crate::error::{Error, Result};
 use crate::types::Typed;
 use crate::types::value::Value;
+use crate::{Error, Result};
 
 pub const FUNCTIONS: &[Function] = &[
     ("like", 2, 3, like),

@@ -7,10 +7,10 @@ use arrow::datatypes::DataType::*;
 
 use super::arrays::zipped;
 use super::call::{Call, Function, MANY};
-use crate::error::{Error, Result};
 use crate::types::kernel::Row;
 use crate::types::value::Value;
 use crate::types::{self, Typed, array, map};
+use crate::{Error, Result};
 
 pub const FUNCTIONS: &[Function] = &[
     ("map", 0, MANY, from_pairs),

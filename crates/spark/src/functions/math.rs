@@ -7,7 +7,7 @@ use arrow::datatypes::DataType::*;
 use libm::log;
 
 use super::call::{Call, Function};
-use crate::error::Result;
+use crate::Result;
 use crate::types::value::Value;
 use crate::types::{Typed, Units};
 

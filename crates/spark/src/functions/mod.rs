@@ -63,10 +63,9 @@ mod words;
 use datafusion::logical_expr::{Expr, SortExpr, WindowFrame};
 use itertools::Itertools;
 
-use crate::error::{Error, Result};
-use crate::recipe;
 use crate::settings::Settings;
 use crate::types::{Typed, Units};
+use crate::{Error, Result, recipe};
 use call::Call;
 pub(crate) use encoding::base64;
 pub use fields::{fields_by_name, update_field};

@@ -4,11 +4,11 @@ use arrow::datatypes::DataType::*;
 use itertools::Itertools;
 
 use super::call::{Call, Function, invalid_parameter};
-use crate::error::{Error, Result};
 use crate::types::decimal::{Decimal, MAX_PRECISION};
 use crate::types::parse::{self, Cursor};
 use crate::types::value::Value;
 use crate::types::{Typed, text};
+use crate::{Error, Result};
 
 pub const FUNCTIONS: &[Function] =
     &[("to_char to_varchar", 2, 2, to_char), ("to_number try_to_number", 2, 2, to_number)];

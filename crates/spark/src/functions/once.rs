@@ -11,7 +11,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::Expr;
 
 use super::{Lambda, lambda_udf, lambda_variable};
-use crate::error::Result;
+use crate::Result;
 use crate::limits::MAX_COPIED_TERMS;
 use crate::types::Typed;
 

@@ -9,9 +9,9 @@ use super::call::{Call, Function};
 use super::gather::Gather;
 use super::session::misplaced;
 use super::statistics::{moments, variance, with_powers};
-use crate::error::{Error, Result};
 use crate::types::value::Value;
 use crate::types::{Typed, array};
+use crate::{Error, Result};
 
 pub const FUNCTIONS: &[Function] = &[
     ("distributed_id distributed_sequence_id", 0, 1, misplaced),
@@ -153,7 +153,7 @@ fn null_index(call: Call, modifiers: Modifiers) -> Result<Typed> {
 fn in_order(call: &Call, modifiers: Modifiers) -> Result<Modifiers> {
     match modifiers.over {
         Some(_) => Ok(modifiers),
-        None => Err(Error::unsupported(format!("`{}` without a window", call.name))),
+        None => Err(Error::lacking(format!("`{}` without a window", call.name))),
     }
 }
 

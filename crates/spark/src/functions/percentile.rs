@@ -9,9 +9,9 @@ use super::Modifiers;
 use super::aggregate::{Aggregate, apply, present};
 use super::call::Call;
 use super::gather::Gather;
-use crate::error::{Error, Result};
 use crate::types::value::Value;
 use crate::types::{Typed, Units, array, structure};
+use crate::{Error, Result};
 
 pub const FUNCTIONS: &[Aggregate] = &[
     ("median", 1, 1, |c, m| percentile(measured(c.or(1, 0.5))?, m, interpolated)),

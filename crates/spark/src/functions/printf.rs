@@ -5,11 +5,11 @@ use arrow::datatypes::{DataType, i256};
 
 use super::call::{Call, invalid_parameter};
 use super::round::grouped;
-use crate::error::{Error, Result};
 use crate::types::decimal::{self, Decimal, Rounding, wide};
 use crate::types::parse::Cursor;
 use crate::types::value::{Value, generated_length};
 use crate::types::{Typed, Zone, text};
+use crate::{Error, Result};
 
 /// `%[position$][flags][width][.precision]conversion`
 struct Specifier<'a> {
@@ -24,7 +24,7 @@ pub fn format_string(call: Call) -> Result<Typed> {
     let call = call.takes_at(0, &Utf8)?;
     let kinds = call.kinds();
     if kinds.iter().any(|kind| kind.is_nested() || kind.is_temporal() || *kind == Binary) {
-        return Err(Error::unsupported(
+        return Err(Error::lacking(
             "`format_string` of anything but strings, numbers and booleans",
         ));
     }
@@ -56,7 +56,7 @@ fn format(args: &Value, kinds: &[DataType]) -> Result<String> {
                 let written = position.and_then(|at| specifier.write(args.at(at), kinds.get(at)?));
                 written.ok_or_else(misfit)?
             }
-            other => return Err(Error::unsupported(format!("`%{other}` in `format_string`"))),
+            other => return Err(Error::lacking(format!("`%{other}` in `format_string`"))),
         };
     }
     Ok(out + rest.0)

@@ -8,7 +8,7 @@ use rand_mt::Mt;
 
 use super::call::{Call, Function};
 use super::hash::murmur3;
-use crate::error::Result;
+use crate::Result;
 use crate::recipe::Origin;
 use crate::settings::Settings;
 use crate::types::kernel::Kernel;

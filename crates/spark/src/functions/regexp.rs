@@ -11,10 +11,10 @@ use parking_lot::Mutex;
 use super::call::{Call, Function, invalid_parameter};
 use super::java_regex::JavaRegex as Regex;
 use super::maps;
-use crate::error::{Error, Result};
 use crate::types::kernel::Row;
 use crate::types::value::Value;
 use crate::types::{self, Typed};
+use crate::{Error, Result};
 
 pub const FUNCTIONS: &[Function] = &[
     ("rlike regexp regexp_like", 2, 2, |c| {

@@ -4,10 +4,10 @@ use arrow::datatypes::DataType::*;
 
 use super::arithmetic::{fitted, overflow};
 use super::call::{Call, Function};
-use crate::error::{Error, Result};
 use crate::types::decimal::{self, Decimal, Rounding, rescale, wide};
 use crate::types::value::Value;
 use crate::types::{Typed, text};
+use crate::{Error, Result};
 
 pub const FUNCTIONS: &[Function] = &[
     ("round", 1, 2, |c| round(c, Rounding::HalfUp)),
@@ -120,7 +120,7 @@ impl<'a> Layout<'a> {
             || fraction.contains([',', '.'])
             || group.is_some_and(|size| size != 3)
         {
-            return Err(Error::unsupported(format!("The pattern '{pattern}' of `format_number`")));
+            return Err(Error::lacking(format!("The pattern '{pattern}' of `format_number`")));
         }
         if pattern.is_empty() {
             return Ok(Self::grouped(0));

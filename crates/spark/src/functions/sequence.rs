@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::call::{Call, invalid_parameter};
 use super::temporal::{Span, clock_of};
-use crate::error::Result;
+use crate::Result;
 use crate::types::calendar::{self, DAY};
 use crate::types::value::{Value, generated_length};
 use crate::types::{Typed, Zone, array};

@@ -3,8 +3,8 @@
 use arrow::datatypes::DataType::*;
 
 use super::call::{Call, Function, MANY};
-use crate::error::{Error, Result};
 use crate::types::{self, Typed};
+use crate::{Error, Result};
 
 /// The release of Spark whose functions and protocol we follow.
 pub const SPARK_VERSION: &str = "4.2.0";
@@ -34,5 +34,5 @@ pub const FUNCTIONS: &[Function] = &[
 
 /// The resolver builds these itself, where they can stand.
 pub fn misplaced(call: Call) -> Result<Typed> {
-    Err(Error::unsupported(format!("`{}` in this place", call.name)))
+    Err(Error::lacking(format!("`{}` in this place", call.name)))
 }

@@ -8,7 +8,7 @@ use super::arithmetic::Op;
 use super::call::Call;
 use super::gather::Gather;
 use super::variance::Variance;
-use crate::error::Result;
+use crate::Result;
 use crate::types::Typed;
 use crate::types::value::Value;
 

@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::arrays;
 use super::call::{Call, Function, MANY};
-use crate::error::Result;
+use crate::Result;
 use crate::types::kernel::{Kernel, Row};
 use crate::types::value::{Value, generated_length};
 use crate::types::{self, Typed};

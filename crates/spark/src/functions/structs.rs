@@ -10,12 +10,12 @@ use itertools::Itertools;
 
 use super::call::{Call, Function, MANY};
 use super::{arrays, maps};
-use crate::error::{Error, Result};
 use crate::recipe::Builder;
 use crate::settings::Settings;
 use crate::types::kernel::{Batch, Kernel};
 use crate::types::value::Value;
 use crate::types::{self, Typed, declared, sql_name};
+use crate::{Error, Result};
 
 pub const FUNCTIONS: &[Function] = &[
     ("struct", 0, MANY, |c| {

@@ -11,11 +11,11 @@ use super::Modifiers;
 use super::aggregate::{apply, count, gather, is_sliding, present};
 use super::arithmetic::{fitted, overflow};
 use super::call::Call;
-use crate::error::{Error, Result};
 use crate::types::decimal::{self, Decimal, wide};
 use crate::types::kernel::{Batch, Kernel};
 use crate::types::value::Value;
 use crate::types::{Typed, Units, normalize};
+use crate::{Error, Result};
 
 pub fn sum(call: Call, modifiers: Modifiers) -> Result<Typed> {
     let call = if Units::of(&call.kind(0)).is_some() { call } else { call.number_at(0)? };

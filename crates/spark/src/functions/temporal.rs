@@ -9,7 +9,6 @@ use arrow::datatypes::{DataType, IntervalMonthDayNano};
 use super::arithmetic::{Op, overflow};
 use super::call::{Call, Function};
 use super::units::{timestamp_add, timestamp_diff};
-use crate::error::{Error, Result};
 use crate::types::calendar::{self, DAY, HOUR, MINUTE};
 use crate::types::coerce::narrow;
 use crate::types::decimal::{self, Decimal, Rounding, wide};
@@ -17,6 +16,7 @@ use crate::types::value::Value;
 use crate::types::{
     self, CALENDAR, DAY_TIME, TIMESTAMP_NTZ, Typed, Units, YEAR_MONTH, Zone, timestamp,
 };
+use crate::{Error, Result};
 
 pub const FUNCTIONS: &[Function] =
     &[
@@ -89,7 +89,7 @@ impl Span {
         let (Ok(months), Ok(days)) = (self.months.try_into(), self.days.try_into()) else {
             return Err(overflow("The interval", &CALENDAR));
         };
-        let too_long = || Error::unsupported("An interval whose hours come to more than 292 years");
+        let too_long = || Error::lacking("An interval whose hours come to more than 292 years");
         let nanoseconds = self.micros.checked_mul(1000).ok_or_else(too_long)?;
         Ok(Value::Calendar(IntervalMonthDayNano { months, days, nanoseconds }))
     }

@@ -5,11 +5,11 @@ use arrow::datatypes::DataType::*;
 use super::arithmetic::Op;
 use super::call::{Call, Function, invalid_parameter};
 use super::conversion::patterned;
-use crate::error::{Error, Result};
 use crate::types::calendar::{DAY, HOUR, MINUTE, SECOND};
 use crate::types::decimal::{self, Decimal, Rounding, wide};
 use crate::types::value::Value;
 use crate::types::{DAY_TIME, TIME, Typed, Unit, parse};
+use crate::{Error, Result};
 
 pub const FUNCTIONS: &[Function] = &[
     ("time", 1, 1, |c| c.cast(c.arg(0), &TIME)),

@@ -6,11 +6,11 @@ use chrono::Datelike;
 
 use super::call::{Call, Function};
 use super::temporal::{Span, clock_of};
-use crate::error::{Error, Result};
 use crate::limits::MAX_OVERLAPPING_WINDOWS;
 use crate::types::calendar::{self, DAY};
 use crate::types::value::Value;
 use crate::types::{self, CALENDAR, DAY_TIME, Typed, YEAR_MONTH, interval};
+use crate::{Error, Result};
 
 pub const FUNCTIONS: &[Function] = &[
     ("window", 2, 4, windows),

@@ -5,9 +5,9 @@ use chrono::Datelike;
 
 use super::call::{Call, invalid_parameter};
 use super::temporal::{Span, clock_of, fit};
-use crate::error::{Error, Result};
 use crate::types::calendar::{self, DAY, HOUR, MINUTE, SECOND};
 use crate::types::{Typed, timestamp};
+use crate::{Error, Result};
 
 /// The length of the unit that the first argument names.
 fn unit(call: &Call) -> Result<Span> {

@@ -9,9 +9,9 @@ use regex::Regex;
 
 use super::call::Function;
 use super::encoding::unhex;
-use crate::error::{Error, Result};
 use crate::types::kernel::Row;
 use crate::types::value::Value;
+use crate::{Error, Result};
 
 pub const FUNCTIONS: &[Function] = &[
     ("parse_url try_parse_url", 2, 3, |c| c.takes(&[Utf8])?.forgiving().try_map(Utf8, part)),

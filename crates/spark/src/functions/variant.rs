@@ -4,11 +4,11 @@ use arrow::datatypes::DataType::*;
 
 use super::aggregate::{Aggregate, gather, present};
 use super::call::{Call, Function};
-use crate::error::{Error, Result};
 use crate::types::kernel::Kernel;
 use crate::types::value::Value;
 use crate::types::variant::{Schema, Variant, can_read_as};
 use crate::types::{self, CastMode, Typed, is_variant, sql_name, variant};
+use crate::{Error, Result};
 
 pub const FUNCTIONS: &[Function] = &[
     ("parse_json try_parse_json", 1, 1, |c| {

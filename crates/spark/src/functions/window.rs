@@ -11,8 +11,8 @@ use datafusion::logical_expr::{Expr, WindowFunctionDefinition, WindowUDF, cast, 
 use super::aggregate::Aggregate;
 use super::call::Call;
 use super::{Modifiers, Over};
-use crate::error::{Error, Result};
 use crate::types::Typed;
+use crate::{Error, Result};
 
 pub const FUNCTIONS: &[Aggregate] = &[
     ("row_number", 0, 0, |c, m| numbering(row_number::row_number_udwf(), c, m)),

@@ -9,7 +9,7 @@ use regex::Regex;
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::call::{Call, Function};
-use crate::error::Result;
+use crate::Result;
 use crate::types::value::Value;
 use crate::types::{Typed, array};
 

@@ -1,9 +1,11 @@
 //! `ALTER`, `COMMENT ON` and `DROP`.
 
+use bayou_types::{Name, same_name};
+
 use super::cursor::Parser;
 use super::statement::DATABASE;
 use crate::Result;
-use crate::plan::{Alteration, ColumnChange, ColumnPosition, Command, Name, NewColumn, same_name};
+use crate::plan::{Alteration, ColumnChange, ColumnPosition, Command, NewColumn};
 
 const UNSUPPORTED_CHANGES: &[&str] = &[
     "ADD PARTITION",

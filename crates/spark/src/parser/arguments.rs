@@ -4,10 +4,11 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
+use bayou_types::same_name;
 
 use super::cursor::Parser;
 use crate::Result;
-use crate::plan::{Expr, Node, Query, same_name};
+use crate::plan::{Expr, Node, Query};
 
 #[derive(Default)]
 pub struct Arguments {

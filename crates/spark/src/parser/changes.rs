@@ -1,11 +1,12 @@
 //! `table_changes` and `table_changes_by_path`, which are reads with the change feed's options.
 
+use bayou_types::Name;
 use datafusion::common::ScalarValue;
 
 use super::cursor::Parser;
 use super::lexer::Kind;
 use crate::Result;
-use crate::plan::{Expr, Name, Read};
+use crate::plan::{Expr, Read};
 
 const BAD_ARGUMENT: &str = "DELTA_CDC_NON_CONSTANT_ARGUMENT";
 

@@ -1,11 +1,13 @@
 //! `CREATE` and `REPLACE`, of databases, tables and views.
 
+use bayou_types::Name;
+
 use super::cursor::Parser;
 use super::statement::DATABASE;
 use crate::Result;
 use crate::plan::{
     Command, CreateDatabase, CreateMode, CreateTable, CreateView, CreateViewUsing, GLOBAL_DATABASE,
-    Name, Template,
+    Template,
 };
 
 const UNSUPPORTED_OBJECTS: &[&str] = &[

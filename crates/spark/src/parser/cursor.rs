@@ -1,9 +1,11 @@
 //! The parser's position among the tokens of one statement, and errors that point at it.
 
+use bayou_types::Name;
+
 use super::arguments::Arguments;
 use super::lexer::{Kind, Token};
 use crate::limits::{MAX_NESTING, MAX_TOKENS};
-use crate::plan::{CommonTable, Name};
+use crate::plan::CommonTable;
 use crate::{Error, Result};
 
 /// How many characters of a long line an error shows on each side of its place.

@@ -4,14 +4,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
+use bayou_types::quote_if_needed;
+use bayou_types::schema::METADATA_KEY;
 use itertools::Itertools;
 use serde_json::{Map, Value};
 
 use super::cursor::Parser;
-use crate::plan::quote_if_needed;
-use crate::types::Units;
-use crate::types::declared::METADATA_KEY;
-use crate::{Result, types};
+use crate::Result;
+use crate::types::{self, Units};
 
 /// A type as declared. Arrow has no CHAR or VARCHAR, so a type that holds one keeps its text.
 pub(super) struct Declared {

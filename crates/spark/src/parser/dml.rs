@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use bayou_types::same_name;
+
 use super::cursor::Parser;
 use super::lexer::Token;
 use crate::Result;
 use crate::plan::{
     Assignment, Command, Delete, Expr, Insert, InsertColumns, InsertMode, Merge, MergeAction,
-    MergeClause, Node, Query, Target, Update, same_name,
+    MergeClause, Node, Query, Target, Update,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use bayou_types::Name;
+
 use super::cursor::Parser;
 use super::lexer::Kind;
 use crate::Result;
-use crate::plan::{Expr, Name, SortKey};
+use crate::plan::{Expr, SortKey};
 
 /// Each binary operator's tokens, its precedence, and its function.
 const OPERATORS: &[(&str, u8, &str)] = &[

@@ -1,10 +1,12 @@
 //! `SHOW` and `DESCRIBE`.
 
+use bayou_types::{Name, same_name};
+
 use super::cursor::Parser;
 use super::lexer::Kind;
 use super::statement::DATABASE;
 use crate::Result;
-use crate::plan::{Command, Name, same_name};
+use crate::plan::Command;
 
 /// Whether each form lists the user's functions, and whether the built-in ones.
 const FUNCTION_KINDS: [(&str, (bool, bool)); 4] = [

@@ -30,8 +30,9 @@ mod variables;
 use std::ops::Range;
 
 use arrow::datatypes::{DataType, Schema};
+use bayou_types::Name;
 
-use crate::plan::{Expr, Name, Query, Statement};
+use crate::plan::{Expr, Query, Statement};
 use crate::{Error, Result};
 pub use arguments::Arguments;
 use arguments::NO_ARGUMENTS;
@@ -88,7 +89,7 @@ pub fn parse_expr(text: &str) -> Result<Expr> {
 }
 
 /// Parses a dotted name, whose parts may be in backticks.
-pub fn parse_name(text: &str) -> Result<crate::Name> {
+pub fn parse_name(text: &str) -> Result<bayou_types::Name> {
     parse(text, Parser::name)
 }
 

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use bayou_types::same_name;
+
 use super::cursor::Parser;
 use super::expr::{AFTER_COLUMN, CLAUSE_WORDS};
 use super::lexer::Kind;
@@ -9,7 +11,6 @@ use crate::Result;
 use crate::limits::MAX_NESTING;
 use crate::plan::{
     Aggregate, CommonTable, Expr, Grouping, Node, Query, SetOperator, SortKey, Window, WindowSpec,
-    same_name,
 };
 
 type Operators<'a> = &'a [(&'a str, SetOperator)];

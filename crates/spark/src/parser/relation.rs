@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use bayou_types::Name;
+
 use super::cursor::Parser;
 use super::expr::CLAUSE_WORDS;
 use super::lexer::Kind;
 use crate::plan::{
-    AsOf, Expr, Generate, Join, JoinCriteria, JoinKind, Name, Node, Pivot, Query, Read, Unpivot,
+    AsOf, Expr, Generate, Join, JoinCriteria, JoinKind, Node, Pivot, Query, Read, Unpivot,
 };
 use crate::{Result, types};
 

@@ -1,5 +1,6 @@
 //! The first words of a statement, and the statements too short for a file of their own.
 
+use bayou_types::Name;
 use datafusion::common::ScalarValue;
 
 use super::cursor::Parser;
@@ -7,7 +8,7 @@ use super::lexer::Kind;
 use super::query::with;
 use crate::Result;
 use crate::plan::{
-    Command, CreateMode, CreateView, ExplainMode, Expr, Name, PartitionSpec, Properties, Statement,
+    Command, CreateMode, CreateView, ExplainMode, Expr, PartitionSpec, Properties, Statement,
 };
 
 /// Statements of Spark and Delta that we do not run.
@@ -285,7 +286,7 @@ impl<'a> Parser<'a> {
         self.bracketed_list(|parser| {
             let start = parser.peek();
             let column = parser.identifier()?;
-            if spec.iter().any(|(known, _)| crate::plan::same_name(known, &column)) {
+            if spec.iter().any(|(known, _)| bayou_types::same_name(known, &column)) {
                 let message = format!("The partition column `{column}` is given twice");
                 return Err(parser.error_at(start, "DUPLICATE_KEY", &message));
             }

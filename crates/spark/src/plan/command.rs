@@ -1,8 +1,9 @@
 //! Statements other than queries, as syntax only. Nothing here has been looked up.
 
 use arrow::datatypes::Field;
+use bayou_types::Name;
 
-use super::{AsOf, Expr, Name, Query, Statement};
+use super::{AsOf, Expr, Query, Statement};
 
 /// Keys and values in the order written. A key never repeats.
 pub type Properties = Vec<(String, String)>;

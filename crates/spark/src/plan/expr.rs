@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
+use bayou_types::Name;
 use datafusion::common::ScalarValue;
 
-use super::{Name, PlanId, Query, Selection, UdfUse};
+use super::{PlanId, Query, Selection, UdfUse};
 use crate::types::Units;
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,8 +1,9 @@
 //! What a DataFrame can say and SQL cannot. Each needs its input's columns to have a meaning.
 
 use arrow::datatypes::SchemaRef;
+use bayou_types::Name;
 
-use super::{Expr, Name, PlanId};
+use super::{Expr, PlanId};
 pub use crate::engine::shared::{Cache, Caches};
 pub use crate::engine::spool::Spool;
 pub use crate::engine::tap::{Observer, Tap};

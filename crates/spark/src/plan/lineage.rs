@@ -3,7 +3,9 @@
 
 use std::collections::HashSet;
 
-use super::{Edit, Expr, Name, Node, PlanId, Query, Step, same_name};
+use bayou_types::{Name, same_name};
+
+use super::{Edit, Expr, Node, PlanId, Query, Step};
 
 impl Query {
     /// Its own references to columns of DataFrames that are no part of it.

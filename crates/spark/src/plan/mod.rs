@@ -13,7 +13,7 @@ mod query;
 mod spelling;
 mod walk;
 
-use std::fmt;
+use bayou_types::Name;
 
 pub use command::*;
 pub(crate) use display::{Surroundings, output_name, value_text};
@@ -35,52 +35,3 @@ pub const GLOBAL_DATABASE: &str = "global_temp";
 /// Identifies a DataFrame, so that `df["a"]` can tell the two sides of a self-join apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct PlanId(pub i64);
-
-/// A dotted name, in the case it was written in.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Name(pub Vec<String>);
-
-impl Name {
-    pub fn simple(part: impl Into<String>) -> Self {
-        Self(vec![part.into()])
-    }
-
-    pub fn last(&self) -> &str {
-        self.0.last().map_or("", String::as_str)
-    }
-
-    /// The name with every part in backticks, as error messages show it.
-    pub fn quoted(&self) -> String {
-        self.0.iter().map(|part| backticked(part)).collect::<Vec<_>>().join(".")
-    }
-}
-
-/// SQL text: parts are in backticks only where they must be.
-impl fmt::Display for Name {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let parts: Vec<_> = self.0.iter().map(|part| quote_if_needed(part)).collect();
-        f.write_str(&parts.join("."))
-    }
-}
-
-pub fn backticked(part: &str) -> String {
-    format!("`{}`", part.replace('`', "``"))
-}
-
-pub fn quote_if_needed(part: &str) -> String {
-    let starts_well = part.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
-    if starts_well && part.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
-        part.to_owned()
-    } else {
-        backticked(part)
-    }
-}
-
-/// Whether two identifiers name the same thing. Names ignore case.
-pub fn same_name(a: &str, b: &str) -> bool {
-    if a.is_ascii() && b.is_ascii() {
-        a.eq_ignore_ascii_case(b)
-    } else {
-        a.to_lowercase() == b.to_lowercase()
-    }
-}

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
+use bayou_types::Name;
 use datafusion::catalog::TableProvider;
 
-use super::{Analyzed, Call, Edit, Expr, MapRows, Name, PlanId, SortKey, Step, WindowSpec};
+use super::{Analyzed, Call, Edit, Expr, MapRows, PlanId, SortKey, Step, WindowSpec};
 
 #[derive(Clone, Debug)]
 pub struct Query {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use bayou_types::same_name;
+
 use super::*;
 
 impl Expr {

@@ -12,6 +12,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields};
+use bayou_types::same_name;
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{EmptyRelation, LogicalPlan};
 use itertools::Itertools;
@@ -25,7 +26,7 @@ use super::tables::Names;
 use super::{Lowering, Purpose, Resolver};
 use crate::engine::nodes::new_id;
 use crate::limits::{MAX_FRAME_DEPTH, MAX_RECHECKED_NODES};
-use crate::plan::{Cache, Edit, Expr, Node, Query, Selection, Uses, same_name};
+use crate::plan::{Cache, Edit, Expr, Node, Query, Selection, Uses};
 use crate::{Error, Listing, Result, Settings, functions, types};
 
 pub struct Analyzed {

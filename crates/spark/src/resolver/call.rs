@@ -1,5 +1,6 @@
 //! Function calls. Most go straight to `functions`; those here depend on how they were written.
 
+use bayou_types::same_name;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr as Lowered, SortExpr};
 use itertools::Itertools;
@@ -10,7 +11,7 @@ use super::time_window::is_time_window;
 use crate::engine::nodes;
 use crate::functions::{self, Kind, Lambda, Modifiers};
 use crate::limits::MAX_COPIED_EXPRESSION;
-use crate::plan::{Call, Expr, same_name};
+use crate::plan::{Call, Expr};
 use crate::types::Typed;
 use crate::types::declared::uncollated;
 use crate::{Error, Result};

@@ -2,10 +2,11 @@
 //! the construct that adds it.
 
 use arrow::datatypes::DataType;
+use bayou_types::{Name, same_name};
 
 use super::scope::{Column, Match, Relation, Scope};
 use super::tables::Namespace;
-use crate::plan::{self, Expr, Name, Surroundings, WindowSpec, same_name};
+use crate::plan::{self, Expr, Surroundings, WindowSpec};
 use crate::types::{self, Typed};
 use crate::{Error, Result, Settings};
 

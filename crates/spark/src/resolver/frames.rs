@@ -3,12 +3,14 @@
 //! The command first [locates](Resolver::locate) each reference among the columns of its inputs.
 //! It can then say which column of its own plan each one stands for.
 
+use bayou_types::Name;
+
 use super::Resolver;
 use super::context::Environment;
 use super::origins::Origins;
 use super::scope::Scope;
 use crate::Result;
-use crate::plan::{Expr, Name, PlanId, Query};
+use crate::plan::{Expr, PlanId, Query};
 
 /// A reference to a DataFrame's column, and the `column` that it leads to.
 #[derive(Clone, Debug)]

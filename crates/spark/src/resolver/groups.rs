@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use arrow::datatypes::DataType;
+use bayou_types::backticked;
 use datafusion::catalog::MemTable;
 use datafusion::common::ScalarValue;
 use datafusion::functions_aggregate::array_agg::array_agg_udaf;
@@ -26,7 +27,6 @@ use super::select::Output;
 use super::sort::comparable;
 use crate::engine::nodes::{self, column, new_id};
 use crate::limits::MAX_KEYS_IN_SETS;
-use crate::plan::backticked;
 use crate::types::Typed;
 use crate::{Error, Result};
 

@@ -1,5 +1,6 @@
 //! Joins.
 
+use bayou_types::{Name, same_name};
 use datafusion::logical_expr::{Expr as Lowered, JoinType};
 use itertools::Itertools;
 
@@ -9,7 +10,7 @@ use super::generate::{as_view, is_generator};
 use super::scope::{Column, Relation, Scope};
 use crate::engine::subqueries::flatten;
 use crate::engine::{dependent, nodes};
-use crate::plan::{Generate, Join, JoinCriteria, JoinKind, Name, Node, same_name};
+use crate::plan::{Generate, Join, JoinCriteria, JoinKind, Node};
 use crate::{Error, Result};
 
 /// A column that a join matches by name: the left side's, and the right side's.

@@ -1,12 +1,13 @@
 //! `_metadata`, the spare column that says which file a row is in, and the functions that ask.
 
+use bayou_types::same_name;
 use itertools::Itertools;
 
 use super::Lowering;
 use super::context::Context;
 use super::scope::{Column, Relation};
 use crate::engine::nodes;
-use crate::plan::{Call, Expr, same_name};
+use crate::plan::{Call, Expr};
 use crate::types::Typed;
 use crate::{Error, Result};
 
@@ -64,7 +65,7 @@ impl Lowering<'_> {
     pub fn input_file(&self, function: &str, field: &str, context: Context) -> Result<Typed> {
         match context.input.spares(COLUMN).exactly_one() {
             Ok(column) => self.field(column.typed(), field),
-            Err(_) => Err(Error::unsupported(format!(
+            Err(_) => Err(Error::lacking(format!(
                 "`{function}` over anything but the rows of one table or set of files"
             ))),
         }

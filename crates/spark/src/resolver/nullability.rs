@@ -6,6 +6,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields};
+use bayou_types::schema::METADATA_KEY;
+use bayou_types::{Name, same_name};
 use itertools::Itertools;
 use serde_json::Value;
 
@@ -13,8 +15,7 @@ use super::Lowering;
 use super::context::Context;
 use super::scope::{Column, Relation};
 use super::star::Item;
-use crate::plan::{Call, Expr, Name, same_name};
-use crate::types::declared::METADATA_KEY;
+use crate::plan::{Call, Expr};
 use crate::types::{self, is_variant};
 
 const NEVER_NULL: &str = "isnull isnotnull isnan <=> equal_null count count_if regr_count grouping \

@@ -6,10 +6,11 @@
 
 use std::collections::HashMap;
 
+use bayou_types::Name;
 use itertools::Itertools;
 
 use super::scope::{Column, Match, Scope};
-use crate::plan::{Expr, Name, PlanId, Selection};
+use crate::plan::{Expr, PlanId, Selection};
 use crate::{Error, Result};
 
 #[derive(Default)]

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use arrow::datatypes::DataType;
+use bayou_types::Name;
 use datafusion::common::ScalarValue;
 use datafusion::functions_aggregate::count::count;
 use datafusion::logical_expr::{Expr as Lowered, lit, when};
@@ -16,7 +17,7 @@ use super::scope::Relation;
 use super::select::Output;
 use super::star::Item;
 use crate::engine::nodes;
-use crate::plan::{Expr, Melt, Name, Pivot, Unpivot, value_text};
+use crate::plan::{Expr, Melt, Pivot, Unpivot, value_text};
 use crate::types::{self, Typed};
 use crate::{Error, Result};
 

@@ -6,6 +6,7 @@
 use std::collections::HashSet;
 
 use arrow::datatypes::DataType;
+use bayou_types::same_name;
 use datafusion::logical_expr::Expr as Lowered;
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -18,7 +19,7 @@ use super::scope::{Column, Relation, Scope};
 use super::stage::Stage;
 use super::star::Item;
 use super::time_window::time_windows;
-use crate::plan::{Edit, Expr, Node, PlanId, Query, same_name};
+use crate::plan::{Edit, Expr, Node, PlanId, Query};
 use crate::types::Typed;
 use crate::{Error, Result};
 

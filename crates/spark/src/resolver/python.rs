@@ -50,7 +50,7 @@ impl Lowering<'_> {
         let kinds = args.iter().map(|arg| &arg.data_type).chain([&used.udf.returns]);
         if let Some(kind) = kinds.into_iter().find(|kind| types::contains(kind, is_foreign)) {
             let (kind, name) = (types::sql_name(kind), &used.udf.name);
-            return Err(Error::unsupported(format!("Passing {kind} to or from `{name}`")));
+            return Err(Error::lacking(format!("Passing {kind} to or from `{name}`")));
         }
         let runner = self.tables.catalog.runner(&used)?;
         Ok(Function::new(used, runner))
@@ -119,7 +119,7 @@ impl Lowering<'_> {
     fn side(&mut self, input: &Query, keys: &[Expr], environment: Environment) -> Result<Side> {
         let Relation { plan, scope } = self.query(input, environment)?;
         if !can_number(&plan)? {
-            return Err(Error::unsupported("A Python function of a correlated subquery's rows"));
+            return Err(Error::lacking("A Python function of a correlated subquery's rows"));
         }
         let keys = self.arguments(keys, Context::new(&scope, Clause::GroupBy, environment))?;
         let members = scope.visible().map(|column| (column.name.clone(), column.typed()));

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::Fields;
+use bayou_types::same_name;
 use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
 use datafusion::datasource::provider_as_source;
@@ -16,9 +17,9 @@ use super::tables::Namespace;
 use super::{Lowering, Purpose};
 use crate::engine::nodes;
 use crate::limits::MAX_VIEW_DEPTH;
-use crate::plan::{Read, same_name};
-use crate::types::Typed;
-use crate::{Error, Found, Result, ViewColumn, types};
+use crate::plan::Read;
+use crate::types::{self, Typed};
+use crate::{Error, Found, Result, ViewColumn};
 
 impl Lowering<'_> {
     pub fn read(&mut self, read: &Read, environment: Environment) -> Result<Relation> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema};
+use bayou_types::same_name;
 use datafusion::catalog::cte_worktable::CteWorkTable;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, lit};
 use itertools::Itertools;
@@ -17,7 +18,7 @@ use super::scope::{Column, Relation};
 use crate::engine::nodes::{self, new_id};
 use crate::engine::subqueries::flatten;
 use crate::engine::tap::{Observer, Tap, TapNode};
-use crate::plan::{CommonTable, Node, Query, SetOperator, same_name};
+use crate::plan::{CommonTable, Node, Query, SetOperator};
 use crate::types::Typed;
 use crate::types::kernel::Kernel;
 use crate::types::value::Value;

@@ -1,5 +1,6 @@
 //! `ORDER BY`.
 
+use bayou_types::same_name;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{LogicalPlan, SortExpr};
 
@@ -10,7 +11,7 @@ use super::scope::{Relation, Scope};
 use super::select::Select;
 use super::stage::with_windows;
 use crate::engine::nodes;
-use crate::plan::{Expr, Node, Query, SortKey, same_name};
+use crate::plan::{Expr, Node, Query, SortKey};
 use crate::types::{self, Typed};
 use crate::{Error, Result};
 

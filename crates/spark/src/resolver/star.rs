@@ -1,6 +1,7 @@
 //! `*`, `table.*`, `struct.*` and `* EXCEPT (..)`; `df["*"]` and `colRegex`.
 
 use arrow::datatypes::DataType;
+use bayou_types::{Name, same_name};
 use datafusion::common::ScalarValue;
 
 use super::Lowering;
@@ -8,7 +9,7 @@ use super::context::Context;
 use super::scope::{Column, Scope};
 use crate::engine::parameters::outer_reference;
 use crate::functions::JavaRegex;
-use crate::plan::{Expr, Name, Selection, same_name};
+use crate::plan::{Expr, Selection};
 use crate::types::{self, Typed};
 use crate::{Error, Result};
 

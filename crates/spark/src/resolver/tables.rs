@@ -4,13 +4,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::Fields;
+use bayou_types::{Name, same_name};
 use datafusion::common::ScalarValue;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
 use super::{Analyzed, Lowering};
 use crate::engine::shared::Input;
-use crate::plan::{AsOf, Cache, Expr, Name, Query, Read, Udf, Uses, same_name};
+use crate::plan::{AsOf, Cache, Expr, Query, Read, Udf, Uses};
 use crate::types::{self, CastMode, Typed};
 use crate::{Catalog, Error, Found, Listing, Result, Settings, TimeTravel};
 
@@ -330,5 +331,5 @@ struct Pending {
 }
 
 fn not_here(read: &Read) -> Error {
-    Error::unsupported(format!("Reading {} here", read.name))
+    Error::lacking(format!("Reading {} here", read.name))
 }

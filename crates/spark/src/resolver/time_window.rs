@@ -79,9 +79,12 @@ impl<'a> Lowering<'a> {
     }
 
     pub fn time_window_call(&self, call: &Call, context: Context) -> Result<Typed> {
-        context.input.spares(&call.name).last().map(Column::typed).ok_or_else(|| {
-            Error::unsupported(format!("`{}` outside SELECT and GROUP BY", call.name))
-        })
+        context
+            .input
+            .spares(&call.name)
+            .last()
+            .map(Column::typed)
+            .ok_or_else(|| Error::lacking(format!("`{}` outside SELECT and GROUP BY", call.name)))
     }
 }
 

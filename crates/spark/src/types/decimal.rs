@@ -3,7 +3,7 @@
 use arrow::datatypes::{DataType, i256};
 
 use super::text;
-use crate::error::{Error, Result};
+use crate::{Error, Result};
 
 pub const MAX_PRECISION: i32 = 38;
 /// A result too wide for 38 digits gives up fractional digits, but keeps this many.

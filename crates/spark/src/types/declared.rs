@@ -5,15 +5,14 @@
 //! match. We know no collation but that of bytes, so a collated string can only be passed along.
 
 use arrow::datatypes::{DataType, Field, FieldRef};
+use bayou_types::same_name;
+use bayou_types::schema::METADATA_KEY;
 use serde::{Deserialize, Serialize};
 
 use super::Typed;
 use super::kernel::Kernel;
 use super::value::{Value, generated_length};
-use crate::error::{Error, Result};
-use crate::plan::same_name;
-
-pub const METADATA_KEY: &str = "SPARK::metadata::json";
+use crate::{Error, Result};
 
 fn entry(field: &Field, key: &str) -> Option<serde_json::Value> {
     let json = field.metadata().get(METADATA_KEY).filter(|json| json.contains(key))?;

@@ -17,8 +17,8 @@ use datafusion::logical_expr::{
 
 use super::value::Value;
 use super::{Sink, Typed};
-use crate::error::{Error, Result};
 use crate::recipe::Origin;
+use crate::{Error, Result};
 
 /// The arguments of one row, as a `Value::List`.
 pub type Row<'a> = &'a Value<'a>;
@@ -128,7 +128,7 @@ impl Kernel {
         let returns = self.returns.clone();
         let lenient = match self.body.clone() {
             Body::Rows(row) => Self::rows("", returns, move |r| match row(r) {
-                Err(error) if !error.is_unsupported() => Ok(Value::Null),
+                Err(error) if !error.is_lacking() => Ok(Value::Null),
                 outcome => outcome,
             }),
             Body::Columns(_) if !self.fallible => return self,

@@ -12,7 +12,6 @@ pub(crate) mod decimal;
 pub(crate) mod declared;
 pub(crate) mod interval;
 pub(crate) mod kernel;
-mod names;
 pub(crate) mod parse;
 mod pattern;
 mod sink;
@@ -22,9 +21,11 @@ pub(crate) mod value;
 pub(crate) mod variant;
 mod zone;
 
-use std::sync::Arc;
-
-use arrow::datatypes::{DataType, Field, FieldRef, Fields, IntervalUnit, TimeUnit};
+use arrow::datatypes::{DataType, FieldRef};
+pub use bayou_types::schema::{
+    CALENDAR, DAY_TIME, TIME, TIMESTAMP_NTZ, YEAR_MONTH, array, contains, is_variant, map,
+    map_parts, plain, sql_name, structure, timestamp, type_name as name, variant,
+};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
 
@@ -33,19 +34,11 @@ pub(crate) use cast::{cast_value, cast_with_units, convert, is_widening};
 pub use coerce::{common_type, normalize};
 pub use declared::type_with_lengths;
 pub use interval::{Unit, Units};
-pub use names::{name, sql_name};
 pub use pattern::Pattern;
 pub(crate) use sink::{Sink, array_of};
 pub use store::{Assignment, check_length, store};
-pub use variant::{is_variant, variant, variants_as_json};
+pub use variant::variants_as_json;
 pub use zone::Zone;
-
-pub const TIMESTAMP_NTZ: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
-/// A time of day. It is held in nanoseconds, as clients expect, but only to the microsecond.
-pub const TIME: DataType = DataType::Time64(TimeUnit::Nanosecond);
-pub const YEAR_MONTH: DataType = DataType::Interval(IntervalUnit::YearMonth);
-pub const DAY_TIME: DataType = DataType::Duration(TimeUnit::Microsecond);
-pub const CALENDAR: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
 
 /// An expression with its plain type.
 #[derive(Clone, Debug)]
@@ -85,55 +78,6 @@ impl Typed {
     pub(crate) fn of(value: impl Into<ScalarValue>) -> Self {
         Self::literal(value.into())
     }
-}
-
-pub fn timestamp() -> DataType {
-    DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
-}
-
-pub fn array(item: DataType) -> DataType {
-    DataType::new_list(item, true)
-}
-
-pub fn map(key: DataType, value: DataType) -> DataType {
-    let pair = vec![Field::new("key", key, false), Field::new("value", value, true)];
-    DataType::Map(Arc::new(Field::new("entries", DataType::Struct(pair.into()), false)), false)
-}
-
-pub fn structure<N: Into<String>>(fields: impl IntoIterator<Item = (N, DataType)>) -> DataType {
-    let fields = fields.into_iter().map(|(name, data_type)| Field::new(name, data_type, true));
-    DataType::Struct(fields.collect::<Fields>())
-}
-
-/// The key and value types of a map.
-pub fn map_parts(data_type: &DataType) -> Option<(&DataType, &DataType)> {
-    let DataType::Map(entries, _) = data_type else { return None };
-    let DataType::Struct(pair) = entries.data_type() else { return None };
-    Some((pair.first()?.data_type(), pair.get(1)?.data_type()))
-}
-
-/// The type with every nested field nullable and without metadata.
-pub fn plain(data_type: &DataType) -> DataType {
-    match (data_type, map_parts(data_type)) {
-        _ if is_variant(data_type) => variant(),
-        (_, Some((key, value))) => map(plain(key), plain(value)),
-        (DataType::List(item), _) => array(plain(item.data_type())),
-        (DataType::Struct(fields), _) => {
-            structure(fields.iter().map(|field| (field.name(), plain(field.data_type()))))
-        }
-        (other, _) => other.clone(),
-    }
-}
-
-/// Whether the type, or any type nested in it, passes `test`.
-pub fn contains(data_type: &DataType, test: fn(&DataType) -> bool) -> bool {
-    test(data_type)
-        || match data_type {
-            DataType::List(inner) | DataType::Map(inner, _) => contains(inner.data_type(), test),
-            _ if is_variant(data_type) => false,
-            DataType::Struct(fields) => fields.iter().any(|f| contains(f.data_type(), test)),
-            _ => false,
-        }
 }
 
 /// Whether values of the type can be compared and sorted.

@@ -7,7 +7,7 @@ use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::*;
 
 use super::value::Value;
-use crate::error::{Error, Result};
+use crate::{Error, Result};
 
 pub struct Sink {
     data_type: DataType,
@@ -72,7 +72,7 @@ impl Sink {
                 let mut fields = self.children.iter_mut().enumerate();
                 fields.try_for_each(|(index, field)| field.push(value.at(index)))?;
             }
-            foreign => return Err(Error::unsupported(format!("The Arrow type {foreign}"))),
+            foreign => return Err(Error::lacking(format!("The Arrow type {foreign}"))),
         }
         Ok(())
     }

@@ -7,9 +7,9 @@ use super::cast::{self, CastMode};
 use super::declared::Limit;
 use super::kernel::Kernel;
 use super::{Typed, plain, sql_name};
-use crate::error::{Error, Result};
 use crate::recipe::{Argument, Builder};
 use crate::settings::Settings;
+use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Assignment {

@@ -10,7 +10,7 @@ use super::interval::{Units, calendar_text};
 use super::value::Value;
 use super::variant::Variant;
 use super::{Zone, is_variant, map_parts};
-use crate::error::Result;
+use crate::Result;
 
 pub fn text(value: &Value, data_type: &DataType, zone: Zone) -> Result<String> {
     Ok(match (value, data_type) {

@@ -6,8 +6,8 @@ use std::cmp::Ordering;
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::*;
 
-use crate::error::{Error, Result};
 use crate::limits::MAX_GENERATED_LENGTH;
+use crate::{Error, Result};
 
 /// The type is known to whoever holds the value, so types of one shape share a variant.
 #[derive(Clone, Debug)]
@@ -73,7 +73,7 @@ impl<'a> Value<'a> {
                 let fields = array.as_struct().columns().iter();
                 fields.map(|field| Self::read(field, row)).collect::<Result<_>>()?
             }
-            foreign => return Err(Error::unsupported(format!("The Arrow type {foreign}"))),
+            foreign => return Err(Error::lacking(format!("The Arrow type {foreign}"))),
         })
     }
 

@@ -6,7 +6,7 @@ use chrono::{Datelike, NaiveDate, NaiveDateTime, Offset, TimeZone};
 use chrono_tz::Tz;
 
 use super::calendar::{self, DAY, SECOND};
-use crate::error::{Error, Result};
+use crate::{Error, Result};
 
 /// The zone database lists transitions up to this year.
 const LAST_LISTED_YEAR: i32 = 2099;

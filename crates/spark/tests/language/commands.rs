@@ -1,7 +1,8 @@
 //! Commands, as syntax.
 
+use bayou_spark::parse_script;
 use bayou_spark::plan::*;
-use bayou_spark::{Result, parse_script};
+use bayou_types::Result;
 
 fn parse(text: &str) -> Result<Command> {
     match parse_script(text).next().unwrap()? {

@@ -9,9 +9,9 @@ use async_trait::async_trait;
 use bayou_spark::limits::STACK_BYTES;
 use bayou_spark::types::{CastMode, Zone, cast_array};
 use bayou_spark::{
-    Catalog, Error, Found, Name, Resolved, Resolver, Result, Settings, TimeTravel, engine_state,
-    parse_query,
+    Catalog, Found, Resolved, Resolver, Settings, TimeTravel, engine_state, parse_query,
 };
+use bayou_types::{Error, Name, Result};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, collect};
 use datafusion::prelude::SessionConfig;

@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field};
 use bayou_log::properties::canonical_name;
-use bayou_log::schema::{field_metadata, is_variant, with_field_metadata};
-use bayou_log::{
-    Add, DeletionVector, Location, Log, Metadata, Snapshot, Transaction, is_credential,
-};
+use bayou_log::{Add, DeletionVector, Log, Metadata, Snapshot, Transaction};
+use bayou_storage::{Location, is_credential};
+use bayou_types::schema::{field_metadata, is_variant, with_field_metadata};
 use futures::{StreamExt, TryStreamExt, stream};
 use uuid::Uuid;
 

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 
 use arrow::datatypes::{Field, Schema};
 use bayou_log::{Action, Add, Log, Metadata, partition, stats};
+use bayou_types::same_name;
+use bayou_types::schema::position;
 use serde_json::json;
 
 use crate::folder::{Folder, FolderFile, finish_writes};
 use crate::job::Job;
 use crate::parquet::{merged_schema, open_all};
-use crate::schema::{merge_fields, position, same_name};
+use crate::schema::evolved_fields;
 use crate::{Engine, Error, Result};
 
 #[derive(Clone, Debug, Default)]
@@ -49,7 +51,7 @@ pub async fn convert(log: &Log, convert: Convert, engine: Engine<'_>) -> Result<
 
     let partitioned_by = arrow::datatypes::Fields::from(convert.partitioned_by.clone());
     let fields =
-        merge_fields(&convert.columns.clone().into(), merged_schema(&footers)?.fields(), false);
+        evolved_fields(&convert.columns.clone().into(), merged_schema(&footers)?.fields(), false);
     let data = fields.iter().filter(|field| position(&partitioned_by, field.name()).is_none());
     let schema = Schema::new(data.chain(&partitioned_by).cloned().collect::<Vec<_>>());
     let names: Vec<_> = partitioned_by.iter().map(|field| field.name().clone()).collect();
@@ -104,7 +106,7 @@ fn partition_values(
              name [{}].",
             expected.len(),
             expected.join(", "),
-            bayou_log::shown(&file.meta.location),
+            bayou_storage::shown(&file.meta.location),
             found.join(", ")
         );
         Err(Error::invalid(class, message))

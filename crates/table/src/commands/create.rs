@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 
 use arrow::datatypes::{Field, Fields, Schema};
-use bayou_log::schema::{plain_schema, tree_string};
-use bayou_log::{ColumnPath, Log, Metadata, Snapshot};
+use bayou_log::{Log, Metadata, Snapshot};
+use bayou_types::schema::{find, plain_schema, tree_string};
+use bayou_types::{ColumnPath, same_names};
 use serde_json::json;
 
 use super::insert::{Matching, confine, write_metrics};
 use super::vacancy::check_vacant;
 use crate::job::{Job, Parameters, total_size};
 use crate::scan::reads;
-use crate::schema::{find, quoted, same_names};
+use crate::schema::quoted;
 use crate::sink::Outcome;
 use crate::{Clause, Engine, Error, Result, Rows};
 

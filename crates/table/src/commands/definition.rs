@@ -2,7 +2,7 @@
 //! already has are taken as they are.
 
 use arrow::datatypes::{DataType, Field};
-use bayou_log::schema::{field_metadata, is_variant, plain, type_name};
+use bayou_types::schema::{field_metadata, is_variant, plain, type_name};
 use datafusion::logical_expr::Expr;
 use serde_json::Value;
 
@@ -47,7 +47,7 @@ async fn resolve(text: &str, job: &Job<'_>) -> Result<Typed> {
 }
 
 fn is_unresolved(error: &Error) -> bool {
-    matches!(error, Error::Delta(error) if error.class.starts_with("UNRESOLVED_COLUMN"))
+    error.class.starts_with("UNRESOLVED_COLUMN")
 }
 
 pub async fn check_default(field: &Field, text: &str, engine: Engine<'_>) -> Result<()> {

@@ -3,10 +3,10 @@
 use arrow::array::RecordBatch;
 use arrow::datatypes::DataType::{self, Boolean, Int32, Int64, Utf8};
 use bayou_log::Log;
+use bayou_types::schema::{map, timestamp};
 use serde_json::{Value, json};
 
 use super::report::{self, field, fields, structure};
-use crate::schema::{map_type, timestamp_type};
 use crate::{Result, Table};
 
 /// The newest `limit` commits, newest first.
@@ -16,7 +16,7 @@ pub async fn history(log: &Log, limit: Option<usize>) -> Result<RecordBatch> {
         let properties = info.operation_parameters.as_mut().and_then(|it| it.get_mut("properties"));
         if let Some(Some(text)) = properties
             && let Ok(properties) = serde_json::from_str(text)
-            && let shown = bayou_log::shown_properties(&properties)
+            && let shown = bayou_storage::shown_properties(&properties)
             && shown != properties
         {
             *text = serde_json::to_string(&shown)?;
@@ -31,7 +31,7 @@ pub async fn history(log: &Log, limit: Option<usize>) -> Result<RecordBatch> {
     }
     let job = fields("jobId jobName jobRunId runId jobOwnerId triggerType", &Utf8);
     let columns = [
-        vec![field("version", Int64), field("timestamp", timestamp_type())],
+        vec![field("version", Int64), field("timestamp", timestamp())],
         fields("userId userName operation", &Utf8),
         vec![
             field("operationParameters", text_map()),
@@ -64,7 +64,7 @@ pub async fn detail(table: &Table, name: Option<String>) -> Result<RecordBatch> 
         "clusteringColumns": snapshot.clustering_columns()?.iter().flatten().map(|path| path.join(".")).collect::<Vec<_>>(),
         "numFiles": files.len(),
         "sizeInBytes": crate::job::total_size(&files),
-        "properties": bayou_log::shown_properties(&metadata.configuration),
+        "properties": bayou_storage::shown_properties(&metadata.configuration),
         "minReaderVersion": snapshot.protocol().min_reader_version,
         "minWriterVersion": snapshot.protocol().min_writer_version,
         "tableFeatures": snapshot.features(),
@@ -72,7 +72,7 @@ pub async fn detail(table: &Table, name: Option<String>) -> Result<RecordBatch> 
     let texts = DataType::new_list(Utf8, true);
     let columns = [
         fields("format id name description location", &Utf8),
-        fields("createdAt lastModified", &timestamp_type()),
+        fields("createdAt lastModified", &timestamp()),
         fields("partitionColumns clusteringColumns", &texts),
         fields("numFiles sizeInBytes", &Int64),
         fields("properties", &text_map()),
@@ -83,7 +83,7 @@ pub async fn detail(table: &Table, name: Option<String>) -> Result<RecordBatch> 
 }
 
 fn text_map() -> DataType {
-    map_type(Utf8, Utf8)
+    map(Utf8, Utf8)
 }
 
 fn micros(millis: Option<i64>) -> Value {

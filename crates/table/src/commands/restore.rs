@@ -4,8 +4,9 @@ use std::collections::HashSet;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{FieldRef, Fields, Schema};
-use bayou_log::schema::{field_metadata, with_field_metadata};
-use bayou_log::{Add, Location, Metadata, Snapshot, Transaction, Version};
+use bayou_log::{Add, Metadata, Snapshot, Transaction, Version};
+use bayou_storage::Location;
+use bayou_types::schema::{field_metadata, with_field_metadata};
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::ObjectStoreExt;
 use serde_json::Value;
@@ -99,7 +100,7 @@ async fn check_present(files: &[Add], location: &Location, version: Version) -> 
             Err(object_store::Error::NotFound { .. }) => {
                 let message = format!(
                     "Version {version} cannot be restored: {} is gone, perhaps by VACUUM.",
-                    bayou_log::shown(&path)
+                    bayou_storage::shown(&path)
                 );
                 Err(Error::invalid("DELTA_RESTORE_MISSING_DATA_FILES", message))
             }

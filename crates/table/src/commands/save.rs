@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Fields, Schema};
-use bayou_log::schema::{can_widen_automatically, type_name};
-use bayou_log::{ColumnPath, Log, Metadata, Snapshot};
+use bayou_log::schema::can_widen_automatically;
+use bayou_log::{Log, Metadata, Snapshot};
+use bayou_types::schema::{children, find, type_name};
+use bayou_types::{ColumnPath, same_names};
 use itertools::Itertools;
 use serde_json::json;
 
@@ -14,7 +16,6 @@ use super::create::{self, partition_columns};
 use super::insert::{Insert, InsertMode, Matching, write};
 use super::vacancy::check_vacant;
 use crate::job::Job;
-use crate::schema::{children, find, same_names};
 use crate::{Clause, Engine, Error, Loader, Result, Rows};
 
 #[derive(Clone, Debug)]

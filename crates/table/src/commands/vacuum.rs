@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
-use bayou_log::{Action, DeletionVector, Location, Mapping, Remove, Snapshot, is_staged_upload};
+use bayou_log::{Action, DeletionVector, Mapping, Remove, Snapshot};
+use bayou_storage::{Location, is_staged_upload};
 use futures::{StreamExt, stream};
 use object_store::ObjectMeta;
 use object_store::path::Path;

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use bayou_log::Location;
+use bayou_storage::Location;
 use chrono::{DateTime, Utc};
 use object_store::ObjectMeta;
 use object_store::path::Path;

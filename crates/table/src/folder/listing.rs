@@ -1,6 +1,7 @@
 //! Finds the data files at a path, and the partition values that their folders spell.
 
-use bayou_log::{Location, partition, shown};
+use bayou_log::partition;
+use bayou_storage::{Location, shown};
 use itertools::Itertools;
 use object_store::{ObjectMeta, ObjectStoreExt};
 

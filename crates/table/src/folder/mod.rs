@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
 use arrow::datatypes::{Schema, SchemaRef};
+use bayou_types::same_name;
 use datafusion::catalog::TableProvider;
 
 pub use self::contents::managed_files;
@@ -23,7 +24,7 @@ pub use self::listing::{Folder, FolderFile};
 pub use self::staging::finish_writes;
 use crate::parquet::{merged_schema, open_all};
 use crate::scan::{DataFile, Scan, partition_rows};
-use crate::schema::{Shape, same_name};
+use crate::schema::Shape;
 use crate::{Error, Format, Result};
 
 /// A folder's files, read as rows of a known schema.
@@ -66,7 +67,7 @@ impl FolderTable {
                     "CONFLICTING_PARTITION_COLUMN_NAMES",
                     format!(
                         "{} is in no folder for the partition column `{name}`.",
-                        bayou_log::shown(&meta.location)
+                        bayou_storage::shown(&meta.location)
                     ),
                 )),
             }

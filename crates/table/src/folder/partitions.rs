@@ -4,10 +4,12 @@ use std::collections::HashSet;
 
 use arrow::array::timezone::Tz;
 use arrow::datatypes::{DataType, Field};
-use bayou_log::{partition, shown};
+use bayou_log::partition;
+use bayou_storage::shown;
+use bayou_types::same_name;
+use bayou_types::schema::timestamp;
 
 use super::{Folder, FolderFile};
-use crate::schema::{same_name, timestamp_type};
 use crate::{Error, Result};
 
 impl Folder {
@@ -56,7 +58,7 @@ fn infer(values: &[&str], time_zone: Tz) -> DataType {
         (DataType::Decimal128(digits.clamp(1, 38) as u8, 0), &whole),
         (DataType::Float64, &number),
         (DataType::Date32, &date),
-        (timestamp_type(), &time),
+        (timestamp(), &time),
     ];
     let texts: Vec<_> = values.iter().copied().map(Some).collect();
     let fits = |(data_type, looks_right): &(DataType, Test<'_>)| {

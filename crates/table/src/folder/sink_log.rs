@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use bayou_log::{Location, shown};
+use bayou_storage::{Location, shown};
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
@@ -46,9 +46,7 @@ pub async fn keep_committed(base: &Location, entries: &mut Vec<Entry>) -> Result
                 "{SINK_LOG} in {base} lists {}, which is gone. Put it back.",
                 lost.join("/")
             );
-            return Err(
-                bayou_log::Error::corrupt("FAILED_READ_FILE.FILE_NOT_EXIST", message).into()
-            );
+            return Err(Error::corrupt("FAILED_READ_FILE.FILE_NOT_EXIST", message).into());
         }
     }
     Ok(())
@@ -83,6 +81,6 @@ async fn read(base: &Location, path: &Path) -> Result<Vec<Line>> {
     };
     bytes.strip_prefix(b"v1").and_then(parse).ok_or_else(|| {
         let message = format!("{} is not a stream's log of version 1. Restore it.", shown(path));
-        Error::from(bayou_log::Error::corrupt("FAILED_READ_FILE.NO_HINT", message))
+        Error::from(Error::corrupt("FAILED_READ_FILE.NO_HINT", message))
     })
 }

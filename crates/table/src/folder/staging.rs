@@ -11,7 +11,7 @@
 
 use std::collections::HashSet;
 
-use bayou_log::Location;
+use bayou_storage::Location;
 use chrono::Utc;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::ObjectStoreExt;
@@ -85,7 +85,7 @@ impl Staging {
             Err(object_store::Error::NotFound { .. }) => return Ok(None),
             reply => reply?.bytes().await?,
         };
-        let names: Vec<String> = serde_json::from_slice(&bytes).map_err(bayou_log::Error::from)?;
+        let names: Vec<String> = serde_json::from_slice(&bytes)?;
         Ok(Some(names.iter().map(|name| self.folder.child(name).root().clone()).collect()))
     }
 }

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use bayou_log::{Add, Location, shown};
+use bayou_log::Add;
+use bayou_storage::{Location, shown};
 use bytes::Bytes;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::LogicalPlan;

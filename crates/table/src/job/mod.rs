@@ -9,14 +9,14 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use arrow::datatypes::{Field, Fields, Schema};
-use bayou_log::schema::{field_metadata, tree_string, with_field_metadata};
 use bayou_log::{Action, Add, Log, Metadata, Operation, Snapshot, Transaction};
+use bayou_types::schema::{children, field_metadata, tree_string, with_field_metadata};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
 pub use self::read::Candidates;
 use crate::commands::{check_listable, generate_manifests};
-use crate::schema::{Shape, children};
+use crate::schema::Shape;
 use crate::write::{HIGH_WATER_MARK, Rules, Staged};
 use crate::{Clause, Cleanup, Engine, Error, Result, Table};
 

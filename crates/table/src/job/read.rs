@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::Schema;
-use bayou_log::{Add, FileFilter};
+use bayou_log::Add;
+use bayou_types::FileFilter;
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 

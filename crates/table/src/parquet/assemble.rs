@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
-use bayou_log::{ColumnPath, pages, schema};
+use bayou_storage::pages;
+use bayou_types::{ColumnPath, schema};
 use bytes::Bytes;
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::KeyValue;

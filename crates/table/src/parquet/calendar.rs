@@ -5,10 +5,11 @@ use arrow::array::timezone::Tz;
 use arrow::array::{ArrayData, Date32Array, TimestampMicrosecondArray, make_array};
 use arrow::datatypes::{DataType, Date32Type, TimestampMicrosecondType};
 use arrow::error::ArrowError;
+use bayou_types::schema::timestamp;
 use chrono::{DateTime, NaiveDate, Offset, TimeZone};
 use parquet::file::metadata::FileMetaData;
 
-use crate::schema::{adapt, timestamp_type};
+use crate::schema::adapt;
 
 const MICROS_PER_DAY: i64 = 86_400_000_000;
 /// 1582-10-15, in days since the epoch.
@@ -75,7 +76,7 @@ impl Calendar {
             }
             data_type => {
                 let micros = TimestampMicrosecondArray::from(
-                    adapt(&make_array(data.clone()), &timestamp_type())?.to_data(),
+                    adapt(&make_array(data.clone()), &timestamp())?.to_data(),
                 );
                 let micros = micros.try_unary::<_, TimestampMicrosecondType, _>(|micros| {
                     self.rebase_micros(micros)

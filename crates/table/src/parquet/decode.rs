@@ -9,6 +9,7 @@ use arrow::array::{
 };
 use arrow::datatypes::{Field, SchemaRef};
 use arrow::error::ArrowError;
+use bayou_types::schema::{find, position};
 use itertools::Itertools;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReaderBuilder, RowSelection};
@@ -18,7 +19,7 @@ use super::file::{NO_HINT, unreadable};
 use super::flat::{FlatChunk, Picker};
 use super::layout::leaves_of;
 use super::{Chunks, FlatEncoder, Indexed, ParquetFile};
-use crate::schema::{adapt, find, position, relabel};
+use crate::schema::{adapt, relabel};
 use crate::{Result, limits};
 
 /// Rows of a row group.

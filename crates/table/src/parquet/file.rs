@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
 use arrow::datatypes::Schema;
-use bayou_log::{Location, pages, shown};
+use bayou_storage::{Location, pages, shown};
+use bayou_types::schema::position;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
@@ -23,7 +24,7 @@ use super::footer::{Footer, dictionary_offset};
 use super::layout::leaves_of;
 use super::{Chunks, Selection};
 use crate::folder::FolderFile;
-use crate::schema::{FieldNames, position};
+use crate::schema::FieldNames;
 use crate::{Error, Result, limits};
 
 #[derive(Debug)]
@@ -175,8 +176,7 @@ pub async fn open_all(location: &Location, files: &[FolderFile]) -> Result<Vec<P
 pub(super) const NO_HINT: &str = "FAILED_READ_FILE.NO_HINT";
 
 pub(super) fn unreadable(path: &Path, class: &'static str, cause: impl Display) -> Error {
-    bayou_log::Error::corrupt(class, format!("Cannot read {} as Parquet: {cause}.", shown(path)))
-        .into()
+    Error::corrupt(class, format!("Cannot read {} as Parquet: {cause}.", shown(path))).into()
 }
 
 fn not_fetched(path: &Path, error: object_store::Error) -> Error {
@@ -184,10 +184,10 @@ fn not_fetched(path: &Path, error: object_store::Error) -> Error {
     if matches!(error, object_store::Error::NotFound { .. }) {
         let message =
             format!("{path} does not exist. VACUUM may have deleted the files of this version.");
-        return bayou_log::Error::not_found("FAILED_READ_FILE.FILE_NOT_EXIST", message).into();
+        return Error::not_found("FAILED_READ_FILE.FILE_NOT_EXIST", message).into();
     }
-    let cause = bayou_log::Error::from(error).message;
-    bayou_log::Error::storage(NO_HINT, format!("Cannot read {path}: {cause}")).into()
+    let cause = Error::from(error).message;
+    Error::storage(NO_HINT, format!("Cannot read {path}: {cause}")).into()
 }
 
 struct Object<'a>(&'a Arc<dyn ObjectStore>, &'a Path);

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
+use bayou_types::schema::{find, timestamp, with_type};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
 use parquet::basic::Type as PhysicalType;
@@ -19,7 +20,7 @@ use super::calendar::Calendar;
 use super::layout::{Leaf, leaves};
 use super::types::leaf_type;
 use super::{Layout, Opening, statistics};
-use crate::schema::{FieldNames, find, timestamp_type, with_type};
+use crate::schema::FieldNames;
 use crate::{Error, Result};
 
 #[derive(Debug)]
@@ -249,7 +250,7 @@ fn int96_as_micros(field: &FieldRef, int96: &mut dyn Iterator<Item = bool>) -> F
         }
         DataType::List(item) => DataType::List(int96_as_micros(item, int96)),
         DataType::Map(entries, sorted) => DataType::Map(int96_as_micros(entries, int96), *sorted),
-        _ if int96.next() == Some(true) => timestamp_type(),
+        _ if int96.next() == Some(true) => timestamp(),
         other => other.clone(),
     };
     with_type(field, data_type)

@@ -4,13 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
-use bayou_log::schema::type_name;
+use bayou_types::schema::{children, type_name, with_type};
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 use parquet::schema::types::SchemaDescriptor;
 
 use super::Codec;
-use crate::schema::{children, with_type};
 use crate::{Error, Result};
 
 /// The columns of a file that we write.

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use arrow::array::{Array, Int64Array, RecordBatch, RecordBatchOptions, UInt64Array};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
-use bayou_log::{ColumnStatistics, FileFilter, Statistics};
+use bayou_types::{ColumnStatistics, FileFilter, Statistics};
 use datafusion::common::runtime::SpawnedTask;
-use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 
 use super::{Chunks, Opening, ParquetFile, Selection};

@@ -5,8 +5,8 @@ use std::ops::Range;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array};
 use arrow::compute::{SortOptions, filter, sort_limit};
 use arrow::datatypes::{DataType, Field, Schema};
-use bayou_log::stats::LeafStats;
-use bayou_log::{ColumnPath, ColumnStatistics, FileFilter, Statistics};
+use bayou_types::schema::type_at;
+use bayou_types::{ColumnPath, ColumnStatistics, FileFilter, LeafStats, Statistics};
 use itertools::Itertools;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::basic::{SortOrder, Type as PhysicalType};
@@ -15,7 +15,7 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use super::footer::Footer;
 use crate::Result;
 use crate::scan::Pruner;
-use crate::schema::{adapt, type_at};
+use crate::schema::adapt;
 
 /// Old writers compared bytes and unsigned numbers as if they were signed.
 fn is_misordered(chunk: &ColumnChunkMetaData) -> bool {

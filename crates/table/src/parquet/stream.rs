@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use async_trait::async_trait;
-use bayou_log::ColumnPath;
+use bayou_types::ColumnPath;
+use bayou_types::batch::memory_size;
 use bytes::Bytes;
 use datafusion::common::runtime::SpawnedTask;
 
 use super::{Assembler, ColumnEncoder, Layout, Parquet};
-use crate::memory::memory_size;
 use crate::{Encoder, Finished, Result, limits};
 
 pub struct ParquetEncoder {

@@ -4,15 +4,15 @@ use std::iter::Peekable;
 use std::vec;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
-use bayou_log::schema::{
-    field_from_json, field_metadata, is_variant, variant, with_field_metadata,
+use bayou_types::schema::{
+    children, field_from_json, field_metadata, is_variant, map, merge_fields, timestamp, variant,
+    with_field_metadata, with_type,
 };
 use parquet::basic::{ConvertedType, LogicalType};
 use parquet::schema::types::Type;
 
 use super::ParquetFile;
 use super::footer::Footer;
-use crate::schema::{children, map_type, merge_fields, timestamp_type, with_type};
 use crate::{Error, Result};
 
 /// Where a footer has the schema as Spark saw it, in JSON.
@@ -38,7 +38,7 @@ pub fn merged_schema(files: &[ParquetFile]) -> Result<Schema> {
         let field = |field: &FieldRef| {
             let (name, stored) = (field.name(), field.data_type());
             let found = spark_type(stored, &mut leaves).ok_or_else(|| {
-                let path = bayou_log::shown(&file.path);
+                let path = bayou_storage::shown(&file.path);
                 let message = format!(
                     "The column `{name}` of {path} is {stored}, for which Spark has no type."
                 );
@@ -53,7 +53,8 @@ pub fn merged_schema(files: &[ParquetFile]) -> Result<Schema> {
             Ok(with_field_metadata(&found, keys).with_data_type(data_type))
         };
         let fields = file.footer.fields().iter().map(field).collect::<Result<Fields>>()?;
-        merged = if merged.is_empty() { fields } else { merge_fields(&merged, &fields, false) };
+        merged =
+            if merged.is_empty() { fields } else { merge_fields(&merged, &fields, |_, _| false) };
     }
     Ok(Schema::new(merged))
 }
@@ -123,12 +124,12 @@ fn spark_type(data_type: &DataType, leaves: &mut Annotations) -> Option<DataType
         Float16 => Float32,
         FixedSizeBinary(_) => Binary,
         Decimal256(precision @ ..=38, scale) => Decimal128(*precision, *scale),
-        Timestamp(_, Some(_)) => timestamp_type(),
+        Timestamp(_, Some(_)) => timestamp(),
         Timestamp(_, None) => Timestamp(arrow::datatypes::TimeUnit::Microsecond, None),
         List(item) => DataType::new_list(spark_type(item.data_type(), leaves)?, true),
         Map(entries, _) => {
             let [key, value] = children(entries.data_type()) else { return None };
-            map_type(spark_type(key.data_type(), leaves)?, spark_type(value.data_type(), leaves)?)
+            map(spark_type(key.data_type(), leaves)?, spark_type(value.data_type(), leaves)?)
         }
         Struct(parts)
             if leaves.peek() == Some(&Annotation::PartOfVariant)

@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
-use bayou_log::Location;
+use bayou_storage::Location;
 use datafusion::common::ScalarValue;
 use datafusion::error::DataFusionError;
 use itertools::Itertools;

@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::Schema;
 use async_trait::async_trait;
-use bayou_log::Location;
+use bayou_storage::Location;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::ScalarUDF;
 use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr};

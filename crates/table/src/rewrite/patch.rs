@@ -6,9 +6,9 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::interleave;
 use arrow::datatypes::DataType;
+use bayou_types::schema::children;
 
 use crate::Result;
-use crate::schema::children;
 
 pub struct Patch {
     /// Positions in the row group, ascending.

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, UInt64Array};
 use arrow::compute::{concat, interleave};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use bayou_types::batch::memory_size;
 use datafusion::catalog::TableProvider;
 use datafusion::catalog::streaming::StreamingTable;
 use datafusion::common::DFSchema;
@@ -26,7 +27,7 @@ use itertools::Itertools;
 
 use super::stored::Stored;
 use crate::job::Job;
-use crate::memory::{Spilled, has_room, memory_share, memory_size};
+use crate::memory::{Spilled, has_room, memory_share};
 use crate::{Binding, Engine, Result, Rows, Typed, limits};
 
 /// A source row's batch, times 2^32, plus its place there, or its place among stored files. In the

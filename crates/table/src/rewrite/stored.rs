@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Schema};
-use bayou_log::schema::{check_storable, is_variant};
+use bayou_log::schema::check_storable;
+use bayou_types::schema::{children, is_variant};
 use datafusion::logical_expr::LogicalPlan;
 use itertools::Itertools;
 
@@ -11,7 +12,7 @@ use super::plan::place;
 use super::{SOURCE_ROW, source_column};
 use crate::job::{Job, total_size};
 use crate::scan::{DataFile, Scan};
-use crate::schema::{Shape, children, column};
+use crate::schema::{Shape, column};
 use crate::sink::{self, Outcome, SinkExec};
 use crate::write::Destination;
 use crate::{Cleanup, Cleanups, Result, Rows};

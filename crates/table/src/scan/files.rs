@@ -4,17 +4,17 @@ use std::collections::HashSet;
 
 use arrow::array::timezone::Tz;
 use arrow::array::{ArrayRef, BooleanArray, Int64Array, new_empty_array};
-use bayou_log::{
-    Add, ColumnPath, ColumnStatistics, DeletionVector, FileFilter, Location, Statistics, partition,
-};
+use bayou_log::{Add, DeletionVector, partition};
+use bayou_storage::Location;
+use bayou_types::{ColumnPath, ColumnStatistics, FileFilter, Statistics};
 use datafusion::common::ScalarValue;
 use itertools::Itertools;
 use object_store::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::Pruner;
-use crate::Result;
 use crate::schema::Shape;
+use crate::{Error, Result};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct DataFile {
@@ -148,13 +148,13 @@ impl FileFilter for Partitions {
         self.time_zone
     }
 
-    fn keep(&self, statistics: &Statistics) -> bayou_log::Result<BooleanArray> {
+    fn keep(&self, statistics: &Statistics) -> Result<BooleanArray> {
         let columns = statistics.columns.iter().filter_map(|column| match column {
             ColumnStatistics::Partition(values) => Some(values.clone()),
             ColumnStatistics::Bounds { .. } => None,
         });
         let rows = rows_of(statistics.num_records.len(), &columns.collect_vec())
-            .map_err(|error| bayou_log::Error::invalid("INTERNAL_ERROR", error.to_string()))?;
+            .map_err(|error| Error::internal(error.to_string()))?;
         Ok(rows.iter().map(|row| Some(self.values.contains(row))).collect())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Schema};
-use bayou_log::Location;
+use bayou_storage::Location;
 use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
 use serde::{Deserialize, Serialize};

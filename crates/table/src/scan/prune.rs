@@ -15,7 +15,7 @@ use arrow::array::{
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Float64Type, Schema, SchemaRef};
-use bayou_log::{ColumnPath, ColumnStatistics, FileFilter, Statistics};
+use bayou_types::{ColumnPath, ColumnStatistics, FileFilter, Statistics};
 use datafusion::catalog::Session;
 use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
@@ -153,7 +153,7 @@ impl FileFilter for Pruner {
         self.time_zone
     }
 
-    fn keep(&self, statistics: &Statistics) -> bayou_log::Result<BooleanArray> {
+    fn keep(&self, statistics: &Statistics) -> Result<BooleanArray> {
         let all = BooleanBuffer::new_set(statistics.num_records.len());
         // Statistics have the table's types, which the command that asks may be about to widen.
         let is_comparable = |(column, (_, data_type)): (&ColumnStatistics, &(_, DataType))| {

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array};
 use arrow::datatypes::Int64Type;
-use bayou_log::{DeletionVector, Location};
+use bayou_log::DeletionVector;
+use bayou_storage::Location;
 use roaring::RoaringTreemap;
 
 use super::DataFile;

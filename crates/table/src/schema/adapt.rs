@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
 use arrow::compute::{CastOptions, cast, cast_with_options};
-use arrow::datatypes::DataType::{self, *};
-use arrow::datatypes::{FieldRef, Fields, Int64Type, IntervalUnit, TimeUnit};
+use arrow::datatypes::DataType::*;
+use arrow::datatypes::{DataType, FieldRef, Fields, Int64Type, IntervalUnit, TimeUnit};
 use arrow::error::ArrowError;
-
-use super::position;
+use bayou_types::schema::position;
 
 /// Struct fields are matched by name: an absent one is null, and an unasked one is dropped.
 pub fn adapt(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, ArrowError> {
@@ -36,7 +35,7 @@ pub fn adapt(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, ArrowError> {
 }
 
 fn mismatch(from: &DataType, to: &DataType) -> ArrowError {
-    let name = bayou_log::schema::type_name;
+    let name = bayou_types::schema::type_name;
     ArrowError::CastError(format!("values of type {} cannot be read as {}", name(from), name(to)))
 }
 

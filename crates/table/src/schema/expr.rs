@@ -7,6 +7,7 @@ use arrow::array::{Array, ArrayRef, AsArray, StructArray};
 use arrow::compute::{is_null, nullif};
 use arrow::datatypes::{DataType, Fields};
 use arrow::error::ArrowError;
+use bayou_types::schema::find;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{
     ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, lit,
@@ -14,7 +15,7 @@ use datafusion::logical_expr::{
 use serde::{Deserialize, Serialize};
 
 use super::curve::Curve;
-use super::{Shape, adapt, column, find};
+use super::{Shape, adapt, column};
 use crate::portable::fields;
 use crate::{Result, Typed};
 

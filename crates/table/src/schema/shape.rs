@@ -8,14 +8,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
-use bayou_log::schema::plain_schema;
-use bayou_log::{ColumnPath, Mapping, Metadata};
+use bayou_log::{Mapping, Metadata};
+use bayou_types::ColumnPath;
+use bayou_types::schema::{children, find, plain_schema, position};
 use itertools::Itertools;
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
-
 use serde::{Deserialize, Serialize};
 
-use super::{children, column_name, find, position, quoted};
+use super::{column_name, quoted};
 use crate::portable::fields;
 use crate::{Binding, Error, Result, Table};
 

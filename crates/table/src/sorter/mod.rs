@@ -12,16 +12,17 @@ use std::collections::VecDeque;
 use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::compute::{concat, take};
 use arrow::datatypes::{DataType, FieldRef, SchemaRef, UInt64Type};
+use bayou_types::batch::memory_size;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::streaming::PartitionStream;
-use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 
 use self::narrow::{narrowed, widened};
-use crate::memory::{Spilled, memory_share, memory_size};
+use crate::memory::{Spilled, memory_share};
 use crate::{Error, Result, limits};
 
 pub struct Sorter {

@@ -2,12 +2,12 @@
 //! Structs are matched by name.
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
-use bayou_log::ColumnPath;
-use bayou_log::schema::{is_variant, plain, type_name};
+use bayou_types::schema::{children, find, is_variant, plain, type_name, with_type};
+use bayou_types::{ColumnPath, same_name};
 use datafusion::logical_expr::{Expr, when};
 use itertools::Itertools;
 
-use crate::schema::{Shape, children, column, expr, find, quoted, same_name, with_type};
+use crate::schema::{Shape, column, expr, quoted};
 use crate::{Assignment, Binding, Engine, Error, Result, StoreRules, Table, Typed};
 
 /// What becomes of a struct field that the assigned value lacks.

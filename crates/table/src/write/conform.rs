@@ -2,19 +2,19 @@
 
 use std::sync::Arc;
 
-use super::rules::choose;
-use super::{Check, Rules};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
-use bayou_log::schema::field_metadata;
-use bayou_log::schema::{is_variant, plain, type_name};
+use bayou_types::same_name;
+use bayou_types::schema::{
+    children, field_metadata, find, is_variant, plain, position, type_name, with_type,
+};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, lit};
 use itertools::Itertools;
 
 use super::assign::arranged;
-use crate::schema::{
-    Shape, children, column_name, expr, find, merge_fields, position, quoted, same_name, with_type,
-};
+use super::rules::choose;
+use super::{Check, Rules};
+use crate::schema::{Shape, column_name, evolved_fields, expr, quoted};
 use crate::{Clause, Engine, Error, Result, Rows, StoreRules, Typed};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -103,7 +103,7 @@ pub fn evolve_for_insert(
     };
     let incoming: Fields =
         incoming(rows, table.fields(), matching, constants)?.into_iter().map(field).collect();
-    let merged = merge_fields(table.fields(), &incoming, widen);
+    let merged = evolved_fields(table.fields(), &incoming, widen);
     Ok((merged != *table.fields()).then(|| Schema::new(merged)))
 }
 

@@ -3,12 +3,12 @@
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::{filter, is_not_null};
 use arrow::datatypes::{DataType, Field};
-
 use arrow::util::display::{ArrayFormatter, FormatOptions};
+use bayou_types::schema::children;
 use datafusion::logical_expr::Expr;
 use serde::{Deserialize, Serialize};
 
-use crate::schema::{Shape, children};
+use crate::schema::Shape;
 use crate::{Error, Result};
 
 /// A condition that the plan evaluates for each row, and what to say when it is not true.
@@ -51,7 +51,7 @@ impl Check {
         };
         let shown: String = self.columns.iter().filter_map(show).collect();
         let message = format!("A new row does not satisfy {}.{shown}", self.rule);
-        Err(bayou_log::Error::invalid(self.class.clone(), message).into())
+        Err(Error::invalid(self.class.clone(), message).into())
     }
 }
 
@@ -72,7 +72,7 @@ fn is_constrained(field: &Field) -> bool {
         DataType::Map(entries, _) => {
             children(entries.data_type()).last().is_some_and(|value| is_constrained(value))
         }
-        other if bayou_log::schema::is_variant(other) => false,
+        other if bayou_types::schema::is_variant(other) => false,
         other => children(other).iter().any(|child| is_constrained(child)),
     };
     inner || !field.is_nullable()
@@ -95,7 +95,7 @@ fn violation(field: &Field, values: &ArrayRef, orphans: bool) -> Result<Option<S
     };
     let parts = match (field.data_type(), values.data_type()) {
         (DataType::Struct(fields), DataType::Struct(_))
-            if !bayou_log::schema::is_variant(field.data_type()) =>
+            if !bayou_types::schema::is_variant(field.data_type()) =>
         {
             let parts = fields.iter().zip(values.as_struct().columns());
             parts.map(|(field, part)| (field, part.clone(), has_nulls || orphans)).collect()

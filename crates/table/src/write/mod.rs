@@ -15,7 +15,8 @@ mod writer;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use bayou_log::{ColumnPath, Location};
+use bayou_storage::Location;
+use bayou_types::ColumnPath;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};

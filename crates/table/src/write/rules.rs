@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
 use bayou_log::Metadata;
-use bayou_log::schema::field_metadata;
+use bayou_types::schema::field_metadata;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, Operator, binary_expr, lit, when};
 use itertools::Itertools;
 use serde_json::Value;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use bayou_log::{Location, is_staged_upload, shown, staged_name};
+use bayou_storage::{Location, is_staged_upload, shown, staged_name};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::buffered::BufWriter;
@@ -16,7 +16,7 @@ use uuid::Uuid;
 
 use crate::folder::contents::DELTA_LOG;
 use crate::sink::Outcome;
-use crate::{Result, limits};
+use crate::{Error, Result, limits};
 
 const PREFIX: &str = "00000000-0000-0000-";
 
@@ -109,7 +109,7 @@ impl Staged {
                      storage endpoint. Nothing was committed.",
                     shown(&path)
                 );
-                Err(bayou_log::Error::storage("CLUSTER.DIFFERENT_STORAGE", message).into())
+                Err(Error::storage("CLUSTER.DIFFERENT_STORAGE", message).into())
             }
             found => Ok(found.map(drop)?),
         }

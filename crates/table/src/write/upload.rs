@@ -66,7 +66,7 @@ impl Upload {
         })?;
         let mut hints = object_store::Extensions::new();
         if destination.is_logged {
-            hints.insert(bayou_log::Unlisted);
+            hints.insert(bayou_storage::Unlisted);
         }
         let writer = BufWriter::new(destination.location.store().clone(), path.clone())
             .with_extensions(hints)

@@ -13,6 +13,7 @@ use arrow::compute::take_record_batch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::row::{RowConverter, SortField};
 use bayou_log::Add;
+use bayou_types::batch::memory_size;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::execution::TaskContext;
 use futures::TryStreamExt;
@@ -22,7 +23,7 @@ use indexmap::map::Entry;
 use itertools::Itertools;
 
 use super::{Destination, Partition, Upload, check_not_null};
-use crate::memory::{memory_share, memory_size};
+use crate::memory::memory_share;
 use crate::schema::{adapt, relabel};
 use crate::sink::Outcome;
 use crate::sorter::{Sorter, keys};

@@ -9,7 +9,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use bayou_log::Location;
+use bayou_storage::Location;
 use bayou_table::Table;
 use futures::future::try_join_all;
 use object_store::ObjectStoreExt;
@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use crate::intake::{Record, Stamp, real_name};
 use crate::limits::MAX_COPY_ENTRIES;
 use crate::streams::contents;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 pub const APP_ID: &str = "bayou.copyInto";
 pub const DAMAGED: &str = "COPY_INTO_STATE_DAMAGED";
@@ -173,7 +173,7 @@ impl Ledger {
              one with COPY_OPTIONS ('force' = 'true'), which loads every file.",
             self.folder
         );
-        Error::new(ErrorKind::Corrupt, DAMAGED, message)
+        Error::corrupt(DAMAGED, message)
     }
 }
 

@@ -7,18 +7,17 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema};
-use bayou_log::{schema, shown};
-use bayou_spark::Name;
 use bayou_spark::plan::{
     CopyInto, Insert, InsertColumns, InsertMode, Node, Properties, Query, Read, Step, Tap,
-    same_name,
 };
+use bayou_storage::shown;
 use bayou_table::Table;
 use bayou_table::folder::{Folder, FolderFile, Glob};
+use bayou_types::{Name, same_name, schema};
 use itertools::Itertools;
 
 use self::ledger::{APP_ID, DAMAGED, Ledger, last_load};
-use super::{LOADER, refused, write};
+use super::{LOADER, write};
 use crate::catalog::{Files, Storage};
 use crate::formats::{FileFormat, FileKind, Options, Selection};
 use crate::intake::{Arrivals, Intake, OnChange, Stamp};
@@ -54,7 +53,7 @@ async fn attempt(scope: &Scope<'_>, copy: &CopyInto) -> Result<usize> {
     options.refuse_the_rest()?;
     let storage = Storage::of_format(&copy.format)?;
     let Storage::Files(format) = &storage else {
-        return Err(refused("COPY INTO from a Delta table", "Use INSERT INTO"));
+        return Err(Error::refused("COPY INTO from a Delta table", "Use INSERT INTO"));
     };
     let location = scope.warehouse.locate(&copy.path)?.with_options(&copy.format_options);
     let name = Name(vec![storage.format_name().to_owned(), location.to_string()]);
@@ -62,7 +61,7 @@ async fn attempt(scope: &Scope<'_>, copy: &CopyInto) -> Result<usize> {
 
     let mut ledger = match Ledger::read(&table).await {
         Err(error) if error.class == DAMAGED && has_moved_on(&table).await? => {
-            return Err(Error { kind: ErrorKind::Conflict, ..error });
+            return Err(error.with_kind(ErrorKind::Conflict));
         }
         Err(error) if error.class == DAMAGED && is_forced => Ledger::empty(&table),
         ledger => ledger?,

@@ -2,7 +2,7 @@
 //! to be. Columns are matched by position, as in Spark, so these signs are all that stands
 //! between a reordered file and wrong rows.
 
-use bayou_spark::plan::same_name;
+use bayou_types::same_name;
 use itertools::Itertools;
 
 use super::Csv;
@@ -10,7 +10,7 @@ use super::dialect::OTHER_SEPARATORS;
 use super::records::Record;
 use crate::formats::faults::excerpt;
 use crate::formats::lines::Lines;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// `Order ID` is `order_id`, as far as telling where a column is.
 pub(super) fn is_name(found: &str, name: &str) -> bool {
@@ -51,7 +51,7 @@ impl Csv {
         let Some(problem) = problem else { return Ok(()) };
         let (line, text) = (header.line, excerpt(&header.source));
         let message = format!("{file}, line {line}: the header is {text}. {problem}.");
-        Err(Error::new(ErrorKind::Corrupt, "MALFORMED_CSV_HEADER", message))
+        Err(Error::corrupt("MALFORMED_CSV_HEADER", message))
     }
 
     /// How many fields each row must have. A header that starts with all of `names` shows that

@@ -12,7 +12,7 @@ use super::spellings::{has_doubtful_point, is_code, number_advice, why_text};
 use crate::formats::faults::{excerpt, warn_once};
 use crate::formats::lines::Lines;
 use crate::formats::values::{number_type, parse_boolean, settled, wider_type};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 pub(super) fn schema(csv: &Csv, files: impl Iterator<Item = Result<Lines>>) -> Result<Schema> {
     let (mut names, mut types) = (Vec::<String>::new(), Vec::new());
@@ -68,7 +68,7 @@ fn widen(mut cells: Cells, names: &[String], types: &mut [DataType]) -> Result<(
                 let advice = number_advice(value, true).unwrap_or_default();
                 let message =
                     format!("{file}, line {line}: {} in column `{name}` {advice}.", excerpt(value));
-                return Err(Error::new(ErrorKind::Corrupt, "MALFORMED_RECORD_IN_PARSING", message));
+                return Err(Error::corrupt("MALFORMED_RECORD_IN_PARSING", message));
             }
             let surprise = match so_far {
                 _ if !csv.infer_types => None,

@@ -9,14 +9,14 @@ use super::Csv;
 use super::records::Record;
 use super::spellings::has_digit;
 use crate::formats::faults::{excerpt, warn_once};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// How far down the real header is looked for, under one that leaves columns unnamed.
 const TITLE_ROWS: usize = 10;
 
 pub(super) fn not_data(record: &Record, file: &str, problem: &str) -> Error {
     let message = format!("{file}, line {}: {} {problem}.", record.line, excerpt(&record.source));
-    Error::new(ErrorKind::Corrupt, "MALFORMED_RECORD_IN_PARSING", message)
+    Error::corrupt("MALFORMED_RECORD_IN_PARSING", message)
 }
 
 impl Csv {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, StringArray, StringBuilder};
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
-use bayou_spark::plan::same_name;
 use bayou_spark::types::sql_name;
+use bayou_types::same_name;
 
 use super::margins::not_data;
 use super::records::Record;

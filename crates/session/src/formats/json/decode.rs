@@ -8,8 +8,8 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, FieldRef, Fields};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
-use bayou_spark::plan::same_name;
 use bayou_spark::types;
+use bayou_types::same_name;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use arrow::array::timezone::Tz;
 use arrow::array::{ArrayRef, AsArray, StringArray};
 use arrow::datatypes::{DataType, Fields};
-use bayou_log::shown;
-use bayou_spark::plan::same_name;
+use bayou_storage::shown;
 use bayou_table::folder::{Folder, FolderFile, FolderTable};
+use bayou_types::same_name;
 use serde::{Deserialize, Serialize};
 
 use super::{Budget, Reader, Table, changed};

@@ -3,10 +3,10 @@
 use arrow::datatypes::DataType;
 use arrow::datatypes::DataType::*;
 
-use crate::error::{Error, Result};
 use crate::functions::call::Call;
 use crate::functions::formats::options_at;
 use crate::types::{Pattern, Zone};
+use crate::{Error, Result};
 
 /// What a text may have that JSON forbids.
 #[derive(Clone, Copy, Debug)]
@@ -93,7 +93,7 @@ impl Options {
                 ("timestampntzformat", _) => options.patterns[2] = Some(Pattern::new(&value)?),
                 _ => {
                     let option = format!("The option {name} = '{value}' of `{}`", call.name);
-                    return Err(Error::unsupported(option));
+                    return Err(Error::lacking(option));
                 }
             }
         }

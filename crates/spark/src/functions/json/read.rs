@@ -8,7 +8,6 @@ use serde_json::value::RawValue;
 
 use super::options::Options;
 use super::{compact, elements, members, string};
-use crate::error::{Error, Result};
 use crate::functions::call::Call;
 use crate::functions::encoding::unbase64;
 use crate::functions::formats::schema_at;
@@ -16,6 +15,7 @@ use crate::types::calendar::{DAY, SECOND};
 use crate::types::value::Value;
 use crate::types::variant::Variant;
 use crate::types::{self, Typed, cast_value, map_parts};
+use crate::{Error, Result};
 
 pub fn from_json(mut call: Call) -> Result<Typed> {
     let (kind, options) = (schema_at(&call, 1)?, Options::at(&call, 2)?);

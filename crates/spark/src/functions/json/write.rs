@@ -5,7 +5,7 @@ use arrow::datatypes::DataType::*;
 
 use super::options::Options;
 use super::quoted;
-use crate::error::Result;
+use crate::Result;
 use crate::functions::call::Call;
 use crate::functions::encoding::base64;
 use crate::types::text::{java_decimal, text};

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, Schema};
+use bayou_types::{Name, same_name};
 use datafusion::common::ScalarValue;
 use itertools::Itertools;
 
 use super::projected;
 use crate::functions::fields_by_name;
-use crate::plan::{Name, Query, same_name};
+use crate::plan::Query;
 use crate::resolver::Lowering;
 use crate::resolver::context::Environment;
 use crate::resolver::scope::{Column, Relation};

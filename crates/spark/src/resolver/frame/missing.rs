@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::ops::Add;
 
 use arrow::datatypes::DataType;
+use bayou_types::Name;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr as Lowered, cast, lit};
 
 use super::over;
 use crate::engine::nodes;
-use crate::plan::{Expr, Name};
+use crate::plan::Expr;
 use crate::resolver::Lowering;
 use crate::resolver::scope::{Column, Relation, Scope};
 use crate::types::{self, CastMode, Typed};
@@ -30,7 +31,7 @@ fn chosen(scope: &Scope, names: &[Name]) -> Result<Vec<String>> {
 fn whole_column(scope: &Scope, name: &Name) -> Result<String> {
     let found = scope.find(name)?.ok_or_else(|| scope.unresolved(name))?;
     if !found.fields.is_empty() {
-        return Err(Error::unsupported(format!("Filling or replacing the nested field {name}")));
+        return Err(Error::lacking(format!("Filling or replacing the nested field {name}")));
     }
     Ok(found.column.id.clone())
 }

@@ -1,6 +1,7 @@
 //! Steps that choose rows by their places: samples, the last rows, and the first of each key.
 
 use arrow::datatypes::DataType;
+use bayou_types::{Name, same_name};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{LogicalPlanBuilder, lit};
 use itertools::Itertools;
@@ -10,16 +11,15 @@ use rand::{Rng, SeedableRng};
 use crate::engine::nodes;
 use crate::engine::sequence::{can_number, numbered};
 use crate::engine::stream::is_stream;
-use crate::functions;
 use crate::limits::MAX_SAMPLE_FRACTION;
-use crate::plan::{Call, Expr, Name, Sample, SortKey, same_name};
+use crate::plan::{Call, Expr, Sample, SortKey};
 use crate::resolver::Lowering;
 use crate::resolver::context::Context;
 use crate::resolver::scope::{Column, Relation, Scope};
 use crate::resolver::sort::{comparable, sorted};
 use crate::types::kernel::Kernel;
 use crate::types::{self, Typed};
-use crate::{Error, Result};
+use crate::{Error, Result, functions};
 
 /// How far the sum of a split's weights may stray from 1.
 const ROUNDING: f64 = 1e-6;
@@ -84,7 +84,7 @@ impl Lowering<'_> {
         let row = context.row.cloned();
         if is_row_id(call) {
             let refuse = || {
-                Error::unsupported(format!(
+                Error::lacking(format!(
                     "{} in an aggregation, a join or beside a generator",
                     call.name
                 ))
@@ -124,7 +124,7 @@ impl Lowering<'_> {
 
 fn with_numbers(Relation { plan, scope }: Relation) -> Result<(Relation, Typed)> {
     if !can_number(&plan)? {
-        return Err(Error::unsupported("A sample or a tail in a correlated subquery"));
+        return Err(Error::lacking("A sample or a tail in a correlated subquery"));
     }
     let row = Column::new("row", DataType::Int64);
     // Columns that were dropped under the numbering cannot be fetched through it.

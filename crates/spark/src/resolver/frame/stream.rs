@@ -1,11 +1,11 @@
 //! Steps that mean something else over a stream, where they must remember earlier batches.
 
+use bayou_types::{Name, same_name};
 use itertools::Itertools;
 
 use super::rows;
 use crate::engine::nodes;
 use crate::engine::stream::{Marker, is_stream, span_micros};
-use crate::plan::{Name, same_name};
 use crate::resolver::scope::Relation;
 use crate::resolver::sort::comparable;
 use crate::{Error, Result, types};

@@ -4,10 +4,10 @@ use arrow::datatypes::DataType;
 use arrow::datatypes::DataType::*;
 
 use super::CastMode;
-use crate::error::{Error, Result};
 use crate::types::decimal::Decimal;
 use crate::types::variant::{can_read_as, can_wrap};
 use crate::types::{Units, is_variant, sql_name};
+use crate::{Error, Result};
 
 pub fn check(from: &DataType, to: &DataType, mode: CastMode) -> Result<()> {
     let (class, help) = match (from, to) {

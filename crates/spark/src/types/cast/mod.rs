@@ -18,9 +18,9 @@ use super::decimal::Decimal;
 use super::kernel::{Batch, Kernel};
 use super::value::Value;
 use super::{Typed, Units, Zone, contains, is_variant, parse, plain, sql_name};
-use crate::error::{Error, Result};
 use crate::recipe::{Argument, Builder};
 use crate::settings::Settings;
+use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum CastMode {

@@ -2,9 +2,9 @@
 
 use arrow::datatypes::DataType::*;
 use arrow::datatypes::{DataType, Field, i256};
+use bayou_types::Exception;
 
 use super::CastMode;
-use crate::error::{Error, Result};
 use crate::types::calendar::{self, DAY, SECOND};
 use crate::types::coerce::{narrow, wrapped};
 use crate::types::decimal::{self, Decimal, Rounding, wide};
@@ -13,6 +13,7 @@ use crate::types::text::{self, text};
 use crate::types::value::Value;
 use crate::types::variant::Variant;
 use crate::types::{CALENDAR, Units, Zone, is_variant, parse, sql_name};
+use crate::{Error, Result};
 
 #[derive(Clone, Copy)]
 pub struct Caster {
@@ -236,5 +237,11 @@ fn approximate<'a>(number: f64, to: &DataType) -> Result<Option<Value<'a>>> {
 
 fn malformed(text: &str, to: &DataType) -> Error {
     let help = "Correct it, or use `try_cast` to get NULL instead.";
-    Error::new("CAST_INVALID_INPUT", format!("'{text}' is not a valid {}. {help}", sql_name(to)))
+    let message = format!("'{text}' is not a valid {}. {help}", sql_name(to));
+    let error = Error::new("CAST_INVALID_INPUT", message);
+    match to {
+        Date32 | Timestamp(..) => error.with_exception(Exception::DateTime),
+        Boolean => error.with_exception(Exception::Runtime),
+        _ => error,
+    }
 }

@@ -12,7 +12,7 @@ pub use self::parse::{calendar, from_fields, from_words, part, total, unit, with
 use super::calendar::{DAY, HOUR, MINUTE, SECOND};
 use super::kernel::{Batch, Kernel};
 use super::{DAY_TIME, YEAR_MONTH, text};
-use crate::error::Result;
+use crate::Result;
 
 /// Where a result's column says which fields its interval has.
 const FIELD_KEY: &str = "bayou::interval";

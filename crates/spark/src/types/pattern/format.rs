@@ -3,7 +3,7 @@
 use chrono::{Datelike, NaiveDateTime, Timelike};
 
 use super::{Item, MONTHS, Pattern, WEEKDAYS, spelled};
-use crate::error::Result;
+use crate::Result;
 use crate::types::{Zone, calendar};
 
 impl Pattern {

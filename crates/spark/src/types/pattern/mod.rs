@@ -6,7 +6,7 @@ mod parse;
 use std::iter::Peekable;
 use std::str::Chars;
 
-use crate::error::{Error, Result};
+use crate::{Error, Result};
 
 const MONTHS: [&str; 12] = [
     "January",
@@ -91,7 +91,7 @@ fn field(pattern: &str, letter: char, count: usize) -> Result<Item> {
         _ => return Err(invalid(pattern, letter)),
     };
     if letter == 'z' && count == 4 {
-        return Err(Error::unsupported("The date-time pattern 'zzzz'"));
+        return Err(Error::lacking("The date-time pattern 'zzzz'"));
     }
     counts
         .contains(&count)

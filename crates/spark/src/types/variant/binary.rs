@@ -3,14 +3,15 @@
 //! A value's first byte has its kind in the low two bits, and details in the other six. An array
 //! or object then has a count, the ids of its field names, offsets, and the values they point to.
 
-use arrow::datatypes::DataType::{self, *};
+use arrow::datatypes::DataType;
+use arrow::datatypes::DataType::*;
 use indexmap::IndexSet;
 
 use super::Variant;
-use crate::error::{Error, Result};
 use crate::limits::{MAX_NESTING, MAX_VARIANT_BYTES};
 use crate::types::value::Value;
 use crate::types::{TIMESTAMP_NTZ, timestamp};
+use crate::{Error, Result};
 
 const VERSION: u8 = 1;
 const PRIMITIVE: u8 = 0;

@@ -1,12 +1,13 @@
 //! Variants to and from values of a known type.
 
-use arrow::datatypes::DataType::{self, *};
+use arrow::datatypes::DataType;
+use arrow::datatypes::DataType::*;
 
-use super::{Variant, is_variant};
-use crate::error::{Error, Result};
+use super::Variant;
 use crate::types::cast::{CastMode, cast_value, castable};
 use crate::types::value::Value;
-use crate::types::{Zone, map_parts, sql_name};
+use crate::types::{Zone, is_variant, map_parts, sql_name};
+use crate::{Error, Result};
 
 fn is_scalar(kind: &DataType) -> bool {
     kind.is_numeric() || matches!(kind, Boolean | Utf8 | Binary | Date32 | Timestamp(..))

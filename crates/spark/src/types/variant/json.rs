@@ -9,12 +9,12 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::Variant;
-use crate::error::{Error, Result};
 use crate::functions::base64;
 use crate::limits::MAX_NESTING;
 use crate::types::text::text;
 use crate::types::value::Value;
 use crate::types::{Pattern, Zone};
+use crate::{Error, Result};
 
 impl Variant {
     /// As in Spark, what follows the first value is passed over, and a key cannot repeat.

@@ -11,13 +11,12 @@ mod schema;
 use std::collections::BTreeMap;
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::{DataType, Field, FieldRef};
+use arrow::datatypes::DataType;
 
 use super::Zone;
 use super::kernel::{Batch, Kernel};
 use super::value::Value;
-use crate::error::Result;
-
+use crate::Result;
 pub(crate) use convert::{can_read_as, can_wrap};
 pub(crate) use schema::Schema;
 
@@ -37,18 +36,6 @@ impl Variant {
         }
         Self::Scalar(Value::Decimal(digits), DataType::Decimal128(38, scale))
     }
-}
-
-/// The type as Spark Connect sends it.
-pub fn variant() -> DataType {
-    let part = |name| Field::new(name, DataType::Binary, false);
-    let mark = [("variant".to_owned(), "true".to_owned())];
-    DataType::Struct(vec![part("value"), part("metadata").with_metadata(mark.into())].into())
-}
-
-pub fn is_variant(data_type: &DataType) -> bool {
-    let is_mark = |field: &FieldRef| field.metadata().get("variant").is_some_and(|v| v == "true");
-    matches!(data_type, DataType::Struct(fields) if fields.iter().any(is_mark))
 }
 
 /// Each value of a column of variants as JSON.

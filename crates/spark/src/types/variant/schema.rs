@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use arrow::datatypes::DataType::{self, *};
+use arrow::datatypes::DataType;
+use arrow::datatypes::DataType::*;
+use bayou_types::quote_if_needed;
 use itertools::Itertools;
 
 use super::Variant;
-use crate::plan::quote_if_needed;
 use crate::types::decimal::{Decimal, MAX_PRECISION};
 use crate::types::{sql_name, timestamp};
 

@@ -8,8 +8,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
+use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use arrow::datatypes::{Schema, SchemaRef};
+use bayou_types::batch::batch_of;
 use datafusion::common::JoinType;
 use datafusion::error::Result as EngineResult;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
@@ -149,16 +150,11 @@ impl Pieces {
             if let Some(kept) = &self.operator.projection {
                 columns = kept.iter().filter_map(|&index| columns.get(index).cloned()).collect();
             }
-            let sent = self.output.send(Ok(batch_of(&self.schema, columns, count)?)).await;
+            let sent = self.output.send(Ok(batch_of(self.schema.clone(), columns, count)?)).await;
             sent.map_err(|_| Error::internal("nothing reads the rows of a join"))?;
         }
         Ok(())
     }
-}
-
-fn batch_of(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
-    let options = RecordBatchOptions::new().with_row_count(Some(rows));
-    Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
 }
 
 fn unhashed(
@@ -169,7 +165,7 @@ fn unhashed(
     let batches = rows.map(move |batch| {
         let (_, mut columns, rows) = batch?.into_parts();
         columns.pop();
-        batch_of(&own, columns, rows)
+        batch_of(own.clone(), columns, rows)
     });
     rows_of(schema.clone(), batches)
 }

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, UInt64Array};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Field, Schema};
+use bayou_types::batch::column_size;
 use datafusion::common::NullEquality;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::PhysicalExpr;
 use futures::{Stream, TryStreamExt, stream};
 
-use crate::memory::{Spilled, column_size};
+use crate::memory::Spilled;
 use crate::sorter::Sorter;
 use crate::{Result, limits};
 

@@ -1,15 +1,15 @@
 //! ADD, ALTER, RENAME and DROP COLUMN.
 
 use arrow::datatypes::{DataType, Field, Schema};
-use bayou_log::schema::{field_metadata, plain, with_field_metadata};
-use bayou_log::{ColumnPath, Mapping};
+use bayou_log::Mapping;
+use bayou_types::schema::{children, field_metadata, find, plain, position, with_field_metadata};
+use bayou_types::{ColumnPath, same_name};
 use serde_json::{Value, json};
 
 use super::constraints::{check_not_null, highest_identity};
 use super::paths::{NO_COLUMN, NO_FIELD, check_free, edit, edit_field, place};
 use crate::commands::definition::check_default;
 use crate::job::Job;
-use crate::schema::{children, find, position, same_name};
 use crate::write::{HIGH_WATER_MARK, dependent};
 use crate::{Engine, Error, Result, Table};
 
@@ -176,8 +176,7 @@ pub async fn drop_columns(
             }
         });
         match dropped {
-            Err(Error::Delta(error))
-                if if_exists && [NO_COLUMN, NO_FIELD].contains(&&*error.class) => {}
+            Err(error) if if_exists && [NO_COLUMN, NO_FIELD].contains(&&*error.class) => {}
             dropped => job.update_metadata(job.metadata.with_schema(&Schema::new(dropped?)))?,
         }
     }
@@ -206,7 +205,7 @@ fn mapped<'a>(
 fn check_addable(field: &Field) -> Result<()> {
     fn is_required(field: &Field) -> bool {
         let is_struct = matches!(field.data_type(), DataType::Struct(_))
-            && !bayou_log::schema::is_variant(field.data_type());
+            && !bayou_types::schema::is_variant(field.data_type());
         !field.is_nullable()
             || (is_struct && children(field.data_type()).iter().any(|field| is_required(field)))
     }
@@ -309,7 +308,7 @@ fn check_retype(
     let name = |field: &Field, raw: &Option<Value>| {
         raw.as_ref()
             .and_then(Value::as_str)
-            .map_or_else(|| bayou_log::schema::type_name(field.data_type()), str::to_owned)
+            .map_or_else(|| bayou_types::schema::type_name(field.data_type()), str::to_owned)
     };
     let message = format!(
         "`{}` cannot change from {} to {}. A type can only widen, and a nested one field by field.",
@@ -323,7 +322,7 @@ fn check_retype(
 /// The column as the history shows it.
 fn describe(path: &[String], field: &Field, position: Option<&Position>) -> Result<Value> {
     let schema = Schema::new(vec![field.clone().with_name(path.join("."))]);
-    let schema: Value = serde_json::from_str(&bayou_log::schema::to_json(&schema))?;
+    let schema: Value = serde_json::from_str(&bayou_types::schema::to_json(&schema))?;
     let field = schema.pointer("/fields/0");
     Ok(match position {
         Some(Position::First) => json!({"column": field, "position": "FIRST"}),

@@ -2,13 +2,14 @@
 
 use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
+use bayou_types::schema::position;
 use datafusion::functions_aggregate::expr_fn::{count, max, min};
 use datafusion::logical_expr::{Expr, lit};
 use datafusion::physical_plan::collect;
 
 use crate::commands::definition;
 use crate::job::Job;
-use crate::schema::{column, expr, position};
+use crate::schema::{column, expr};
 use crate::{Clause, Engine, Error, Result, Table};
 
 pub const PREFIX: &str = "delta.constraints.";

@@ -8,7 +8,8 @@ mod paths;
 use std::collections::BTreeMap;
 
 use bayou_log::properties::canonical_name;
-use bayou_log::{ColumnPath, Mapping, Metadata};
+use bayou_log::{Mapping, Metadata};
+use bayou_types::ColumnPath;
 use serde_json::json;
 
 pub use self::columns::{

@@ -2,9 +2,10 @@
 //! into a map by `key` or `value`.
 
 use arrow::datatypes::{DataType, FieldRef, Fields};
+use bayou_types::schema::{children, find, position, with_type};
 
 use super::Position;
-use crate::schema::{children, find, position, quoted, with_type};
+use crate::schema::quoted;
 use crate::{Error, Result};
 
 pub const NO_COLUMN: &str = "UNRESOLVED_COLUMN.WITH_SUGGESTION";
@@ -87,7 +88,7 @@ pub fn edit(fields: &Fields, parent: &[String], change: Edit<'_>) -> Result<Fiel
             with_type(entries, DataType::Struct(fixed(children(entries.data_type()).to_vec())?)),
             *sorted,
         ),
-        DataType::Struct(inner) if !bayou_log::schema::is_variant(field.data_type()) => {
+        DataType::Struct(inner) if !bayou_types::schema::is_variant(field.data_type()) => {
             DataType::Struct(edit(inner, rest, change)?)
         }
         _ => return Err(refuse()),

@@ -5,14 +5,15 @@
 
 use std::collections::HashSet;
 
-use bayou_log::{Location, Version};
+use bayou_log::Version;
+use bayou_storage::Location;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
 use serde::Serialize;
 
 use super::{Stored, paths};
-use crate::{Result, Table, limits};
+use crate::{ErrorKind, Result, Table, limits};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Reach {
@@ -40,7 +41,7 @@ pub(super) async fn of(
     let mut removals = log.removals(first, latest);
     while let Some(removal) = removals.next().await {
         let (version, removed) = match removal {
-            Err(error) if error.kind == bayou_log::ErrorKind::Corrupt => {
+            Err(error) if error.kind == ErrorKind::Corrupt => {
                 // Nothing replays across a damaged commit.
                 oldest = log.replayable_after(oldest, latest).await?;
                 break;

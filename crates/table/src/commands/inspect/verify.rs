@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use bayou_log::{Add, ErrorKind, Log, Snapshot};
+use bayou_log::{Add, Log, Snapshot};
 use futures::{StreamExt, stream};
 use object_store::ObjectStoreExt;
 
 use super::{read, size};
 use crate::schema::Shape;
-use crate::{Engine, Error, Result};
+use crate::{Engine, Error, ErrorKind, Result};
 
 #[derive(Debug)]
 pub struct Verdict {
@@ -69,7 +69,7 @@ async fn check(
     add: &Add,
     engine: Engine<'_>,
 ) -> Result<u64> {
-    let fault = |class, message: String| Err(bayou_log::Error::corrupt(class, message).into());
+    let fault = |class, message: String| Err(Error::corrupt(class, message).into());
     let location = snapshot.location();
     let stored = match location.store().head(&location.resolve(&add.path)?).await {
         Err(object_store::Error::NotFound { .. }) => {

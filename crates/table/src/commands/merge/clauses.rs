@@ -1,13 +1,14 @@
 //! MERGE's first phase: the schema after evolution, and each clause resolved against it.
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
-use bayou_log::ColumnPath;
+use bayou_types::schema::find;
+use bayou_types::{ColumnPath, same_name};
 use datafusion::logical_expr::{Expr, ident};
 
 use super::{Merge, MergeAction, Side};
 use crate::job::Job;
 use crate::rewrite::{Effect, Source};
-use crate::schema::{find, merge_fields, quoted, same_name};
+use crate::schema::{evolved_fields, quoted};
 use crate::write::{Assigner, Missing, resolve_assignments, target_path};
 use crate::{Assignment, Binding, Error, Result, Table, Typed};
 
@@ -26,7 +27,7 @@ pub async fn resolve(merge: &Merge, table: &Table, job: &mut Job<'_>) -> Result<
     let source = Source::bindings(&merge.source);
     if evolves {
         let assigned = assigned_source_fields(merge, table, &source);
-        let fields = merge_fields(
+        let fields = evolved_fields(
             job.shape.declared.fields(),
             &assigned,
             job.metadata.properties()?.type_widening,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
 use arrow::datatypes::Fields;
-use bayou_log::{Action, Add, Commit, ErrorKind, Log, Mapping, Metadata, Snapshot, Version};
+use bayou_log::{Action, Add, Commit, Log, Mapping, Metadata, Snapshot, Version};
 use bayou_table::{Bound, changes_in};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
@@ -15,12 +15,12 @@ use tokio::time::Instant;
 
 use self::options::{DeltaOptions, Start};
 use super::{Budget, Reader, Table};
-use crate::Result;
 use crate::formats::Options;
 use crate::limits::{COMMITS_READ_AT_ONCE, SOURCE_CHECK_PAUSE};
 use crate::scope::Scope;
 use crate::source::Source;
 use crate::streams::Trigger;
+use crate::{ErrorKind, Result};
 
 /// The first piece that has not been read.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]

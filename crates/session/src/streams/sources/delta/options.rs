@@ -1,6 +1,7 @@
 //! The options of a Delta source, and which of a commit's files they let into the stream.
 
-use bayou_log::{Action, Commit, Location};
+use bayou_log::{Action, Commit};
+use bayou_storage::Location;
 use bayou_table::Bound;
 use regex::Regex;
 

@@ -10,7 +10,7 @@ use object_store::path::Path;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Provider {
+pub enum Provider {
     S3,
     Azure,
     Google,
@@ -28,7 +28,7 @@ const AZURE_CLOUDS: [&str; 3] =
     ["core.windows.net", "core.chinacloudapi.cn", "core.usgovcloudapi.net"];
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Bucket {
+pub struct Bucket {
     pub provider: Provider,
     /// Of the bucket, or of Azure's container.
     pub name: String,

@@ -17,7 +17,7 @@ const DICTIONARY_PAGE: i32 = 2;
 /// A header holds the header of its kind, which holds statistics.
 const NESTING: usize = 3;
 
-pub(crate) struct Header {
+pub struct Header {
     is_dictionary: bool,
     /// Where the checksum is, or would be.
     checksum_at: usize,
@@ -81,7 +81,7 @@ fn pages(mut bytes: &[u8]) -> impl Iterator<Item = (Header, &[u8], &[u8])> {
     })
 }
 
-pub(crate) fn verify_body(body: &[u8], checksum: Option<u32>) -> Result<()> {
+pub fn verify_body(body: &[u8], checksum: Option<u32>) -> Result<()> {
     match checksum.is_none_or(|checksum| checksum == crc32fast::hash(body)) {
         true => Ok(()),
         false => Err(ParquetError::General("a page does not match its checksum".into())),
@@ -144,7 +144,7 @@ fn push_number(number: i32, bytes: &mut Vec<u8>) {
 }
 
 /// The same for a whole file that has no page statistics.
-pub(crate) fn file_with_checksums(file: &[u8], footer: &ParquetMetaData) -> Result<Vec<u8>> {
+pub fn file_with_checksums(file: &[u8], footer: &ParquetMetaData) -> Result<Vec<u8>> {
     let schema = footer.file_metadata().schema_descr().root_schema_ptr();
     let mut writer = SerializedFileWriter::new(Vec::new(), schema, Default::default())?;
     for (at, old) in footer.row_groups().iter().enumerate() {

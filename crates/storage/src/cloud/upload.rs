@@ -46,7 +46,7 @@ impl Upload {
 }
 
 fn ended() -> object_store::Error {
-    super::unsent(Error::invalid("INTERNAL_ERROR", "An upload was used after its end."))
+    super::unsent(Error::internal("An upload was used after its end."))
 }
 
 #[async_trait]

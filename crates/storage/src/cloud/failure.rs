@@ -11,7 +11,7 @@ use crate::{Error, limits};
 const STORE: &str = "cloud";
 
 /// An error raised before anything was sent. It keeps its class on the way up.
-pub(crate) fn unsent(error: Error) -> StoreError {
+pub fn unsent(error: Error) -> StoreError {
     StoreError::NotSupported { source: Box::new(error) }
 }
 

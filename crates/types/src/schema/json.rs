@@ -1,18 +1,22 @@
-//! Spark's JSON form of a schema, which the log holds as `schemaString`.
+//! Spark's JSON form of a schema, which a Delta log holds as `schemaString`.
 
 use std::collections::HashMap;
 
 use arrow::datatypes::{DataType, Field, Fields, IntervalUnit, Schema, TimeUnit};
 use serde_json::{Map, Value, json};
 
-use super::rules::too_deep;
 use super::{
-    METADATA_KEY, TIMESTAMP_NTZ, is_variant, map, map_entry, plain, timestamp, type_name, variant,
+    METADATA_KEY, TIMESTAMP_NTZ, declared_map, is_variant, map_entry, plain, timestamp, type_name,
+    variant,
 };
 use crate::{Error, Result};
 
 /// Rows have a user-defined type's SQL type. Its own JSON stays with the field under this key.
 const USER_TYPE_KEY: &str = "SPARK::udt::json";
+
+/// How deeply structs, arrays and maps may nest in a table's schema. A struct takes three of the
+/// 128 levels that JSON parsers commonly allow.
+pub const MAX_DEPTH: usize = 40;
 
 pub fn to_json(schema: &Schema) -> String {
     struct_to_json(schema.fields()).to_string()
@@ -62,7 +66,7 @@ fn type_to_json(data_type: &DataType) -> Value {
 }
 
 /// A type's name in JSON, which differs from its name in SQL for the integers.
-pub(super) fn json_name(data_type: &DataType) -> String {
+pub fn json_name(data_type: &DataType) -> String {
     match data_type {
         DataType::Int8 => "byte".into(),
         DataType::Int16 => "short".into(),
@@ -128,15 +132,17 @@ fn type_from_json(value: &Value) -> Result<DataType> {
         Some("array") => {
             Ok(DataType::new_list(nested("elementType")?, flag(value, "containsNull")))
         }
-        Some("map") => {
-            Ok(map(nested("keyType")?, nested("valueType")?, flag(value, "valueContainsNull")))
-        }
+        Some("map") => Ok(declared_map(
+            nested("keyType")?,
+            nested("valueType")?,
+            flag(value, "valueContainsNull"),
+        )),
         Some("udt") => nested("sqlType"),
         _ => Err(unknown_type(kind)),
     }
 }
 
-pub(super) fn primitive(name: &str) -> Option<DataType> {
+pub fn primitive(name: &str) -> Option<DataType> {
     Some(match name {
         "void" | "null" => DataType::Null,
         "boolean" => DataType::Boolean,
@@ -192,5 +198,12 @@ fn unknown_type(name: &Value) -> Error {
     Error::unsupported(
         "DELTA_UNSUPPORTED_DATA_TYPES",
         format!("The schema has a column of type {name}, which bayou does not support."),
+    )
+}
+
+pub fn too_deep(subject: &str) -> Error {
+    Error::unsupported(
+        "DELTA_UNSUPPORTED_DATA_TYPES",
+        format!("{subject} nests more than {MAX_DEPTH} levels deep. Flatten it."),
     )
 }

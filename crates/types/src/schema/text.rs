@@ -1,18 +1,21 @@
-//! Types as Spark writes them.
+//! Types and schemas as Spark shows them to people.
 
-use arrow::datatypes::{DataType, IntervalUnit};
+use arrow::datatypes::{DataType, Fields, IntervalUnit, Schema};
 use itertools::Itertools;
 
-use super::{is_variant, map_parts};
+use super::json::json_name;
+use super::{is_variant, map_entry};
+use crate::schema::map_parts;
 
 /// The name that `typeof` and `DESCRIBE` show, such as `array<decimal(10,2)>`.
-pub fn name(data_type: &DataType) -> String {
+pub fn type_name(data_type: &DataType) -> String {
     match (data_type, map_parts(data_type)) {
         _ if is_variant(data_type) => "variant".to_owned(),
-        (_, Some((key, value))) => format!("map<{},{}>", name(key), name(value)),
-        (DataType::List(item), _) => format!("array<{}>", name(item.data_type())),
+        (_, Some((key, value))) => format!("map<{},{}>", type_name(key), type_name(value)),
+        (DataType::List(item), _) => format!("array<{}>", type_name(item.data_type())),
         (DataType::Struct(fields), _) => {
-            let mut fields = fields.iter().map(|f| format!("{}:{}", f.name(), name(f.data_type())));
+            let mut fields =
+                fields.iter().map(|f| format!("{}:{}", f.name(), type_name(f.data_type())));
             format!("struct<{}>", fields.join(","))
         }
         (atomic, _) => atomic_name(atomic),
@@ -57,4 +60,38 @@ fn atomic_name(data_type: &DataType) -> String {
         foreign => return foreign.to_string().to_lowercase(),
     };
     name.to_owned()
+}
+
+/// The schema as `printSchema` shows it.
+pub fn tree_string(schema: &Schema) -> String {
+    let mut tree = String::from("root\n");
+    field_branches(&mut tree, " |", schema.fields());
+    tree
+}
+
+fn field_branches(tree: &mut String, indent: &str, fields: &Fields) {
+    for field in fields {
+        let note = format!(" (nullable = {})", field.is_nullable());
+        branch(tree, indent, field.name(), field.data_type(), &note);
+    }
+}
+
+fn branch(tree: &mut String, indent: &str, name: &str, data_type: &DataType, note: &str) {
+    tree.push_str(&format!("{indent}-- {name}: {}{note}\n", json_name(data_type)));
+    let indent = format!("{indent}    |");
+    match (data_type, map_entry(data_type)) {
+        (_, Some((key, value))) => {
+            let note = format!(" (valueContainsNull = {})", value.is_nullable());
+            branch(tree, &indent, "key", key.data_type(), "");
+            branch(tree, &indent, "value", value.data_type(), &note);
+        }
+        (DataType::List(item), _) => {
+            let note = format!(" (containsNull = {})", item.is_nullable());
+            branch(tree, &indent, "element", item.data_type(), &note);
+        }
+        (DataType::Struct(fields), _) if !is_variant(data_type) => {
+            field_branches(tree, &indent, fields)
+        }
+        _ => {}
+    }
 }

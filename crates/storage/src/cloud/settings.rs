@@ -17,7 +17,7 @@ pub fn storage_setting(key: &str) -> Option<String> {
 }
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Layer(BTreeMap<String, String>);
+pub struct Layer(BTreeMap<String, String>);
 
 impl Layer {
     /// As in Spark, `fs.x` wins over `spark.hadoop.fs.x`.
@@ -39,7 +39,7 @@ impl Layer {
 }
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Settings {
+pub struct Settings {
     /// Of one read or write. They win over the session's.
     pub options: Layer,
     pub session: Layer,
@@ -93,7 +93,7 @@ impl Settings {
     }
 }
 
-pub(crate) struct Lookup<'a>(Vec<(&'a Layer, (String, String))>);
+pub struct Lookup<'a>(Vec<(&'a Layer, (String, String))>);
 
 impl<'a> Lookup<'a> {
     pub fn get(&self, name: &str) -> Option<&'a str> {
@@ -138,12 +138,12 @@ impl<'a> Lookup<'a> {
     }
 }
 
-pub(crate) fn refused(what: &str, way_out: &str) -> Error {
+pub fn refused(what: &str, way_out: &str) -> Error {
     let message = format!("The storage setting {what} is not supported. {way_out}.");
     Error::unsupported("UNSUPPORTED_FEATURE.SETTING", message)
 }
 
-pub(crate) fn lacks_own_credentials() -> Error {
+pub fn lacks_own_credentials() -> Error {
     let message = "This session has chosen a storage endpoint, and the server does not send its \
                    own credentials there. Set keys in the session too, or give the endpoint to \
                    the server with --conf.";
@@ -151,12 +151,12 @@ pub(crate) fn lacks_own_credentials() -> Error {
 }
 
 /// Whether `url` is the endpoint that one of these texts names.
-pub(crate) fn is_among<'a>(url: &url::Url, texts: impl IntoIterator<Item = &'a str>) -> bool {
+pub fn is_among<'a>(url: &url::Url, texts: impl IntoIterator<Item = &'a str>) -> bool {
     texts.into_iter().any(|text| endpoint_url(text, true).is_ok_and(|known| known == *url))
 }
 
 /// Hadoop lets an endpoint leave out its scheme.
-pub(crate) fn endpoint_url(endpoint: &str, is_secure: bool) -> Result<url::Url> {
+pub fn endpoint_url(endpoint: &str, is_secure: bool) -> Result<url::Url> {
     let scheme = match endpoint.contains("://") {
         true => "",
         false if is_secure => "https://",
@@ -175,12 +175,12 @@ pub(crate) fn endpoint_url(endpoint: &str, is_secure: bool) -> Result<url::Url> 
     })
 }
 
-pub(crate) fn variable(name: &str) -> Option<String> {
+pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 /// The variables that start with `prefix`, as the keys of one of `object_store`'s builders.
-pub(crate) fn variables<K: std::str::FromStr>(prefix: &str) -> Vec<(K, String)> {
+pub fn variables<K: std::str::FromStr>(prefix: &str) -> Vec<(K, String)> {
     let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
     let mut names: Vec<_> = names.filter(|name| name.starts_with(prefix)).collect();
     names.sort_unstable();
@@ -189,7 +189,7 @@ pub(crate) fn variables<K: std::str::FromStr>(prefix: &str) -> Vec<(K, String)> 
 }
 
 /// `object_store` panics on text that no header or URL can hold.
-pub(crate) fn check_printable(texts: &[&str]) -> Result<()> {
+pub fn check_printable(texts: &[&str]) -> Result<()> {
     if texts.iter().all(|text| text.bytes().all(|byte| byte.is_ascii_graphic())) {
         return Ok(());
     }

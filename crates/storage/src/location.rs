@@ -17,7 +17,7 @@ use super::cloud::{Bucket, Layer, Settings, shown};
 use super::folders;
 use super::stores::Stores;
 use super::url::{LOCAL, check_unsigned, invalid_path, normalise, split_origin};
-use crate::{Error, Result, parallel};
+use crate::{Error, Result};
 
 /// More than a URI needs, because some readers take `+` for a space and `a:b` for a scheme.
 const ESCAPED: &AsciiSet =
@@ -221,7 +221,7 @@ impl Location {
     }
 
     /// One text for all the ways in which logs spell one file.
-    pub(crate) fn identity<'a>(&self, logged: &'a str) -> Cow<'a, str> {
+    pub fn identity<'a>(&self, logged: &'a str) -> Cow<'a, str> {
         let is_plain = !logged.bytes().any(|byte| matches!(byte, b'%' | b':'))
             && logged.split('/').all(|part| !matches!(part, "" | "." | ".."));
         if is_plain {
@@ -306,7 +306,7 @@ impl Location {
             return Ok(());
         }
         let root = self.root.clone();
-        parallel::run(move || Ok(folders::remove_empty(&root, is_own)?)).await
+        Ok(tokio::task::spawn_blocking(move || folders::remove_empty(&root, is_own)).await??)
     }
 }
 

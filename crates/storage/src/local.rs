@@ -30,7 +30,7 @@ const WRITTEN: PutResult = PutResult { e_tag: None, version: None };
 
 /// In a put's extensions: the file is only a hint, so it is not worth an fsync.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Disposable;
+pub struct Disposable;
 
 /// In a put's extensions: nothing reads the file until a commit lists it. So it takes its name
 /// before its first fsync, which on most file systems then leaves the second little to do.
@@ -117,7 +117,7 @@ impl ObjectStore for LocalStore {
             Ok(path.clone())
         };
         let start = move |path: Result<Path>| async move { blocking(&path?, delete).await };
-        paths.map(start).buffered(limits::CONCURRENT_REQUESTS).boxed()
+        paths.map(start).buffered(limits::LOCAL_DELETES).boxed()
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
