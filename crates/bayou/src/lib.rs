@@ -27,18 +27,19 @@
 
 use std::sync::Arc;
 
-pub use arrow;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-pub use bayou_session::Value;
 use bayou_session::limits::STACK_BYTES;
 use bayou_session::plan::Expr;
 use bayou_session::{Arguments, Warehouse};
-pub use bayou_types::{Error, ErrorKind, Result};
 use futures::StreamExt;
 use futures::executor::block_on;
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::unconstrained;
+
+pub use arrow;
+pub use bayou_session::Value;
+pub use bayou_types::{Error, ErrorKind, Result};
 
 /// A warehouse, with settings, a current database and temporary views of its own.
 ///

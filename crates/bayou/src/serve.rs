@@ -4,8 +4,8 @@ use std::path::Path;
 use std::time::Duration;
 use std::{io, process, thread};
 
-use bayou_connect::limits::STOP_TIMEOUT;
-use bayou_connect::{Access, Security, Server, Token};
+use bayou_server::limits::STOP_TIMEOUT;
+use bayou_server::{Access, Security, Server, Token};
 use bayou_types::{Error, Result};
 use tokio::signal::unix::{SignalKind, signal};
 

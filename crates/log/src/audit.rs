@@ -5,8 +5,10 @@ use futures::{StreamExt, TryStreamExt};
 
 use crate::checksum::Checksum;
 use crate::commit::{CommitFile, damaged};
+use crate::committer::PUBLISHED;
 use crate::listing::Listing;
 use crate::replay::Segment;
+use crate::snapshot::Snapshot;
 use crate::{Action, Error, ErrorKind, Log, Remove, Result, Version, checkpoint, files};
 
 impl Log {
@@ -24,18 +26,22 @@ impl Log {
     }
 
     /// The files that each commit removed, from `latest` back to the one after `first`.
-    pub fn removals(
-        &self,
+    pub fn removals<'a>(
+        &'a self,
         first: Version,
-        latest: Version,
-    ) -> BoxStream<'_, Result<(Version, Vec<Remove>)>> {
-        let versions = (first.next().0..=latest.0).rev().map(Version);
+        latest: &'a Snapshot,
+    ) -> BoxStream<'a, Result<(Version, Vec<Remove>)>> {
+        let versions = (first.next().0..=latest.version().0).rev().map(Version);
         let removed = |commit: Result<std::sync::Arc<CommitFile>>| {
             let commit = commit?;
             let actions = commit.actions()?;
             Ok((commit.version, actions.iter().filter_map(Action::as_remove).cloned().collect()))
         };
-        CommitFile::read_each(self.location(), versions, |_| None).map(removed).boxed()
+        CommitFile::read_each(self.location(), versions, &PUBLISHED, |version| {
+            latest.segment().commit(version)
+        })
+        .map(removed)
+        .boxed()
     }
 
     /// Reads every commit and checkpoint, and gives what is wrong with them. A reader passes over
@@ -52,7 +58,8 @@ impl Log {
             }
         };
         let versions: Vec<_> = listing.commits.keys().copied().collect();
-        let mut commits = CommitFile::read_each(self.location(), versions.into_iter(), |_| None);
+        let mut commits =
+            CommitFile::read_each(self.location(), versions.into_iter(), &listing.tail, |_| None);
         while let Some(commit) = commits.next().await {
             let check = async {
                 let commit = commit?;

@@ -19,7 +19,7 @@ use serde::de::IgnoredAny;
 use crate::files::columns::FILE_ACTIONS;
 use crate::{
     Action, Add, AppVersion, Cdc, CommitInfo, DomainMetadata, Error, ErrorKind, Metadata, Protocol,
-    Remove, Result, Version, limits, listing, parallel,
+    Remove, Result, Tail, Version, limits, listing, parallel,
 };
 
 /// The actions of a commit or a checkpoint that are not about files.
@@ -117,11 +117,22 @@ pub(crate) struct CommitFile {
 }
 
 impl CommitFile {
-    pub async fn read(table: &Location, version: Version) -> Result<Self> {
-        match Self::read_at(table, &listing::commit_path(table, version), version).await {
-            Err(error) if error.kind == ErrorKind::NotFound => Err(missing(table, version)),
-            other => other,
+    pub async fn read(table: &Location, version: Version, tail: &Tail) -> Result<Self> {
+        Self::find(table, version, tail).await?.ok_or_else(|| missing(table, version))
+    }
+
+    /// A file of the tail may have gone, once its commit has been published.
+    pub async fn find(table: &Location, version: Version, tail: &Tail) -> Result<Option<Self>> {
+        let published = listing::commit_path(table, version);
+        for path in
+            [tail.get(&version).map(|file| &file.location), Some(&published)].into_iter().flatten()
+        {
+            match Self::read_at(table, path, version).await {
+                Err(error) if error.kind == ErrorKind::NotFound => {}
+                found => return found.map(Some),
+            }
         }
+        Ok(None)
     }
 
     pub async fn read_at(table: &Location, path: &Path, version: Version) -> Result<Self> {
@@ -151,6 +162,7 @@ impl CommitFile {
     pub fn read_each<'a>(
         table: &'a Location,
         versions: impl Iterator<Item = Version> + Send + 'a,
+        tail: &'a Tail,
         at_hand: impl Fn(Version) -> Option<Arc<Self>> + Send + 'a,
     ) -> BoxStream<'a, Result<Arc<Self>>> {
         let read = move |version| {
@@ -158,7 +170,7 @@ impl CommitFile {
             async move {
                 match known {
                     Some(commit) => Ok(commit),
-                    None => Self::read(table, version).await.map(Arc::new),
+                    None => Self::read(table, version, tail).await.map(Arc::new),
                 }
             }
         };

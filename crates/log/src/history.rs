@@ -11,8 +11,9 @@ use futures::{StreamExt, TryStreamExt};
 use object_store::ObjectStoreExt;
 
 use crate::commit::CommitFile;
+use crate::committer::PUBLISHED;
 use crate::listing::commit_path;
-use crate::{Action, CommitInfo, Error, ErrorKind, Log, Result, Version, parallel};
+use crate::{Action, CommitInfo, Error, Log, Result, Tail, Version, parallel};
 
 /// What one version changed.
 #[derive(Clone, Debug)]
@@ -37,7 +38,8 @@ impl Log {
         let versions: Vec<_> = times.iter().map(|(version, _)| *version).collect();
         let at_hand = |version| snapshot.segment().commit(version);
         let mut commits =
-            CommitFile::read_each(self.location(), versions.into_iter(), at_hand).fuse();
+            CommitFile::read_each(self.location(), versions.into_iter(), &PUBLISHED, at_hand)
+                .fuse();
         let mut history = Vec::new();
         for (version, file_time) in times {
             let Some(commit) = commits.try_next().await? else { break };
@@ -64,7 +66,8 @@ impl Log {
             return Err(Error::not_found("DELTA_VERSION_NOT_FOUND", message));
         }
         let at_hand = |version| snapshot.segment().commit(version);
-        let files = CommitFile::read_each(self.location(), first.through(last), at_hand);
+        let files =
+            CommitFile::read_each(self.location(), first.through(last), &PUBLISHED, at_hand);
         let file_times = times.into_iter().skip_while(|(version, _)| *version < first);
         let files = files.try_collect::<Vec<_>>().await?.into_iter().zip(file_times).collect();
         let decode = move |(file, (version, file_time)): (Arc<CommitFile>, (Version, i64))| {
@@ -81,6 +84,9 @@ impl Log {
 
     /// Whether the log has this commit. It takes no listing.
     pub async fn has_commit(&self, version: Version) -> Result<bool> {
+        if self.tail().await?.contains_key(&version) {
+            return Ok(true);
+        }
         match self.location().store().head(&commit_path(self.location(), version)).await {
             Err(object_store::Error::NotFound { .. }) => Ok(false),
             found => Ok(found.map(|_| true)?),
@@ -90,10 +96,9 @@ impl Log {
     /// One commit, if the log has it. It takes no listing, so its time is its own, even if the
     /// commit before it has a later one.
     pub async fn commit(&self, version: Version) -> Result<Option<Commit>> {
-        let path = commit_path(self.location(), version);
-        let file = match CommitFile::read_at(self.location(), &path, version).await {
-            Err(error) if error.kind == ErrorKind::NotFound => return Ok(None),
-            file => file?,
+        let Some(file) = CommitFile::find(self.location(), version, &self.tail().await?).await?
+        else {
+            return Ok(None);
         };
         let (info, file_time) =
             (file.head.info.clone(), file.file.last_modified.timestamp_millis());
@@ -114,7 +119,7 @@ impl Log {
         let listing = self.list().await?;
         let mut commits = listing.commit_times();
         commits.retain(|(version, _)| *version >= listing.earliest());
-        Ok(Times { log: self, commits, since })
+        Ok(Times { log: self, commits, since, tail: listing.tail })
     }
 
     /// The version that was the latest at `millis`. A time after the last commit is refused,
@@ -144,6 +149,7 @@ struct Times<'a> {
     /// With their file times.
     commits: Vec<(Version, i64)>,
     since: Option<Version>,
+    tail: Tail,
 }
 
 impl Times<'_> {
@@ -160,7 +166,7 @@ impl Times<'_> {
         if self.since.is_none_or(|since| version < since) {
             return Ok((version, file_time));
         }
-        Ok((version, CommitFile::read(table, version).await?.in_commit_timestamp()?))
+        Ok((version, CommitFile::read(table, version, &self.tail).await?.in_commit_timestamp()?))
     }
 
     /// How many commits were made up to `millis`. Times rise before the switch to in-commit

@@ -11,8 +11,8 @@
 //!
 //! Opening a [`Snapshot`] decodes only the protocol and the metadata. Files are decoded when they
 //! are first asked for, into Arrow columns that later snapshots share. A [`Transaction`] commits
-//! by creating the next commit file if it is absent, so writers need no lock: the loser of a race
-//! checks the winner's actions against what it read, and tries the version after.
+//! through a [`Committer`], by default by creating the next commit file if it is absent. So
+//! writers need no lock: the loser of a race checks the winner's actions against what it read, and tries the version after.
 //!
 //! Table features are rows of one table in `features`. Whatever concerns files goes by physical
 //! names: statistics, partition values and filters. Only [`Metadata`] knows the names users see.
@@ -25,6 +25,7 @@ mod cleanup;
 mod clustering;
 mod commit;
 mod commit_info;
+mod committer;
 mod deletion_vector;
 mod drop_feature;
 mod evolution;
@@ -35,6 +36,7 @@ pub mod limits;
 mod listing;
 mod literal;
 mod log;
+mod logs;
 mod metadata;
 mod parallel;
 pub mod partition;
@@ -51,9 +53,11 @@ use bayou_types::{Error, ErrorKind, Result};
 
 pub use actions::{Action, Add, AppVersion, Cdc, DomainMetadata, Remove, Version};
 pub use commit_info::{CommitInfo, Job, Notebook, Operation};
+pub use committer::{Committer, FileSystemCommitter, Tail};
 pub use deletion_vector::DeletionVector;
 pub use history::Commit;
 pub use log::Log;
+pub use logs::Logs;
 pub use metadata::{Format, Metadata};
 pub use properties::Properties;
 pub use protocol::Protocol;

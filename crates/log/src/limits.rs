@@ -1,5 +1,6 @@
 //! Every limit of size, nesting and patience in the log.
 
+use std::num::NonZeroUsize;
 use std::time::Duration;
 
 /// How long a commit that keeps losing races, without conflicting, goes on trying.
@@ -55,3 +56,6 @@ pub(crate) const FOLLOWED_FOR: Duration = Duration::from_secs(60);
 /// Up to this much of a log is decoded, and this many actions are replayed, by the thread that asks.
 pub const BRIEF_BYTES: usize = 128 << 10;
 pub const BRIEF_ACTIONS: usize = 1000;
+
+/// How many tables keep their newest snapshot in memory.
+pub const MAX_CACHED_LOGS: NonZeroUsize = NonZeroUsize::new(128).unwrap();

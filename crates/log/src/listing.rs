@@ -8,7 +8,7 @@ use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStoreExt};
 use uuid::Uuid;
 
-use crate::{Result, Version, limits};
+use crate::{Result, Tail, Version, limits};
 
 fn folder(table: &Location) -> Path {
     table.root().clone().join("_delta_log")
@@ -109,6 +109,8 @@ pub(crate) struct Listing {
     /// Every file that belongs to a version, oldest first.
     pub files: Vec<(Version, Path)>,
     pub staged_uploads: Vec<ObjectMeta>,
+    /// Those of `commits` that are not in the log's folder.
+    pub tail: Tail,
 }
 
 impl Listing {
@@ -196,6 +198,12 @@ impl Listing {
             }
         }
         listing
+    }
+
+    pub fn with_tail(mut self, mut tail: Tail) -> Self {
+        tail.retain(|version, _| !self.commits.contains_key(version));
+        self.commits.extend(tail.clone());
+        Self { tail, ..self }
     }
 
     pub fn latest(&self) -> Option<Version> {

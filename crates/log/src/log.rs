@@ -11,12 +11,14 @@ use crate::commit::CommitFile;
 use crate::listing::Listing;
 use crate::replay::Segment;
 use crate::{
-    Error, ErrorKind, Result, Snapshot, Version, checkpoint, checksum, limits, properties,
+    Committer, Error, ErrorKind, FileSystemCommitter, Result, Snapshot, Tail, Version, checkpoint,
+    checksum, limits, properties,
 };
 
 #[derive(Clone)]
 pub struct Log {
     location: Location,
+    pub(crate) committer: Arc<dyn Committer>,
     clock: Arc<dyn Fn() -> i64 + Send + Sync>,
     cached: Arc<Mutex<Option<Arc<Snapshot>>>>,
     pub(crate) cleaned: Arc<Mutex<Option<Cleaned>>>,
@@ -31,12 +33,17 @@ impl fmt::Debug for Log {
 impl Log {
     pub fn new(location: Location) -> Self {
         let clock = Arc::new(|| chrono::Utc::now().timestamp_millis());
-        Self { location, clock, cached: Arc::default(), cleaned: Arc::default() }
+        let committer = Arc::new(FileSystemCommitter);
+        Self { location, committer, clock, cached: Arc::default(), cleaned: Arc::default() }
     }
 
     /// Replaces the clock, which gives milliseconds since the epoch.
     pub fn with_clock(self, clock: impl Fn() -> i64 + Send + Sync + 'static) -> Self {
         Self { clock: Arc::new(clock), ..self }
+    }
+
+    pub fn with_committer(self, committer: Arc<dyn Committer>) -> Self {
+        Self { committer, ..self }
     }
 
     pub fn location(&self) -> &Location {
@@ -109,7 +116,7 @@ impl Log {
     pub async fn commit_digest(&self, version: Version) -> Result<Option<u32>> {
         let commit = match self.cached().and_then(|latest| latest.segment().commit(version)) {
             Some(commit) => commit,
-            None => match CommitFile::read(&self.location, version).await {
+            None => match CommitFile::read(&self.location, version, &self.tail().await?).await {
                 Err(_) if !self.has_commit(version).await? => return Ok(None),
                 commit => Arc::new(commit?),
             },
@@ -155,15 +162,25 @@ impl Log {
 
     /// Only a version that was committed lately is sure to be too young for clean-up.
     async fn list_from(&self, start: Version) -> Result<Listing> {
-        let lately = properties::cutoff(self.now(), limits::FOLLOWED_FOR);
-        match self.cached().filter(|seen| seen.timestamp() > lately && seen.version() >= start) {
-            Some(seen) => Listing::follow(&self.location, start, seen.version()).await,
-            None => Listing::read(&self.location, start).await,
-        }
+        let (lately, tail) =
+            (properties::cutoff(self.now(), limits::FOLLOWED_FOR), self.tail().await?);
+        let seen =
+            self.cached().filter(|seen| seen.timestamp() > lately && seen.version() >= start);
+        let listing = match seen.filter(|_| tail.is_empty()) {
+            Some(seen) => Listing::follow(&self.location, start, seen.version()).await?,
+            None => Listing::read(&self.location, start).await?,
+        };
+        Ok(listing.with_tail(tail))
     }
 
     pub(crate) async fn list(&self) -> Result<Listing> {
-        Listing::read(&self.location, Version(0)).await
+        let tail = self.tail().await?;
+        Ok(Listing::read(&self.location, Version(0)).await?.with_tail(tail))
+    }
+
+    /// To be asked before the log's own files, or a commit that is published meanwhile is missed.
+    pub(crate) async fn tail(&self) -> Result<Tail> {
+        self.committer.tail(&self.location).await
     }
 
     async fn latest_in(&self, listing: &Listing) -> Result<Version> {

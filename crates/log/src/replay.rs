@@ -82,12 +82,14 @@ impl Segment {
             let Some(compaction) = self.compaction(table, file, end).await else { continue };
             let before = (next.0..start.0).map(Version);
             commits.extend(
-                CommitFile::read_each(table, before, unchanged).try_collect::<Vec<_>>().await?,
+                CommitFile::read_each(table, before, &listing.tail, unchanged)
+                    .try_collect::<Vec<_>>()
+                    .await?,
             );
             commits.push(compaction);
             next = end.next();
         }
-        let rest = CommitFile::read_each(table, next.through(version), unchanged);
+        let rest = CommitFile::read_each(table, next.through(version), &listing.tail, unchanged);
         commits.extend(rest.try_collect::<Vec<_>>().await?);
         Ok(Self { checkpoint, commits })
     }

@@ -12,6 +12,7 @@ use tokio::sync::OnceCell;
 
 use crate::checksum::{self, Checksum, Totals};
 use crate::commit::CommitFile;
+use crate::committer::PUBLISHED;
 use crate::features::Usage;
 use crate::files::{FileSet, Pruner};
 use crate::listing::Listing;
@@ -122,7 +123,7 @@ impl Snapshot {
     pub(crate) async fn commit(&self, version: Version) -> Result<Arc<CommitFile>> {
         match self.segment.commit(version) {
             Some(commit) => Ok(commit),
-            None => CommitFile::read(&self.location, version).await.map(Arc::new),
+            None => CommitFile::read(&self.location, version, &PUBLISHED).await.map(Arc::new),
         }
     }
 

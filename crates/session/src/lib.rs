@@ -1,13 +1,13 @@
 //! Bayou as a library: sessions that run Spark SQL on a warehouse of tables.
 //!
 //! ```text
-//! Warehouse      shared by sessions: the catalog on disk, cached logs, the memory pool
+//! Warehouse      shared by sessions: catalogs, sources, cached logs, the memory pool
 //!   Session      one user's settings, current database and temporary views
 //!     Scope      one statement: it sees one catalog, one clock, one version of each table
 //! ```
 //!
-//! This crate joins the language (`bayou-spark`) to the tables (`bayou-table`), which do not know
-//! each other. A scope finds tables for the one and resolves clauses for the other.
+//! A scope finds what each name stands for, among temporary views, catalogs and paths, and hands
+//! the statement on: a query to the resolver and the engine, a write to its table's source.
 //!
 //! ```no_run
 //! # async fn example() -> Result<()> {
@@ -25,29 +25,19 @@
 //!
 //! Sessions need a Tokio runtime whose threads have stacks of [`limits::STACK_BYTES`].
 
-mod catalog;
 mod commands;
-mod dialect;
 mod engine;
-mod feed;
-mod formats;
-mod intake;
-pub mod lending;
 pub mod limits;
 mod lookup;
-mod memory;
 mod monitor;
 pub mod python;
 pub mod render;
-mod report;
 mod rerun;
 mod rows;
 mod scope;
 mod session;
 mod settings;
-mod source;
-mod spill;
-pub mod streams;
+mod stream_io;
 mod view;
 mod warehouse;
 mod watch;
@@ -59,11 +49,16 @@ pub use bayou_spark::{
 };
 pub use bayou_table::{Inspection, PastOperation, RowChange, SchemaChange, SizeClass, settled};
 use bayou_types::{Error, ErrorKind, Result};
+
+pub use commands::create::split_location;
+pub use settings::known::DEFAULT_FORMAT;
+
 pub use datafusion::common::ScalarValue as Value;
 
+pub use bayou_spark::options::parse_size;
 pub use commands::{ColumnInfo, DatabaseInfo, TableInfo, matcher};
 pub use monitor::{Advice, Soundness, TableDiff, TableState};
 pub use rows::Rows;
 pub use session::Session;
-pub use settings::parse_size;
+pub use stream_io::{Count, Input, Stream};
 pub use warehouse::Warehouse;

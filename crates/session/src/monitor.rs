@@ -4,16 +4,15 @@
 use std::sync::Arc;
 
 use bayou_log::{Log, Snapshot};
+use bayou_sources::SourceTable;
+use bayou_sources::delta::{delta_only, version};
 use bayou_spark::parse_name;
 use bayou_spark::plan::{AsOf, Expr};
 use bayou_table::{Inspection, SchemaChange};
 use bayou_types::Name;
 use serde::Serialize;
 
-use crate::catalog::Storage;
-use crate::commands::delta_only;
 use crate::scope::Scope;
-use crate::source::{Source, version};
 use crate::{Error, ErrorKind, Result, Rows, Session};
 
 /// A statement is advised once it would do away with one part in this many: of the files, or of
@@ -62,8 +61,8 @@ impl Session {
     pub async fn inspect(&self, table: &str, operations: usize) -> Result<TableState> {
         let scope = Scope::new(self)?;
         let source = find(&scope, table, "inspect").await?;
-        let delta = source.delta(&scope).await?;
-        let facts = bayou_table::inspect(&delta, operations, scope.engine()).await?;
+        let delta = source.delta(scope.cx()).await?;
+        let facts = bayou_table::inspect(&delta, operations, scope.cx()).await?;
         let table = sql_name(&source);
         Ok(TableState { advice: advice(&table, &facts), table, facts })
     }
@@ -73,9 +72,13 @@ impl Session {
         let scope = Scope::new(self)?;
         let source = find(&scope, table, "inspect").await?;
         // A log of its own has nothing cached, and so reads what is stored now.
-        let log = Log::new(source.location.clone());
+        let log = source
+            .committer
+            .iter()
+            .cloned()
+            .fold(Log::new(source.location()?.clone()), Log::with_committer);
         let bayou_table::Verdict { version, files, rows, faults } =
-            bayou_table::verify(&log, scope.engine()).await?;
+            bayou_table::verify(&log, scope.cx()).await?;
         let faults = faults.into_iter().map(|fault| (fault.file, fault.error.into())).collect();
         Ok(Soundness { table: sql_name(&source), version, files, rows, faults })
     }
@@ -84,9 +87,9 @@ impl Session {
     pub async fn diff(&self, table: &str, ends: [&str; 2], key: &[String]) -> Result<TableDiff> {
         let scope = Scope::new(self)?;
         let source = find(&scope, table, "diff").await?;
-        let log = source.delta(&scope).await?.log;
+        let log = source.delta(scope.cx()).await?.log;
         let (old, new) = (at(&scope, &log, ends[0]).await?, at(&scope, &log, ends[1]).await?);
-        let found = bayou_table::diff(&old, &new, key, scope.engine()).await?;
+        let found = bayou_table::diff(&old, &new, key, scope.cx()).await?;
         let schema = found.rows.schema();
         Ok(TableDiff {
             table: sql_name(&source),
@@ -99,7 +102,7 @@ impl Session {
 }
 
 /// A name in the catalog comes before a folder that is spelled alike.
-async fn find(scope: &Scope<'_>, text: &str, command: &str) -> Result<Source> {
+async fn find(scope: &Scope<'_>, text: &str, command: &str) -> Result<SourceTable> {
     let command = format!("bayou {command}");
     let path = if text.contains('/') { text.to_owned() } else { format!("./{text}") };
     let by_path = async || scope.table(&Name(vec!["delta".into(), path.clone()]), &command).await;
@@ -108,21 +111,18 @@ async fn find(scope: &Scope<'_>, text: &str, command: &str) -> Result<Source> {
         Ok(name) => match scope.table(&name, &command).await {
             Err(error) if error.kind != ErrorKind::Storage => {
                 let folder = by_path().await.map_err(|_| error.clone())?;
-                let is_table = scope.warehouse.log(&folder.location).exists().await?;
+                let is_table = folder.log(scope.cx())?.exists().await?;
                 is_table.then_some(folder).ok_or(error)?
             }
             found => found?,
         },
     };
-    if source.storage == Storage::Delta { Ok(source) } else { Err(delta_only(&command)) }
+    if source.is_delta() { Ok(source) } else { Err(delta_only(&command)) }
 }
 
 /// A path is given whole, so that the name holds in any folder.
-fn sql_name(source: &Source) -> String {
-    match source.key() {
-        Some(_) => source.name.to_string(),
-        None => Name(vec!["delta".to_owned(), source.location.to_string()]).to_string(),
-    }
+fn sql_name(table: &SourceTable) -> String {
+    if table.is_listed() { table.name.to_string() } else { table.lasting_name().to_string() }
 }
 
 async fn at(scope: &Scope<'_>, log: &Log, end: &str) -> Result<Arc<Snapshot>> {
@@ -130,7 +130,7 @@ async fn at(scope: &Scope<'_>, log: &Log, end: &str) -> Result<Arc<Snapshot>> {
         Ok(number) => AsOf::Version(number),
         Err(_) => AsOf::Timestamp(Expr::Literal(end.into())),
     };
-    Ok(log.snapshot_at(version(log, scope.resolver().travel(&as_of)?).await?).await?)
+    Ok(log.snapshot_at(version(log, scope.cx().resolver().travel(&as_of)?).await?).await?)
 }
 
 /// Nothing is advised for a table that cannot be written, or that has lost files: VACUUM might

@@ -43,7 +43,7 @@ pub(crate) async fn run(scope: &mut Scope<'_>, command: &Command) -> Result<Reco
         match stale {
             Stale::Target(name) => {
                 let target = scope.table(name, "The statement").await?;
-                scope.refresh(&target.location).await?;
+                scope.refresh(&target).await?;
             }
             Stale::Everything => *scope = Scope::new(scope.session)?,
         }

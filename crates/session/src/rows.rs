@@ -32,7 +32,7 @@ impl Rows {
     }
 
     /// Puts the columns of `batches` under the names of `schema`.
-    pub(crate) fn renaming(
+    pub fn renaming(
         batches: SendableRecordBatchStream,
         schema: SchemaRef,
         time_zone: Zone,

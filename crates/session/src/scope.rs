@@ -1,66 +1,46 @@
 //! One statement's view of the world, which holds still while the statement runs.
 
-use std::borrow::Cow;
-use std::collections::HashMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use arrow::datatypes::{Field, Fields, Schema, SchemaRef};
-use bayou_log::{Log, Snapshot};
-use bayou_spark::plan::Query;
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use bayou_engine::Engine;
+use bayou_sources::files::FileSource;
+use bayou_sources::{Scanned, SourceTable};
+use bayou_spark::plan::{Query, ReadOptions};
 use bayou_spark::types::Units;
-use bayou_spark::{FrameColumn, RecursionLimits, Resolved, Resolver, TimeTravel};
-use bayou_storage::Location;
-use bayou_table::{Cleanups, Engine, KeptSource, Options};
+use bayou_spark::{RecursionLimits, Resolved, TimeTravel};
+use bayou_table::{Cleanups, CommandContext, KeptSource, TableDefinition, TableOptions, Versions};
 use bayou_types::Name;
-use datafusion::catalog::TableProvider;
-use datafusion::execution::SessionState;
-use parking_lot::MutexGuard;
-use tokio::sync::{Mutex, OnceCell};
+use parking_lot::Mutex;
 
-use crate::catalog::{Contents, Storage};
 use crate::session::State;
-use crate::source::Source;
-use crate::{Result, Session, Warehouse, settings};
+use crate::{ErrorKind, Result, Session, Warehouse, settings};
 
-pub(crate) struct Scope<'a> {
+pub struct Scope<'a> {
     pub session: &'a Session,
     /// With the session's credentials.
     pub warehouse: Warehouse,
     pub state: Arc<State>,
-    /// The session's engine, set up for the cluster as it now is, if there is one.
-    pub planner: Cow<'a, SessionState>,
+    /// The session's, set up for the cluster as it now is, if there is one.
+    pub engine: Engine,
     pub language: bayou_spark::Settings,
-    pub options: Options,
-    /// The full name of each view that the statement has used. A temporary one's has one part.
-    pub views_used: Mutex<Vec<Name>>,
-    /// The name of a credential among the options of a read.
-    pub credential_used: OnceLock<String>,
-    /// Where the DataFrame columns in a command's clauses lead.
-    pub frames: OnceLock<Vec<FrameColumn<String>>>,
-    /// The rows of a MERGE's source that does not read the target.
+    pub options: TableOptions,
+    pub versions: Versions,
+    /// The rows of a MERGE's source, for when it runs again.
     pub merge_source: KeptSource,
     pub cleanups: Cleanups,
-    pub streams: crate::streams::Inputs,
-    catalog: OnceCell<Contents>,
-    /// By [`Self::place`], so that two names for one table read the same version.
-    snapshots: Mutex<HashMap<String, Arc<Snapshot>>>,
-    /// Those of them that a query reads.
-    queried: parking_lot::Mutex<HashMap<String, Arc<Snapshot>>>,
-    places: parking_lot::Mutex<HashMap<String, String>>,
-    opened: Mutex<Vec<(Reading, Opened)>>,
+    opened: Mutex<Vec<(Reading, Scanned)>>,
 }
 
 /// A table, and what a query asks of it.
 #[derive(PartialEq)]
 struct Reading {
-    place: String,
-    key: Option<crate::catalog::Key>,
-    storage: Storage,
+    place: Option<String>,
+    listed_as: Option<Name>,
+    definition: TableDefinition,
     travel: Option<TimeTravel>,
-    options: Vec<(String, String)>,
+    options: ReadOptions,
 }
-
-type Opened = (Arc<dyn TableProvider>, Fields);
 
 impl<'a> Scope<'a> {
     pub fn new(session: &'a Session) -> Result<Self> {
@@ -74,122 +54,121 @@ impl<'a> Scope<'a> {
                 levels: state.settings.number(settings::RECURSION_LEVELS).unwrap_or_default(),
                 rows: state.settings.number(settings::RECURSION_ROWS).unwrap_or_default(),
             },
-            formats: Some(&crate::formats::SingleRecords),
+
             ..Default::default()
         };
         Ok(Self {
             session,
             warehouse: session.warehouse.with_settings(state.settings.given()),
             options: state.settings.table_options()?,
-            planner: crate::engine::planner(session, &state.settings),
+            engine: crate::engine::for_statement(session, &state.settings),
             state,
             language,
-            views_used: Mutex::default(),
-            credential_used: OnceLock::new(),
-            frames: OnceLock::new(),
+            versions: Versions::new(session.warehouse.logs.clone()),
             merge_source: KeptSource::default(),
             cleanups: Cleanups::default(),
-            streams: Default::default(),
-            catalog: OnceCell::new(),
-            snapshots: Mutex::default(),
-            queried: Default::default(),
-            places: Default::default(),
             opened: Mutex::default(),
         })
     }
 
-    pub async fn catalog(&self) -> Result<&Contents> {
-        self.catalog.get_or_try_init(|| self.warehouse.catalog.read()).await
+    pub fn cx(&self) -> CommandContext<'_> {
+        let Self { engine, language, versions, options, cleanups, .. } = self;
+        CommandContext { engine, lookup: self, language, frames: None, versions, options, cleanups }
     }
 
-    pub async fn snapshot(&self, log: &Log) -> Result<Arc<Snapshot>> {
-        let (mut snapshots, key) = (self.snapshots.lock().await, self.place(log.location()));
-        if let Some(snapshot) = snapshots.get(&key) {
-            return Ok(Arc::clone(snapshot));
-        }
-        let snapshot = log.snapshot().await?;
-        snapshots.insert(key, Arc::clone(&snapshot));
-        Ok(snapshot)
+    pub async fn resolve(&self, query: &Query) -> Result<Resolved> {
+        self.cx().resolver().query(query).await
     }
 
     /// A table's rows for a query. Asking again gives the same files.
     pub async fn open(
         &self,
-        source: &Source,
+        table: &SourceTable,
         travel: Option<TimeTravel>,
-        options: &[(String, String)],
-    ) -> Result<Opened> {
-        let (place, storage) = (self.place(&source.location), source.storage.clone());
-        let key = source.key().cloned();
-        let reading = Reading { place, key, storage, travel, options: options.to_vec() };
-        let is_same = |(earlier, _): &&(Reading, Opened)| *earlier == reading;
-        let known = self.opened.lock().await.iter().find(is_same).map(|(_, rows)| rows.clone());
-        let opened = match &known {
-            Some(opened) => opened.clone(),
-            None => source.provider(travel, options, self).await?,
+        options: &ReadOptions,
+    ) -> Result<Scanned> {
+        let reading = Reading {
+            place: table.location.as_ref().map(|location| self.versions.place(location)),
+            listed_as: table.is_listed().then(|| table.name.clone()),
+            definition: table.definition.clone(),
+            travel,
+            options: options.clone(),
         };
-        if let Some(snapshot) = self.snapshots.lock().await.get(&reading.place)
-            && travel.is_none()
-        {
-            self.queried_tables().insert(reading.place.clone(), Arc::clone(snapshot));
+        let known = self
+            .opened
+            .lock()
+            .iter()
+            .find(|(earlier, _)| *earlier == reading)
+            .map(|it| it.1.clone());
+        let scanned = match known {
+            Some(scanned) => scanned,
+            None => {
+                let scanned = table.scan(travel, options, self.cx()).await?;
+                self.opened.lock().push((reading, scanned.clone()));
+                scanned
+            }
+        };
+        if let Some(location) = table.location.as_ref().filter(|_| travel.is_none()) {
+            self.versions.note_query(location).await;
         }
-        if known.is_none() {
-            self.opened.lock().await.push((reading, opened.clone()));
-        }
-        Ok(opened)
-    }
-
-    /// The latest version of the table at `location`, if a query has been resolved against it.
-    pub fn queried_version(&self, location: &Location) -> Option<Arc<Snapshot>> {
-        self.queried_tables().get(&self.place(location)).cloned()
-    }
-
-    /// For after resolving a query that will not be run.
-    pub fn forget_queries(&self) {
-        self.queried_tables().clear();
+        Ok(scanned)
     }
 
     /// Lets the statement see the rows that have since been committed to one table, and forgets all
     /// that it resolved against that table. Fails if the table's definition has changed.
-    pub async fn refresh(&mut self, location: &Location) -> Result<()> {
-        let place = self.place(location);
-        let before = self.snapshots.get_mut().remove(&place);
-        self.opened.get_mut().retain(|(read, _)| read.place != place || read.travel.is_some());
-        self.forget_queries();
-        self.frames = OnceLock::new();
-        let now = self.snapshot(&self.warehouse.log(location)).await?;
-        Ok(before.map_or(Ok(()), |before| now.check_defined_as(&before))?)
+    pub async fn refresh(&self, table: &SourceTable) -> Result<()> {
+        let place = Some(self.versions.place(table.location()?));
+        self.opened.lock().retain(|(read, _)| read.place != place || read.travel.is_some());
+        self.versions.refresh(&table.log(self.cx())?).await
     }
 
-    /// One text for all the paths to a folder, which stays the same if the folder comes or goes.
-    fn place(&self, location: &Location) -> String {
-        let mut places = self.places.lock();
-        places.entry(location.place()).or_insert_with(|| location.real_place()).clone()
-    }
-
-    fn queried_tables(&self) -> MutexGuard<'_, HashMap<String, Arc<Snapshot>>> {
-        self.queried.lock()
-    }
-
-    pub fn resolver(&self) -> Resolver<'_> {
-        let resolver = Resolver::new(self, &self.language);
-        if self.options.rehearsal.is_some() { resolver.past_caches() } else { resolver }
-    }
-
-    pub async fn resolve(&self, query: &Query) -> Result<Resolved> {
-        Ok(self.resolver().query(query).await?)
-    }
-
-    /// Runs a write to a folder of files, which may have changed it even if it fails.
-    pub async fn writing<T>(&self, folder: &Location, write: impl Future<Output = T>) -> T {
+    /// Runs a write to a table. A folder of files may have changed even if that fails.
+    pub async fn writing<T>(
+        &self,
+        table: &SourceTable,
+        overwrites: bool,
+        write: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let Some(folder) =
+            table.location.as_ref().filter(|_| FileSource::of(&*table.source).is_some())
+        else {
+            return write.await;
+        };
+        if overwrites {
+            self.warehouse.catalog.check_no_table_in(folder).await?;
+        }
         let result = write.await;
         self.warehouse.listings.written(&folder.place());
         result
     }
 
-    pub fn engine(&self) -> Engine<'_> {
-        let (options, cleanups) = (&self.options, &self.cleanups);
-        Engine { state: &self.planner, dialect: self, options, cleanups }
+    /// The same, for a write that may make its table's folder. An empty one that a failure left
+    /// behind would make the next attempt fail.
+    pub async fn making<T>(
+        &self,
+        table: &SourceTable,
+        overwrites: bool,
+        write: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let absent =
+            table.location.as_ref().filter(|it| it.local_path().is_some_and(|path| !path.exists()));
+        let outcome = self.writing(table, overwrites, write).await;
+        // After a conflict, the folders may be those that the rival is about to write in.
+        if let Some(folder) = absent
+            && outcome.as_ref().is_err_and(|error| error.kind != ErrorKind::Conflict)
+        {
+            self.cleanups.settled().await;
+            let _ = folder.prune().await;
+        }
+        outcome
+    }
+}
+
+impl Drop for Scope<'_> {
+    fn drop(&mut self) {
+        if let Some(version) = self.versions.committed() {
+            self.session.update(|state| state.settings.note_commit(version));
+        }
     }
 }
 

@@ -4,15 +4,16 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
-use bayou_spark::plan::{Cache, Caches, Command, Expr, Query, Statement};
-use bayou_spark::{Arguments, Found, Unparsed, split_script};
-use bayou_storage::redacted;
+use bayou_catalog::DEFAULT_DATABASE;
+use bayou_engine::{Engine, Purpose};
+use bayou_spark::plan::{Command, Expr, Query, Statement};
+use bayou_spark::types::Zone;
+use bayou_spark::{Arguments, Cache, Caches, Found, Unparsed, split_script};
+use bayou_storage::{Location, redacted};
+use bayou_table::TableDefinition;
 use bayou_types::Name;
-use datafusion::execution::SessionState;
-use datafusion::physical_plan::execute_stream;
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::catalog::{DEFAULT_DATABASE, Storage};
 use crate::lookup::Object;
 use crate::scope::{Scope, result_schema};
 use crate::settings::{SUBSTITUTE, Settings};
@@ -23,13 +24,13 @@ use crate::{Result, Rows, Warehouse, rerun, rows, watch};
 pub struct Session {
     pub python: crate::python::Python,
     pub(crate) warehouse: Warehouse,
-    pub(crate) engine: SessionState,
+    pub(crate) engine: Engine,
     state: Mutex<Arc<State>>,
     caches: Mutex<Caches>,
 }
 
 #[derive(Clone)]
-pub(crate) struct State {
+pub struct State {
     pub settings: Settings,
     pub database: String,
     /// By name in lower case.
@@ -39,10 +40,10 @@ pub(crate) struct State {
 }
 
 #[derive(Clone)]
-pub(crate) struct Marked {
+pub struct Marked {
     pub cache: Cache,
     /// A table of files keeps its listing, so that files which leave are missed.
-    pub listed: Option<(Storage, Found)>,
+    pub listed: Option<(TableDefinition, Found)>,
 }
 
 impl Session {
@@ -78,6 +79,27 @@ impl Session {
         let state = other.state();
         *self.lock() = state;
         self.python.copy_from(&other.python);
+    }
+
+    /// A new session that starts as this one is now.
+    pub fn fork(&self) -> Self {
+        let fork = Self::new(&self.warehouse);
+        fork.copy_from(self);
+        fork
+    }
+
+    /// The engine that it started with, which uses no cluster.
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    /// A place from which others are located with its credentials.
+    pub fn home(&self) -> Location {
+        self.warehouse.location.with_settings(self.state().settings.given())
+    }
+
+    pub fn time_zone(&self) -> Result<Zone> {
+        self.state().settings.time_zone()
     }
 
     pub fn set(&self, key: &str, value: &str) -> Result<()> {
@@ -152,9 +174,7 @@ impl Session {
         watch::query(async {
             let scope = Scope::new(self)?;
             let resolved = scope.resolve(query).await?;
-            let engine = bayou_spark::state_for(&scope.planner, &resolved.plan)?;
-            let plan = engine.create_physical_plan(&resolved.plan).await?;
-            let batches = execute_stream(plan, scope.planner.task_ctx())?;
+            let batches = scope.engine.run(&resolved.plan, Purpose::Result).await?;
             Ok(Rows::renaming(batches, result_schema(&resolved), scope.language.time_zone))
         })
         .await
@@ -172,12 +192,12 @@ impl Session {
     /// The query with its views, database, functions, settings and lists of files fixed as they are
     /// now. Each run still reads the latest version of a table.
     pub async fn analyze(&self, query: Query) -> Result<Query> {
-        Ok(Scope::new(self)?.resolver().analyze(query, false).await?)
+        Ok(Scope::new(self)?.cx().resolver().analyze(query, false).await?)
     }
 
     /// The same, on the versions that its tables have now.
     pub async fn fix_rows(&self, query: Query) -> Result<Query> {
-        Ok(Scope::new(self)?.resolver().analyze(query, true).await?)
+        Ok(Scope::new(self)?.cx().resolver().analyze(query, true).await?)
     }
 
     /// A place for a query's rows, which is filled again whenever what it reads changes.
@@ -191,8 +211,8 @@ impl Session {
 
     /// The URLs of the data files that a query would read.
     pub async fn input_files(&self, query: &Query) -> Result<Vec<String>> {
-        let resolved = Scope::new(self)?.resolver().past_caches().query(query).await?;
-        let plan = self.engine.create_physical_plan(&resolved.plan).await?;
+        let resolved = Scope::new(self)?.cx().resolver().past_caches().query(query).await?;
+        let plan = self.engine.plan(&resolved.plan, Purpose::Intermediate).await?;
         Ok(bayou_table::input_files(plan.as_ref()))
     }
 

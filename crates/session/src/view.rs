@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use bayou_spark::plan::{Cache, GLOBAL_DATABASE, Node, Query, Step};
-use bayou_spark::{Found, Pinned, parse_query, parse_type, types};
+use bayou_catalog::{Key, ViewEntry};
+use bayou_spark::plan::{GLOBAL_DATABASE, Node, Query, Step};
+use bayou_spark::{Cache, Found, Pinned, parse_query, parse_type, types};
 use bayou_types::{Name, quote_if_needed, same_name};
 use itertools::Itertools;
 
 use crate::Result;
-use crate::catalog::{Key, ViewEntry};
 
 /// The name within [`GLOBAL_DATABASE`], if that is where `name` leads.
 pub(crate) fn global_name(name: &Name) -> Option<String> {
@@ -22,7 +22,7 @@ pub(crate) fn is_temporary(name: &Name) -> bool {
 }
 
 #[derive(Clone)]
-pub(crate) struct View {
+pub struct View {
     /// In full and in lower case. A session's own view has one part.
     pub name: Name,
     pub query: Arc<Query>,

@@ -3,37 +3,33 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use bayou_log::Log;
+use bayou_catalog::{CATALOG_NAME, Catalog, WarehouseCatalog, checked_name};
+use bayou_engine::Cluster;
+use bayou_log::Logs;
+use bayou_sources::{Source, Sources};
 use bayou_spark::Listings;
 use bayou_storage::Location;
-use bayou_table::Cluster;
-use bayou_table::folder::managed_files;
-use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
-use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
-use lru::LruCache;
+use datafusion::execution::runtime_env::RuntimeEnv;
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::Result;
-use crate::catalog::Store;
-use crate::limits::{MAX_CACHED_LOGS, MAX_MERGED_RUNS};
 use crate::lookup::Object;
-use crate::memory::Pool;
-use crate::spill::SpillFiles;
+use crate::{Error, Result};
 
 /// A folder with a catalog and managed tables, and the memory to work on them. Clones share both.
 #[derive(Clone)]
 pub struct Warehouse {
     pub(crate) location: Location,
-    pub(crate) catalog: Store,
+    pub(crate) catalog: Arc<WarehouseCatalog>,
+    /// The others, by name in lower case.
+    pub(crate) catalogs: Arc<BTreeMap<String, Arc<dyn Catalog>>>,
+    pub(crate) sources: Sources,
     pub(crate) runtime: Arc<RuntimeEnv>,
     pub(crate) cluster: Option<Arc<dyn Cluster>>,
     /// Whether its sessions are other people's than the process's user.
     pub(crate) has_guests: bool,
     pub(crate) listings: Arc<Listings>,
     global_views: Arc<Mutex<BTreeMap<String, Object>>>,
-    /// Sessions with other credentials share none.
-    logs: Arc<Mutex<LruCache<Location, Log>>>,
-    clock: Option<Arc<dyn Fn() -> i64 + Send + Sync>>,
+    pub(crate) logs: Logs,
 }
 
 impl Warehouse {
@@ -45,25 +41,35 @@ impl Warehouse {
 
     /// As [`Warehouse::open`], and in any store.
     pub fn at(location: Location, memory_limit: Option<usize>) -> Result<Self> {
-        let disk = DiskManagerBuilder::default()
-            .with_mode(DiskManagerMode::Custom(Arc::new(SpillFiles::default())));
-        let mut runtime = RuntimeEnvBuilder::new().with_disk_manager_builder(disk);
-        if let Some(bytes) = memory_limit.or_else(crate::memory::default_limit) {
-            runtime = runtime.with_memory_pool(Arc::new(Pool::new(bytes)));
-            runtime = runtime.with_max_spill_merge_fan_in(MAX_MERGED_RUNS);
-        }
-        let catalog = Store::new(&location);
+        let logs = Logs::default();
         Ok(Self {
+            catalog: Arc::new(WarehouseCatalog::new(location.clone(), logs.clone())),
+            catalogs: Arc::default(),
+            sources: Sources::default(),
             location,
-            catalog,
-            runtime: runtime.build_arc()?,
+            runtime: bayou_engine::memory::runtime(memory_limit)?,
             cluster: None,
             has_guests: false,
             listings: Arc::default(),
             global_views: Arc::default(),
-            logs: Arc::new(LruCache::new(MAX_CACHED_LOGS).into()),
-            clock: None,
+            logs,
         })
+    }
+
+    /// Lets its sessions reach another catalog's tables, as `name.database.table`.
+    pub fn with_catalog(mut self, name: &str, catalog: Arc<dyn Catalog>) -> Result<Self> {
+        let name = checked_name(name)?.to_lowercase();
+        if self.catalog_named(&name).is_ok() {
+            let message = format!("There is a catalog named `{name}` already.");
+            return Err(Error::invalid("CATALOG_ALREADY_EXISTS", message));
+        }
+        Arc::make_mut(&mut self.catalogs).insert(name, catalog);
+        Ok(self)
+    }
+
+    /// Lets its sessions use another format.
+    pub fn with_source(self, source: Arc<dyn Source>) -> Result<Self> {
+        Ok(Self { sources: self.sources.with(source)?, ..self })
     }
 
     /// Has its sessions run what they can of each statement on `cluster`.
@@ -79,13 +85,22 @@ impl Warehouse {
 
     /// Replaces the clock of its tables, which gives milliseconds since the epoch.
     pub fn with_clock(self, clock: impl Fn() -> i64 + Send + Sync + 'static) -> Self {
-        Self { clock: Some(Arc::new(clock)), ..self }
+        let logs = self.logs.with_clock(clock);
+        Self {
+            catalog: Arc::new(WarehouseCatalog::new(self.location.clone(), logs.clone())),
+            logs,
+            ..self
+        }
     }
 
     /// The warehouse as a session with these settings reaches it, and every place located from it.
     pub(crate) fn with_settings(&self, settings: &BTreeMap<String, String>) -> Self {
         let location = self.location.with_settings(settings);
-        Self { catalog: self.catalog.reached_from(&location), location, ..self.clone() }
+        Self {
+            catalog: Arc::new(self.catalog.reached_from(location.clone())),
+            location,
+            ..self.clone()
+        }
     }
 
     pub(crate) fn locate(&self, path: &str) -> Result<Location> {
@@ -97,30 +112,13 @@ impl Warehouse {
         self.global_views.lock()
     }
 
-    /// The log at a location. It is kept, so that its next snapshot reads only newer commits.
-    pub(crate) fn log(&self, location: &Location) -> Log {
-        let open = || match self.clock.clone() {
-            Some(clock) => Log::new(location.clone()).with_clock(move || clock()),
-            None => Log::new(location.clone()),
-        };
-        self.logs.lock().get_or_insert_ref(location, open).clone()
-    }
-
-    /// Lets go of the log of a table that is no longer at `location`.
-    pub(crate) fn forget(&self, location: &Location) {
-        let mut logs = self.logs.lock();
-        logs.retain(|known, _| known.root() != location.root());
-    }
-
-    /// Deletes a managed table's folder, but for what someone else has put in it.
-    pub(crate) async fn erase(&self, location: &Location) -> Result<()> {
-        self.forget(location);
-        let (own, others) = managed_files(location).await?;
-        location.delete(own).await?;
-        if let Some(other) = others.first() {
-            let other = location.literal(other);
-            tracing::warn!("{location} stays, since {other} is no file of the table.");
+    pub(crate) fn catalog_named(&self, name: &str) -> Result<Arc<dyn Catalog>> {
+        if name == CATALOG_NAME {
+            return Ok(self.catalog.clone());
         }
-        Ok(location.prune().await?)
+        self.catalogs.get(name).cloned().ok_or_else(|| {
+            let message = format!("There is no catalog `{name}`. SHOW CATALOGS lists them.");
+            Error::invalid("CATALOG_NOT_FOUND", message)
+        })
     }
 }

@@ -26,9 +26,6 @@ pub const STACK_BYTES: usize = 256 << 20;
 /// How many bytes or elements one function call may make for one row, as `repeat` or `sequence` do.
 pub const MAX_GENERATED_LENGTH: usize = 1 << 24;
 
-/// How many neighbouring conditions of one `AND` or `OR` chain can shield an operand from errors.
-pub const MAX_GUARDS: usize = 32;
-
 /// How many terms an argument may have and still be copied by a function that needs it twice.
 pub const MAX_COPIED_TERMS: usize = 32;
 
@@ -38,34 +35,14 @@ pub const MAX_COPIED_EXPRESSION: usize = 50_000;
 /// How many bytes of an operand's text a column's name repeats for each branch of a `CASE`.
 pub const MAX_REPEATED_TEXT: usize = 2000;
 
-/// How many parts of one `AND` chain the optimizer may move or prune by. The rest stay together.
-pub const MAX_PLACED_CONDITIONS: usize = 128;
-
-/// How often the optimizer's rules run over a plan that keeps changing.
-pub const MAX_OPTIMIZER_PASSES: u8 = 3;
-
 /// The most bytes in the value of one variant, or in its field names, which is all that Spark reads.
 pub const MAX_VARIANT_BYTES: usize = 128 << 20;
 
-/// A side of a join up to this size goes into one hash table, which all cores then read.
-pub const SHARED_JOIN_ROWS: usize = 1 << 20;
-pub const SHARED_JOIN_BYTES: usize = 32 << 20;
-
-/// How tall an expression, and how many projections in a row, DataFusion's planner gets to see.
-pub const MAX_PLANNED_HEIGHT: usize = 24;
+/// How many projections in a row DataFusion's planner gets to see.
 pub const MAX_PLANNED_LAYERS: usize = 8;
 
 /// How many times a sample with replacement may repeat each row on average.
 pub const MAX_SAMPLE_FRACTION: f64 = 1_000_000.0;
-
-/// How many rows from memory are too few to be worth sharing out among cores.
-pub const MAX_ROWS_ON_ONE_CORE: usize = 50_000;
-
-/// How many terms a filter may grow to, as it takes in the projections that it moves under.
-pub const MAX_PUSHED_CONDITION: usize = 100;
-
-/// How many columns one function gives for a series of steps. Planning is quadratic in this.
-pub const MAX_PACKED_COLUMNS: usize = 40;
 
 /// How often one search for a regular expression may go back to try another way.
 pub const MAX_BACKTRACKS: usize = 10_000_000;
@@ -73,11 +50,22 @@ pub const MAX_BACKTRACKS: usize = 10_000_000;
 /// How many sliding time windows one row may fall in.
 pub const MAX_OVERLAPPING_WINDOWS: i64 = 100_000;
 
-/// Kept rows stay in memory while no more than one in this many of the limit's bytes is in use.
-pub const KEPT_SHARE: usize = 3;
-
 /// How many calls deep a DataFrame may be.
 pub const MAX_FRAME_DEPTH: usize = 5000;
 
 /// A plan of up to this many relations is resolved whole to check one more call on it.
 pub const MAX_RECHECKED_NODES: usize = 100;
+
+/// The largest single record of a CSV or JSON file.
+pub const MAX_RECORD_BYTES: usize = 128 << 20;
+
+/// The most columns of a CSV record, and the most fields of an inferred JSON object.
+pub const MAX_COLUMNS: usize = 20_480;
+
+/// How deep the values of a JSON file may nest when its schema is inferred.
+pub const MAX_JSON_DEPTH: usize = 100;
+
+/// A batch read from a CSV or JSON file ends at this many rows, or at [`TEXT_BATCH_BYTES`] of text.
+pub const TEXT_BATCH_ROWS: usize = 8192;
+
+pub const TEXT_BATCH_BYTES: usize = 8 << 20;

@@ -1,6 +1,5 @@
 //! What a statement's meaning depends on, besides its text and the catalog.
 
-use crate::functions::Formats;
 use crate::types::{CastMode, Zone};
 
 #[derive(Clone, Debug)]
@@ -16,8 +15,10 @@ pub struct Settings {
     /// Changes the seeds of rows that are not numbered, so that each batch of a stream draws anew.
     pub seed_salt: i64,
     pub recursion: RecursionLimits,
-    pub formats: Option<&'static dyn Formats>,
 }
+
+/// The settings that change what a function gives.
+pub(crate) type Semantics = (Zone, bool, bool);
 
 /// How many levels and rows one `WITH RECURSIVE` may make. A negative number is no limit.
 #[derive(Clone, Copy, Debug)]
@@ -35,8 +36,11 @@ impl Default for RecursionLimits {
 impl Settings {
     /// Whether expressions are resolved alike under both, at any one moment.
     pub(crate) fn means_the_same_as(&self, other: &Self) -> bool {
-        (self.time_zone, self.ansi, self.last_key_wins, &self.database)
-            == (other.time_zone, other.ansi, other.last_key_wins, &other.database)
+        (self.semantics(), &self.database) == (other.semantics(), &other.database)
+    }
+
+    pub(crate) fn semantics(&self) -> Semantics {
+        (self.time_zone, self.ansi, self.last_key_wins)
     }
 
     pub fn cast_mode(&self) -> CastMode {
@@ -54,7 +58,6 @@ impl Default for Settings {
             last_key_wins: false,
             seed_salt: 0,
             recursion: RecursionLimits::default(),
-            formats: None,
         }
     }
 }

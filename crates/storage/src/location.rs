@@ -8,6 +8,7 @@ use std::hash::{Hash, Hasher};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::{Path, PathPart};
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
@@ -236,6 +237,15 @@ impl Location {
     fn relative<'a>(&self, path: &'a Path) -> Option<&'a str> {
         let rest = path.as_ref().strip_prefix(self.root.as_ref())?;
         if self.root.is_root() { Some(rest) } else { rest.strip_prefix('/') }
+    }
+
+    /// The file at this very place, if there is one.
+    pub async fn contents(&self) -> Result<Option<Bytes>> {
+        match self.store().get(self.root()).await {
+            Ok(reply) => Ok(Some(reply.bytes().await?)),
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
     }
 
     /// Every file below this folder, sorted by path. An absent folder has none.

@@ -11,7 +11,7 @@ use arrow::array::timezone::Tz;
 use arrow::datatypes::{DataType, Field};
 use bayou_log::{Action, Add, Commit, Log, Metadata, Remove, Version};
 use bayou_storage::Location;
-use bayou_types::schema::{children, position, timestamp};
+use bayou_types::schema::{CHANGE_TYPE, children, position, timestamp};
 use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
 use datafusion::datasource::ViewTable;
@@ -19,9 +19,7 @@ use datafusion::logical_expr::when;
 
 use crate::scan::{DataFile, Scan};
 use crate::schema::{Shape, column};
-use crate::{Error, Options, Result};
-
-pub const CHANGE_TYPE: &str = "_change_type";
+use crate::{Error, Result, TableOptions};
 
 /// One end of a range of commits, which the range includes.
 #[derive(Clone, Copy, Debug)]
@@ -95,7 +93,7 @@ pub fn changes_in(
 
     let shape =
         Arc::new(table.extended(&[Field::new(CHANGE_TYPE, DataType::Utf8, true)], &constants)?);
-    let format = Arc::new(Options::new(time_zone).parquet());
+    let format = Arc::new(TableOptions::new(time_zone).parquet());
     let scan =
         Scan::of_folder(location.clone(), shape.clone(), files, format, time_zone).named_for_plan();
     let (stored, implied) = (table.plain.fields().len(), table.plain.fields().len() + 1);

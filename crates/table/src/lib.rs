@@ -7,45 +7,41 @@
 //!   with its rows in place, copying the column chunks that did not change as bytes.
 //!
 //! Only file lists and counts come back from a sink. The command turns them into actions, and
-//! `bayou_log` commits them. SQL reaches this crate through the [`Dialect`] trait alone.
+//! `bayou_log` commits them. A command takes its clauses as `bayou_spark` parsed them, and resolves
+//! them through its [`CommandContext`] once it knows the schema.
 
-mod bounded;
 mod changes;
 mod cleanups;
-mod cluster;
 mod commands;
-mod dialect;
-mod engine;
+mod context;
+mod definition;
 pub mod folder;
 mod format;
+mod input;
 mod job;
 mod limits;
-mod memory;
-mod parquet;
+mod options;
 pub mod portable;
 mod rewrite;
 mod scan;
 mod schema;
-mod sieve;
 mod sink;
-mod sorter;
 mod table;
+mod versions;
 mod write;
 
 use bayou_types::{Error, ErrorKind, Result};
 
-pub use bounded::BoundMemory;
 pub use changes::{Bound, can_read, changes, changes_in};
 pub use cleanups::{Cleanup, Cleanups, settled};
-pub use cluster::{Cluster, Rehearsal, on_cluster};
 pub use commands::*;
-pub use dialect::{Assignment, Binding, Clause, Dialect, Rows, StoreRules, Typed};
-pub use engine::{Engine, Loader, Options};
-pub use format::{Description, Encoder, Finished, Format, Read};
-pub use limits::MIN_SCAN_SHARE_BYTES;
-pub use parquet::{Codec, Parquet};
-pub use rewrite::source_column;
-pub use scan::{input_files, input_state, with_metadata};
-pub use schema::column_name as target_column;
-pub use sieve::AddSieves;
+pub use context::CommandContext;
+pub use definition::{Notes, TableDefinition};
+pub(crate) use format::{Description, Encoder, FileRead};
+pub use format::{FileFormat, FileKind, Format};
+pub use input::InputRows;
+pub use limits::READ_BYTES;
+pub use options::TableOptions;
+pub use scan::{Files, input_files, input_state, with_metadata};
 pub use table::Table;
+pub use versions::Versions;

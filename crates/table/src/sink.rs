@@ -8,12 +8,14 @@ use arrow::array::{AsArray, RecordBatch, StringArray, UInt64Array};
 use arrow::compute::take_record_batch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
+use bayou_engine::{Cluster, Purpose};
 use bayou_log::{Action, Add, Cdc, DeletionVector};
+use bayou_spark::plan::Partitions;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::error::{DataFusionError, Result as EngineResult};
-use datafusion::execution::{SessionState, TaskContext};
+use datafusion::execution::TaskContext;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, Operator};
 use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_expr::expressions::{BinaryExpr, col, lit};
@@ -29,9 +31,8 @@ use datafusion::physical_plan::{
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::cluster_of;
 use crate::write::Staged;
-use crate::{Cluster, Engine, Error, Result, limits};
+use crate::{CommandContext, Error, Result, limits};
 
 /// What a sink did.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -159,60 +160,54 @@ pub fn properties(schema: SchemaRef, streams: usize) -> Arc<PlanProperties> {
     ))
 }
 
-/// The session, set up to plan the input of a sink.
-pub fn planner(engine: Engine<'_>) -> SessionState {
-    let mut state = engine.state.clone();
-    // Dealing batches out in turn would spread every range of values over every new file.
-    state.config_mut().options_mut().optimizer.enable_round_robin_repartition = false;
-    state
-}
-
 /// Plans the rows for a write: in one stream if they are few, so that they make few files.
 pub async fn input(
     plan: &LogicalPlan,
     one_stream: bool,
-    engine: Engine<'_>,
+    cx: CommandContext<'_>,
 ) -> Result<Arc<dyn ExecutionPlan>> {
-    let (logical, plan) = (plan, planner(engine).create_physical_plan(plan).await?);
+    let (logical, plan) = (plan, cx.engine.plan(plan, Purpose::Write).await?);
     let statistics = StatisticsContext::new().compute(plan.as_ref(), &StatisticsArgs::new())?;
     let is_small = statistics.num_rows.get_value().map(|&rows| rows <= limits::SMALL_INPUT_ROWS);
-    let (streams, options) = (plan.output_partitioning().partition_count(), engine.options);
-    if let Some(count) = options.dealt_streams.filter(|_| is_small != Some(false) && !one_stream)
-        && let Some(dealt) = dealt(logical, count, engine).await?
+    let (streams, options) = (plan.output_partitioning().partition_count(), cx.options);
+    if let Some(Partitions::RoundRobin(count)) = options.partitions
+        && is_small != Some(false)
+        && !one_stream
+        && let Some(round_robin) = round_robin(logical, count, cx).await?
     {
-        return Ok(dealt);
+        return Ok(round_robin);
     }
-    let most = options.most_streams.or(options.dealt_streams).unwrap_or(streams);
+    let most = options.partitions.map_or(streams, Partitions::count);
     let unites = streams > 1 && (is_small == Some(true) || one_stream || streams > most);
     Ok(if unites { Arc::new(CoalescePartitionsExec::new(plan)) } else { plan })
 }
 
-/// The rows of `plan`, dealt out one at a time, if they prove to be few.
-async fn dealt(
+/// The rows of `plan`, spread round-robin, if they prove to be few.
+async fn round_robin(
     plan: &LogicalPlan,
     streams: usize,
-    engine: Engine<'_>,
+    cx: CommandContext<'_>,
 ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
     let few =
         LogicalPlanBuilder::from(plan.clone()).limit(0, Some(limits::SMALL_INPUT_ROWS + 1))?;
-    let plan = planner(engine).create_physical_plan(&few.build()?).await?;
+    let plan = cx.engine.plan(&few.build()?, Purpose::Write).await?;
     let schema = plan.schema();
-    let batches = collect(plan, engine.state.task_ctx()).await?;
+    let batches = collect(plan, cx.engine.task_context()).await?;
     if batches.iter().map(RecordBatch::num_rows).sum::<usize>() > limits::SMALL_INPUT_ROWS {
         return Ok(None);
     }
-    let streams = streams.clamp(1, limits::DEALT_STREAMS);
-    let (mut hands, mut first) = (vec![Vec::new(); streams], 0);
+    let streams = streams.clamp(1, limits::ROUND_ROBIN_PARTITIONS);
+    let (mut partitions, mut first) = (vec![Vec::new(); streams], 0);
     for batch in &batches {
         for turn in 0..streams.min(batch.num_rows()) {
             let rows = UInt64Array::from_iter_values(
                 (turn..batch.num_rows()).step_by(streams).map(|row| row as u64),
             );
-            hands[(first + turn) % streams].push(take_record_batch(batch, &rows)?);
+            partitions[(first + turn) % streams].push(take_record_batch(batch, &rows)?);
         }
         first += batch.num_rows();
     }
-    Ok(Some(MemorySourceConfig::try_new_exec(&hands, schema, None)?))
+    Ok(Some(MemorySourceConfig::try_new_exec(&partitions, schema, None)?))
 }
 
 /// The rows of `plan` in `streams`, each with all of those whose `column` is the same above `shift`.
@@ -232,12 +227,12 @@ pub async fn run(
     sinks: Vec<Arc<dyn ExecutionPlan>>,
     at_once: usize,
     staged: &Staged,
-    engine: Engine<'_>,
+    cx: CommandContext<'_>,
 ) -> Result<Outcome> {
-    let (context, cluster) = (engine.state.task_ctx(), cluster_of(engine.state));
-    if let Some((rehearsal, cluster)) = engine.options.rehearsal.as_ref().zip(cluster.as_ref()) {
+    let (context, cluster) = (cx.engine.task_context(), cx.engine.cluster());
+    if let Some((explained, cluster)) = cx.options.explained.as_ref().zip(cluster.as_ref()) {
         let first = sinks.into_iter().next().map(|sink| cluster.place(sink));
-        return Err(rehearsal.end(first.transpose()?.as_ref()));
+        return Err(explained.end(first.transpose()?.as_ref()));
     }
     let run = |sink| match cluster.clone() {
         Some(cluster) => run_on(cluster, sink, staged, context.clone()).boxed(),

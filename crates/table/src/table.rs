@@ -11,7 +11,7 @@ use datafusion::catalog::TableProvider;
 use crate::scan::{DataFile, Scan};
 use crate::schema::Shape;
 use crate::write::target_path;
-use crate::{Options, Result};
+use crate::{Result, TableOptions};
 
 #[derive(Clone, Debug)]
 pub struct Table {
@@ -49,7 +49,8 @@ impl Table {
         files: &[Add],
         time_zone: Tz,
     ) -> Result<Arc<dyn TableProvider>> {
-        let (shape, format) = (Shape::of(metadata)?, Arc::new(Options::new(time_zone).parquet()));
+        let (shape, format) =
+            (Shape::of(metadata)?, Arc::new(TableOptions::new(time_zone).parquet()));
         let files = DataFile::of_adds(files, location, &shape, time_zone)?;
         Ok(Arc::new(Scan::of_folder(location.clone(), shape.into(), files, format, time_zone)))
     }

@@ -11,6 +11,11 @@ impl Name {
         Self(vec![part.into()])
     }
 
+    /// The parts of each.
+    pub fn paths(names: &[Self]) -> Vec<Vec<String>> {
+        names.iter().map(|name| name.0.clone()).collect()
+    }
+
     pub fn last(&self) -> &str {
         self.0.last().map_or("", String::as_str)
     }

@@ -3,7 +3,8 @@
 use std::fmt::Debug;
 
 use arrow::array::timezone::Tz;
-use arrow::array::{ArrayRef, BooleanArray, Int64Array};
+use arrow::array::{ArrayRef, BooleanArray, Int64Array, new_null_array};
+use arrow::datatypes::DataType;
 
 use crate::{ColumnPath, Result};
 
@@ -34,6 +35,14 @@ pub enum ColumnStatistics {
     Partition(ArrayRef),
     /// True bounds, of the column's plain type. Null is unknown, as a float's maximum always is.
     Bounds { min: ArrayRef, max: ArrayRef, null_count: Int64Array },
+}
+
+impl ColumnStatistics {
+    /// The statistics of `count` containers about which nothing is known.
+    pub fn unknown(data_type: &DataType, count: usize) -> Self {
+        let bound = new_null_array(data_type, count);
+        Self::Bounds { min: bound.clone(), max: bound, null_count: Int64Array::new_null(count) }
+    }
 }
 
 /// What a data file holds in one leaf column.

@@ -1,18 +1,19 @@
 //! Functions, expressions and places, as they go from one process to another.
 
+use std::any::Any;
 use std::sync::{Arc, LazyLock};
 
-use arrow::datatypes::Schema;
-use bayou_session::lending::{RECORD_FORMATS, text_format};
+use arrow::array::RecordBatch;
+use arrow::datatypes::DataType;
+use bayou_engine::builtin::{Builtin, Task};
+use bayou_engine::compiled::{Compiled, Part};
+use bayou_engine::function::FunctionUdf;
 use bayou_spark::recipe::{Function, Packed};
-use bayou_storage::Location;
-use bayou_table::Format;
-use bayou_table::portable::{self, Batch, Carrier, from_bytes, not_portable, to_bytes};
+use bayou_table::portable::{self, Batch, Site, from_bytes, not_portable, to_bytes};
 use datafusion::common::internal_err;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SessionStateDefaults, TaskContext};
 use datafusion::logical_expr::{AggregateUDF, HigherOrderUDF, ScalarUDF, WindowUDF};
-use datafusion::physical_plan::PhysicalExpr;
 use datafusion_proto::physical_plan::from_proto::parse_physical_expr;
 use datafusion_proto::physical_plan::to_proto::serialize_physical_expr;
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
@@ -38,48 +39,63 @@ static LIBRARY: LazyLock<Vec<Function>> = LazyLock::new(|| {
 static WINDOWS: LazyLock<Vec<Arc<WindowUDF>>> =
     LazyLock::new(SessionStateDefaults::default_window_functions);
 
+/// An expression, and an empty batch of its columns.
+pub type PackedExpr = (ByteBuf, Batch);
+
 #[derive(Serialize, Deserialize)]
 enum Sent {
     Library(usize),
     Helper(ByteBuf),
-    /// A recipe's text, arguments and parts. Each part has an empty batch of its columns.
-    Recipe(String, Batch, Vec<(ByteBuf, Batch)>),
+    /// A recipe's text and arguments.
+    Recipe(String, Batch),
+    Builtin {
+        task: Task,
+        is_guarded: bool,
+        #[serde(with = "portable::fields::data_type")]
+        returns: DataType,
+        steps: Vec<PackedExpr>,
+    },
 }
 
-/// One end of a passage.
+/// Turns functions and expressions into bytes and back, in one process.
 #[derive(Clone, Debug)]
-pub struct Courier {
-    /// On an executor, what has its credentials. A driver sends none, and needs none back.
-    home: Option<Location>,
-    /// Whether every process of the cluster is on one machine.
-    shares_disk: bool,
+pub struct FunctionCodec {
+    pub site: Site,
     pub context: Arc<TaskContext>,
 }
 
-impl Courier {
-    pub fn of_driver(shares_disk: bool) -> Self {
-        Self { home: None, shares_disk, context: Arc::default() }
+impl FunctionCodec {
+    pub fn pack(&self, (expr, columns): Part) -> Result<PackedExpr> {
+        let bytes = serialize_physical_expr(&expr, self)?.encode_to_vec();
+        Ok((bytes.into(), Batch(RecordBatch::new_empty(columns))))
     }
 
-    pub fn of_executor(home: Location, context: Arc<TaskContext>) -> Self {
-        Self { home: Some(home), shares_disk: false, context }
-    }
-
-    pub fn carrier(&self) -> Arc<dyn Carrier> {
-        Arc::new(self.clone())
+    pub fn unpack(&self, (bytes, Batch(columns)): &PackedExpr) -> Result<Part> {
+        let node = PhysicalExprNode::decode(&bytes[..])
+            .map_err(|e| DataFusionError::External(e.into()))?;
+        Ok((
+            parse_physical_expr(&node, &self.context, columns.schema_ref(), self)?,
+            columns.schema(),
+        ))
     }
 
     fn send(&self, function: Function, out: &mut Vec<u8>) -> Result<()> {
-        let helper = match &function {
-            Function::Scalar(scalar) => portable::pack_function(scalar).transpose()?,
-            _ => None,
-        };
-        let sent = if let Some(Packed { text, arguments, parts }) = function.pack()? {
-            let part = |(expr, columns)| {
-                let columns = Batch(arrow::array::RecordBatch::new_empty(columns));
-                self.pack(&expr).map(|bytes| (bytes.into(), columns))
-            };
-            Sent::Recipe(text, Batch(arguments), parts.into_iter().map(part).try_collect()?)
+        let scalar = if let Function::Scalar(scalar) = &function { Some(scalar) } else { None };
+        let helper = scalar.and_then(portable::pack_function).transpose()?;
+        let sent = if let Some(Packed { text, arguments }) = function.pack()? {
+            Sent::Recipe(text, Batch(arguments))
+        } else if let Some(udf) = scalar.and_then(|it| it.inner().downcast_ref::<FunctionUdf>())
+            && let Some(Builtin { task, returns, steps, .. }) =
+                (&*udf.function as &dyn Any).downcast_ref()
+        {
+            let step = |step: &Arc<Compiled>| self.pack(step.part()?);
+            let (task, returns, is_guarded) = (task.clone(), returns.clone(), udf.is_guarded);
+            Sent::Builtin {
+                task,
+                is_guarded,
+                returns,
+                steps: steps.iter().map(step).try_collect()?,
+            }
         } else if let Some(helper) = helper {
             Sent::Helper(helper.into())
         } else {
@@ -96,12 +112,14 @@ impl Courier {
                 LIBRARY.get(place).cloned().ok_or_else(|| stays("a function"))?
             }
             Sent::Helper(bytes) => Function::Scalar(portable::unpack_function(&bytes)?),
-            Sent::Recipe(text, Batch(arguments), parts) => {
-                let part = |(bytes, Batch(columns)): (ByteBuf, _)| {
-                    self.unpack(&bytes, columns.schema_ref()).map(|expr| (expr, columns.schema()))
-                };
-                let parts = parts.into_iter().map(part).try_collect()?;
-                Function::unpack(Packed { text, arguments, parts }, RECORD_FORMATS)?
+            Sent::Recipe(text, Batch(arguments)) => Function::unpack(Packed { text, arguments })?,
+            Sent::Builtin { task, is_guarded, returns, steps } => {
+                let step = |step| self.unpack(&step).map(Compiled::of_part).map(Arc::new);
+                let steps = steps.into_iter().map(step).try_collect()?;
+                Function::Scalar(FunctionUdf::wrap(
+                    Arc::new(Builtin::new(task, returns, steps)),
+                    is_guarded,
+                ))
             }
         })
     }
@@ -111,34 +129,7 @@ fn stays(function: &str) -> DataFusionError {
     not_portable(format!("it calls `{function}`")).into()
 }
 
-impl Carrier for Courier {
-    fn url_of(&self, location: &Location) -> crate::Result<String> {
-        if location.local_path().is_some() && !self.shares_disk {
-            return Err(not_portable("its files are on the driver's disk"));
-        }
-        Ok(location.to_string())
-    }
-
-    fn locate(&self, url: &str) -> crate::Result<Location> {
-        Ok(self.home.as_ref().ok_or_else(|| not_portable("a place"))?.locate(url)?)
-    }
-
-    fn format(&self, description: &str) -> crate::Result<Arc<dyn Format>> {
-        Ok(text_format(description)?)
-    }
-
-    fn pack(&self, expr: &Arc<dyn PhysicalExpr>) -> crate::Result<Vec<u8>> {
-        Ok(serialize_physical_expr(expr, self)?.encode_to_vec())
-    }
-
-    fn unpack(&self, bytes: &[u8], schema: &Schema) -> crate::Result<Arc<dyn PhysicalExpr>> {
-        let node =
-            PhysicalExprNode::decode(bytes).map_err(|e| DataFusionError::External(e.into()))?;
-        Ok(parse_physical_expr(&node, &self.context, schema, self)?)
-    }
-}
-
-impl PhysicalExtensionCodec for Courier {
+impl PhysicalExtensionCodec for FunctionCodec {
     fn try_decode(
         &self,
         _: &[u8],

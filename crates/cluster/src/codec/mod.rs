@@ -4,6 +4,6 @@ mod functions;
 mod operators;
 mod step;
 
-pub use self::functions::Courier;
+pub use self::functions::FunctionCodec;
 pub use self::operators::pack_operator;
-pub use self::step::{Step, StepCodec, Work, opened, parcels};
+pub use self::step::{Step, StepCodec, Work, opened, payloads};

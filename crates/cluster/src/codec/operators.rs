@@ -22,7 +22,7 @@ use datafusion_proto::protobuf::physical_plan_node::PhysicalPlanType;
 use datafusion_proto::protobuf::{PhysicalExprNode, PhysicalExtensionNode, PhysicalPlanNode};
 use prost::Message;
 
-use super::Courier;
+use super::FunctionCodec;
 use crate::Plan;
 
 const KNOWN: &[&str] = &[
@@ -47,27 +47,27 @@ const KNOWN: &[&str] = &[
 ];
 
 /// The operator's bytes, and what an executor will make of them over the same inputs.
-pub fn pack_operator(node: &Plan, courier: &Courier) -> Result<(Vec<u8>, Plan)> {
+pub fn pack_operator(node: &Plan, codec: &FunctionCodec) -> Result<(Vec<u8>, Plan)> {
     if !KNOWN.contains(&node.name()) {
         return Err(not_portable(format!("executors have no {}", node.name())).into());
     }
     let inputs: Vec<_> = node.children().into_iter().cloned().collect();
     let message = PhysicalPlanNode::try_from_physical_plan_with_converter(
         node.clone(),
-        courier,
+        codec,
         &Inputs(&inputs),
     )?;
     let bytes = message.encode_to_vec();
-    let twin = unpack_operator(&bytes, &inputs, courier)?;
+    let twin = unpack_operator(&bytes, &inputs, codec)?;
     if traits(node)? != traits(&twin)? {
         return Err(not_portable("it would not arrive as it is").into());
     }
     Ok((bytes, twin))
 }
 
-pub fn unpack_operator(bytes: &[u8], inputs: &[Plan], courier: &Courier) -> Result<Plan> {
+pub fn unpack_operator(bytes: &[u8], inputs: &[Plan], codec: &FunctionCodec) -> Result<Plan> {
     let message = PhysicalPlanNode::decode(bytes).map_err(|e| internal_datafusion_err!("{e}"))?;
-    let context = PhysicalPlanDecodeContext::new(&courier.context, courier);
+    let context = PhysicalPlanDecodeContext::new(&codec.context, codec);
     message.try_into_physical_plan_with_context(&context, &Inputs(inputs))
 }
 

@@ -1,7 +1,7 @@
 //! An operator as Ballista sees it: sealed, with only its columns and inputs showing.
 //!
 //! Ballista cuts a task's share out of rows in memory, and of nothing else that we have. So a step
-//! that starts a plan has such rows for its input: for each stream, one *parcel* of bytes.
+//! that starts a plan has such rows for its input: for each stream, one *payload* of bytes.
 
 use std::fmt;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use std::sync::Arc;
 use arrow::array::{AsArray, LargeBinaryArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema};
 use ballista_core::serde::BallistaPhysicalExtensionCodec;
-use bayou_spark::OpaqueExec;
+use bayou_engine::{OpaqueExec, bounded};
 use bayou_table::portable::{self, Batch, PackedScan, from_bytes, to_bytes};
 use datafusion::common::internal_err;
 use datafusion::common::tree_node::{Transformed, TreeNode};
@@ -24,7 +24,8 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use super::Courier;
+use super::FunctionCodec;
+use super::functions::PackedExpr;
 use super::operators::unpack_operator;
 use crate::Plan;
 use crate::node::{Body, body_of, first, node, streams, unknown};
@@ -46,9 +47,9 @@ pub enum Work {
     /// Whether it adds positions.
     Opaque(bool),
     Sink(ByteBuf),
-    /// Each parcel lists some files.
-    Scan(ByteBuf),
-    /// Each parcel holds some batches.
+    /// Each payload lists some files.
+    Scan(ByteBuf, Option<PackedExpr>),
+    /// Each payload holds some batches.
     Rows,
 }
 
@@ -80,60 +81,64 @@ impl Body for Step {
     }
 }
 
-/// A plan with a stream for each parcel.
-pub fn parcels(parcels: &[Vec<u8>]) -> Result<Plan> {
-    let schema = Arc::new(Schema::new(vec![Field::new("parcel", DataType::LargeBinary, false)]));
-    let stream = |parcel| {
-        let column = Arc::new(LargeBinaryArray::from_iter_values([parcel]));
+/// A plan with a stream for each payload.
+pub fn payloads(payloads: &[Vec<u8>]) -> Result<Plan> {
+    let schema = Arc::new(Schema::new(vec![Field::new("payload", DataType::LargeBinary, false)]));
+    let stream = |payload| {
+        let column = Arc::new(LargeBinaryArray::from_iter_values([payload]));
         RecordBatch::try_new(schema.clone(), vec![column]).map(|batch| vec![batch])
     };
-    let streams: Vec<_> = parcels.iter().map(stream).try_collect()?;
+    let streams: Vec<_> = payloads.iter().map(stream).try_collect()?;
     Ok(MemorySourceConfig::try_new_exec(&streams, schema, None)?)
 }
 
-fn parcels_in(input: &Plan) -> Result<Vec<Vec<u8>>> {
+fn payloads_in(input: &Plan) -> Result<Vec<Vec<u8>>> {
     let source = input.downcast_ref::<DataSourceExec>();
     let Some(rows) = source.and_then(|it| it.data_source().downcast_ref::<MemorySourceConfig>())
     else {
-        return internal_err!("a step lacks its parcels");
+        return internal_err!("a step lacks its payloads");
     };
     let columns = rows.partitions().iter().flatten().flat_map(RecordBatch::columns);
-    let parcels = columns.filter_map(|column| column.as_binary_opt::<i64>()).flatten().flatten();
-    Ok(parcels.map(<[u8]>::to_vec).collect())
+    let payloads = columns.filter_map(|column| column.as_binary_opt::<i64>()).flatten().flatten();
+    Ok(payloads.map(<[u8]>::to_vec).collect())
 }
 
 /// A task's plan with an operator in place of each step.
-pub fn opened(plan: Plan, courier: &Courier) -> Result<Plan> {
+pub fn opened(plan: Plan, codec: &FunctionCodec) -> Result<Plan> {
     let open = |node: Plan| {
         let Some(step) = body_of::<Step>(&node) else { return Ok(Transformed::no(node)) };
         let (inputs, schema) = (node.children().into_iter().cloned().collect_vec(), node.schema());
         Ok(Transformed::yes(match step.work.as_ref() {
             // A branch of a union in which this task has no share.
             _ if streams(&node) == 0 => MemorySourceConfig::try_new_exec(&[], schema, None)?,
-            Work::Operator(bytes) => portable::bounded(unpack_operator(bytes, &inputs, courier)?),
+            Work::Operator(bytes) => bounded::bounded(unpack_operator(bytes, &inputs, codec)?),
             Work::Merge(bytes) => {
                 let input = first(&inputs)?;
                 let shown = input.downcast_ref().map(CoalescePartitionsExec::input);
-                unpack_operator(bytes, &[shown.unwrap_or(input).clone()], courier)?
+                unpack_operator(bytes, &[shown.unwrap_or(input).clone()], codec)?
             }
             Work::Opaque(adds_positions) => {
                 OpaqueExec::over(first(&inputs)?.clone(), *adds_positions, None)
             }
             Work::Sink(bytes) => {
-                portable::unpack_sink(bytes, first(&inputs)?.clone(), &courier.carrier())?
+                portable::unpack_sink(bytes, first(&inputs)?.clone(), &codec.site)?
             }
-            Work::Scan(reader) => {
-                let scan =
-                    PackedScan { reader: reader.to_vec(), streams: parcels_in(first(&inputs)?)? };
-                portable::unpack_scan(&scan, &courier.carrier())?
+            Work::Scan(reader, filter) => {
+                let filter = filter.as_ref().and_then(|filter| codec.unpack(filter).ok());
+                let scan = PackedScan {
+                    reader: reader.to_vec(),
+                    filter,
+                    streams: payloads_in(first(&inputs)?)?,
+                };
+                portable::unpack_scan(&scan, &codec.site)?
             }
             Work::Rows => {
-                let batches = |parcel: &Vec<u8>| {
-                    from_bytes(parcel)
+                let batches = |payload: &Vec<u8>| {
+                    from_bytes(payload)
                         .map(|all: Vec<Batch>| all.into_iter().map(|it| it.0).collect())
                 };
                 let streams: Vec<_> =
-                    parcels_in(first(&inputs)?)?.iter().map(batches).try_collect()?;
+                    payloads_in(first(&inputs)?)?.iter().map(batches).try_collect()?;
                 MemorySourceConfig::try_new_exec(&streams, schema, None)?
             }
         }))

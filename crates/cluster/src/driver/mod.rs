@@ -8,24 +8,28 @@ mod shipping;
 
 use std::sync::Arc;
 
-use bayou_table::Cluster;
+use bayou_engine::Cluster;
+use bayou_table::portable::Site;
 
 use crate::Plan;
 use crate::access::Security;
-use crate::codec::Courier;
+use crate::codec::FunctionCodec;
 use crate::limits::SLOW_PAUSE;
 use crate::scheduler::Link;
 
 #[derive(Debug)]
 struct Driver {
     link: Arc<Link>,
-    courier: Courier,
+    codec: FunctionCodec,
 }
 
 /// Fails at once if there is no scheduler at `url`.
 pub async fn connect(url: &str, security: Security) -> crate::Result<Arc<dyn Cluster>> {
     let link = Arc::new(Link::new(url, security)?);
-    let courier = Courier::of_driver(link.greet().await?.is_on_loopback);
+    let codec = FunctionCodec {
+        site: Site::Driver { shares_disk: link.greet().await?.is_on_loopback },
+        context: Arc::default(),
+    };
     let in_use = Arc::downgrade(&link);
     tokio::spawn(async move {
         loop {
@@ -35,7 +39,7 @@ pub async fn connect(url: &str, security: Security) -> crate::Result<Arc<dyn Clu
             drop(link.greet().await);
         }
     });
-    Ok(Arc::new(Driver { link, courier }))
+    Ok(Arc::new(Driver { link, codec }))
 }
 
 impl Cluster for Driver {

@@ -3,16 +3,13 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use bayou_spark::OpaqueExec;
+use bayou_engine::OpaqueExec;
 use bayou_table::portable::{self, Batch, not_portable, to_bytes};
 use datafusion::common::JoinType;
-
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::Result;
-
 use datafusion::physical_expr::expressions::Column;
-
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, PartitionMode};
@@ -21,7 +18,6 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::union::UnionExec;
-
 use datafusion::physical_plan::{
     ChildrenPropertiesMode, ExecutionPlanProperties, Partitioning, PhysicalExpr,
     ReplaceChildrenOptions,
@@ -30,7 +26,7 @@ use itertools::Itertools;
 
 use super::Driver;
 use crate::Plan;
-use crate::codec::{Step, Work, pack_operator, parcels};
+use crate::codec::{Step, Work, pack_operator, payloads};
 use crate::limits::SENT_ROWS_BYTES;
 use crate::node::{node, streams};
 
@@ -72,12 +68,14 @@ fn over(operator: &Plan, inputs: &[Sent]) -> Result<Plan> {
 impl Driver {
     /// Fails, with the reason, for an operator that must run on the driver.
     pub(super) fn ship(&self, operator: &Plan, inputs: Vec<Sent>) -> Result<Sent> {
-        let (operator, carrier) = (portable::as_planned(operator), self.courier.carrier());
-        if let Some(scan) = portable::pack_scan(operator, &carrier).transpose()? {
-            let (work, files) = (Work::Scan(scan.reader.into()), parcels(&scan.streams)?);
+        let (operator, site) = (bayou_engine::bounded::as_planned(operator), &self.codec.site);
+        if let Some(scan) = portable::pack_scan(operator, site).transpose()? {
+            // Pruning only saves work, so a filter that cannot be sent is left out.
+            let filter = scan.filter.and_then(|filter| self.codec.pack(filter).ok());
+            let (work, files) = (Work::Scan(scan.reader.into(), filter), payloads(&scan.streams)?);
             return sealed(work, operator.clone(), vec![files], vec![false]);
         }
-        if let Some(sink) = portable::pack_sink(operator, &carrier).transpose()? {
+        if let Some(sink) = portable::pack_sink(operator, site).transpose()? {
             let steps = steps_of(&inputs);
             return sealed(Work::Sink(sink.into()), over(operator, &inputs)?, steps, vec![false]);
         }
@@ -134,7 +132,7 @@ impl Driver {
         {
             *build = self.gathered(build.clone())?;
         }
-        let (bytes, twin) = pack_operator(&over(operator, &inputs)?, &self.courier)?;
+        let (bytes, twin) = pack_operator(&over(operator, &inputs)?, &self.codec)?;
         let whole = inputs.iter().map(|input| streams(&input.steps) == 1).collect();
         let counts = inputs.iter().map(|input| streams(&input.steps)).filter(|&count| count != 1);
         if counts.dedup().at_most_one().ok().map(|count| count.unwrap_or(1)) != Some(streams(&twin))
@@ -171,8 +169,8 @@ impl Driver {
         let keyed =
             self.above(input, |rows| Ok(Arc::new(ProjectionExec::try_new(keyed, rows)?)))?;
         let keys = (own.len()..).zip(&names).map(|key| column(key).0).collect();
-        let dealt = self.hashed(keyed, &keys, count)?;
-        self.above(dealt, |rows| Ok(Arc::new(ProjectionExec::try_new(own, rows)?)))
+        let shuffled = self.hashed(keyed, &keys, count)?;
+        self.above(shuffled, |rows| Ok(Arc::new(ProjectionExec::try_new(own, rows)?)))
     }
 
     /// A join whose streams would have to agree on which rows of its build side were matched.
@@ -194,8 +192,8 @@ fn rows(streams: Vec<Vec<RecordBatch>>, like: &Plan) -> Result<Sent> {
     {
         return Err(not_portable("the driver holds too many rows to send").into());
     }
-    let parcel = |batches: &Vec<_>| to_bytes(&batches.iter().cloned().map(Batch).collect_vec());
-    let input = parcels(&streams.iter().map(parcel).collect::<Result<Vec<_>, _>>()?)?;
+    let payload = |batches: &Vec<_>| to_bytes(&batches.iter().cloned().map(Batch).collect_vec());
+    let input = payloads(&streams.iter().map(payload).collect::<Result<Vec<_>, _>>()?)?;
     let twin = MemorySourceConfig::try_new_exec(&streams, like.schema(), None)?;
     sealed(Work::Rows, twin, vec![input], vec![false])
 }

@@ -96,7 +96,7 @@ impl Member {
             os_info: Some(Default::default()),
             ballista_protocol_version: ballista_core::BALLISTA_PROTOCOL_VERSION,
         };
-        let runtime = engine.courier.context.runtime_env();
+        let runtime = engine.codec.context.runtime_env();
         let no_functions = datafusion::execution::SessionStateBuilder::new().build();
         Executor::new(
             registration,

@@ -15,6 +15,7 @@ use ballista_core::serde::protobuf::executor_grpc_server::ExecutorGrpcServer;
 use ballista_executor::flight_service::BallistaFlightService;
 use bayou_session::Session;
 use bayou_session::limits::STACK_BYTES;
+use bayou_table::portable::Site;
 use datafusion::execution::TaskContext;
 use tokio::runtime::Builder;
 use tokio::sync::watch;
@@ -24,7 +25,7 @@ use self::cancellation::Cancellation;
 use self::membership::Member;
 use self::task::Engine;
 use crate::access::{Listener, Security, bracketed};
-use crate::codec::Courier;
+use crate::codec::FunctionCodec;
 use crate::failure::{causes, of_cluster};
 use crate::limits::PLAN_BYTES;
 use crate::scheduler::Link;
@@ -67,7 +68,10 @@ impl Executor {
         let workers =
             Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build()?;
         let engine = Engine {
-            courier: Courier::of_executor(session.home(), context(session, &link.security)),
+            codec: FunctionCodec {
+                site: Site::Executor(session.home()),
+                context: context(session, &link.security),
+            },
             workers: workers.handle().clone(),
             stop: CancellationToken::new(),
             stirred: Arc::default(),
@@ -97,7 +101,7 @@ impl Executor {
 
 /// Tasks run by the executor's own settings, whatever came with their job.
 fn context(session: &Session, security: &Security) -> Arc<TaskContext> {
-    let own = session.task_context();
+    let own = session.engine().task_context();
     let config = (own.session_config().clone())
         .with_ballista_use_tls(security.is_tls())
         .with_ballista_override_create_grpc_client_endpoint(security.for_peers())

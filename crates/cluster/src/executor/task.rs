@@ -22,13 +22,13 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use crate::Plan;
-use crate::codec::{Courier, opened};
+use crate::codec::{FunctionCodec, opened};
 use crate::failure::{REFUSED_RERUN, sent};
 use crate::node::{Body, first, node};
 
 #[derive(Clone)]
 pub struct Engine {
-    pub courier: Courier,
+    pub codec: FunctionCodec,
     /// Has the deep stacks that plans need, and keeps their work from delaying heartbeats.
     pub workers: Handle,
     /// Ends every task.
@@ -103,9 +103,9 @@ impl Task {
         let Self { engine, job, stage, outputs, writer, folder } = self;
         let steps = first(&writer.children().into_iter().cloned().collect::<Vec<_>>())?.clone();
 
-        let plan = node(Watched(cancelled), vec![opened(steps, &engine.courier)?])?;
+        let plan = node(Watched(cancelled), vec![opened(steps, &engine.codec)?])?;
         let (writer, context) =
-            (replace_children_if_necessary(writer, vec![plan])?, engine.courier.context);
+            (replace_children_if_necessary(writer, vec![plan])?, engine.codec.context);
         let config = context.session_config();
         let stage = DefaultExecutionEngine::new()
             .create_query_stage_exec(job, stage, task, outputs, writer, &folder, config)?;

@@ -8,6 +8,7 @@ use bayou_types::FileFilter;
 use futures::TryStreamExt;
 
 use crate::commit::{self, CommitFile, Head};
+use crate::committer::PUBLISHED;
 use crate::files::{FileSet, Pruner};
 use crate::{Action, AppVersion, DeletionVector, Error, Result, Snapshot};
 
@@ -65,8 +66,9 @@ impl Footprint<'_> {
             return Err(replaced(table));
         }
         let versions = checked.version().next().through(latest.version());
-        let mut winners =
-            CommitFile::read_each(table, versions, |version| latest.segment().commit(version));
+        let mut winners = CommitFile::read_each(table, versions, &PUBLISHED, |version| {
+            latest.segment().commit(version)
+        });
         // A change of definition is final, so it outranks an earlier clash that could be run again.
         let mut over_files = None;
         while let Some(winner) = winners.try_next().await.map_err(|error| outrun(table, error))? {

@@ -14,7 +14,7 @@ mod actions;
 mod conflict;
 mod definition;
 mod draft;
-mod publish;
+mod send;
 mod upkeep;
 
 use std::collections::BTreeMap;
@@ -27,7 +27,7 @@ use tracing::Instrument;
 
 use self::conflict::{Footprint, Reads};
 use self::draft::{Attempt, Draft};
-use self::publish::{Outcome, publish, withdraw_if_orphaned};
+use self::send::Outcome;
 use crate::commit_info::Provenance;
 use crate::{
     Action, Add, AppVersion, Error, ErrorKind, Log, Metadata, Operation, Protocol, Result,
@@ -204,10 +204,7 @@ impl Transaction {
         let operation = operation.to_owned();
         let sent = async move {
             *may_have_landed = true;
-            let outcome = match publish(log.location(), version, &lines).await {
-                Ok(Outcome::Committed) => withdraw_if_orphaned(&log, version).await,
-                other => other,
-            };
+            let outcome = send::send(&log, version, lines).await;
             let (table, version) = (log.location(), version.0);
             match &outcome {
                 Ok(Outcome::Committed) => {

@@ -1,4 +1,4 @@
-//! What follows a commit: its checksum, and now and then a checkpoint and log clean-up.
+//! What follows a commit: its publishing, its checksum, and now and then a checkpoint and log clean-up.
 //!
 //! The rows are committed by now, so the user must hear nothing that suggests trying again.
 
@@ -18,6 +18,15 @@ impl Transaction {
         properties: &Properties,
     ) {
         let version = attempt.version;
+        match self.log.committer.publish(self.log.location(), version).await {
+            Ok(true) => {}
+            Ok(false) => return,
+            Err(error) => {
+                return tracing::warn!(
+                    "Version {version} is committed, but not yet published: {error}"
+                );
+            }
+        }
         let is_due = version.0 > 0 && version.0 % properties.checkpoint_interval == 0;
         if let Err(error) = self.write_checksum(draft, attempt, previous, is_due).await {
             tracing::debug!("Version {version} is committed, but has no checksum: {error}");

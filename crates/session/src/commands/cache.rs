@@ -3,11 +3,11 @@
 
 use std::sync::Arc;
 
-use bayou_spark::plan::{Aggregate, Cache, CreateView, Expr, Grouping, Node, Query, Read};
+use bayou_spark::Cache;
+use bayou_spark::plan::{Aggregate, CreateView, Expr, Grouping, Node, Query, Read};
 use bayou_types::Name;
 
 use super::views;
-use crate::catalog::Storage;
 use crate::lookup::Object;
 use crate::scope::Scope;
 use crate::session::Marked;
@@ -45,7 +45,7 @@ pub async fn keep(
         Object::View(view) if !is_lazy && view.is_temporary() => {
             session.query(&count_of(name)).await?.discard().await
         }
-        Object::Table(source) if source.storage != Storage::Delta => {
+        Object::Table(source) if !source.is_delta() => {
             Scope::new(session)?.files_of(source).await.map(drop)
         }
         _ => Ok(()),
@@ -54,9 +54,11 @@ pub async fn keep(
 
 pub async fn refresh(scope: &Scope<'_>, name: &Name) -> Result<()> {
     match scope.object(name).await? {
-        Object::Table(source) => scope.warehouse.listings.written(&source.location.place()),
+        Object::Table(source) => {
+            source.location.iter().for_each(|it| scope.warehouse.listings.written(&it.place()))
+        }
         Object::View(_) => {
-            for listing in scope.resolver().listings(&count_of(name)).await {
+            for listing in scope.cx().resolver().listings(&count_of(name)).await {
                 listing.outdate();
                 scope.warehouse.listings.written(&listing.place);
             }
@@ -95,7 +97,7 @@ fn cache_of(session: &Session, object: &Object) -> Option<Cache> {
 }
 
 fn count_of(name: &Name) -> Query {
-    let input = Arc::new(Node::Read(Read { name: name.clone(), ..Read::default() }).into());
+    let input = Arc::new(Node::Read(Read::from(name.clone())).into());
     let items = vec![Expr::call("count", vec![Expr::star()])];
     let grouping = Grouping::Keys(Vec::new());
     Node::Aggregate(Box::new(Aggregate { input, grouping, items, having: None })).into()

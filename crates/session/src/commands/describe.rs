@@ -2,18 +2,18 @@
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema};
+use bayou_sources::{Origin, SourceTable};
 use bayou_spark::plan::Query;
 use bayou_spark::{parse_type, types};
 use bayou_storage::{redacted, shown_properties};
-use bayou_types::schema::{METADATA_KEY, tree_string};
+use bayou_table::{Notes, TableDefinition};
+use bayou_types::schema::{METADATA_KEY, from_json, tree_string};
 use bayou_types::{Name, same_name};
 use itertools::Itertools;
 
-use crate::catalog::{Notes, Storage};
 use crate::lookup::Object;
 use crate::rows::text_rows;
 use crate::scope::{Scope, result_schema};
-use crate::source::{Origin, Source};
 use crate::view::View;
 use crate::{Error, ErrorKind, Result};
 
@@ -52,15 +52,11 @@ impl Description {
         }
     }
 
-    pub async fn of_table(scope: &Scope<'_>, source: &Source) -> Result<Self> {
-        let (mut columns, partition_columns, notes) = match &source.storage {
-            Storage::Delta => of_delta(scope, source).await?,
-            Storage::Files(files) => {
-                let table = source.folder(files, &[], scope).await?;
-                (columns_of(&table.schema), table.partition_columns, files.notes.clone())
-            }
-        };
-        let is_delta = source.storage == Storage::Delta;
+    pub async fn of_table(scope: &Scope<'_>, source: &SourceTable) -> Result<Self> {
+        let TableDefinition { schema, partition_columns, notes, .. } =
+            source.source.infer(source, &[], scope.cx()).await?;
+        let mut columns = columns_of(&from_json(&schema.unwrap_or_default())?);
+        let is_delta = source.is_delta();
         if !is_delta {
             columns
                 .iter_mut()
@@ -106,22 +102,6 @@ impl Description {
     }
 }
 
-async fn of_delta(scope: &Scope<'_>, source: &Source) -> Result<(Vec<Column>, Vec<String>, Notes)> {
-    let snapshot = source.delta(scope).await?.snapshot;
-    let (metadata, protocol) = (snapshot.metadata(), snapshot.protocol());
-    let mut properties = metadata.configuration.clone();
-    properties.insert("delta.minReaderVersion".into(), protocol.min_reader_version.to_string());
-    properties.insert("delta.minWriterVersion".into(), protocol.min_writer_version.to_string());
-    for feature in protocol.writer_features.iter().flatten() {
-        properties.insert(format!("delta.feature.{feature}"), "supported".into());
-    }
-    if let Some(columns) = snapshot.clustering_columns()? {
-        properties.insert("clusteringColumns".into(), serde_json::json!(columns).to_string());
-    }
-    let notes = Notes { comment: metadata.description.clone(), properties };
-    Ok((columns_of(snapshot.schema()), metadata.partition_columns.clone(), notes))
-}
-
 fn columns_of(schema: &Schema) -> Vec<Column> {
     let column = |field: &Field| {
         let json = field.metadata().get(METADATA_KEY).and_then(|json| json.parse().ok());
@@ -137,20 +117,19 @@ fn columns_of(schema: &Schema) -> Vec<Column> {
     schema.fields().iter().map(|field| column(field)).collect()
 }
 
-fn table_details(source: &Source, notes: &Notes) -> Vec<(&'static str, String)> {
-    let mut details = match source.storage {
-        Storage::Files(_) if source.key().is_some() => name_details(&source.name),
-        _ => vec![("Name", source.name.to_string())],
+fn table_details(source: &SourceTable, notes: &Notes) -> Vec<(&'static str, String)> {
+    let mut details = match !source.is_delta() && source.is_listed() {
+        true => name_details(&source.name),
+        false => vec![("Name", source.name.to_string())],
     };
-    let is_managed = matches!(source.origin, Origin::Managed(_));
+    let is_managed = matches!(source.origin, Origin::Managed);
     details.push(("Type", if is_managed { "MANAGED" } else { "EXTERNAL" }.into()));
-    details.push(("Location", source.location.to_string()));
-    details.push(("Provider", source.storage.format_name().into()));
+    details.extend(source.location.iter().map(|it| ("Location", it.to_string())));
+    details.push(("Provider", source.source.name().into()));
     details.extend(note_details(notes));
-    if let Storage::Files(files) = &source.storage
-        && !files.options.is_empty()
-    {
-        details.push(("Storage Properties", listed(files.options.iter().map(|(k, v)| (k, v)))));
+    let options = &source.definition.options;
+    if !options.is_empty() {
+        details.push(("Storage Properties", listed(options.iter().map(|(k, v)| (k, v)))));
     }
     details
 }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use bayou_engine::{Explained, Purpose};
 use bayou_spark::plan::{Command, CreateTable, ExplainMode, Query, Statement};
-use bayou_table::Rehearsal;
 use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::execute_stream;
 use futures::TryStreamExt;
@@ -23,8 +23,8 @@ pub async fn explain(
         Statement::Command(command) if mode == ExplainMode::Analyze => {
             analyzed(scope, command).await?
         }
-        Statement::Command(command) if is_rehearsed(scope, command) => {
-            rehearsed(scope, command).await?
+        Statement::Command(command) if is_planned_to_write(scope, command) => {
+            planned_to_write(scope, command).await?
         }
         Statement::Command(command) => of_command(scope, mode, command).await?,
     };
@@ -57,18 +57,18 @@ async fn analyzed(scope: &Scope<'_>, command: &Command) -> Result<String> {
 }
 
 /// On a cluster it matters where each step runs, so these are planned up to their first write.
-fn is_rehearsed(scope: &Scope<'_>, command: &Command) -> bool {
+fn is_planned_to_write(scope: &Scope<'_>, command: &Command) -> bool {
     use Command::{Delete, Insert, Merge, Optimize, Update};
     scope.warehouse.cluster.is_some()
         && matches!(command, Insert(_) | Update(_) | Delete(_) | Merge(_) | Optimize { .. })
 }
 
-async fn rehearsed(scope: &Scope<'_>, command: &Command) -> Result<String> {
-    let (mut scope, rehearsal) = (Scope::new(scope.session)?, Rehearsal::default());
-    scope.options.rehearsal = Some(rehearsal.clone());
+async fn planned_to_write(scope: &Scope<'_>, command: &Command) -> Result<String> {
+    let (mut scope, explained) = (Scope::new(scope.session)?, Explained::default());
+    scope.options.explained = Some(explained.clone());
     match Box::pin(super::run(&scope, command)).await {
-        Err(error) if error.class != Rehearsal::OVER => Err(error),
-        _ => Ok(format!("== Physical Plan ==\nCommit: on the driver\n{}", rehearsal.plans())),
+        Err(error) if error.class != Explained::STOP => Err(error),
+        _ => Ok(format!("== Physical Plan ==\nCommit: on the driver\n{}", explained.plans())),
     }
 }
 
@@ -100,18 +100,19 @@ async fn of_command(scope: &Scope<'_>, mode: ExplainMode, command: &Command) -> 
 
 async fn plans(scope: &Scope<'_>, mode: ExplainMode, query: &Query) -> Result<String> {
     let (engine, logical) =
-        (&*scope.planner, scope.resolver().past_caches().query(query).await?.plan);
+        (&scope.engine, scope.cx().resolver().past_caches().query(query).await?.plan);
     if bayou_spark::stream::is_stream(&logical)? {
         return Ok(format!("== Analyzed Logical Plan ==\n{logical}\n"));
     }
-    let physical = engine.create_physical_plan(&logical).await?;
+    let physical = engine.plan(&logical, Purpose::Result).await?;
     let mut text = String::new();
     if mode == ExplainMode::Extended {
         text += &format!("== Analyzed Logical Plan ==\n{logical}\n\n");
-        text += &format!("== Optimized Logical Plan ==\n{}\n\n", engine.optimize(&logical)?);
+        text +=
+            &format!("== Optimized Logical Plan ==\n{}\n\n", engine.state().optimize(&logical)?);
     }
     let shown = if mode == ExplainMode::Analyze {
-        let mut batches = execute_stream(Arc::clone(&physical), engine.task_ctx())?;
+        let mut batches = execute_stream(Arc::clone(&physical), engine.task_context())?;
         while batches.try_next().await?.is_some() {}
         DisplayableExecutionPlan::with_metrics(physical.as_ref())
     } else {

@@ -1,15 +1,16 @@
 //! What the catalog holds, as values for a program. SHOW and DESCRIBE say the same as text.
 
+use bayou_catalog::Database;
+use bayou_sources::Origin;
 use bayou_types::Name;
 
 use super::describe::Description;
-use crate::catalog::Storage;
-use crate::lookup::{Object, database_name};
+use crate::lookup::Object;
 use crate::scope::Scope;
-use crate::source::Origin;
 use crate::{Result, Session};
 
 pub struct DatabaseInfo {
+    pub catalog: String,
     pub name: String,
     pub comment: Option<String>,
     pub location: String,
@@ -34,11 +35,11 @@ pub struct ColumnInfo {
 
 impl Session {
     pub async fn database_info(&self, name: &Name) -> Result<DatabaseInfo> {
-        let (scope, name) = (Scope::new(self)?, database_name(name)?);
-        let catalog = scope.catalog().await?;
-        let comment = catalog.database(&name)?.notes.comment.clone();
-        let location = catalog.database_location(&name, &self.warehouse.location)?.to_string();
-        Ok(DatabaseInfo { name, comment, location })
+        let scope = Scope::new(self)?;
+        let (catalog, name) = scope.database(name)?;
+        let Database { location, notes } = scope.catalog(&catalog)?.database(&name).await?;
+        let location = location.map(|it| it.to_string()).unwrap_or_default();
+        Ok(DatabaseInfo { catalog, name, comment: notes.comment, location })
     }
 
     /// A table whose files cannot be read is still described, without its comment.
@@ -49,10 +50,10 @@ impl Session {
             Object::View(view) => (view.name, "VIEW"),
             Object::Table(table) => match table.origin {
                 Origin::Temporary => (table.name, "TEMPORARY"),
-                Origin::Managed(_) => (table.name, "MANAGED"),
-                Origin::External(_) => (table.name, "EXTERNAL"),
+                Origin::Managed => (table.name, "MANAGED"),
+                Origin::External => (table.name, "EXTERNAL"),
                 Origin::Path => {
-                    table.provider(None, &[], &scope).await?;
+                    table.scan(None, &Default::default(), scope.cx()).await?;
                     (table.name, "EXTERNAL")
                 }
             },
@@ -65,8 +66,8 @@ impl Session {
         let scope = Scope::new(self)?;
         let Description { columns, partition_columns, .. } = Description::of(&scope, table).await?;
         let clustering = match scope.object(table).await? {
-            Object::Table(table) if table.storage == Storage::Delta => {
-                table.delta(&scope).await?.snapshot.clustering_columns()?.unwrap_or_default()
+            Object::Table(table) if table.is_delta() => {
+                table.delta(scope.cx()).await?.snapshot.clustering_columns()?.unwrap_or_default()
             }
             _ => Vec::new(),
         };
@@ -82,7 +83,6 @@ impl Session {
     }
 
     pub async fn is_delta_table(&self, path: &str) -> Result<bool> {
-        let warehouse = Scope::new(self)?.warehouse;
-        Ok(warehouse.log(&warehouse.locate(path)?).exists().await?)
+        self.warehouse.logs.get(&self.home().locate(path)?).exists().await
     }
 }

@@ -3,33 +3,23 @@
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Field;
+use bayou_catalog::{Entry, TableEntry};
+use bayou_sources::delta::version;
 use bayou_spark::plan::{AsOf, Expr};
-use bayou_table::{Convert, Table, Vacuum};
+use bayou_table::{Convert, Table, TableDefinition, Vacuum};
 use bayou_types::{Name, same_name, schema};
 
-use super::dependents::Dependents;
-use crate::catalog::{Contents, Entry, Files, Storage};
-use crate::dialect::clause;
-use crate::formats::FileKind;
 use crate::scope::Scope;
-use crate::source::version;
 use crate::{Error, Result};
 
 const DELTA_ONLY: &str = "DELTA_ONLY_OPERATION";
 
 pub(super) async fn delta(scope: &Scope<'_>, name: &Name, operation: &str) -> Result<Table> {
-    scope.table(name, operation).await?.require_delta(DELTA_ONLY, operation, scope).await
+    scope.table(name, operation).await?.require_delta(DELTA_ONLY, operation, scope.cx()).await
 }
 
 pub async fn history(scope: &Scope<'_>, name: &Name, limit: Option<usize>) -> Result<RecordBatch> {
     Ok(bayou_table::history(&delta(scope, name, "DESCRIBE HISTORY").await?.log, limit).await?)
-}
-
-pub async fn detail(scope: &Scope<'_>, name: &Name) -> Result<RecordBatch> {
-    let operation = "DESCRIBE DETAIL";
-    let source = scope.table(name, operation).await?;
-    let table = source.require_delta(DELTA_ONLY, operation, scope).await?;
-    Ok(bayou_table::detail(&table, source.key().map(|_| source.name.to_string())).await?)
 }
 
 pub async fn optimize(
@@ -39,10 +29,10 @@ pub async fn optimize(
     zorder_by: &[Name],
     full: bool,
 ) -> Result<RecordBatch> {
-    let (table, condition) = (delta(scope, name, "OPTIMIZE").await?, condition.map(clause));
+    let (table, condition) = (delta(scope, name, "OPTIMIZE").await?, condition.cloned());
     let zorder_by = zorder_by.iter().map(|column| column.0.clone()).collect();
     let optimize = bayou_table::Optimize { condition, zorder_by, full };
-    Ok(bayou_table::optimize(&table, &optimize, scope.engine()).await?)
+    Ok(bayou_table::optimize(&table, &optimize, scope.cx()).await?)
 }
 
 pub async fn purge(
@@ -50,26 +40,25 @@ pub async fn purge(
     name: &Name,
     condition: Option<&Expr>,
 ) -> Result<RecordBatch> {
-    let (table, condition) = (delta(scope, name, "REORG").await?, condition.map(clause));
-    Ok(bayou_table::purge(&table, condition.as_ref(), scope.engine()).await?)
+    let table = delta(scope, name, "REORG").await?;
+    Ok(bayou_table::purge(&table, condition, scope.cx()).await?)
 }
 
 pub async fn vacuum(scope: &Scope<'_>, name: &Name, vacuum: Vacuum) -> Result<RecordBatch> {
     let table = delta(scope, name, "VACUUM").await?;
-    let others = Dependents::among(&scope.warehouse, scope.catalog().await?, |_| true)?;
-    let lent = others.files_in(table.log.location()).await?;
-    Ok(bayou_table::vacuum(&table, vacuum, &lent, scope.engine()).await?)
+    let lent = scope.warehouse.catalog.lent_files(table.log.location()).await?;
+    Ok(bayou_table::vacuum(&table, vacuum, &lent, scope.cx()).await?)
 }
 
 pub async fn restore(scope: &Scope<'_>, name: &Name, as_of: &AsOf) -> Result<RecordBatch> {
     let table = delta(scope, name, "RESTORE").await?;
     let version =
-        version(&table.log, scope.resolver().travel(as_of)?).await.map_err(unrestorable)?;
+        version(&table.log, scope.cx().resolver().travel(as_of)?).await.map_err(unrestorable)?;
     let timestamp = match as_of {
         AsOf::Version(_) => None,
         AsOf::Timestamp(moment) => Some(moment.to_string().trim_matches('\'').to_owned()),
     };
-    let report = bayou_table::restore(&table, version, timestamp, scope.engine()).await;
+    let report = bayou_table::restore(&table, version, timestamp, scope.cx()).await;
     report.map_err(|error| unrestorable(error.into()))
 }
 
@@ -103,33 +92,35 @@ pub async fn convert(
     let source = scope.table(name, "CONVERT TO DELTA").await?;
     let mut convert =
         Convert { statistics, partitioned_by: partitioned_by.to_vec(), ..Convert::default() };
-    match &source.storage {
-        Storage::Files(files) if files.format == FileKind::Parquet => declare(&mut convert, files)?,
-        Storage::Files(files) => {
+    match source.definition.format.as_str() {
+        "parquet" => declare(&mut convert, &source.definition)?,
+        TableDefinition::DELTA if source.is_listed() => return Ok(()),
+        // Delta also takes ``delta.`path` `` for a folder that is not yet a Delta table.
+        TableDefinition::DELTA => {}
+        _ => {
             let message = format!(
                 "{} is a {} table. Only Parquet converts.",
                 name.quoted(),
-                files.format.name()
+                source.source.name()
             );
             return Err(Error::invalid("DELTA_CONVERT_NON_PARQUET_TABLE", message));
         }
-        Storage::Delta if source.key().is_some() => return Ok(()),
-        // Delta also takes ``delta.`path` `` for a folder that is not yet a Delta table.
-        Storage::Delta => {}
     }
-    bayou_table::convert(&scope.warehouse.log(&source.location), convert, scope.engine()).await?;
-    let Some(key) = source.key() else { return Ok(()) };
-    let mark = |catalog: &mut Contents| {
-        if let Some(Entry::Table(table)) = catalog.entries_mut(key)?.get_mut(&key.name) {
-            table.storage = Storage::Delta;
-        }
-        Ok(())
+    bayou_table::convert(&source.log(scope.cx())?, convert, scope.cx()).await?;
+    if !source.is_listed() {
+        return Ok(());
+    }
+    let (key, delta) =
+        (scope.key(&source.name)?, TableDefinition::of_format(TableDefinition::DELTA));
+    let mark = |entry| {
+        let Some(Entry::Table(table)) = entry else { return Ok(None) };
+        Ok(Some(Entry::Table(TableEntry { definition: delta.clone(), ..table })))
     };
-    scope.warehouse.catalog.change(mark).await
+    scope.catalog(&key.catalog)?.update(&key, &mark).await.map(drop)
 }
 
 /// Adds what the catalog knows of the table.
-fn declare(convert: &mut Convert, files: &Files) -> Result<()> {
+fn declare(convert: &mut Convert, files: &TableDefinition) -> Result<()> {
     let Some(json) = &files.schema else { return Ok(()) };
     convert.columns = schema::from_json(json)?.fields.iter().map(|f| f.as_ref().clone()).collect();
     (convert.comment, convert.properties) =

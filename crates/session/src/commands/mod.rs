@@ -2,16 +2,12 @@
 
 mod alter;
 mod cache;
-mod claim;
 mod copy;
-mod create;
+pub(crate) mod create;
 mod databases;
-mod defaults;
-mod dependents;
 mod describe;
 mod drop;
 mod explain;
-mod frames;
 mod inventory;
 mod maintain;
 mod rename;
@@ -22,20 +18,18 @@ mod show;
 mod template;
 mod views;
 mod write;
-mod write_options;
 
 use arrow::array::RecordBatch;
+use bayou_sources::delta::detail;
 use bayou_spark::plan::Command;
 use bayou_table::Vacuum;
 
-pub(crate) use self::create::{check_location, met_rival, split_location};
-pub use self::inventory::{ColumnInfo, DatabaseInfo, TableInfo};
-pub(crate) use self::maintain::detail;
-pub(crate) use self::secrets::credential_in;
-pub use self::show::matcher;
-pub(crate) use self::write_options::LOADER;
 use crate::scope::Scope;
 use crate::{Error, Result, rows};
+
+pub(crate) use self::create::{check_location, met_rival, split_location};
+pub use self::inventory::{ColumnInfo, DatabaseInfo, TableInfo};
+pub use self::show::matcher;
 
 pub(crate) async fn run(scope: &Scope<'_>, command: &Command) -> Result<RecordBatch> {
     use Command as C;
@@ -51,8 +45,8 @@ pub(crate) async fn run(scope: &Scope<'_>, command: &Command) -> Result<RecordBa
             show::databases(scope, catalog.as_ref(), pattern.as_deref()).await
         }
         C::ShowCurrentDatabase => databases::current(scope),
-        C::ShowCatalogs { pattern } => show::catalogs(pattern.as_deref()),
-        C::SetCatalog { name } => databases::check_catalog(name).map(done),
+        C::ShowCatalogs { pattern } => show::catalogs(scope, pattern.as_deref()),
+        C::SetCatalog { name } => databases::make_catalog_current(scope, name).map(done),
         C::DescribeDatabase { name, extended } => databases::describe(scope, name, *extended).await,
 
         C::ShowTables { database, pattern } => {
@@ -80,7 +74,9 @@ pub(crate) async fn run(scope: &Scope<'_>, command: &Command) -> Result<RecordBa
         C::DescribeTable { table, extended, .. } => describe::table(scope, table, *extended).await,
         C::DescribeQuery { query } => describe::query(scope, query).await,
         C::DescribeHistory { table, limit } => maintain::history(scope, table, *limit).await,
-        C::DescribeDetail { table } => maintain::detail(scope, table).await,
+        C::DescribeDetail { table } => {
+            detail(&scope.table(table, "DESCRIBE DETAIL").await?, scope.cx()).await
+        }
 
         C::CreateTable(create) => create::table(scope, create).await,
         C::CreateView(create) => views::create(scope, create).await.map(done),
@@ -137,9 +133,4 @@ pub(crate) async fn run(scope: &Scope<'_>, command: &Command) -> Result<RecordBa
             maintain::convert(scope, table, *statistics, partitioned_by).await.map(done)
         }
     }
-}
-
-pub(crate) fn delta_only(what: &str) -> Error {
-    let message = format!("{what} needs a Delta table. Create the table USING delta.");
-    Error::unsupported("UNSUPPORTED_FEATURE.TABLE_OPERATION", message)
 }

@@ -1,24 +1,13 @@
-//! ALTER TABLE and ALTER VIEW .. RENAME TO. A managed table's folder is named for it, so on a
-//! local disk it moves. In a cloud, or if other tables need its files, it stays, and the catalog
-//! remembers it.
+//! ALTER TABLE and ALTER VIEW .. RENAME TO.
 
-use bayou_storage::Location;
+use bayou_catalog::{Key, already_exists, checked_name};
+use bayou_sources::SourceTable;
 use bayou_types::Name;
-use object_store::{ObjectStoreExt, PutPayload};
 
-use super::claim::{OCCUPIED, Turn, remove};
-use super::create::already_exists;
-use super::dependents::{Dependents, IN_USE};
-use crate::catalog::{Contents, Entry, Key, TableEntry, checked_name};
 use crate::lookup::Object;
 use crate::scope::Scope;
-use crate::source::Source;
 use crate::view::View;
-use crate::{Error, ErrorKind, Result, Warehouse};
-
-/// With the old name after it, marks a folder whose entry has yet to follow it. If the process
-/// dies then, the same statement finishes the job.
-const MOVING: &str = ".bayou-renaming-";
+use crate::{Error, Result};
 
 pub async fn rename(scope: &Scope<'_>, from: &Name, to: &Name) -> Result<()> {
     let new_name = checked_name(to.last())?.to_lowercase();
@@ -26,70 +15,19 @@ pub async fn rename(scope: &Scope<'_>, from: &Name, to: &Name) -> Result<()> {
         return rename_temporary(scope, from, to, object);
     }
     let old = scope.key(from)?;
-    if to.0.len() > 1 && scope.key(to)?.database != old.database {
+    if to.0.len() > 1 && scope.key(to)? != (Key { name: new_name.clone(), ..old.clone() }) {
         return Err(Error::refused(
             "RENAME TO another database",
             "Create the table there, as a CLONE",
         ));
     }
     let new = Key { name: new_name, ..old.clone() };
-    scope.cleanups.uninterrupted(rename_listed(scope.warehouse.clone(), old, new)).await?
-}
-
-async fn rename_listed(warehouse: Warehouse, old: Key, new: Key) -> Result<()> {
-    let _turn = Turn::take(&warehouse).await;
-    let catalog = warehouse.catalog.read().await?;
-    let entry = catalog.entry(&old).ok_or_else(|| old.not_found())?;
-    let edit = |catalog: &mut Contents| {
-        let entries = catalog.entries_mut(&old)?;
-        if entries.contains_key(&new.name) {
-            return Err(already_exists(&new));
-        }
-        let entry = entries.remove(&old.name).ok_or_else(|| old.not_found())?;
-        entries.insert(new.name.clone(), entry);
-        Ok(())
-    };
-    let is_managed = matches!(entry, Entry::Table(TableEntry { location: None, .. }));
-    if !is_managed || catalog.entry(&new).is_some() {
-        return warehouse.catalog.change(edit).await;
-    }
-    let folder = |key| catalog.managed_location(key, &warehouse.location);
-    let (source, target) = (folder(&old)?, folder(&new)?);
-    let is_in_use = async {
-        let others = Dependents::among(&warehouse, &catalog, |it| *it != old)?;
-        match others.check_none(std::slice::from_ref(&source)).await {
-            Err(error) if error.class == IN_USE => Ok(true),
-            outcome => outcome.map(|()| false),
-        }
-    };
-    if source.local_path().is_none() || is_in_use.await? {
-        let keep_folder = |catalog: &mut Contents| {
-            edit(catalog)?;
-            catalog.hand_over_folder(&old, &new)
-        };
-        return warehouse.catalog.change(keep_folder).await;
-    }
-    let marker = |folder: &Location| folder.child(&format!("{MOVING}{}", old.name));
-    if !marker(&target).local_path().is_some_and(|path| path.exists()) {
-        check_vacant(&target).await?;
-        source.store().put(marker(&source).root(), PutPayload::new()).await?;
-        move_folder(&source, &target).await?;
-    }
-    [&source, &target].into_iter().for_each(|folder| warehouse.forget(folder));
-    let renamed = warehouse.catalog.change(edit).await;
-    match &renamed {
-        Ok(()) => remove(&marker(&target)).await?,
-        Err(error) if error.kind == ErrorKind::UnknownOutcome => {}
-        Err(_) => {
-            move_folder(&target, &source).await?;
-            remove(&marker(&source)).await?;
-        }
-    }
-    renamed
+    let catalog = scope.catalog(&old.catalog)?;
+    scope.cleanups.uninterrupted(async move { catalog.rename(&old, &new).await }).await?
 }
 
 fn rename_temporary(scope: &Scope<'_>, from: &Name, to: &Name, mut object: Object) -> Result<()> {
-    let (Object::Table(Source { name, .. }) | Object::View(View { name, .. })) = &mut object;
+    let (Object::Table(SourceTable { name, .. }) | Object::View(View { name, .. })) = &mut object;
     if from.0.len() > 1 || to.0.len() > 1 {
         return Err(Error::refused(
             "RENAME TO with a database, for a temporary view,",
@@ -106,22 +44,4 @@ fn rename_temporary(scope: &Scope<'_>, from: &Name, to: &Name, mut object: Objec
         views.insert(new, object);
         Ok(())
     })
-}
-
-async fn check_vacant(to: &Location) -> Result<()> {
-    if !to.list().await?.is_empty() {
-        let message = format!("{to} holds files. Delete the folder, or choose another name.");
-        return Err(Error::invalid(OCCUPIED, message));
-    }
-    Ok(())
-}
-
-async fn move_folder(from: &Location, to: &Location) -> Result<()> {
-    let Some((from, to)) = from.local_path().zip(to.local_path()) else { return Ok(()) };
-    let moved = async {
-        tokio::fs::rename(from, &to).await?;
-        // The catalog is about to name the new folder durably.
-        tokio::fs::File::open(to.parent().unwrap_or(&to)).await?.sync_all().await
-    };
-    Ok(moved.await?)
 }

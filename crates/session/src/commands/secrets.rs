@@ -14,7 +14,7 @@ pub fn check(command: &Command) -> Result<()> {
         Command::Alter { change: Alteration::SetProperties(properties), .. } => properties,
         _ => return Ok(()),
     };
-    properties.iter().try_for_each(|(key, value)| crate::settings::unbuilt::check(key, value))?;
+    properties.iter().try_for_each(|(key, value)| bayou_spark::unbuilt::check(key, value))?;
     credential_in(properties).map_or(Ok(()), |key| Err(shared(key, "a property")))
 }
 

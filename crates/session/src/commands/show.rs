@@ -4,16 +4,15 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray};
 use arrow::compute::concat_batches;
+use bayou_catalog::{CATALOG_NAME, EntryKind};
 use bayou_log::partition;
 use bayou_spark::plan::{Call, Expr, GLOBAL_DATABASE, Node, PartitionSpec, Query, Read, SortKey};
-use bayou_spark::{Catalog, functions};
+use bayou_spark::{Lookup, functions};
 use bayou_types::{Name, same_name};
 use futures::TryStreamExt;
 use itertools::Itertools;
 
 use super::describe::{self, Description};
-use crate::catalog::{CATALOG_NAME, Entry, Storage};
-use crate::lookup::database_name;
 use crate::rows::text_rows;
 use crate::scope::Scope;
 use crate::{Error, Result};
@@ -27,8 +26,10 @@ pub fn matcher(pattern: Option<&str>) -> impl Fn(&str) -> bool + use<> {
     move |name| alternatives.iter().any(|alternative| alternative.is_match(name))
 }
 
-pub fn catalogs(pattern: Option<&str>) -> Result<RecordBatch> {
-    text_rows(["catalog"], matcher(pattern)(CATALOG_NAME).then(|| [CATALOG_NAME.to_owned()]))
+pub fn catalogs(scope: &Scope, pattern: Option<&str>) -> Result<RecordBatch> {
+    let names = scope.warehouse.catalogs.keys().cloned().chain([CATALOG_NAME.to_owned()]).sorted();
+    let matches = matcher(pattern);
+    text_rows(["catalog"], names.filter(|name| matches(name)).map(|name| [name]))
 }
 
 pub async fn databases(
@@ -36,14 +37,22 @@ pub async fn databases(
     within: Option<&Name>,
     pattern: Option<&str>,
 ) -> Result<RecordBatch> {
-    let (catalog, matches) = (scope.catalog().await?, matcher(pattern));
-    let mut names: Vec<_> = catalog.databases.keys().filter(|name| matches(name)).collect();
-    if let Some(parent) = within.map(database_name).transpose()?.filter(|name| name != CATALOG_NAME)
-    {
-        catalog.database(&parent)?;
-        names.clear();
-    }
-    text_rows(["namespace"], names.into_iter().map(|name| [name.clone()]))
+    let (catalog, parent) = match within {
+        None => (CATALOG_NAME.to_owned(), None),
+        Some(Name(parts))
+            if let [only] = parts.as_slice()
+                && scope.catalog(&only.to_lowercase()).is_ok() =>
+        {
+            (only.to_lowercase(), None)
+        }
+        Some(name) => scope.database(name).map(|(catalog, parent)| (catalog, Some(parent)))?,
+    };
+    let (catalog, matches) = (scope.catalog(&catalog)?, matcher(pattern));
+    let names = match parent {
+        Some(parent) => catalog.database(&parent).await.map(|_| Vec::new())?,
+        None => catalog.databases().await?,
+    };
+    text_rows(["namespace"], names.into_iter().filter(|name| matches(name)).map(|name| [name]))
 }
 
 pub async fn tables(
@@ -52,13 +61,13 @@ pub async fn tables(
     pattern: Option<&str>,
     only_views: bool,
 ) -> Result<RecordBatch> {
-    let database = database.map_or_else(|| Ok(scope.state.database.clone()), database_name)?;
+    let (catalog, database) = database_or_current(scope, database)?;
     let (entries, global) = match database == GLOBAL_DATABASE {
         true => (Default::default(), scope.warehouse.global_views().keys().cloned().collect()),
-        false => (scope.catalog().await?.database(&database)?.entries.iter(), Vec::new()),
+        false => (scope.catalog(&catalog)?.list(&database).await?, Vec::new()),
     };
     let global = global.iter().map(|name| (GLOBAL_DATABASE, name.as_str(), true));
-    let listed = entries.filter(|(_, entry)| !only_views || matches!(entry, Entry::View(_)));
+    let listed = entries.iter().filter(|(_, kind)| !only_views || *kind == EntryKind::View);
     let listed = listed.map(|(name, _)| (database.as_str(), name.as_str(), false));
     let temporary = scope.state.temporary_views.keys().map(|name| ("", name.as_str(), true));
     let matches = matcher(pattern);
@@ -71,6 +80,10 @@ pub async fn tables(
     ])?)
 }
 
+fn database_or_current(scope: &Scope, name: Option<&Name>) -> Result<(String, String)> {
+    scope.database(name.unwrap_or(&Name::simple(&scope.state.database)))
+}
+
 /// SHOW TABLES, with a description of each.
 pub async fn tables_extended(
     scope: &Scope<'_>,
@@ -78,10 +91,12 @@ pub async fn tables_extended(
     pattern: &str,
 ) -> Result<RecordBatch> {
     let tables = tables(scope, database, Some(pattern), false).await?;
+    let (catalog, _) = database_or_current(scope, database)?;
     let texts = |at| tables.column(at).as_string::<i32>().iter().flatten().map(str::to_owned);
     let name = |(database, table): (String, String)| match database.is_empty() {
         true => Name::simple(table),
-        false => Name(vec![database, table]),
+        false if database == GLOBAL_DATABASE => Name(vec![database, table]),
+        false => Name(vec![catalog.clone(), database, table]),
     };
     let mut information = Vec::new();
     for name in texts(0).zip(texts(1)).map(name).collect_vec() {
@@ -117,7 +132,7 @@ pub async fn partitions(
     let rows = scope.session.query(&distinct_values(name, &columns, spec)).await?;
     let schema = Arc::clone(rows.schema());
     let values = concat_batches(&schema, &rows.try_collect::<Vec<_>>().await?)?;
-    if source.storage == Storage::Delta {
+    if source.is_delta() {
         return Ok(values);
     }
     let folders = |row| {
@@ -132,7 +147,7 @@ pub async fn partitions(
 
 fn distinct_values(table: &Name, columns: &[String], spec: &PartitionSpec) -> Query {
     let column = |name: &String| Expr::Column { name: Name::simple(name), plan_id: None };
-    let mut node = Node::Read(Read { name: table.clone(), ..Read::default() });
+    let mut node = Node::Read(Read::from(table.clone()));
     for (name, value) in spec.iter().filter_map(|(name, value)| Some((name, value.clone()?))) {
         let equal = Call { name: "<=>".into(), args: vec![column(name), value], ..Call::default() };
         node = Node::Filter { input: Arc::new(node.into()), condition: Expr::Call(equal.into()) };

@@ -3,15 +3,14 @@
 use std::sync::Arc;
 
 use bayou_log::Snapshot;
+use bayou_sources::delta::version;
 use bayou_spark::plan::{AsOf, CreateTable, Template};
 use bayou_table::Definition;
 use bayou_types::Name;
 
 use crate::Result;
-use crate::catalog::Storage;
 use crate::lookup::Object;
 use crate::scope::{Scope, result_schema};
-use crate::source::version;
 
 /// The statement, with what its template says and it does not.
 pub async fn filled_in(scope: &Scope<'_>, create: &CreateTable) -> Result<CreateTable> {
@@ -31,16 +30,17 @@ async fn copy_definition(scope: &Scope<'_>, name: &Name, create: &mut CreateTabl
         create.columns = schema.fields.iter().map(|field| field.as_ref().clone()).collect();
         return Ok(());
     };
-    let format = source.storage.format_name();
+    let format = source.source.name();
     let is_same_format = create.format.get_or_insert_with(|| format.into()) == format;
-    if let Storage::Files(files) = &source.storage {
-        let table = source.folder(files, &[], scope).await?;
-        create.columns = table.schema.fields.iter().map(|field| field.as_ref().clone()).collect();
-        create.partitioned_by = table.partition_columns;
-        create.options = if is_same_format { files.options.clone() } else { Vec::new() };
+    if !source.is_delta() {
+        let definition = source.source.infer(&source, &[], scope.cx()).await?;
+        let schema = bayou_types::schema::from_json(&definition.schema.unwrap_or_default())?;
+        create.columns = schema.fields.iter().map(|field| field.as_ref().clone()).collect();
+        create.partitioned_by = definition.partition_columns;
+        create.options = if is_same_format { definition.options } else { Vec::new() };
         return Ok(());
     }
-    let snapshot = source.delta(scope).await?.snapshot;
+    let snapshot = source.delta(scope.cx()).await?.snapshot;
     let Definition { columns, properties } = Definition::of(&snapshot)?;
     create.columns = columns;
     create.partitioned_by = snapshot.metadata().partition_columns.clone();
@@ -63,8 +63,8 @@ pub async fn snapshot(
     as_of: Option<&AsOf>,
 ) -> Result<Arc<Snapshot>> {
     let source = scope.table(name, "CLONE").await?;
-    let table = source.require_delta("DELTA_CLONE_UNSUPPORTED_SOURCE", "CLONE", scope).await?;
+    let table = source.require_delta("DELTA_CLONE_UNSUPPORTED_SOURCE", "CLONE", scope.cx()).await?;
     let Some(as_of) = as_of else { return Ok(table.snapshot) };
-    let version = version(&table.log, scope.resolver().travel(as_of)?).await?;
+    let version = version(&table.log, scope.cx().resolver().travel(as_of)?).await?;
     Ok(table.log.snapshot_at(version).await?)
 }

@@ -3,35 +3,43 @@
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
-use bayou_spark::Pinned;
-use bayou_spark::plan::{CreateMode, CreateView, CreateViewUsing, GLOBAL_DATABASE, Query};
-use bayou_types::{Name, schema};
+use async_trait::async_trait;
+use bayou_catalog::{Entry, Key, ViewColumn, ViewEntry, already_exists, checked_name};
+use bayou_engine::python::{Runner, Udf, UdfUse};
+use bayou_sources::files::check_distinct;
+use bayou_sources::{Origin, SourceTable};
+use bayou_spark::plan::{
+    CreateMode, CreateView, CreateViewUsing, GLOBAL_DATABASE, Query, ReadOptions,
+};
+use bayou_spark::{Found, Lookup, Pinned, Resolver, TimeTravel};
+use bayou_table::Notes;
+use bayou_types::Name;
 use itertools::Itertools;
+use parking_lot::Mutex;
 
-use super::create::{already_exists, split_location};
+use super::create::split_location;
 use super::secrets;
-use crate::catalog::{Contents, Entry, Key, Notes, Storage, ViewColumn, ViewEntry, checked_name};
-use crate::formats::{FileFormat, Options, Selection};
 use crate::lookup::Object;
 use crate::scope::{Scope, result_schema};
-use crate::source::{Origin, Source, check_distinct, layout};
 use crate::view::{View, global_name, is_temporary, type_text};
 use crate::{Error, Result};
 
 pub async fn create(scope: &Scope<'_>, create: &CreateView) -> Result<()> {
     let key = scope.key(&create.name)?;
     let name = if create.temporary { temporary_name(&create.name)? } else { key.full_name() };
+    let noting = Noting { scope, used: Mutex::default() };
     let entry = ViewEntry {
         text: create.text.clone(),
         database: scope.state.database.clone(),
-        columns: columns(scope, create).await?,
+        columns: columns(&noting, create).await?,
         notes: Notes::new(create.comment.as_ref(), &create.properties),
     };
+    let Used { views: used, credential } = noting.used.into_inner();
     let is_shared = !create.temporary || global_name(&name).is_some();
-    if let Some(key) = scope.credential_used.get().filter(|_| is_shared) {
-        return Err(secrets::shared(key, "a view that is global or in the catalog"));
+    if let Some(key) = credential.filter(|_| is_shared) {
+        return Err(secrets::shared(&key, "a view that is global or in the catalog"));
     }
-    let used = scope.views_used.lock().await.clone();
+
     // A DataFrame has no text. Its view, like a global one, must not follow this session's views.
     let is_fixed = create.text.is_empty() || global_name(&name).is_some();
     let pinned = if is_fixed { pinned_views(scope, &create.query)? } else { Pinned::default() };
@@ -61,7 +69,8 @@ pub async fn create(scope: &Scope<'_>, create: &CreateView) -> Result<()> {
         return Err(Error::unsupported(class, message));
     }
     checked_name(&key.name)?;
-    scope.warehouse.catalog.change(|catalog| enter(catalog, &key, &entry, create.mode)).await
+    let edit = |old| replacement(old, &key, &entry, create.mode);
+    scope.catalog(&key.catalog)?.update(&key, &edit).await.map(drop)
 }
 
 fn pinned_views(scope: &Scope, query: &Query) -> Result<Pinned> {
@@ -73,9 +82,14 @@ fn pinned_views(scope: &Scope, query: &Query) -> Result<Pinned> {
     views.map(|view| Ok((view.name.clone(), view.found()?))).collect()
 }
 
-fn enter(catalog: &mut Contents, key: &Key, view: &ViewEntry, mode: CreateMode) -> Result<()> {
-    match (catalog.entry(key), mode) {
-        (Some(_), CreateMode::IfNotExists) => return Ok(()),
+fn replacement(
+    old: Option<Entry>,
+    key: &Key,
+    view: &ViewEntry,
+    mode: CreateMode,
+) -> Result<Option<Entry>> {
+    match (old, mode) {
+        (Some(_), CreateMode::IfNotExists) => return Ok(None),
         (Some(_), CreateMode::Create) => return Err(already_exists(key)),
         (Some(Entry::Table(_)), _) => {
             let message = format!("{key} is a table. Drop it to use its name for a view.");
@@ -83,14 +97,16 @@ fn enter(catalog: &mut Contents, key: &Key, view: &ViewEntry, mode: CreateMode) 
         }
         _ => {}
     }
-    catalog.entries_mut(key)?.insert(key.name.clone(), Entry::View(view.clone()));
-    Ok(())
+    Ok(Some(Entry::View(view.clone())))
 }
 
-async fn columns(scope: &Scope<'_>, create: &CreateView) -> Result<Vec<ViewColumn>> {
+async fn columns(noting: &Noting<'_>, create: &CreateView) -> Result<Vec<ViewColumn>> {
     let (schema, declared) = match create.query.analyzed.as_ref().and_then(|it| it.fields()) {
         Some(fields) => (Arc::new(Schema::new(fields)), Vec::new()),
-        None => scope.resolve(&create.query).await.map(|it| (result_schema(&it), it.declared))?,
+        None => Resolver::new(noting, &noting.scope.language)
+            .query(&create.query)
+            .await
+            .map(|it| (result_schema(&it), it.declared))?,
     };
     let (named, found) = (create.columns.len(), schema.fields().len());
     if named != 0 && named != found {
@@ -120,31 +136,24 @@ async fn columns(scope: &Scope<'_>, create: &CreateView) -> Result<Vec<ViewColum
 /// `CREATE TEMPORARY VIEW .. USING`. Its columns are settled now, and its files on each use.
 pub async fn create_using(scope: &Scope<'_>, create: &CreateViewUsing) -> Result<()> {
     let name = temporary_name(&create.name)?;
-    let (Some(location), mut options) = split_location(scope, None, &create.options)? else {
+    let (location, mut options) = split_location(scope, None, &create.options)?;
+    let source = scope.source(Some(&create.format))?;
+    if location.is_none() && source.needs_path() {
         let message = "The view has no files. Add OPTIONS (path '...').";
         return Err(Error::invalid("UNABLE_TO_INFER_SCHEMA", message));
-    };
+    }
     if let Some(key) = secrets::credential_in(&options).filter(|_| global_name(&name).is_some()) {
         return Err(secrets::shared(key, "a global view"));
     }
     options.retain(|(key, _)| bayou_storage::storage_setting(key).is_none());
-    let storage = Storage::of_format(&create.format)?;
-    let mut source = Source { name: name.clone(), origin: Origin::Temporary, location, storage };
-    if let Storage::Files(mut files) = source.storage.clone() {
-        let format = FileFormat::new(files.format, &options, scope)?;
-        let folder = Selection::of_table(&options, scope)?.list(&source).await?;
-        let (schema, partitions) = layout(&folder, &format, &create.columns, &[], scope).await?;
-        files.schema = Some(schema::to_json(&schema));
-        (files.options, files.partition_columns) = (options, partitions);
-        source.storage = Storage::Files(files);
-    } else if create.columns.is_empty() {
-        Options::new("delta", &options).refuse_the_rest()?;
-        source.delta(scope).await?;
-    } else {
-        let message = "A Delta table's log has its columns. Leave them out.";
-        return Err(Error::invalid("DELTA_UNSUPPORTED_SCHEMA_DURING_READ", message));
-    }
-    keep(scope, &name, Object::Table(source), create.replace)
+    let mut table = SourceTable {
+        name: name.clone(),
+        origin: Origin::Temporary,
+        ..SourceTable::at(source, location)
+    };
+    table.definition.options = options;
+    table.definition = table.source.infer(&table, &create.columns, scope.cx()).await?;
+    keep(scope, &name, Object::Table(table), create.replace)
 }
 
 fn temporary_name(name: &Name) -> Result<Name> {
@@ -167,4 +176,46 @@ fn keep(scope: &Scope, name: &Name, view: Object, replace: bool) -> Result<()> {
         views.insert(name.last().to_owned(), view);
         Ok(())
     })
+}
+
+/// Finds names as its scope does, and notes what a view would come to depend on.
+struct Noting<'a> {
+    scope: &'a Scope<'a>,
+    used: Mutex<Used>,
+}
+
+#[derive(Default)]
+struct Used {
+    /// By their full names. A temporary one's has one part.
+    views: Vec<Name>,
+    /// The name of a credential among the options of a read.
+    credential: Option<String>,
+}
+
+#[async_trait]
+impl Lookup for Noting<'_> {
+    async fn find(
+        &self,
+        name: &Name,
+        travel: Option<TimeTravel>,
+        options: &ReadOptions,
+    ) -> Result<Found> {
+        let found = self.scope.find(name, travel, options).await?;
+        let mut used = self.used.lock();
+        used.views.extend(match &found {
+            Found::View { qualifier, .. } => Some(Name(qualifier.clone())),
+            Found::Table { .. } => self.scope.temporary(name).map(|it| it.name().clone()),
+        });
+        used.credential =
+            used.credential.take().or(secrets::credential_in(&options.given).cloned());
+        Ok(found)
+    }
+
+    fn registered(&self, name: &str) -> Option<Arc<Udf>> {
+        self.scope.registered(name)
+    }
+
+    fn runner(&self, used: &UdfUse) -> Result<Arc<dyn Runner>> {
+        self.scope.runner(used)
+    }
 }

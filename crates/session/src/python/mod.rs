@@ -19,11 +19,13 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use bayou_spark::plan::{Expr, Query, Udf};
+use bayou_engine::python::Udf;
+use bayou_spark::plan::Query;
 use parking_lot::Mutex;
+use pool::Pool;
 
 use crate::{Error, Result};
-use pool::Pool;
+
 pub use process::installed_python;
 pub use runner::stopping_at;
 
@@ -78,18 +80,5 @@ impl Python {
             udf.name
         );
         Err(Error::invalid("INVALID_TEMP_OBJ_REFERENCE", message))
-    }
-
-    /// Nor may a table's own expressions, which must mean the same to every writer.
-    pub(crate) fn refuse_in_table(&self, expr: &Expr) -> Result<()> {
-        if !expr.any(&|it| matches!(it, Expr::Call(call) if self.registered(&call.name).is_some()))
-        {
-            return Ok(());
-        }
-        let message = format!(
-            "{expr} calls a function that this session registered. Constraints, defaults, \
-             generated columns and replaceWhere take only built-in functions."
-        );
-        Err(Error::unsupported("UNSUPPORTED_FEATURE.UDF_IN_TABLE_EXPRESSION", message))
     }
 }

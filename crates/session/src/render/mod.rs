@@ -3,25 +3,20 @@
 //! All three, and the CSV and JSON files that tables hold, print from one tree of [`Texts`], in
 //! which each leaf value has been turned into Spark's text for it a column at a time.
 
-mod csv;
 mod fit;
-mod json;
 mod table;
-mod texts;
 
 use std::collections::HashSet;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
+use bayou_spark::text::{CsvStyle, JsonStyle, Leaves, Texts};
 use bayou_spark::types::Zone;
 
-pub(crate) use csv::CsvStyle;
-pub use fit::printable;
-pub(crate) use json::JsonStyle;
-pub use table::{Layout, Style, Table};
-pub(crate) use texts::{Leaves, Texts};
-
 use crate::Result;
+
+pub use fit::printable;
+pub use table::{Layout, Style, Table};
 
 /// Turns a batch into one line of text for each row.
 pub type Lines = fn(&RecordBatch, Zone) -> Result<String>;

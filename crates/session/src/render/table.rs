@@ -4,9 +4,9 @@ use std::fmt;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
+use bayou_spark::text::{Leaves, Texts};
 use bayou_spark::types::Zone;
 
-use super::{Leaves, Texts};
 use crate::Result;
 
 const MIN_WIDTH: usize = 3;

@@ -2,12 +2,12 @@
 
 use std::sync::LazyLock;
 
-use bayou_spark::Excluded;
+use Takes::*;
+use bayou_engine::Excluded;
+use bayou_spark::options::{is_misspelling, parse_size};
 use bayou_spark::types::Zone;
 
 use super::fixed::FIXED;
-use super::parse_size;
-use crate::formats::is_misspelling;
 use crate::{Error, Result};
 
 pub const WAREHOUSE: &str = "spark.sql.warehouse.dir";
@@ -43,6 +43,7 @@ pub const MIN_SCAN_BYTES: &str = "bayou.engine.minScanBytes";
 pub const LENIENT_FILES: &str = "bayou.files.lenient";
 pub const FUTURE_CHANGES: &str =
     "spark.databricks.delta.changeDataFeed.timestampOutOfRange.enabled";
+pub const STREAM_INFERENCE: &str = "spark.sql.streaming.schemaInference";
 pub const LAST_COMMIT: &str = "spark.databricks.delta.lastCommitVersionInSession";
 pub const PROPERTY_DEFAULTS: &str = "spark.databricks.delta.properties.defaults.";
 
@@ -79,8 +80,6 @@ enum Takes {
     /// Fixed when the process starts.
     Static,
 }
-
-use Takes::*;
 
 const KNOWN: &[(&str, Takes)] = &[
     (WAREHOUSE, Static),
@@ -171,7 +170,7 @@ pub(super) fn check(key: &str, value: &str) -> Result<()> {
             let wanted = format!("names with commas between them ({problem})");
             invalid("INVALID_CONF_VALUE.OUT_OF_RANGE_OF_OPTIONS", &wanted)
         }
-        Some(Codec) => Ok(bayou_table::Codec::parse(value).map(drop)?),
+        Some(Codec) => Ok(bayou_parquet::Codec::parse(value).map(drop)?),
         Some(TimeZone) if Zone::parse(value).is_err() => {
             invalid("INVALID_CONF_VALUE.TIME_ZONE", "a zone such as Europe/Paris, UTC or +02:00")
         }
@@ -190,7 +189,7 @@ pub(super) fn check(key: &str, value: &str) -> Result<()> {
             let message = format!("There is no setting {key}. Did you mean {meant}?");
             Err(Error::invalid("SQL_CONF_NOT_FOUND", message))
         }
-        None => super::unbuilt::check(key, value),
+        None => bayou_spark::unbuilt::check(key, value),
         _ => Ok(()),
     }
 }

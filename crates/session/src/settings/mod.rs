@@ -4,20 +4,22 @@
 //! results, and that we do not honour, is refused. Any other key is kept and given back.
 
 mod fixed;
-mod known;
-pub mod unbuilt;
+pub(crate) mod known;
 
 use std::collections::BTreeMap;
 
+use bayou_parquet::Codec;
+use bayou_spark::options::parse_size;
 use bayou_spark::types::Zone;
 use bayou_storage::{REDACTED, is_credential};
-use bayou_table::{Codec, Options};
+use bayou_table::TableOptions;
 
 use crate::Result;
-pub(crate) use known::*;
+
+pub(crate) use known::{DEFAULT_FORMAT, MACHINE_ZONE, RERUN_SECONDS, SUBSTITUTE, TIME_ZONE, *};
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Settings {
+pub struct Settings {
     /// What the session started with, and what `RESET` returns to.
     initial: BTreeMap<String, String>,
     values: BTreeMap<String, String>,
@@ -74,11 +76,11 @@ impl Settings {
         self.get(key)?.trim().parse().ok()
     }
 
-    pub fn table_options(&self) -> Result<Options> {
+    pub fn table_options(&self) -> Result<TableOptions> {
         let text = |key| self.get(key).unwrap_or_default().trim().to_lowercase();
         let count = |key| text(key).parse().ok().filter(|count| *count > 0);
-        let defaults = Options::new(self.time_zone()?.arrow());
-        Ok(Options {
+        let defaults = TableOptions::new(self.time_zone()?.arrow());
+        Ok(TableOptions {
             auto_merge: text(AUTO_MERGE) == "true",
             dynamic_overwrite: text(OVERWRITE_MODE) == "dynamic",
             retention_check: text(RETENTION_CHECK) == "true",
@@ -93,6 +95,10 @@ impl Settings {
             optimize_write: text(OPTIMIZE_WRITE).parse().ok(),
             auto_compact: text(AUTO_COMPACT).parse().ok(),
             auto_compact_files: count(AUTO_COMPACT_FILES).unwrap_or(defaults.auto_compact_files),
+            default_properties: self.default_properties().collect(),
+            lenient_files: text(LENIENT_FILES) == "true",
+            future_changes: text(FUTURE_CHANGES) == "true",
+            infers_streams: text(STREAM_INFERENCE) == "true",
             ..defaults
         })
     }
@@ -102,24 +108,9 @@ impl Settings {
     }
 
     /// The table properties that new Delta tables start with.
-    pub fn default_properties(&self) -> impl Iterator<Item = (String, String)> {
+    fn default_properties(&self) -> impl Iterator<Item = (String, String)> {
         self.values.iter().filter_map(|(key, value)| {
             Some((format!("delta.{}", key.strip_prefix(PROPERTY_DEFAULTS)?), value.clone()))
         })
     }
-}
-
-/// Reads a number of bytes such as `512MB` or `2g`. Units are powers of 1024, as in Spark.
-pub fn parse_size(text: &str) -> Option<u64> {
-    let text = text.trim().to_ascii_lowercase();
-    let number = text.trim_end_matches(char::is_alphabetic);
-    let shift = match text.strip_prefix(number)? {
-        "" | "b" => 0,
-        "k" | "kb" | "kib" => 10,
-        "m" | "mb" | "mib" => 20,
-        "g" | "gb" | "gib" => 30,
-        "t" | "tb" | "tib" => 40,
-        _ => return None,
-    };
-    number.trim().parse::<u64>().ok()?.checked_mul(1 << shift)
 }

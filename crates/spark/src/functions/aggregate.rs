@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
-use arrow::datatypes::DataType::*;
+use arrow::datatypes::DataType::{self, *};
+use bayou_engine::logical::may_fail;
 use datafusion::common::ScalarValue;
 use datafusion::functions_aggregate as native;
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment};
@@ -13,8 +13,8 @@ use itertools::Itertools;
 use super::arrays::distinct;
 use super::call::{Call, Entry, MANY};
 use super::gather::{Gather, each_once};
-use super::guard::may_fail;
 use super::sums::{average, sum};
+use super::variance::Variance;
 use super::{Kind, Modifiers, window};
 use crate::types::value::Value;
 use crate::types::{self, Typed, array, normalize};
@@ -124,7 +124,8 @@ pub fn gather(
     returns: DataType,
     finish: impl for<'a> Fn(&'a [Value<'a>]) -> Result<Value<'a>> + Send + Sync + 'static,
 ) -> Result<Typed> {
-    let function = Gather::new(call.name, call.kinds(), returns.clone(), finish).function();
+    let function =
+        Gather::new(&call.recipe, call.name, call.kinds(), returns.clone(), finish).function();
     apply(function, call, modifiers, returns)
 }
 
@@ -135,7 +136,7 @@ pub fn gather_set(
     returns: DataType,
     finish: impl for<'a> Fn(&'a [Value<'a>]) -> Result<Value<'a>> + Send + Sync + 'static,
 ) -> Result<Typed> {
-    let function = Gather::new(call.name, call.kinds(), returns.clone(), finish);
+    let function = Gather::new(&call.recipe, call.name, call.kinds(), returns.clone(), finish);
     apply(function.condensing(each_once).function(), call, modifiers, returns)
 }
 
@@ -146,8 +147,10 @@ pub fn reduce(
     finish: impl for<'a> Fn(&'a [Value<'a>]) -> Value<'static> + Copy + Send + Sync + 'static,
 ) -> Result<Typed> {
     let kind = call.kind(0);
-    let function = Gather::new(call.name, call.kinds(), kind.clone(), move |rows| Ok(finish(rows)))
-        .condensing(move |rows| vec![Value::List(vec![finish(&rows)])]);
+    let function = Gather::new(&call.recipe, call.name, call.kinds(), kind.clone(), move |rows| {
+        Ok(finish(rows))
+    })
+    .condensing(move |rows| vec![Value::List(vec![finish(&rows)])]);
     apply(function.function(), call, modifiers, kind)
 }
 
@@ -205,7 +208,7 @@ fn extreme_by(call: Call, modifiers: Modifiers, greatest: bool) -> Result<Typed>
         }
     };
     let returns = call.kind(0);
-    let pick = Gather::new(call.name, call.kinds(), returns.clone(), move |rows| {
+    let pick = Gather::new(&call.recipe, call.name, call.kinds(), returns.clone(), move |rows| {
         let best = rows.iter().reduce(|kept, row| if supersedes(kept, row) { row } else { kept });
         Ok(best.filter(|row| !row.at(1).is_null()).map(|row| row.at(0)).into())
     });
@@ -226,7 +229,7 @@ fn several_by(call: Call, modifiers: Modifiers, greatest: bool) -> Result<Typed>
     let better = move |a: &Value, b: &Value| {
         if greatest { b.at(1).cmp(a.at(1)) } else { a.at(1).cmp(b.at(1)) }
     };
-    let pick = Gather::new(call.name, call.kinds(), kind.clone(), move |rows| {
+    let pick = Gather::new(&call.recipe, call.name, call.kinds(), kind.clone(), move |rows| {
         let ranked = rows.iter().filter(|row| !row.at(1).is_null());
         let best = ranked.k_smallest_by(wanted as usize, |a, b| better(a, b));
         Ok((best.len() > 0).then(|| best.map(|row| row.at(0)).collect::<Value>()).into())
@@ -283,8 +286,12 @@ fn listagg(mut call: Call, modifiers: Modifiers) -> Result<Typed> {
     let kind = if call.kind(0) == Binary { Binary } else { Utf8 };
     let call = call.takes_at(0, &kind)?.takes_at(1, &kind)?;
     call.orderable(&types::structure(call.kinds().into_iter().map(|kind| ("", kind))))?;
-    let join =
-        Gather::new(format!("listagg_{orders:?}"), call.kinds(), kind.clone(), move |rows| {
+    let join = Gather::new(
+        &call.recipe,
+        format!("listagg_{orders:?}"),
+        call.kinds(),
+        kind.clone(),
+        move |rows| {
             let sorted = rows.iter().filter(|row| !row.at(0).is_null()).sorted_by(|a, b| {
                 let keys = a.list().iter().zip(b.list()).skip(2).zip(&orders);
                 let mut verdicts = keys.map(|((a, b), (ascending, nulls_first))| {
@@ -296,6 +303,12 @@ fn listagg(mut call: Call, modifiers: Modifiers) -> Result<Typed> {
             let delimiter = sorted.as_slice().first().map(|row| row.at(1).bytes());
             let parts = sorted.map(|row| row.at(0).bytes()).collect_vec();
             Ok(delimiter.map(|delimiter| parts.join(delimiter)).into())
-        });
+        },
+    );
     apply(join.function(), call, modifiers, kind)
+}
+
+/// Whether the state of the function's accumulators is ours to define, and so may be stored.
+pub fn has_own_state(function: &AggregateUDF) -> bool {
+    function.inner().is::<Gather>() || function.inner().is::<Variance>()
 }

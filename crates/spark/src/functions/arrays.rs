@@ -6,11 +6,12 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, Int32Array};
 use arrow::datatypes::DataType;
 use arrow::datatypes::DataType::*;
+use bayou_engine::function::Batch;
 use itertools::Itertools;
 
 use super::call::{Call, Function, MANY, invalid_parameter};
 use super::maps;
-use crate::types::kernel::{Batch, Kernel, Row};
+use crate::types::kernel::{Kernel, Row};
 use crate::types::value::{Value, generated_length};
 use crate::types::{self, Typed, array};
 use crate::{Error, Result};
@@ -237,7 +238,8 @@ fn element_at(call: Call) -> Result<Typed> {
             found => Ok(found.into()),
         }
     });
-    Ok(kernel.call(call.takes_at(1, &Int32)?.args))
+    let Call { args, recipe, .. } = call.takes_at(1, &Int32)?;
+    Ok(kernel.call(args, &recipe))
 }
 
 fn slice(call: Call) -> Result<Typed> {

@@ -8,6 +8,7 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, ScalarUDF};
 
 use super::registry::Builder;
+use crate::recipe::Recipe;
 use crate::settings::Settings;
 use crate::types::declared::uncollated;
 use crate::types::kernel::{Kernel, Row};
@@ -27,6 +28,7 @@ pub struct Call<'s> {
     pub name: &'static str,
     pub args: Vec<Typed>,
     pub settings: &'s Settings,
+    pub(crate) recipe: Recipe,
     /// Whether the errors of its kernel become NULL.
     gives_null: bool,
 }
@@ -54,7 +56,12 @@ impl<'s> Call<'s> {
 
     /// A call whose arguments keep their collations.
     pub fn unchecked(name: &'static str, args: Vec<Typed>, settings: &'s Settings) -> Self {
-        Self { name, args, settings, gives_null: false }
+        Self { name, args, settings, recipe: Recipe::default(), gives_null: false }
+    }
+
+    /// The same call, whose functions are made from `recipe`.
+    pub(crate) fn following(self, recipe: Recipe) -> Self {
+        Self { recipe, ..self }
     }
 
     /// The same call, of a function whose errors are NULL without ANSI mode.
@@ -93,7 +100,7 @@ impl<'s> Call<'s> {
     }
 
     pub fn with(&self, args: Vec<Typed>) -> Self {
-        Self { args, ..*self }
+        Self { args, recipe: self.recipe.clone(), ..*self }
     }
 
     pub fn named(self, name: &'static str) -> Self {
@@ -223,7 +230,8 @@ impl<'s> Call<'s> {
 
     /// Calls a kernel. Under a name that starts with `try_`, its errors become NULL.
     pub fn apply(self, kernel: Kernel) -> Result<Typed> {
-        Ok(if self.is_try() || self.gives_null { kernel.or_null() } else { kernel }.call(self.args))
+        Ok(if self.is_try() || self.gives_null { kernel.or_null() } else { kernel }
+            .call(self.args, &self.recipe))
     }
 
     pub fn is_try(&self) -> bool {

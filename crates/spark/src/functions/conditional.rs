@@ -4,13 +4,13 @@ use arrow::array::ArrayRef;
 use arrow::compute::is_not_null;
 use arrow::compute::kernels::zip::zip;
 use arrow::datatypes::DataType::*;
+use bayou_engine::logical::may_fail;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Case, Expr};
 use itertools::Itertools;
 
 use super::call::{Call, Function, MANY};
 use super::compare::boolean;
-use super::guard::may_fail;
 use super::once::is_costly;
 use crate::types::Typed;
 use crate::types::kernel::Kernel;

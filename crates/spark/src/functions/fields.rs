@@ -10,17 +10,16 @@ use bayou_types::same_name;
 use itertools::Itertools;
 
 use super::structs::find_field;
-use crate::recipe::{Argument, Builder};
+use crate::recipe::{Argument, Builder, Recipe};
 use crate::types::kernel::Kernel;
 use crate::types::{self, Typed};
 use crate::{Error, Result};
 
 /// `value` with the field at `path` set to `new`, or else dropped.
 pub fn update_field(value: Typed, path: &[String], new: Option<Typed>) -> Result<Typed> {
-    let _building =
-        Builder::UpdateField(path.to_vec()).start([&value].into_iter().chain(&new), None);
+    let recipe = Builder::UpdateField(path.to_vec()).recipe([&value].into_iter().chain(&new), None);
     let (name, path) = (format!("update_field_{path:?}"), path.to_vec());
-    rearranging(name, std::iter::once(value).chain(new).collect(), move |value, rest| {
+    rearranging(name, &recipe, std::iter::once(value).chain(new).collect(), move |value, rest| {
         updated(value, &path, rest.first())
     })
 }
@@ -31,14 +30,17 @@ pub fn fields_by_name(value: Typed, shape: &DataType) -> Result<Typed> {
     if value.data_type == *shape || !shape.is_nested() {
         return Ok(value);
     }
-    let _building = Builder::FieldsByName.start([Argument::from(&value), shape.into()], None);
+    let recipe = Builder::FieldsByName.recipe([Argument::from(&value), shape.into()], None);
     let shape = shape.clone();
-    rearranging("fields_by_name".to_owned(), vec![value], move |value, _| arranged(value, &shape))
+    rearranging("fields_by_name".to_owned(), &recipe, vec![value], move |value, _| {
+        arranged(value, &shape)
+    })
 }
 
 /// A trial on no rows gives the result's type, or the error.
 fn rearranging(
     name: String,
+    recipe: &Recipe,
     args: Vec<Typed>,
     change: impl Fn(&ArrayRef, &[ArrayRef]) -> Result<ArrayRef> + Send + Sync + 'static,
 ) -> Result<Typed> {
@@ -48,7 +50,7 @@ fn rearranging(
     };
     let trial = run(args.iter().map(|arg| new_empty_array(&arg.data_type)).collect())?;
     let returns = trial.data_type().clone();
-    Ok(Kernel::columns(name, returns, move |batch| run(batch.expanded()?)).call(args))
+    Ok(Kernel::columns(name, returns, move |batch| run(batch.expanded()?)).call(args, recipe))
 }
 
 fn updated(value: &ArrayRef, path: &[String], new: Option<&ArrayRef>) -> Result<ArrayRef> {

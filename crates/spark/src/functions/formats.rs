@@ -1,68 +1,60 @@
 //! Functions that read or write one record of a file format, by the rules for its files.
 
-use std::fmt::Debug;
-
 use arrow::array::ArrayRef;
-use arrow::datatypes::DataType::*;
-use arrow::datatypes::{DataType, Fields};
+use arrow::datatypes::DataType::{self, *};
 use bayou_types::quote_if_needed;
 use itertools::Itertools;
 
 use super::call::{Call, Function};
 use super::json::Leniency;
+use crate::options::OptionSet;
+use crate::text::{Csv, Json, TextContext, Usage};
 use crate::types::kernel::Kernel;
-use crate::types::{self, Typed, Zone};
+use crate::types::{self, Typed};
 use crate::{Error, Result};
-
-pub type Conversion = Box<dyn Fn(&ArrayRef) -> Result<ArrayRef> + Send + Sync>;
-
-/// The file formats, which lie above this crate. `options` are those of their files.
-pub trait Formats: Debug + Send + Sync {
-    /// From strings to structs of `fields`.
-    fn csv_reader(
-        &self,
-        fields: Fields,
-        options: &[(String, String)],
-        zone: Zone,
-    ) -> Result<Conversion>;
-
-    /// From structs to strings.
-    fn csv_writer(&self, options: &[(String, String)], zone: Zone) -> Result<Conversion>;
-
-    fn csv_type(&self, record: &str, options: &[(String, String)], zone: Zone) -> Result<DataType>;
-
-    fn json_type(&self, value: &str, options: &[(String, String)], zone: Zone) -> Result<DataType>;
-}
 
 pub const FUNCTIONS: &[Function] = &[
     ("from_csv", 2, 3, |c| {
         let Struct(fields) = schema_at(&c, 1)? else {
             return Err(c.wrong_type(1, "a list of columns"));
         };
-        let read = formats(&c)?.csv_reader(fields.clone(), &options_at(&c, 2)?, c.zone())?;
-        converting(c.takes_at(0, &Utf8)?, Struct(fields), read)
+        let csv = format("csv", Csv::take, &options_at(&c, 2)?, &c)?;
+        csv.check_readable(&fields)?;
+        converting(c.takes_at(0, &Utf8)?, Struct(fields.clone()), move |texts| {
+            csv.structs(texts, &fields)
+        })
     }),
     ("to_csv", 1, 2, |c| {
         if !matches!(c.kind(0), Struct(_)) || types::contains(&c.kind(0), types::is_variant) {
             return Err(c.wrong_type(0, "a struct without variants"));
         }
-        let write = formats(&c)?.csv_writer(&options_at(&c, 1)?, c.zone())?;
-        converting(c, Utf8, write)
+        let csv = format("csv", Csv::take, &options_at(&c, 1)?, &c)?;
+        converting(c, Utf8, move |structs| csv.texts(structs))
     }),
     ("schema_of_csv", 1, 2, |c| {
-        Ok(Typed::of(ddl(&formats(&c)?.csv_type(&sample(&c)?, &options_at(&c, 1)?, c.zone())?)))
+        let (record, options) = (sample(&c)?, options_at(&c, 1)?);
+        Ok(Typed::of(ddl(&format("csv", Csv::take, &options, &c)?.record_type(&record)?)))
     }),
     ("schema_of_json", 1, 2, schema_of_json),
 ];
 
-fn formats(call: &Call) -> Result<&'static dyn Formats> {
-    call.settings
-        .formats
-        .ok_or_else(|| Error::lacking(format!("`{}` outside a session", call.name)))
+fn format<F>(
+    name: &str,
+    take: fn(TextContext, &mut OptionSet) -> Result<F>,
+    given: &[(String, String)],
+    call: &Call,
+) -> Result<F> {
+    let mut options = OptionSet::new(name, given);
+    let format = take(TextContext { zone: call.zone(), usage: Usage::Function }, &mut options)?;
+    options.refuse_the_rest().map(|()| format)
 }
 
 /// The schema and options stay as arguments, since they tell one such call from another.
-fn converting(call: Call, returns: DataType, convert: Conversion) -> Result<Typed> {
+fn converting(
+    call: Call,
+    returns: DataType,
+    convert: impl Fn(&ArrayRef) -> Result<ArrayRef> + Send + Sync + 'static,
+) -> Result<Typed> {
     let kernel = Kernel::columns(call.name, returns, move |batch| {
         convert(batch.columns.first().ok_or_else(|| Error::internal("There is no record."))?)
     });
@@ -117,7 +109,7 @@ fn schema_of_json(call: Call) -> Result<Typed> {
             "The sample of `schema_of_json` is not JSON.",
         )
     })?;
-    Ok(Typed::of(ddl(&formats(&call)?.json_type(json.get(), &options, call.zone())?)))
+    Ok(Typed::of(ddl(&format("json", Json::take, &options, &call)?.value_type(json.get())?)))
 }
 
 /// A type in words that parse back to it.

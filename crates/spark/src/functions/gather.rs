@@ -1,5 +1,6 @@
 //! The one aggregate function that we give DataFusion: it gathers a group's rows, and a closure
-//! makes the result of them. Another may condense the rows as they come, to hold fewer.
+//! makes the result of them. Another may condense the rows as they come, to hold fewer. A
+//! stream's checkpoint stores those rows, so their fields are a stored format.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -17,20 +18,18 @@ use datafusion::logical_expr::{
 use itertools::Itertools;
 
 use super::lambda_udf::layout;
-use crate::recipe::Origin;
+use crate::recipe::{Identity, Recipe};
 use crate::types::array_of;
 use crate::types::value::Value;
 
 type Finish = dyn for<'a> Fn(&'a [Value<'a>]) -> crate::Result<Value<'a>> + Send + Sync;
 type Condense = dyn for<'a> Fn(Vec<Value<'a>>) -> Vec<Value<'a>> + Send + Sync;
 
-/// As for a kernel, the name must spell out what the closures capture.
 #[derive(Clone)]
 pub struct Gather {
-    name: String,
+    pub(crate) identity: Identity,
     signature: Signature,
     work: Work,
-    pub(crate) origin: Origin,
 }
 
 /// Each group has a clone, which allocates nothing.
@@ -45,14 +44,15 @@ struct Work {
 
 impl Gather {
     /// A row's `fields` are the arguments, and then any that only a condensed row has.
-    pub fn new(
+    pub(crate) fn new(
+        recipe: &Recipe,
         name: impl Into<String>,
         fields: Vec<DataType>,
         returns: DataType,
         finish: impl for<'a> Fn(&'a [Value<'a>]) -> crate::Result<Value<'a>> + Send + Sync + 'static,
     ) -> Self {
         Self {
-            name: name.into(),
+            identity: recipe.identify(Identity::named(name), &[]),
             signature: Signature::variadic_any(Volatility::Immutable),
             work: Work {
                 layout: layout(&fields),
@@ -60,7 +60,6 @@ impl Gather {
                 finish: Arc::new(finish),
                 condense: None,
             },
-            origin: Origin::next(),
         }
     }
 
@@ -102,7 +101,7 @@ impl Work {
 
 impl AggregateUDFImpl for Gather {
     fn name(&self) -> &str {
-        &self.name
+        &self.identity.name
     }
 
     fn signature(&self) -> &Signature {
@@ -214,7 +213,7 @@ impl Accumulator for Rows {
 
 impl PartialEq for Gather {
     fn eq(&self, other: &Self) -> bool {
-        (&self.name, &self.work.layout) == (&other.name, &other.work.layout)
+        (&self.identity, &self.work.layout) == (&other.identity, &other.work.layout)
     }
 }
 
@@ -222,7 +221,7 @@ impl Eq for Gather {}
 
 impl Hash for Gather {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (&self.name, &self.work.layout).hash(state);
+        (&self.identity, &self.work.layout).hash(state);
     }
 }
 
@@ -234,6 +233,6 @@ impl fmt::Debug for Rows {
 
 impl fmt::Debug for Gather {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.name)
+        f.write_str(&self.identity.name)
     }
 }

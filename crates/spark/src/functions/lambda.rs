@@ -106,9 +106,8 @@ pub fn higher_order(
     settings: &Settings,
 ) -> Result<Typed> {
     let arguments = values.iter().chain(lambdas.iter().map(|lambda| &lambda.body));
-    let _building =
-        Builder::HigherOrder(name.into(), lambdas.len()).start(arguments, Some(settings));
-    let call = find(name, values, settings)?;
+    let recipe = Builder::HigherOrder(name.into(), lambdas.len()).recipe(arguments, Some(settings));
+    let call = find(name, values, settings)?.following(recipe);
     let plain = |Lambda { parameters, body }| {
         Ok(Lambda { parameters, body: types::declared::uncollated(body, "a lambda")? })
     };
@@ -122,7 +121,12 @@ pub fn higher_order(
     };
     lambda.body = returning(&call, lambda.body, &wanted)?;
     let kinds = parameters(&call, 0)?;
-    let results = call.with(vec![lambda_udf::each(lay_out(call.clone(), &kinds)?, &kinds, lambda)]);
+    let results = call.with(vec![lambda_udf::each(
+        lay_out(call.clone(), &kinds)?,
+        &kinds,
+        lambda,
+        &call.recipe,
+    )]);
     let key = kinds.first().cloned().unwrap_or(Null);
     match call.name {
         "transform" | "zip_with" => {
@@ -237,11 +241,12 @@ fn aggregate(call: Call, mut merge: Lambda, finish: Option<Lambda>) -> Result<Ty
     merge.body = returning(&call, merge.body, &kind)?;
     let list = call.cast(call.arg(0), &array(call.item(0)?))?;
     // A list of the one result, or NULL for a NULL array.
-    let folded = lambda_udf::fold(list, call.arg(1), [kind.clone(), call.item(0)?], merge);
+    let folded =
+        lambda_udf::fold(list, call.arg(1), [kind.clone(), call.item(0)?], merge, &call.recipe);
     let Some(finish) = finish else {
         return call.with(vec![folded]).named("folded").map(kind, |r| r.at(0).at(0).at(0).into());
     };
     let returns = finish.body.data_type.clone();
-    let finished = lambda_udf::each(folded, &[kind], finish);
+    let finished = lambda_udf::each(folded, &[kind], finish, &call.recipe);
     call.with(vec![finished]).named("finished").map(returns, |r| r.at(0).at(0).at(1).into())
 }

@@ -8,6 +8,7 @@ use arrow::array::{
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::{interleave, take, take_arrays};
 use arrow::datatypes::{DataType, Field, FieldRef};
+use bayou_engine::function::BIND;
 use datafusion::common::{Result, internal_err};
 use datafusion::logical_expr::expr::{self, HigherOrderFunction};
 use datafusion::logical_expr::{
@@ -17,7 +18,7 @@ use datafusion::logical_expr::{
 };
 
 use super::Lambda;
-use crate::recipe::{Builder, Origin};
+use crate::recipe::{Builder, Identity, Recipe};
 use crate::types::{self, Typed};
 
 /// The type of a list of structs with fields of these types.
@@ -28,36 +29,34 @@ pub fn layout(kinds: &[DataType]) -> DataType {
 }
 
 /// Calls the lambda with the fields of each struct in a list, and adds its result as a last field.
-pub fn each(calls: Typed, parameters: &[DataType], lambda: Lambda) -> Typed {
+pub fn each(calls: Typed, parameters: &[DataType], lambda: Lambda, recipe: &Recipe) -> Typed {
     let columns = [parameters, std::slice::from_ref(&lambda.body.data_type)].concat();
-    Apply::call("each", vec![calls], parameters.to_vec(), layout(&columns), lambda)
+    Apply::call("each", vec![calls], parameters.to_vec(), layout(&columns), lambda, recipe)
 }
 
 /// Folds each list into a list of one struct, whose field is the result.
-pub fn fold(list: Typed, start: Typed, parameters: [DataType; 2], lambda: Lambda) -> Typed {
+pub fn fold(
+    list: Typed,
+    start: Typed,
+    parameters: [DataType; 2],
+    lambda: Lambda,
+    recipe: &Recipe,
+) -> Typed {
     let returns = layout(std::slice::from_ref(&start.data_type));
-    Apply::call("fold", vec![list, start], parameters.into(), returns, lambda)
+    Apply::call("fold", vec![list, start], parameters.into(), returns, lambda, recipe)
 }
 
 /// Calls the lambda once for each row, with these values.
 pub fn bind(values: Vec<Typed>, lambda: Lambda) -> Typed {
-    let _building = Builder::Bind.start(values.iter().chain([&lambda.body]), None);
+    let recipe = Builder::Bind.recipe(values.iter().chain([&lambda.body]), None);
     let parameters = values.iter().map(|value| value.data_type.clone()).collect();
     let (returns, units) = (lambda.body.data_type.clone(), lambda.body.units);
-    Typed { units, ..Apply::call(BIND, values, parameters, returns, lambda) }
+    Typed { units, ..Apply::call(BIND, values, parameters, returns, lambda, &recipe) }
 }
-
-/// Whether it is a call of [`bind`], whose lambda sees the same rows as the call.
-pub fn is_binding(expr: &Expr) -> bool {
-    matches!(expr, Expr::HigherOrderFunction(call) if call.func.name() == BIND)
-}
-
-const BIND: &str = "let";
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Apply {
-    pub origin: Origin,
-    name: &'static str,
+    pub identity: Identity,
     parameters: Vec<DataType>,
     returns: DataType,
     signature: HigherOrderSignature,
@@ -70,11 +69,11 @@ impl Apply {
         parameters: Vec<DataType>,
         returns: DataType,
         lambda: Lambda,
+        recipe: &Recipe,
     ) -> Typed {
         let signature = HigherOrderSignature::variadic_any(Volatility::Immutable);
         let function = HigherOrderUDF::new_from_impl(Self {
-            origin: Origin::next(),
-            name,
+            identity: recipe.identify(Identity::named(name), &values),
             parameters,
             returns: returns.clone(),
             signature,
@@ -180,7 +179,7 @@ fn evaluate_with(
 
 impl HigherOrderUDFImpl for Apply {
     fn name(&self) -> &str {
-        self.name
+        self.identity.name.as_str()
     }
 
     fn signature(&self) -> &HigherOrderSignature {
@@ -198,14 +197,14 @@ impl HigherOrderUDFImpl for Apply {
     }
 
     fn return_field_from_args(&self, _: HigherOrderReturnFieldArgs) -> Result<FieldRef> {
-        Ok(Arc::new(Field::new(self.name, self.returns.clone(), true)))
+        Ok(Arc::new(Field::new(self.identity.name.as_str(), self.returns.clone(), true)))
     }
 
     fn invoke_with_args(&self, call: HigherOrderFunctionArgs) -> Result<ColumnarValue> {
         use ValueOrLambda::{Lambda, Value};
         let rows = call.number_rows;
         Ok(ColumnarValue::Array(match call.args.as_slice() {
-            [values @ .., Lambda(lambda)] if self.name == BIND => {
+            [values @ .., Lambda(lambda)] if self.identity.name.as_str() == BIND => {
                 let values = values.iter().filter_map(|value| match value {
                     Value(value) => Some(value.to_array(rows)),
                     Lambda(_) => None,
@@ -217,7 +216,7 @@ impl HigherOrderUDFImpl for Apply {
             [Value(list), Value(start), Lambda(lambda)] => {
                 self.fold(list.to_array(rows)?.as_list(), start.to_array(rows)?, lambda)?
             }
-            _ => return internal_err!("{} takes a list and a lambda", self.name),
+            _ => return internal_err!("{} takes a list and a lambda", self.identity.name.as_str()),
         }))
     }
 }

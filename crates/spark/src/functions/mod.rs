@@ -4,10 +4,7 @@
 //! arguments by Spark's rules and returns either a native DataFusion form, where that means the
 //! same and the optimizer gains from seeing it, or a kernel (`types::kernel`).
 //!
-//! Two things are asked of whoever runs these expressions. The optimizer must end with
-//! [`guard_node`] (an expression that bypasses the optimizer goes through [`guard`]), or
-//! `b <> 0 AND a / b > 1` fails on the rows it excludes. And sort, group and partition keys go
-//! through `types::normalize`, so that all NaNs are one value.
+//! Sort, group and partition keys must go through `types::normalize`, so that all NaNs are one value.
 
 mod aggregate;
 mod arithmetic;
@@ -25,7 +22,6 @@ mod fields;
 mod formats;
 mod gather;
 mod generator;
-mod guard;
 mod hash;
 mod java_regex;
 mod json;
@@ -66,20 +62,20 @@ use itertools::Itertools;
 use crate::settings::Settings;
 use crate::types::{Typed, Units};
 use crate::{Error, Result, recipe};
+pub use aggregate::has_own_state;
 use call::Call;
 pub(crate) use encoding::base64;
 pub use fields::{fields_by_name, update_field};
-pub use formats::{Conversion, Formats};
 pub(crate) use gather::Gather;
-pub use guard::{guard, guard_node};
 pub(crate) use java_regex::JavaRegex;
 pub use json::Leniency;
+pub use json::options::Options;
 pub use lambda::{higher_order, lambda_parameters, lambda_variable};
 pub(crate) use lambda_udf::{Apply, bind};
 pub use once::once;
 pub use random::{is_seeded, random_at};
 use registry::Builder;
-pub use registry::{Description, Kind, describe, kind, names, unknown};
+pub use registry::{Description, Kind, describe, described, kind, names, unknown};
 pub use session::SPARK_VERSION;
 pub use structs::extract_value;
 pub(crate) use variance::Variance;
@@ -133,11 +129,11 @@ pub fn scalar(name: &str, args: Vec<Typed>, settings: &Settings) -> Result<Typed
 }
 
 fn build_scalar(name: &str, args: Vec<Typed>, settings: &Settings) -> Result<Typed> {
-    let _building = recipe::Builder::Scalar(name.into()).start(&args, Some(settings));
+    let recipe = recipe::Builder::Scalar(name.into()).recipe(&args, Some(settings));
     let (call, Builder::Rowwise(build)) = Call::find(name, args, settings)? else {
         return Err(Error::internal(format!("`{name}` takes a group of rows.")));
     };
-    Ok(keeping_units(&call)(build(call)?))
+    Ok(keeping_units(&call)(build(call.following(recipe))?))
 }
 
 /// An interval made from intervals has their fields, unless its function chose others.
@@ -159,12 +155,12 @@ pub fn aggregate(
     settings: &Settings,
 ) -> Result<Typed> {
     let builder = recipe::Builder::Aggregate(name.into(), (&modifiers).into());
-    let _building = builder.start(&args, Some(settings));
+    let recipe = builder.recipe(&args, Some(settings));
     let (call, Builder::Grouped(build)) = Call::find(name, args, settings)? else {
         return Err(Error::internal(format!("`{name}` takes one row.")));
     };
     aggregate::check(&call, &modifiers)?;
-    Ok(keeping_units(&call)(build(call, modifiers)?))
+    Ok(keeping_units(&call)(build(call.following(recipe), modifiers)?))
 }
 
 /// `arrays_zip`, with the names of those arguments that have one.
@@ -173,8 +169,8 @@ pub fn zip_named(
     names: Vec<Option<String>>,
     settings: &Settings,
 ) -> Result<Typed> {
-    let _building = recipe::Builder::Zip(names.clone()).start(&args, Some(settings));
-    arrays::zip(Call::find("arrays_zip", args, settings)?.0, names)
+    let recipe = recipe::Builder::Zip(names.clone()).recipe(&args, Some(settings));
+    arrays::zip(Call::find("arrays_zip", args, settings)?.0.following(recipe), names)
 }
 
 pub fn generator(name: &str, args: Vec<Typed>, settings: &Settings) -> Result<Generated> {

@@ -95,8 +95,10 @@ fn product(call: Call, modifiers: Modifiers) -> Result<Typed> {
         Ok(product.ok_or_else(overflow)?.into())
     };
     let name = format!("pandas_product_{skips}");
-    let function = Gather::new(name, vec![kind.clone()], kind.clone(), move |rows| multiply(rows))
-        .condensing(move |rows| multiply(&rows).map_or(rows, |it| vec![Value::List(vec![it])]));
+    let function = Gather::new(&call.recipe, name, vec![kind.clone()], kind.clone(), move |rows| {
+        multiply(rows)
+    })
+    .condensing(move |rows| multiply(&rows).map_or(rows, |it| vec![Value::List(vec![it])]));
     apply(function.function(), call.with(vec![call.arg(0)]).cast_at(0, &kind)?, modifiers, kind)
 }
 
@@ -105,11 +107,12 @@ fn modes(call: Call, modifiers: Modifiers) -> Result<Typed> {
     let (skips, kind) = (flag(&call, 1)?, call.kind(0));
     call.orderable(&kind)?;
     let name = format!("pandas_mode_{skips}");
-    let function = Gather::new(name, vec![kind.clone()], array(kind.clone()), move |rows| {
-        let values = rows.iter().map(|row| row.at(0)).filter(|it| !(skips && it.is_null()));
-        let runs = values.sorted().dedup_with_count().max_set_by_key(|(count, _)| *count);
-        Ok(runs.into_iter().map(|(_, value)| value).collect())
-    });
+    let function =
+        Gather::new(&call.recipe, name, vec![kind.clone()], array(kind.clone()), move |rows| {
+            let values = rows.iter().map(|row| row.at(0)).filter(|it| !(skips && it.is_null()));
+            let runs = values.sorted().dedup_with_count().max_set_by_key(|(count, _)| *count);
+            Ok(runs.into_iter().map(|(_, value)| value).collect())
+        });
     apply(function.function(), call.with(vec![call.arg(0)]), modifiers, array(kind))
 }
 
@@ -127,7 +130,7 @@ fn weighted_mean(call: Call, modifiers: Modifiers) -> Result<Typed> {
         })
     };
     let name = format!("ewm_{decay}_{skips}");
-    let function = Gather::new(name, vec![Float64; 3], Float64, move |rows| {
+    let function = Gather::new(&call.recipe, name, vec![Float64; 3], Float64, move |rows| {
         let [sum, weight] = sums(rows);
         Ok((weight != 0.0).then(|| sum / weight).into())
     });
@@ -144,7 +147,14 @@ fn null_index(call: Call, modifiers: Modifiers) -> Result<Typed> {
         let run = rows.iter().rev().map(|row| row.at(0)).take_while(|it| !it.is_null());
         run.map(Value::int).sum::<i64>()
     };
-    let function = Gather::new(call.name, vec![Int32], Int32, move |rows| Ok(count(rows).into()))
+    let function =
+        Gather::new(
+            &call.recipe,
+            call.name,
+            vec![Int32],
+            Int32,
+            move |rows| Ok(count(rows).into()),
+        )
         .condensing(move |rows| vec![Value::from_iter([count(&rows)])]);
     let step = call.call("when", [call.call("isnull", [call.arg(0)])?, Typed::of(1)])?;
     apply(function.function(), call.with(vec![step]), in_order(&call, modifiers)?, Int32)

@@ -112,25 +112,27 @@ fn percentile(call: Call, modifiers: Modifiers, pick: Pick) -> Result<Typed> {
     let name = format!("{}_{fractions:?}_{several}_{descending}", call.name);
     let returns = if several { array(kind.clone()) } else { kind };
     call.args.remove(1);
-    let function = Gather::new(name, vec![call.kind(0), Int64], returns.clone(), move |rows| {
-        let rows = rows.iter().filter(|row| !row.at(0).is_null());
-        let (mut ranked, mut count) = (Vec::new(), 0);
-        for row in rows.sorted_by(|a, b| if descending { b.cmp(a) } else { a.cmp(b) }) {
-            match i128::from(times(row)) {
-                ..0 => {
-                    return Err(Error::new(
-                        "NEGATIVE_VALUES_IN_FREQUENCY_EXPRESSION",
-                        "A frequency is negative.",
-                    ));
+    let function =
+        Gather::new(&call.recipe, name, vec![call.kind(0), Int64], returns.clone(), move |rows| {
+            let rows = rows.iter().filter(|row| !row.at(0).is_null());
+            let (mut ranked, mut count) = (Vec::new(), 0);
+            for row in rows.sorted_by(|a, b| if descending { b.cmp(a) } else { a.cmp(b) }) {
+                match i128::from(times(row)) {
+                    ..0 => {
+                        return Err(Error::new(
+                            "NEGATIVE_VALUES_IN_FREQUENCY_EXPRESSION",
+                            "A frequency is negative.",
+                        ));
+                    }
+                    0 => continue,
+                    frequency => count += frequency,
                 }
-                0 => continue,
-                frequency => count += frequency,
+                ranked.push((row.at(0), count));
             }
-            ranked.push((row.at(0), count));
-        }
-        let mut picked = fractions.iter().map(|fraction| pick(&ranked, *fraction));
-        Ok(if several { picked.collect::<Option<Value>>() } else { picked.next().flatten() }.into())
-    });
+            let mut picked = fractions.iter().map(|fraction| pick(&ranked, *fraction));
+            Ok(if several { picked.collect::<Option<Value>>() } else { picked.next().flatten() }
+                .into())
+        });
     // What lies between two intervals may need fields that they lack.
     let units = Units::of(&returns).filter(|_| !call.name.contains("approx"));
     Ok(Typed { units, ..apply(function.condensing(counted).function(), call, modifiers, returns)? })
@@ -145,7 +147,7 @@ fn mode(call: Call, modifiers: Modifiers) -> Result<Typed> {
     let (kind, highest) = (call.kind(0), modifiers.order_by.iter().any(|key| !key.asc));
     call.orderable(&kind)?;
     let (name, fields) = (format!("mode_{highest}"), vec![kind.clone(), Int64]);
-    let function = Gather::new(name, fields, kind.clone(), move |rows| {
+    let function = Gather::new(&call.recipe, name, fields, kind.clone(), move |rows| {
         let rows = rows.iter().filter(|row| !row.at(0).is_null());
         let sorted = rows.sorted_by(|a, b| if highest { b.cmp(a) } else { a.cmp(b) }).collect_vec();
         let runs = sorted.chunk_by(|a, b| a.at(0) == b.at(0));
@@ -162,8 +164,12 @@ fn histogram(call: Call, modifiers: Modifiers) -> Result<Typed> {
         return Err(call.mismatch("VALUE_OUT_OF_RANGE", "needs at least two bins"));
     };
     let bins = |centre| array(structure([("x", centre), ("y", Float64)]));
-    let function =
-        Gather::new(format!("histogram_{most}"), vec![Float64], bins(Float64), move |rows| {
+    let function = Gather::new(
+        &call.recipe,
+        format!("histogram_{most}"),
+        vec![Float64],
+        bins(Float64),
+        move |rows| {
             let (mut bins, mut ties) = (Vec::<(f64, f64)>::new(), JavaRandom::new(31183));
             for x in present(rows).map(Value::float) {
                 match bins.binary_search_by(|bin| bin.0.total_cmp(&x)) {
@@ -176,7 +182,8 @@ fn histogram(call: Call, modifiers: Modifiers) -> Result<Typed> {
             }
             let pairs = bins.iter().map(|(x, y)| Value::pair((*x).into(), (*y).into()));
             Ok((!bins.is_empty()).then(|| pairs.collect::<Value>()).into())
-        });
+        },
+    );
     let values = call.with(vec![call.cast(call.arg(0), &Float64)?]);
     call.cast(apply(function.function(), values, modifiers, bins(Float64))?, &bins(call.kind(0)))
 }

@@ -9,7 +9,7 @@ use rand_mt::Mt;
 use super::call::{Call, Function};
 use super::hash::murmur3;
 use crate::Result;
-use crate::recipe::Origin;
+use crate::recipe::Recipe;
 use crate::settings::Settings;
 use crate::types::kernel::Kernel;
 use crate::types::value::{Value, generated_length};
@@ -45,22 +45,22 @@ pub fn random_at(name: &str, args: Vec<Typed>, row: Typed, settings: &Settings) 
     draw(Call::find(name, args, settings)?.0, Some(row))
 }
 
-fn seed_at(call: &Call, position: usize) -> Result<i64> {
+/// The seed, and the recipe. A seeded function stays in this process, since every process that built
+/// it would draw the same series from its start.
+fn seed_at(call: &Call, position: usize) -> Result<(i64, Recipe)> {
     if call.args.len() <= position {
-        return Ok(rand::random());
+        return Ok((rand::random(), call.recipe.clone()));
     }
-    // Every process that built the function would draw the same series from its start.
-    Origin::withhold();
-    Ok(call.clone().takes_at(position, &Int64)?.constant(position)?.int())
+    Ok((call.clone().takes_at(position, &Int64)?.constant(position)?.int(), Recipe::default()))
 }
 
 fn draw(call: Call, row: Option<Typed>) -> Result<Typed> {
-    let seed = seed_at(&call, seed_position(call.name).unwrap_or(0))?;
+    let (seed, recipe) = seed_at(&call, seed_position(call.name).unwrap_or(0))?;
     let seed = if row.is_some() { seed } else { seed ^ call.settings.seed_salt };
     let (name, source) = (format!("{}_{seed}", call.name), XorShift::new(seed));
     Ok(match call.name {
-        "uuid" => series(name, Utf8, row, twister(seed), uuid),
-        "randn" => series(name, Float64, row, source, |source| source.gaussian().into()),
+        "uuid" => series(&recipe, name, Utf8, row, twister(seed), uuid),
+        "randn" => series(&recipe, name, Float64, row, source, |source| source.gaussian().into()),
         "randstr" => {
             let length = call.clone().takes_at(0, &Int32)?.constant(0)?.int();
             if length < 0 {
@@ -70,12 +70,12 @@ fn draw(call: Call, row: Option<Typed>) -> Result<Typed> {
                 ));
             }
             let length = generated_length(length)?;
-            series(format!("{name}_{length}"), Utf8, row, source, move |source| {
+            series(&recipe, format!("{name}_{length}"), Utf8, row, source, move |source| {
                 (0..length).filter_map(|_| source.letter()).collect::<String>().into()
             })
         }
         _ => {
-            let unit = series(name, Float64, row, source, |source| source.double().into());
+            let unit = series(&recipe, name, Float64, row, source, |source| source.double().into());
             if call.name == "uniform" { stretched(call, unit)? } else { unit }
         }
     })
@@ -121,6 +121,7 @@ impl<S: Clone> Series<S> {
 
 /// The draw for each `row`, or without row numbers the next draw.
 fn series<S: Clone + Send + 'static>(
+    recipe: &Recipe,
     name: String,
     returns: DataType,
     row: Option<Typed>,
@@ -136,7 +137,7 @@ fn series<S: Clone + Send + 'static>(
         })
     });
     let kernel = if row.is_some() { kernel } else { kernel.volatile() };
-    kernel.infallible().call(row.into_iter().collect())
+    kernel.infallible().call(row.into_iter().collect(), recipe)
 }
 
 #[derive(Clone)]
@@ -208,7 +209,8 @@ fn below(source: &mut Mt, bound: usize) -> usize {
 }
 
 fn shuffle(call: Call) -> Result<Typed> {
-    let (kind, seed) = (types::array(call.item(0)?), seed_at(&call, 1)? ^ call.settings.seed_salt);
+    let (kind, (seed, recipe)) = (types::array(call.item(0)?), seed_at(&call, 1)?);
+    let seed = seed ^ call.settings.seed_salt;
     let source = Mutex::new(twister(seed));
     let kernel = Kernel::rows(format!("shuffle_{seed}"), kind, move |r| {
         let mut source = source.lock();
@@ -218,7 +220,7 @@ fn shuffle(call: Call) -> Result<Typed> {
         }
         Ok(items.into_iter().collect())
     });
-    Ok(kernel.infallible().volatile().call(vec![call.arg(0)]))
+    Ok(kernel.infallible().volatile().call(vec![call.arg(0)], &recipe))
 }
 
 #[cfg(test)]

@@ -123,7 +123,7 @@ impl Description {
 static BY_NAME: LazyLock<BTreeMap<&'static str, Description>> =
     LazyLock::new(|| described().map(|function| (function.name, function)).collect());
 
-fn described() -> impl Iterator<Item = Description> {
+pub fn described() -> impl Iterator<Item = Description> {
     let tables =
         FAMILIES.iter().flat_map(|(family, tables)| tables.iter().map(|it| (*family, *it)));
     tables.flat_map(|(family, table)| {

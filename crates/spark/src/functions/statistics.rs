@@ -93,7 +93,7 @@ impl Sums {
 pub fn variance(call: Call, modifiers: Modifiers, sample: bool) -> Result<Typed> {
     let call = call.takes(&[Float64])?;
     if !modifiers.distinct && !is_sliding(&modifiers) {
-        return apply(Variance::function(sample), call, modifiers, Float64);
+        return apply(Variance::function(sample, &call.recipe), call, modifiers, Float64);
     }
     let lost = f64::from(sample);
     moments(call.name, call, modifiers, move |s| {
@@ -117,7 +117,7 @@ pub fn moments(
     finish: impl Fn(&Sums) -> Result<Option<f64>> + Send + Sync + 'static,
 ) -> Result<Typed> {
     let arguments = call.args.len();
-    let function = Gather::new(name, vec![Float64; 6], Float64, move |rows| {
+    let function = Gather::new(&call.recipe, name, vec![Float64; 6], Float64, move |rows| {
         let sums = Sums::of(rows, arguments);
         Ok(if sums.count == 0.0 { None } else { finish(&sums)? }.into())
     });
@@ -138,7 +138,7 @@ pub fn with_powers(
     modifiers: Modifiers,
     finish: impl Fn(f64, [f64; 3]) -> Option<f64> + Send + Sync + 'static,
 ) -> Result<Typed> {
-    let function = Gather::new(call.name, vec![Float64; 5], Float64, move |rows| {
+    let function = Gather::new(&call.recipe, call.name, vec![Float64; 5], Float64, move |rows| {
         Ok(powers(rows).and_then(|[_, count, sums @ ..]| finish(count, sums)).into())
     });
     let function =

@@ -6,20 +6,21 @@ use arrow::array::{Array, ArrayRef, AsArray, StructArray};
 use arrow::compute::{is_null, nullif};
 use arrow::datatypes::DataType::*;
 use arrow::datatypes::{DataType, FieldRef, Fields};
+use bayou_engine::function::Batch;
 use itertools::Itertools;
 
 use super::call::{Call, Function, MANY};
 use super::{arrays, maps};
-use crate::recipe::Builder;
+use crate::recipe::{Builder, Recipe};
 use crate::settings::Settings;
-use crate::types::kernel::{Batch, Kernel};
+use crate::types::kernel::Kernel;
 use crate::types::value::Value;
 use crate::types::{self, Typed, declared, sql_name};
 use crate::{Error, Result};
 
 pub const FUNCTIONS: &[Function] = &[
     ("struct", 0, MANY, |c| {
-        Ok(build((1..).map(|position| format!("col{position}")).zip(c.args).collect()))
+        Ok(build((1..).map(|position| format!("col{position}")).zip(c.args).collect(), &c.recipe))
     }),
     ("named_struct", 0, MANY, named_struct),
 ];
@@ -35,10 +36,10 @@ fn named_struct(call: Call) -> Result<Typed> {
             "needs constant strings as names",
         )),
     };
-    Ok(build((0..call.args.len()).step_by(2).map(field).collect::<Result<_>>()?))
+    Ok(build((0..call.args.len()).step_by(2).map(field).collect::<Result<_>>()?, &call.recipe))
 }
 
-fn build(fields: Vec<(String, Typed)>) -> Typed {
+fn build(fields: Vec<(String, Typed)>, recipe: &Recipe) -> Typed {
     let name = format!("struct_of_{}", fields.iter().map(|(name, _)| name).join("_"));
     let kind = types::structure(fields.iter().map(|(name, value)| (name, value.data_type.clone())));
     let layout = if let Struct(layout) = &kind { layout.clone() } else { Fields::empty() };
@@ -46,19 +47,20 @@ fn build(fields: Vec<(String, Typed)>) -> Typed {
         let columns = batch.expanded()?;
         Ok(Arc::new(StructArray::try_new_with_length(layout.clone(), columns, None, batch.rows)?))
     });
-    kernel.call(fields.into_iter().map(|(_, value)| value).collect())
+    kernel.call(fields.into_iter().map(|(_, value)| value).collect(), recipe)
 }
 
 /// `value.key` or `value[key]`.
 pub fn extract_value(value: Typed, key: Typed, settings: &Settings) -> Result<Typed> {
-    let _building = Builder::Extract.start([&value, &key], Some(settings));
+    let recipe = Builder::Extract.recipe([&value, &key], Some(settings));
     let (whole, key) = (value.declared.clone(), declared::uncollated(key, "a lookup")?);
     // A map's keys may be what is collated.
     let value = match value.data_type {
         Map(..) => declared::uncollated(value, "a lookup")?,
         _ => value,
     };
-    let part = extract(Call::unchecked("index", vec![value, key.clone()], settings))?;
+    let part =
+        extract(Call::unchecked("index", vec![value, key.clone()], settings).following(recipe))?;
     Ok(Typed { declared: whole.and_then(|whole| declared::part(&whole, &key)), ..part })
 }
 
@@ -74,6 +76,7 @@ fn extract(call: Call) -> Result<Typed> {
             });
             Ok(kernel.call(
                 call.args.into_iter().take(1).chain([Typed::of(field.name().as_str())]).collect(),
+                &call.recipe,
             ))
         }
         (List(_), Ok(Struct(fields)), Some(name)) => {

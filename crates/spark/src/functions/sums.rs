@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::DataType::*;
 use arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, i256};
+use bayou_engine::function::Batch;
 use datafusion::functions_aggregate as native;
 
 use super::Modifiers;
@@ -12,7 +13,7 @@ use super::aggregate::{apply, count, gather, is_sliding, present};
 use super::arithmetic::{fitted, overflow};
 use super::call::Call;
 use crate::types::decimal::{self, Decimal, wide};
-use crate::types::kernel::{Batch, Kernel};
+use crate::types::kernel::Kernel;
 use crate::types::value::Value;
 use crate::types::{Typed, Units, normalize};
 use crate::{Error, Result};
@@ -55,9 +56,11 @@ fn exact_sum(call: Call, modifiers: Modifiers, returns: DataType) -> Result<Type
         apply(native::sum::sum_udaf(), call.with(vec![digits]), modifiers, room)?
     } else {
         let (widest, returns) = (Decimal256(76, from.scale as i8), room.clone());
-        let digits = Kernel::columns("widen", widest.clone(), widen).call(vec![digits]);
+        let digits =
+            Kernel::columns("widen", widest.clone(), widen).call(vec![digits], &call.recipe);
         let total = apply(native::sum::sum_udaf(), call.with(vec![digits]), modifiers, widest)?;
-        Kernel::columns("saturate", room, move |batch| saturate(batch, &returns)).call(vec![total])
+        Kernel::columns("saturate", room, move |batch| saturate(batch, &returns))
+            .call(vec![total], &call.recipe)
     };
     let limit =
         Decimal::of(&returns).and_then(|to| 10_u128.checked_pow(to.precision.unsigned_abs()));

@@ -1,8 +1,7 @@
 //! `var_samp` and `var_pop`, in Spark's order of operations.
 //!
 //! DataFusion's merges two means by weighing each, which rounds even when they are equal. For large
-//! values that swamps the variance. The names and the state are the same as its, since a stream's
-//! checkpoint stores them.
+//! values that swamps the variance. A stream's checkpoint stores its name and its state.
 
 use std::sync::Arc;
 
@@ -15,7 +14,7 @@ use datafusion::logical_expr::{
 };
 use itertools::izip;
 
-use crate::recipe::Origin;
+use crate::recipe::{Identity, Recipe};
 
 /// Below this, the last digits are Spark's.
 const LARGE: f64 = 1e6;
@@ -24,13 +23,14 @@ const LARGE: f64 = 1e6;
 pub(crate) struct Variance {
     is_sample: bool,
     signature: Signature,
-    pub origin: Origin,
+    pub identity: Identity,
 }
 
 impl Variance {
-    pub fn function(is_sample: bool) -> Arc<AggregateUDF> {
+    pub fn function(is_sample: bool, recipe: &Recipe) -> Arc<AggregateUDF> {
         let signature = Signature::exact(vec![DataType::Float64], Volatility::Immutable);
-        Arc::new(AggregateUDF::new_from_impl(Self { is_sample, signature, origin: Origin::next() }))
+        let identity = recipe.identify(Identity::default(), &[]);
+        Arc::new(AggregateUDF::new_from_impl(Self { is_sample, signature, identity }))
     }
 
     fn start(&self, groups: usize) -> Groups {

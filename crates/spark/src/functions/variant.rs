@@ -78,7 +78,7 @@ fn get(call: Call) -> Result<Typed> {
         });
         found.map_or(Ok(Value::Null), |found| found.read_as(&to, mode, zone))
     });
-    Ok(kernel.call(call.args))
+    Ok(kernel.call(call.args, &call.recipe))
 }
 
 enum Step<'a> {

@@ -9,10 +9,10 @@ use arrow::array::{
 };
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int32Type, Int64Type};
+use bayou_engine::function::Batch;
 
 use super::arithmetic::Op;
 use crate::types::decimal::{Decimal, MAX_PRECISION};
-use crate::types::kernel::Batch;
 
 fn zip<T: ArrowPrimitiveType>(
     batch: &Batch,

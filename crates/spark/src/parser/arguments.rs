@@ -47,7 +47,8 @@ impl Parser<'_> {
 
     pub(super) fn read_or_argument(&mut self) -> Result<Query> {
         let read = self.read()?;
-        let is_bare = read.name.0.len() == 1 && read.as_of.is_none() && read.options.is_empty();
+        let is_bare =
+            read.name.0.len() == 1 && read.as_of.is_none() && read.options == Default::default();
         let mut tables = self.arguments.tables.iter();
         Ok(match tables.find(|(name, _)| is_bare && same_name(name, read.name.last())) {
             Some((name, query)) => {

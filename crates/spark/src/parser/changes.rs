@@ -34,7 +34,7 @@ impl Parser<'_> {
             let message = "This function takes a table, a start, and perhaps an end";
             return Err(self.error_at(start, "INCORRECT_NUMBER_OF_ARGUMENTS", message));
         }
-        Ok(Some(Read { name, as_of: None, options }))
+        Ok(Some(Read { name, as_of: None, options: options.into() }))
     }
 
     fn change_bound(&mut self, end: &str) -> Result<(String, String)> {

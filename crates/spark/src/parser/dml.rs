@@ -61,7 +61,8 @@ impl<'a> Parser<'a> {
         }
         let mut source = self.query()?;
         mark_defaults(&mut source);
-        Ok(Command::Insert(Insert { table, options, mode, partition, columns, source }))
+        let hints = Default::default();
+        Ok(Command::Insert(Insert { table, options, hints, mode, partition, columns, source }))
     }
 
     pub fn truncate(&mut self) -> Result<Command> {

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use bayou_types::Name;
+use bayou_types::{Name, same_name};
 
 use super::cursor::Parser;
 use super::expr::CLAUSE_WORDS;
 use super::lexer::Kind;
 use crate::plan::{
-    AsOf, Expr, Generate, Join, JoinCriteria, JoinKind, Node, Pivot, Query, Read, Unpivot,
+    AsOf, Expr, Generate, Join, JoinCriteria, JoinKind, Node, Pivot, Query, Read, ReadOptions,
+    Report, Unpivot,
 };
 use crate::{Result, types};
 
@@ -131,7 +132,9 @@ impl Parser<'_> {
     /// `DESCRIBE HISTORY` or `DESCRIBE DETAIL`, as a table.
     fn report(&mut self) -> Result<Query> {
         self.advance();
-        let options = vec![(Read::REPORT.to_owned(), self.identifier()?)];
+        let is_history = same_name(&self.identifier()?, "history");
+        let report = Some(if is_history { Report::History } else { Report::Detail });
+        let options = ReadOptions { report, ..ReadOptions::default() };
         let read = Node::Read(Read { name: self.delta_table()?, as_of: None, options }).into();
         Ok(match self.after("LIMIT", Self::expr)? {
             None => read,
@@ -142,7 +145,7 @@ impl Parser<'_> {
     pub fn read(&mut self) -> Result<Read> {
         let name = self.name()?;
         let as_of = if self.eat("@") { Some(self.at_suffix()?) } else { self.as_of()? };
-        Ok(Read { name, as_of: as_of.map(Box::new), options: self.table_options()? })
+        Ok(Read { name, as_of: as_of.map(Box::new), options: self.table_options()?.into() })
     }
 
     pub fn table_options(&mut self) -> Result<Vec<(String, String)>> {

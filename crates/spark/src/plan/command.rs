@@ -227,6 +227,12 @@ pub enum CreateMode {
     Replace,
 }
 
+impl CreateMode {
+    pub fn replaces(self) -> bool {
+        matches!(self, Self::OrReplace | Self::Replace)
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct CreateTable {
     pub name: Name,
@@ -238,6 +244,7 @@ pub struct CreateTable {
     /// `USING`, in lower case.
     pub format: Option<String>,
     pub options: Properties,
+    pub hints: WriteHints,
     pub partitioned_by: Vec<String>,
     pub location: Option<String>,
     pub comment: Option<String>,
@@ -362,6 +369,7 @@ pub enum ExplainMode {
 pub struct Insert {
     pub table: Name,
     pub options: Properties,
+    pub hints: WriteHints,
     pub mode: InsertMode,
     pub partition: PartitionSpec,
     pub columns: InsertColumns,
@@ -408,16 +416,41 @@ pub struct Save {
     pub mode: SaveMode,
     pub format: Option<String>,
     pub options: Properties,
+    pub hints: WriteHints,
     pub partitioned_by: Vec<String>,
     pub clustered_by: Vec<Name>,
 }
 
-/// Options of any write, for the count in a `coalesce` or `repartition` just before it.
-impl Save {
-    pub const COALESCE: &str = "bayou.coalesce";
-    pub const REPARTITION: &str = "bayou.repartition";
+/// What a write knows of where its rows come from. SQL says none of it.
+#[derive(Clone, Debug, Default)]
+pub struct WriteHints {
+    pub partitions: Option<Partitions>,
+    /// What makes the write, if it is not the user's own.
+    pub loader: Option<Loader>,
 }
 
+/// The count in a `coalesce` or a `repartition` just before a write, which decides its files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Partitions {
+    AtMost(usize),
+    RoundRobin(usize),
+}
+
+/// Its id and the number of its batch are the write's `txnAppId` and `txnVersion`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Loader {
+    Stream,
+    CopyInto,
+}
+
+impl Partitions {
+    pub fn count(self) -> usize {
+        let (Self::AtMost(count) | Self::RoundRobin(count)) = self;
+        count
+    }
+}
+
+/// A table's history shows these names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SaveMode {
     ErrorIfExists,

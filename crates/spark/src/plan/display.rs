@@ -3,6 +3,7 @@
 
 use std::fmt;
 
+use bayou_engine::python::UdfUse;
 use bayou_types::{backticked, quote_if_needed, same_name};
 use datafusion::common::ScalarValue;
 use itertools::Itertools;

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
+use bayou_engine::python::UdfUse;
 use bayou_types::Name;
 use datafusion::common::ScalarValue;
 
-use super::{PlanId, Query, Selection, UdfUse};
+use super::{PlanId, Query, Selection};
 use crate::types::Units;
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,13 +1,13 @@
 //! What a DataFrame can say and SQL cannot. Each needs its input's columns to have a meaning.
 
 use arrow::datatypes::SchemaRef;
+use bayou_engine::tap::Tap;
 use bayou_types::Name;
 
 use super::{Expr, PlanId};
-pub use crate::engine::shared::{Cache, Caches};
-pub use crate::engine::spool::Spool;
-pub use crate::engine::tap::{Observer, Tap};
+pub use crate::cache::{Cache, Caches};
 pub use crate::resolver::Analyzed;
+pub use crate::spool::Spool;
 
 /// A change to some columns that leaves the others as they are.
 #[derive(Clone, Debug, PartialEq)]

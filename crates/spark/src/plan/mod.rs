@@ -15,12 +15,12 @@ mod walk;
 
 use bayou_types::Name;
 
-pub use command::*;
+pub use command::{Assignment, ColumnPosition, Command, Loader, SaveMode, WriteHints, *};
 pub(crate) use display::{Surroundings, output_name, value_text};
 pub use expr::*;
 pub use frame::*;
 pub use python::*;
-pub use query::*;
+pub use query::{ReadOptions, Report, *};
 pub use walk::Uses;
 
 #[derive(Clone, Debug)]

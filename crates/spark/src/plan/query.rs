@@ -1,5 +1,6 @@
 //! Unresolved relational operators.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -7,7 +8,8 @@ use arrow::datatypes::SchemaRef;
 use bayou_types::Name;
 use datafusion::catalog::TableProvider;
 
-use super::{Analyzed, Call, Edit, Expr, MapRows, PlanId, SortKey, Step, WindowSpec};
+use super::{Call, Edit, Expr, MapRows, PlanId, Properties, SortKey, Step, WindowSpec};
+use crate::resolver::Analyzed;
 
 #[derive(Clone, Debug)]
 pub struct Query {
@@ -139,24 +141,47 @@ impl PartialEq for Provided {
     }
 }
 
-/// A reference to a table, a view or a common table expression.
+/// A reference to a table, a view or a common table expression. A source that takes no path is
+/// named by its format and an empty one.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Read {
     pub name: Name,
     pub as_of: Option<Box<AsOf>>,
-    pub options: Vec<(String, String)>,
+    pub options: ReadOptions,
 }
 
-/// Options for what a DataFrame reader can say and SQL cannot.
-impl Read {
-    /// The declared schema, as Spark's JSON.
-    pub const COLUMNS: &str = "bayou.columns";
-    /// Paths to read beside the one in the name, as a JSON list.
-    pub const MORE_PATHS: &str = "bayou.morePaths";
-    /// `history` or `detail`: that description of the table, in place of its rows.
-    pub const REPORT: &str = "bayou.report";
-    /// `readStream`. Its value is `rate` for that source, which the name then does not lead to.
-    pub const STREAM: &str = "bayou.stream";
+/// What a read asks besides a name and a version. SQL can say only some of it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct ReadOptions {
+    /// The user's own, for the table's source.
+    pub given: Properties,
+    /// A DataFrame reader's `schema`.
+    pub columns: Option<SchemaRef>,
+    /// Paths to read beside the one in the name.
+    pub more_paths: Vec<String>,
+    /// The very files to read, of those in the folder.
+    pub files: Option<BTreeSet<String>>,
+    /// A description of the table, in place of its rows.
+    pub report: Option<Report>,
+    pub is_stream: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Report {
+    History,
+    Detail,
+}
+
+impl From<Properties> for ReadOptions {
+    fn from(given: Properties) -> Self {
+        Self { given, ..Self::default() }
+    }
+}
+
+impl From<Name> for Read {
+    fn from(name: Name) -> Self {
+        Self { name, ..Self::default() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

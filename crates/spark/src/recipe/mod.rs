@@ -1,32 +1,35 @@
-//! Lets another process build one of our functions again.
+//! What tells one of our functions from another, and lets another process build it again.
 //!
-//! A function is a closure, which cannot be sent. But each is made by a builder, from nothing but
-//! the types of its arguments, those that are constant, and the settings. A builder notes those as
-//! it starts, and every function made until it ends remembers them, and its turn among the rest.
-//! Running the builder again (`replay`) then gives the same function at the same turn.
+//! A function is a closure, which can be neither compared nor sent. But each is made by a builder,
+//! from nothing but the types of its arguments, those that are constant, and the settings. A builder
+//! notes those in a [`Recipe`], which gives each function that it makes an [`Identity`]. Running the
+//! builder again (`replay`) then gives the same function at the same turn.
 
 mod packed;
 mod replay;
 
-use std::cell::RefCell;
+use std::collections::HashSet;
+use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::ScalarValue;
 
-pub use self::packed::{Function, Packed, Part};
-pub(crate) use self::replay::Builder;
 use crate::Settings;
-use crate::engine::compiled::Compiled;
+use crate::settings::Semantics;
 use crate::types::{Typed, Units};
 
-struct Recipe {
+pub use self::packed::{Function, Packed};
+pub(crate) use self::replay::Builder;
+
+struct Ingredients {
     builder: Builder,
     arguments: Vec<Argument>,
     settings: Option<Settings>,
-    /// The expressions that the function runs inside itself.
-    parts: Vec<Arc<Compiled>>,
+    /// How many functions the builder has made.
+    turns: AtomicUsize,
 }
 
 /// All that a builder may know of an argument.
@@ -64,75 +67,78 @@ impl From<&Field> for Argument {
     }
 }
 
-/// A recipe and a turn, unless the function can be had only here. It has no part in equality.
+/// A builder at work. The default is for functions that can be had only in this process.
 #[derive(Clone, Default)]
-pub(crate) struct Origin(Option<(Arc<Recipe>, usize)>);
+pub(crate) struct Recipe(Option<Arc<Ingredients>>);
 
-thread_local! {
-    /// What the next function made on this thread is to remember. Builders never await.
-    static NEXT: RefCell<Origin> = RefCell::default();
+/// Functions of one identity give the same values for the same arguments.
+#[derive(Clone, Default)]
+pub(crate) struct Identity {
+    /// It spells out whatever else the closure captures, besides the types of its arguments.
+    pub name: String,
+    /// Those of its builder's constants that it does not take as arguments.
+    constants: Vec<ScalarValue>,
+    settings: Option<Semantics>,
+    /// Its recipe, and its turn among the functions made from that. These have no part in equality.
+    origin: Option<(Arc<Ingredients>, usize)>,
 }
-
-impl Origin {
-    pub fn next() -> Self {
-        NEXT.with_borrow_mut(|next| {
-            let origin = next.clone();
-            next.0.iter_mut().for_each(|(_, turn)| *turn += 1);
-            origin
-        })
-    }
-
-    /// Keeps the functions that the running builder has yet to make from being built elsewhere.
-    pub fn withhold() {
-        NEXT.take();
-    }
-}
-
-/// A builder at work. When it ends, the one that called it goes on.
-#[must_use]
-pub(crate) struct Building(Origin);
 
 impl Builder {
-    pub(crate) fn start(
+    pub(crate) fn recipe(
         self,
         arguments: impl IntoIterator<Item: Into<Argument>>,
         settings: Option<&Settings>,
-    ) -> Building {
-        self.start_with(arguments, settings, Vec::new())
-    }
-
-    pub(crate) fn start_with(
-        self,
-        arguments: impl IntoIterator<Item: Into<Argument>>,
-        settings: Option<&Settings>,
-        parts: Vec<Arc<Compiled>>,
-    ) -> Building {
-        let arguments = arguments.into_iter().map(Into::into).collect();
-        let recipe = Recipe { builder: self, arguments, settings: settings.cloned(), parts };
-        Building(NEXT.replace(Origin(Some((Arc::new(recipe), 0)))))
+    ) -> Recipe {
+        let (arguments, settings) =
+            (arguments.into_iter().map(Into::into).collect(), settings.cloned());
+        Recipe(Some(Arc::new(Ingredients { builder: self, arguments, settings, turns: 0.into() })))
     }
 }
 
-impl Drop for Building {
-    fn drop(&mut self) {
-        NEXT.set(std::mem::take(&mut self.0));
+impl Recipe {
+    /// Completes the identity of the builder's next function, which is called with `args`.
+    pub fn identify(&self, named: Identity, args: &[Typed]) -> Identity {
+        let Some(ingredients) = &self.0 else { return named };
+        let passed: HashSet<_> = args.iter().filter_map(Typed::constant).collect();
+        let constants = ingredients.arguments.iter().filter_map(|it| it.constant.as_ref());
+        Identity {
+            name: named.name,
+            constants: constants.filter(|it| !passed.contains(it)).cloned().collect(),
+            settings: ingredients.settings.as_ref().map(Settings::semantics),
+            origin: Some((
+                Arc::clone(ingredients),
+                ingredients.turns.fetch_add(1, Ordering::Relaxed),
+            )),
+        }
     }
 }
 
-impl std::fmt::Debug for Origin {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Origin")
+impl Identity {
+    pub fn named(name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
+    fn key(&self) -> impl Eq + Hash + '_ {
+        (&self.name, &self.constants, &self.settings)
     }
 }
 
-impl PartialEq for Origin {
-    fn eq(&self, _: &Self) -> bool {
-        true
+impl fmt::Debug for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
     }
 }
 
-impl Eq for Origin {}
+impl PartialEq for Identity {
+    fn eq(&self, other: &Self) -> bool {
+        self.key() == other.key()
+    }
+}
 
-impl Hash for Origin {
-    fn hash<H: Hasher>(&self, _: &mut H) {}
+impl Eq for Identity {}
+
+impl Hash for Identity {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.key().hash(state);
+    }
 }

@@ -1,21 +1,21 @@
 //! A function's recipe in a form that can be sent.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Schema};
+use bayou_engine::function::FunctionUdf;
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{
     AggregateUDF, Expr, HigherOrderUDF, ScalarUDF, WindowFunctionDefinition,
 };
-use datafusion::physical_expr::PhysicalExpr;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{Argument, Builder, Origin, Recipe};
-use crate::engine::compiled::Compiled;
-use crate::functions::{Apply, Formats, Gather, Variance};
+use super::{Argument, Builder, Ingredients};
+use crate::functions::{Apply, Gather, Variance};
 use crate::types::kernel::Kernel;
 use crate::types::{Units, Zone};
 use crate::{Error, Result, Settings};
@@ -27,15 +27,11 @@ pub enum Function {
     HigherOrder(HigherOrderUDF),
 }
 
-/// An expression, and the columns that it reads.
-pub type Part = (Arc<dyn PhysicalExpr>, SchemaRef);
-
 pub struct Packed {
     pub text: String,
     /// One row, with two columns for each argument: its value or a null, and a null list whose
     /// item is the column that it was declared as.
     pub arguments: RecordBatch,
-    pub parts: Vec<Part>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -74,7 +70,7 @@ impl Function {
         let flags = |it: &Argument| (it.constant.is_some(), it.written, it.units);
         let text = Text {
             name: self.name().to_owned(),
-            guarded: self.kernel().is_some_and(Kernel::has_guard),
+            guarded: self.udf().is_some_and(|udf| udf.is_guarded),
             builder: recipe.builder.clone(),
             turn: *turn,
             arguments: recipe.arguments.iter().map(flags).collect(),
@@ -87,18 +83,17 @@ impl Function {
         Ok(Some(Packed {
             text: serde_json::to_string(&text).map_err(unreadable)?,
             arguments: RecordBatch::try_new_with_options(schema, columns, &one_row)?,
-            parts: recipe.parts.iter().map(|part| part.part()).try_collect()?,
         }))
     }
 
-    pub fn unpack(packed: Packed, formats: &'static dyn Formats) -> Result<Self> {
+    pub fn unpack(packed: Packed) -> Result<Self> {
         let text: Text = serde_json::from_str(&packed.text).map_err(unreadable)?;
         let columns = packed.arguments.columns().iter().tuples();
-        let recipe = Recipe {
+        let recipe = Ingredients {
             builder: text.builder,
             arguments: text.arguments.into_iter().zip(columns).map(argument).try_collect()?,
-            settings: text.settings.map(|settings| settings.unpack(formats)).transpose()?,
-            parts: packed.parts.into_iter().map(Compiled::of_part).map(Arc::new).collect(),
+            settings: text.settings.map(PackedSettings::unpack).transpose()?,
+            turns: 0.into(),
         };
         let is_wanted = |function: &Self| {
             function.origin().is_some_and(|(made, turn)| {
@@ -112,7 +107,10 @@ impl Function {
             Ok(if found.is_some() { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
         })?;
         let adjusted = |function: Self| match function.kernel() {
-            Some(kernel) => Self::Scalar(kernel.clone().like_sent(&text.name, text.guarded).into()),
+            Some(kernel) => Self::Scalar(FunctionUdf::wrap(
+                Arc::new(kernel.clone().like_sent(&text.name)),
+                text.guarded,
+            )),
             None => function,
         };
         let found = found.map(adjusted).filter(|function| function.name() == text.name);
@@ -132,22 +130,26 @@ impl Function {
         })
     }
 
-    fn kernel(&self) -> Option<&Kernel> {
+    fn udf(&self) -> Option<&FunctionUdf> {
         if let Self::Scalar(function) = self { function.inner().downcast_ref() } else { None }
     }
 
-    fn origin(&self) -> Option<&(Arc<Recipe>, usize)> {
-        let Origin(origin) = match self {
-            Self::Scalar(_) => &self.kernel()?.origin,
+    fn kernel(&self) -> Option<&Kernel> {
+        (&*self.udf()?.function as &dyn Any).downcast_ref()
+    }
+
+    fn origin(&self) -> Option<&(Arc<Ingredients>, usize)> {
+        let identity = match self {
+            Self::Scalar(_) => &self.kernel()?.identity,
             Self::Aggregate(function) => match function.inner().downcast_ref::<Gather>() {
-                Some(gather) => &gather.origin,
-                None => &function.inner().downcast_ref::<Variance>()?.origin,
+                Some(gather) => &gather.identity,
+                None => &function.inner().downcast_ref::<Variance>()?.identity,
             },
             Self::HigherOrder(function) => {
-                &(function.inner().as_ref() as &dyn std::any::Any).downcast_ref::<Apply>()?.origin
+                &(function.inner().as_ref() as &dyn Any).downcast_ref::<Apply>()?.identity
             }
         };
-        origin.as_ref()
+        identity.origin.as_ref()
     }
 }
 
@@ -189,7 +191,6 @@ impl From<Settings> for PackedSettings {
             last_key_wins,
             seed_salt,
             recursion: _,
-            formats: _,
         } = settings;
         let time_zone = time_zone.to_string();
         Self { time_zone, now_micros, database, ansi, last_key_wins, seed_salt }
@@ -197,20 +198,11 @@ impl From<Settings> for PackedSettings {
 }
 
 impl PackedSettings {
-    fn unpack(self, formats: &'static dyn Formats) -> Result<Settings> {
+    fn unpack(self) -> Result<Settings> {
         let Self { time_zone, now_micros, database, ansi, last_key_wins, seed_salt } = self;
-        let (time_zone, formats) = (Zone::parse(&time_zone)?, Some(formats));
+        let time_zone = Zone::parse(&time_zone)?;
         let recursion = Default::default();
-        Ok(Settings {
-            time_zone,
-            now_micros,
-            database,
-            ansi,
-            last_key_wins,
-            seed_salt,
-            recursion,
-            formats,
-        })
+        Ok(Settings { time_zone, now_micros, database, ansi, last_key_wins, seed_salt, recursion })
     }
 }
 

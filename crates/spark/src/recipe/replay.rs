@@ -3,11 +3,10 @@
 use datafusion::logical_expr::{Expr, WindowFrame, WindowFrameBound, WindowFrameUnits, ident};
 use serde::{Deserialize, Serialize};
 
-use super::{Argument, Recipe};
-use crate::engine::compiled::{self, Program};
+use super::{Argument, Ingredients};
 use crate::functions::{self, Lambda, Modifiers, Over};
 use crate::types::declared::Limit;
-use crate::types::{self, Assignment, CastMode, Typed, Units};
+use crate::types::{self, CastMode, StoreRules, Typed, Units};
 use crate::{Error, Result, resolver};
 
 /// Each place where functions are made, with what it takes besides its arguments.
@@ -24,15 +23,13 @@ pub(crate) enum Builder {
     UpdateField(Vec<String>),
     FieldsByName,
     Cast(CastMode, Option<Units>),
-    Store(Assignment),
+    Store(StoreRules),
     CheckLength,
     Pad(Limit),
     Normalize,
     SortKey(bool, bool),
     OnlyRow,
     Places,
-    Program(Program),
-    Member(usize),
 }
 
 /// What an aggregate's functions may depend on among its [`Modifiers`].
@@ -87,7 +84,7 @@ fn stand_in((place, argument): (usize, &Argument)) -> Typed {
     Typed { expr, data_type, units, written, declared }
 }
 
-impl Recipe {
+impl Ingredients {
     /// An expression that holds the functions which the builder makes.
     pub(super) fn replay(&self) -> Result<Expr> {
         let mut all: Vec<_> = self.arguments.iter().enumerate().map(stand_in).collect();
@@ -125,11 +122,6 @@ impl Recipe {
             }
             Builder::OnlyRow => resolver::only_value(at(0)?, at(1)?),
             Builder::Places => resolver::places(at(0)?),
-            Builder::Program(program) => {
-                let returns = all.pop().ok_or_else(lacking)?.data_type;
-                program.clone().call(self.parts.clone(), all, returns)
-            }
-            Builder::Member(place) => compiled::member(&at(0)?, *place, &at(1)?.data_type),
         };
         Ok(built.expr)
     }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use arrow::datatypes::DataType;
+use bayou_engine::nodes::{self, column, new_id};
 use bayou_types::{Name, same_name};
 use datafusion::logical_expr::Expr as Lowered;
 
@@ -14,7 +15,6 @@ use super::scope::{Relation, Scope};
 use super::select::Select;
 use super::sort::{self, position};
 use super::star::Item;
-use crate::engine::nodes::{self, column, new_id};
 use crate::plan::{Call, Expr, Grouping};
 use crate::types::Typed;
 use crate::{Error, Result};

@@ -12,6 +12,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields};
+use bayou_engine::nodes::new_id;
 use bayou_types::same_name;
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{EmptyRelation, LogicalPlan};
@@ -24,9 +25,9 @@ use super::read::converted;
 use super::scope::{Column, Relation, Scope};
 use super::tables::Names;
 use super::{Lowering, Purpose, Resolver};
-use crate::engine::nodes::new_id;
+use crate::cache::Cache;
 use crate::limits::{MAX_FRAME_DEPTH, MAX_RECHECKED_NODES};
-use crate::plan::{Cache, Edit, Expr, Node, Query, Selection, Uses};
+use crate::plan::{Edit, Expr, Node, Query, Selection, Uses};
 use crate::{Error, Listing, Result, Settings, functions, types};
 
 pub struct Analyzed {

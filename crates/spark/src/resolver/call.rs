@@ -1,5 +1,6 @@
 //! Function calls. Most go straight to `functions`; those here depend on how they were written.
 
+use bayou_engine::nodes;
 use bayou_types::same_name;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr as Lowered, SortExpr};
@@ -8,7 +9,6 @@ use itertools::Itertools;
 use super::Lowering;
 use super::context::{self, Chain, Clause, Context};
 use super::time_window::is_time_window;
-use crate::engine::nodes;
 use crate::functions::{self, Kind, Lambda, Modifiers};
 use crate::limits::MAX_COPIED_EXPRESSION;
 use crate::plan::{Call, Expr};

@@ -1,13 +1,13 @@
 //! Expressions whose value is needed before the query runs.
 
 use arrow::datatypes::DataType;
+use bayou_engine::compiled::{Compiled, shallow};
+use bayou_engine::logical::subqueries::has_subquery;
 use datafusion::common::{DFSchema, ScalarValue};
 
 use super::Lowering;
 use super::context::{Clause, Context, Environment};
 use super::scope::Scope;
-use crate::engine::compiled::{Compiled, shallow};
-use crate::engine::subqueries::has_subquery;
 use crate::plan::Expr;
 use crate::types::{self, Typed};
 use crate::{Error, Result};

@@ -1,6 +1,7 @@
 //! Expressions, and the columns that they name.
 
 use arrow::datatypes::DataType;
+use bayou_engine::logical::parameters::outer_reference;
 use bayou_types::{Name, same_name};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr as Lowered;
@@ -10,7 +11,6 @@ use super::context::Context;
 use super::metadata::field_read_by;
 use super::scope::{Column, Match};
 use super::time_window::is_time_window;
-use crate::engine::parameters::outer_reference;
 use crate::plan::{Expr, PlanId};
 use crate::types::{self, CastMode, Typed};
 use crate::{Error, Result, functions};

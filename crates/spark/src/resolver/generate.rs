@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
+use bayou_engine::nodes;
 use datafusion::common::{NullHandling, ScalarValue, UnnestOptions};
 use datafusion::functions_table::generate_series::{GenSeriesArgs, GenerateSeriesTable};
 use datafusion::logical_expr::{Expr as Lowered, ExprSchemable, LogicalPlan, LogicalPlanBuilder};
@@ -13,7 +14,6 @@ use super::context::{Clause, Context, Environment};
 use super::read::scan;
 use super::scope::{Column, Relation, Scope};
 use super::star::Item;
-use crate::engine::nodes;
 use crate::functions::{self, Kind};
 use crate::plan::{Call, Expr, Generate};
 use crate::types::kernel::Kernel;
@@ -215,9 +215,9 @@ pub fn as_view(name: &str, args: &[Expr]) -> Generate {
 
 /// The position of each element of a list.
 pub(crate) fn places(list: Typed) -> Typed {
-    let _building = crate::recipe::Builder::Places.start([&list], None);
+    let recipe = crate::recipe::Builder::Places.recipe([&list], None);
     let places = Kernel::rows("places", types::array(DataType::Int32), |row| {
         Ok((0..row.at(0).list().len()).collect())
     });
-    places.infallible().call(vec![list])
+    places.infallible().call(vec![list], &recipe)
 }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use arrow::datatypes::DataType;
+use bayou_engine::nodes::{self, column, new_id};
 use bayou_types::backticked;
 use datafusion::catalog::MemTable;
 use datafusion::common::ScalarValue;
@@ -25,7 +26,6 @@ use super::read::scan;
 use super::scope::{Column, Scope};
 use super::select::Output;
 use super::sort::comparable;
-use crate::engine::nodes::{self, column, new_id};
 use crate::limits::MAX_KEYS_IN_SETS;
 use crate::types::Typed;
 use crate::{Error, Result};
@@ -249,7 +249,7 @@ fn in_order(call: &mut Expr, order: &[SortExpr], id: &str, input: &LogicalPlan) 
 /// Bytes that sort as the values do.
 pub fn sort_key(value: Typed, descending: bool, nulls_first: bool) -> Typed {
     use arrow::row::{RowConverter, SortField};
-    let _building = crate::recipe::Builder::SortKey(descending, nulls_first).start([&value], None);
+    let recipe = crate::recipe::Builder::SortKey(descending, nulls_first).recipe([&value], None);
     let options = arrow::compute::SortOptions { descending, nulls_first };
     let field = SortField::new_with_options(value.data_type.clone(), options);
     let name = format!("sort_key({options})");
@@ -257,7 +257,7 @@ pub fn sort_key(value: Typed, descending: bool, nulls_first: bool) -> Typed {
         let rows = RowConverter::new(vec![field.clone()])?.convert_columns(&batch.expanded()?)?;
         Ok(std::sync::Arc::new(rows.try_into_binary()?))
     });
-    kernel.seeing_nulls().call(vec![value])
+    kernel.seeing_nulls().call(vec![value], &recipe)
 }
 
 pub fn misplaced_grouping() -> Error {

@@ -1,5 +1,8 @@
 //! Joins.
 
+use bayou_engine::logical::dependent;
+use bayou_engine::logical::subqueries::flatten;
+use bayou_engine::nodes;
 use bayou_types::{Name, same_name};
 use datafusion::logical_expr::{Expr as Lowered, JoinType};
 use itertools::Itertools;
@@ -8,8 +11,6 @@ use super::Lowering;
 use super::context::{Clause, Context, Environment};
 use super::generate::{as_view, is_generator};
 use super::scope::{Column, Relation, Scope};
-use crate::engine::subqueries::flatten;
-use crate::engine::{dependent, nodes};
 use crate::plan::{Generate, Join, JoinCriteria, JoinKind, Node};
 use crate::{Error, Result};
 

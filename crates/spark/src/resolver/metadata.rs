@@ -1,12 +1,12 @@
 //! `_metadata`, the spare column that says which file a row is in, and the functions that ask.
 
+use bayou_engine::nodes;
 use bayou_types::same_name;
 use itertools::Itertools;
 
 use super::Lowering;
 use super::context::Context;
 use super::scope::{Column, Relation};
-use crate::engine::nodes;
 use crate::plan::{Call, Expr};
 use crate::types::Typed;
 use crate::{Error, Result};

@@ -6,7 +6,7 @@
 //! ids, and beside it a `Scope` that says which names lead to which ids.
 
 mod aggregate;
-mod analyzed;
+pub(crate) mod analyzed;
 mod call;
 mod constant;
 mod context;
@@ -40,15 +40,15 @@ mod values;
 mod window;
 
 use arrow::datatypes::{DataType, Field, FieldRef};
+use bayou_engine::compiled::shallow;
+use bayou_engine::nodes::{self, new_id};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::LogicalPlan;
 use itertools::Itertools;
 
-use crate::engine::compiled::shallow;
-use crate::engine::nodes::{self, new_id};
 use crate::plan::{Expr, Query};
 use crate::types::Typed;
-use crate::{Catalog, Result, Settings};
+use crate::{Lookup, Result, Settings};
 pub use analyzed::Analyzed;
 use context::{Clause, Context, Environment};
 pub use frames::FrameColumn;
@@ -108,7 +108,7 @@ impl Resolved {
 }
 
 impl<'a> Resolver<'a> {
-    pub fn new(catalog: &'a dyn Catalog, settings: &'a Settings) -> Self {
+    pub fn new(catalog: &'a dyn Lookup, settings: &'a Settings) -> Self {
         Self { settings, tables: Tables::new(catalog), frames: None, purpose: Purpose::Run }
     }
 
@@ -130,7 +130,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// Resolves an expression over one row. It may hold subqueries, which run rightly in any
-    /// filter, projection or join of a plan that [`crate::engine_state`] runs.
+    /// filter, projection or join of a plan that a [`bayou_engine::Engine`] runs.
     pub async fn expr(&self, expr: &Expr, bindings: &[Binding]) -> Result<Typed> {
         self.tables.fetch(&expr.uses(), self.settings).await;
         let scope = Scope::new(bindings.iter().map(Column::bound).collect());

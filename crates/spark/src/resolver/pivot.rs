@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use arrow::datatypes::DataType;
+use bayou_engine::nodes;
 use bayou_types::Name;
 use datafusion::common::ScalarValue;
 use datafusion::functions_aggregate::count::count;
@@ -16,7 +17,6 @@ use super::groups::Groups;
 use super::scope::Relation;
 use super::select::Output;
 use super::star::Item;
-use crate::engine::nodes;
 use crate::plan::{Expr, Melt, Pivot, Unpivot, value_text};
 use crate::types::{self, Typed};
 use crate::{Error, Result};

@@ -4,6 +4,10 @@ use std::sync::Arc;
 
 use arrow::compute::SortOptions;
 use arrow::datatypes::DataType;
+use bayou_engine::builtin::Task;
+use bayou_engine::nodes::{self, column, new_id};
+use bayou_engine::python::{self, Function, Layout, MapNode, UdfKind, UdfUse};
+use bayou_engine::sequence::can_number;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction};
 use datafusion::logical_expr::{Expr as Lowered, LogicalPlan, SortExpr, lit};
@@ -14,12 +18,8 @@ use super::call::refuse_modifiers;
 use super::context::{Clause, Context, Environment};
 use super::scope::{Column, Relation};
 use super::sort::comparable;
-use crate::engine::compiled::member;
-use crate::engine::nodes::{self, column, new_id};
-use crate::engine::python::{self, Function, Layout, MapNode};
-use crate::engine::sequence::can_number;
 use crate::functions::{self, Kind, Modifiers, Over};
-use crate::plan::{Call, Expr, MapRows, Query, UdfKind, UdfUse};
+use crate::plan::{Call, Expr, MapRows, Query};
 use crate::types::{self, Typed};
 use crate::{Error, Result};
 
@@ -153,11 +153,13 @@ impl Lowering<'_> {
             let message = "A function of tables needs a schema, such as 'id INT, name STRING'.";
             return Err(Error::new("INVALID_SCHEMA.NON_STRUCT_TYPE", message));
         };
-        let all = Typed::new(column(&rows.id), rows.data_type.clone());
+
         let columns = fields.iter().map(|it| Column::new(it.name(), it.data_type().clone()));
         let columns = columns.collect_vec();
-        let values =
-            fields.iter().enumerate().map(|(at, field)| member(&all, at, field.data_type()).expr);
+        let values = fields
+            .iter()
+            .enumerate()
+            .map(|(at, field)| Task::Member(at).call(column(&rows.id), field.data_type().clone()));
         let values = values.zip(&columns).map(|(value, column)| value.alias(&column.id));
         Ok(Relation::new(nodes::project(plan, values.collect())?, columns))
     }

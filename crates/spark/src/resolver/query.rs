@@ -1,6 +1,8 @@
 //! The dispatch on a query's node, and the nodes too small for a file of their own.
 
 use arrow::datatypes::DataType;
+use bayou_engine::nodes;
+use bayou_engine::shared::{is_unrepeatable, share};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::LogicalPlanBuilder;
 
@@ -12,8 +14,6 @@ use super::origins::Origins;
 use super::recursion::reads;
 use super::scope::Relation;
 use super::select::Select;
-use crate::engine::nodes;
-use crate::engine::shared::{is_unrepeatable, share};
 use crate::limits::MAX_PLAN_NODES;
 use crate::plan::{CommonTable, Expr, Node, Query};
 use crate::{Error, Result};

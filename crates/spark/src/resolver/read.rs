@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::Fields;
+use bayou_engine::nodes;
 use bayou_types::same_name;
 use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
@@ -15,7 +16,6 @@ use super::nullability::showing;
 use super::scope::{Column, Relation, Scope};
 use super::tables::Namespace;
 use super::{Lowering, Purpose};
-use crate::engine::nodes;
 use crate::limits::MAX_VIEW_DEPTH;
 use crate::plan::Read;
 use crate::types::{self, Typed};

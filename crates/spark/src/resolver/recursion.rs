@@ -5,6 +5,9 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema};
+use bayou_engine::logical::subqueries::flatten;
+use bayou_engine::nodes::{self, new_id};
+use bayou_engine::tap::{Observer, Tap, TapNode};
 use bayou_types::same_name;
 use datafusion::catalog::cte_worktable::CteWorkTable;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, lit};
@@ -15,10 +18,8 @@ use super::Lowering;
 use super::context::{self, Chain, Environment};
 use super::read::scan;
 use super::scope::{Column, Relation};
-use crate::engine::nodes::{self, new_id};
-use crate::engine::subqueries::flatten;
-use crate::engine::tap::{Observer, Tap, TapNode};
 use crate::plan::{CommonTable, Node, Query, SetOperator};
+use crate::recipe::Recipe;
 use crate::types::Typed;
 use crate::types::kernel::Kernel;
 use crate::types::value::Value;
@@ -156,5 +157,5 @@ fn deeper(level: Typed, name: &str, most: i64) -> Typed {
         }
         _ => Err(misplaced(&name)),
     });
-    kernel.seeing_nulls().call(vec![level])
+    kernel.seeing_nulls().call(vec![level], &Recipe::default())
 }

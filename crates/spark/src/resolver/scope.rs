@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef};
+use bayou_engine::nodes::{self, new_id};
 use bayou_types::{Name, same_name};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use itertools::{Either, Itertools};
 
 use super::Binding;
-use crate::engine::nodes::{self, new_id};
 use crate::types::{self, Typed, Units};
 use crate::{Error, Result};
 

@@ -3,6 +3,7 @@
 //! Items are resolved against the input as if no grouping followed; `aggregate` then moves them
 //! above the aggregation. What remains runs in Spark's order: `HAVING`, generators, windows.
 
+use bayou_engine::nodes;
 use datafusion::logical_expr::{Expr as Lowered, LogicalPlan};
 use itertools::Itertools;
 
@@ -13,7 +14,6 @@ use super::scope::{Column, Scope};
 use super::stage::Stage;
 use super::star::Item;
 use crate::Result;
-use crate::engine::nodes;
 use crate::plan::{Aggregate, Expr, Grouping, PlanId, Query, SortKey, Window, WindowSpec};
 
 #[derive(Clone, Copy)]

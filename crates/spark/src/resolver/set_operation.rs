@@ -4,6 +4,7 @@
 //! came from. With `ALL`, each side first numbers its copies of a row, which makes them distinct.
 
 use arrow::datatypes::DataType;
+use bayou_engine::nodes::{self, column, new_id};
 use datafusion::functions_aggregate::min_max::{max, min};
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use itertools::Itertools;
@@ -13,7 +14,6 @@ use super::context::Environment;
 use super::nullability::stacked;
 use super::scope::{Column, Relation};
 use super::sort::comparable;
-use crate::engine::nodes::{self, column, new_id};
 use crate::plan::{Node, Query, SetOperator};
 use crate::types::{self, Typed};
 use crate::{Error, Result, Settings};

@@ -1,5 +1,6 @@
 //! `ORDER BY`.
 
+use bayou_engine::nodes;
 use bayou_types::same_name;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{LogicalPlan, SortExpr};
@@ -10,7 +11,6 @@ use super::frame::numbered_for;
 use super::scope::{Relation, Scope};
 use super::select::Select;
 use super::stage::with_windows;
-use crate::engine::nodes;
 use crate::plan::{Expr, Node, Query, SortKey};
 use crate::types::{self, Typed};
 use crate::{Error, Result};

@@ -5,6 +5,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use bayou_engine::compiled::{Step, can_compile, extend_in_turn, used_from_outside};
+use bayou_engine::nodes::{self, column, new_id};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::expr::WindowFunctionParams;
 use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr};
@@ -13,8 +15,6 @@ use itertools::Itertools;
 
 use super::generate::Expansion;
 use crate::Result;
-use crate::engine::compiled::{Step, can_compile, extend_in_turn, used_from_outside};
-use crate::engine::nodes::{self, column, new_id};
 use crate::limits::MAX_PLANNED_LAYERS;
 
 pub struct Stage {

@@ -1,13 +1,13 @@
 //! `*`, `table.*`, `struct.*` and `* EXCEPT (..)`; `df["*"]` and `colRegex`.
 
 use arrow::datatypes::DataType;
+use bayou_engine::logical::parameters::outer_reference;
 use bayou_types::{Name, same_name};
 use datafusion::common::ScalarValue;
 
 use super::Lowering;
 use super::context::Context;
 use super::scope::{Column, Scope};
-use crate::engine::parameters::outer_reference;
 use crate::functions::JavaRegex;
 use crate::plan::{Expr, Selection};
 use crate::types::{self, Typed};

@@ -3,6 +3,9 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
+use bayou_engine::logical::parameters::outer_references;
+use bayou_engine::logical::subqueries::flatten;
+use bayou_engine::nodes::{self, new_id};
 use datafusion::common::Spans;
 use datafusion::functions::core::expr_fn::r#struct;
 use datafusion::functions_aggregate::count::count;
@@ -13,9 +16,6 @@ use datafusion::logical_expr::{BinaryExpr, Expr as Lowered, LogicalPlan, Operato
 use super::Lowering;
 use super::context::Context;
 use super::scope::{Column, Relation};
-use crate::engine::nodes::{self, new_id};
-use crate::engine::parameters::outer_references;
-use crate::engine::subqueries::flatten;
 use crate::plan::{Expr, Query};
 use crate::types::declared::uncollated;
 use crate::types::kernel::Kernel;
@@ -130,7 +130,7 @@ fn only_row(plan: LogicalPlan, column: &Column) -> Result<(LogicalPlan, Lowered)
 
 /// The `first` value of some `rows`, of which there may not be several.
 pub(crate) fn only_value(first: Typed, rows: Typed) -> Typed {
-    let _building = crate::recipe::Builder::OnlyRow.start([&first, &rows], None);
+    let recipe = crate::recipe::Builder::OnlyRow.recipe([&first, &rows], None);
     let check = Kernel::rows("only_row", first.data_type.clone(), |row| {
         if row.at(1).int() > 1 {
             let message = "A subquery used as a value gave more than one row.";
@@ -138,5 +138,5 @@ pub(crate) fn only_value(first: Typed, rows: Typed) -> Typed {
         }
         Ok(row.at(0).into())
     });
-    check.seeing_nulls().call(vec![first, rows])
+    check.seeing_nulls().call(vec![first, rows], &recipe)
 }

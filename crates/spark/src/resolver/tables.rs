@@ -4,16 +4,17 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::Fields;
+use bayou_engine::python::Udf;
 use bayou_types::{Name, same_name};
 use datafusion::common::ScalarValue;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
 use super::{Analyzed, Lowering};
-use crate::engine::shared::Input;
-use crate::plan::{AsOf, Cache, Expr, Query, Read, Udf, Uses};
+use crate::cache::{Cache, Input};
+use crate::plan::{AsOf, Expr, Query, Read, ReadOptions, Uses};
 use crate::types::{self, CastMode, Typed};
-use crate::{Catalog, Error, Found, Listing, Result, Settings, TimeTravel};
+use crate::{Error, Found, Listing, Lookup, Result, Settings, TimeTravel};
 
 /// Where the names inside a view are looked up.
 #[derive(Clone, Copy, Default)]
@@ -36,11 +37,11 @@ impl<'a> Namespace<'a> {
 struct Reference {
     name: Name,
     travel: Option<TimeTravel>,
-    options: Vec<(String, String)>,
+    options: ReadOptions,
 }
 
 pub struct Tables<'a> {
-    pub catalog: &'a dyn Catalog,
+    pub catalog: &'a dyn Lookup,
     /// A failure is kept until lowering reaches it, so that errors come in the statement's order.
     found: Mutex<HashMap<Reference, Result<Found>>>,
     functions: Mutex<HashMap<String, Arc<Udf>>>,
@@ -107,7 +108,7 @@ impl Names {
 }
 
 impl<'a> Tables<'a> {
-    pub fn new(catalog: &'a dyn Catalog) -> Self {
+    pub fn new(catalog: &'a dyn Lookup) -> Self {
         let (found, functions, used) = Default::default();
         Self { catalog, found, functions, used }
     }

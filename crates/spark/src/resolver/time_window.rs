@@ -3,6 +3,7 @@
 //! The span is a spare column of the input, named as the function is. So the call, wherever the
 //! query repeats it, and a bare `window.start` both lead to that column.
 
+use bayou_engine::nodes::{self, column};
 use datafusion::common::ScalarValue;
 use datafusion::functions_aggregate::min_max::max_udaf;
 use datafusion::logical_expr::WindowFrameUnits::{Groups, Rows};
@@ -15,7 +16,6 @@ use super::context::{Clause, Context, Environment};
 use super::scope::{Column, Relation, Scope};
 use super::sort::comparable;
 use super::stage::with_windows;
-use crate::engine::nodes::{self, column};
 use crate::plan::{Call, Expr};
 use crate::types::Typed;
 use crate::{Error, Result, Settings, functions};

@@ -96,13 +96,13 @@ pub fn normalize(value: Typed) -> Typed {
     if !contains(&value.data_type, DataType::is_floating) {
         return value;
     }
-    let _building = crate::recipe::Builder::Normalize.start([&value], None);
+    let recipe = crate::recipe::Builder::Normalize.recipe([&value], None);
     let kernel = Kernel::rows("normalize", value.data_type.clone(), |r| Ok(normal(r.at(0))));
     let kernel = kernel.shortcut(|batch| {
         let doubles = batch.columns.first()?.as_primitive_opt::<Float64Type>()?;
         Some(std::sync::Arc::new(doubles.unary::<_, Float64Type>(canonical)))
     });
-    kernel.infallible().call(vec![value])
+    kernel.infallible().call(vec![value], &recipe)
 }
 
 /// The least and greatest value of a type that is held as an integer.

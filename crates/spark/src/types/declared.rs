@@ -161,9 +161,10 @@ impl Limit {
     }
 
     pub fn padding(self, value: Typed) -> Typed {
-        let _building = crate::recipe::Builder::Pad(self.clone()).start([&value], None);
+        let recipe = crate::recipe::Builder::Pad(self.clone()).recipe([&value], None);
         let name = format!("pad_{self:?}");
-        Kernel::rows(name, value.data_type.clone(), move |r| self.pad(r.at(0))).call(vec![value])
+        Kernel::rows(name, value.data_type.clone(), move |r| self.pad(r.at(0)))
+            .call(vec![value], &recipe)
     }
 
     fn pad<'a>(&self, value: &'a Value<'a>) -> Result<Value<'a>> {

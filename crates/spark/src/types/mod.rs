@@ -36,7 +36,7 @@ pub use declared::type_with_lengths;
 pub use interval::{Unit, Units};
 pub use pattern::Pattern;
 pub(crate) use sink::{Sink, array_of};
-pub use store::{Assignment, check_length, store};
+pub use store::{StoreRules, check_length, store};
 pub use variant::variants_as_json;
 pub use zone::Zone;
 

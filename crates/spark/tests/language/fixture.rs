@@ -6,15 +6,13 @@ use std::sync::{Arc, Mutex};
 use arrow::array::AsArray;
 use arrow::datatypes::DataType;
 use async_trait::async_trait;
+use bayou_engine::{Engine, Purpose, Tuning};
 use bayou_spark::limits::STACK_BYTES;
 use bayou_spark::types::{CastMode, Zone, cast_array};
-use bayou_spark::{
-    Catalog, Found, Resolved, Resolver, Settings, TimeTravel, engine_state, parse_query,
-};
+use bayou_spark::{Found, Lookup, Resolved, Resolver, Settings, TimeTravel, parse_query};
 use bayou_types::{Error, Name, Result};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, collect};
-use datafusion::prelude::SessionConfig;
 
 #[derive(Default)]
 pub struct Views {
@@ -48,12 +46,12 @@ impl Views {
 }
 
 #[async_trait]
-impl Catalog for Views {
+impl Lookup for Views {
     async fn find(
         &self,
         name: &Name,
         travel: Option<TimeTravel>,
-        _: &[(String, String)],
+        _: &bayou_spark::plan::ReadOptions,
     ) -> Result<Found> {
         self.asked.lock().unwrap().push((name.to_string(), travel));
         let found = self.defined.get(&name.to_string().to_lowercase()).cloned();
@@ -62,11 +60,8 @@ impl Catalog for Views {
 }
 
 pub async fn physical(plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
-    let config = SessionConfig::new().with_target_partitions(2);
-    Ok(engine_state(config, Arc::default(), &Default::default())
-        .build()
-        .create_physical_plan(plan)
-        .await?)
+    let engine = Engine::new(&Arc::default(), &Tuning { cores: Some(2), ..Tuning::default() });
+    engine.plan(plan, Purpose::Intermediate).await
 }
 
 /// Each row as its values in Spark's text, with ` | ` between them.

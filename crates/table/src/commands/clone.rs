@@ -16,7 +16,7 @@ use super::restore::replacing;
 use super::vacancy::check_vacant;
 use crate::job::{Job, total_size};
 use crate::write::HIGH_WATER_MARK;
-use crate::{Engine, Error, Result, limits};
+use crate::{CommandContext, Error, Result, limits};
 
 #[derive(Clone, Debug, Default)]
 pub struct Cloning {
@@ -80,7 +80,7 @@ pub async fn clone_table(
     log: &Log,
     source: &Snapshot,
     cloning: Cloning,
-    engine: Engine<'_>,
+    cx: CommandContext<'_>,
 ) -> Result<RecordBatch> {
     let (from, to) = (source.location(), log.location());
     let existing = if log.exists().await? { Some(log.snapshot().await?) } else { None };
@@ -106,7 +106,7 @@ pub async fn clone_table(
     transaction.adopt_metadata(metadata)?;
     transaction.rewind_app_versions(None);
     transaction.set_clustering(&source.clustering_columns()?.unwrap_or_default())?;
-    let mut job = Job::new(log, transaction, engine)?;
+    let mut job = Job::new(log, transaction, cx)?;
     if !cloning.properties.is_empty() {
         let mut metadata = job.metadata.clone();
         let properties = cloning.properties.into_iter();

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 
 use arrow::datatypes::{Field, Schema};
 use bayou_log::{Action, Add, Log, Metadata, partition, stats};
+use bayou_parquet::{merged_schema, open_all};
 use bayou_types::same_name;
 use bayou_types::schema::position;
 use serde_json::json;
 
 use crate::folder::{Folder, FolderFile, finish_writes};
 use crate::job::Job;
-use crate::parquet::{merged_schema, open_all};
 use crate::schema::evolved_fields;
-use crate::{Engine, Error, Result};
+use crate::{CommandContext, Error, Result};
 
 #[derive(Clone, Debug, Default)]
 pub struct Convert {
@@ -25,7 +25,7 @@ pub struct Convert {
 }
 
 /// Does nothing if the folder is a Delta table already.
-pub async fn convert(log: &Log, convert: Convert, engine: Engine<'_>) -> Result<()> {
+pub async fn convert(log: &Log, convert: Convert, cx: CommandContext<'_>) -> Result<()> {
     if log.exists().await? {
         return Ok(());
     }
@@ -45,9 +45,9 @@ pub async fn convert(log: &Log, convert: Convert, engine: Engine<'_>) -> Result<
         let message = format!("There is no Parquet file in {location}.");
         return Err(Error::invalid("DELTA_EMPTY_DIRECTORY", message));
     }
-    let values = folder.files.iter().map(|file| partition_values(file, &convert, engine));
+    let values = folder.files.iter().map(|file| partition_values(file, &convert, cx));
     let values = values.collect::<Result<Vec<_>>>()?;
-    let footers = open_all(location, &folder.files).await?;
+    let footers = open_all(location, folder.files.iter().map(|file| &file.meta)).await?;
 
     let partitioned_by = arrow::datatypes::Fields::from(convert.partitioned_by.clone());
     let fields =
@@ -57,7 +57,7 @@ pub async fn convert(log: &Log, convert: Convert, engine: Engine<'_>) -> Result<
     let names: Vec<_> = partitioned_by.iter().map(|field| field.name().clone()).collect();
     let metadata = Metadata::new(&schema, names.clone(), convert.properties, log.now());
     let metadata = Metadata { description: convert.comment, ..metadata };
-    let job = Job::redefine(log, None, metadata, engine)?;
+    let job = Job::redefine(log, None, metadata, cx)?;
     if job.metadata.mapping() != bayou_log::Mapping::None {
         let message = "Files cannot be converted under column mapping. Set delta.columnMapping.mode afterwards.";
         return Err(Error::invalid("DELTA_CONVERSION_UNSUPPORTED_COLUMN_MAPPING", message));
@@ -95,7 +95,7 @@ pub async fn convert(log: &Log, convert: Convert, engine: Engine<'_>) -> Result<
 fn partition_values(
     file: &FolderFile,
     convert: &Convert,
-    engine: Engine<'_>,
+    cx: CommandContext<'_>,
 ) -> Result<BTreeMap<String, Option<String>>> {
     let expected: Vec<_> =
         convert.partitioned_by.iter().map(|field| field.name().as_str()).collect();
@@ -118,8 +118,7 @@ fn partition_values(
         return mismatch("DELTA_UNEXPECTED_PARTITION_COLUMN_FROM_FILE_NAME");
     }
     let logged = |(field, (_, text)): (&Field, &(String, Option<String>))| {
-        let value =
-            partition::parse(&[text.as_deref()], field.data_type(), engine.options.time_zone)?;
+        let value = partition::parse(&[text.as_deref()], field.data_type(), cx.options.time_zone)?;
         Ok((field.name().clone(), partition::format(&value, 0)?))
     };
     convert.partitioned_by.iter().zip(&file.partition).map(logged).collect()

@@ -4,20 +4,21 @@ use std::collections::BTreeMap;
 
 use arrow::datatypes::{Field, Fields, Schema};
 use bayou_log::{Log, Metadata, Snapshot};
+use bayou_spark::plan::{self, CreateMode, InsertColumns};
 use bayou_types::schema::{find, plain_schema, tree_string};
 use bayou_types::{ColumnPath, same_names};
 use serde_json::json;
 
-use super::insert::{Matching, confine, write_metrics};
+use super::insert::{confine, write_metrics};
 use super::vacancy::check_vacant;
 use crate::job::{Job, Parameters, total_size};
 use crate::scan::reads;
 use crate::schema::quoted;
 use crate::sink::Outcome;
-use crate::{Clause, Engine, Error, Result, Rows};
+use crate::{CommandContext, Error, InputRows, Result};
 
 #[derive(Clone, Debug)]
-pub struct Create {
+pub struct NewTable {
     pub mode: CreateMode,
     /// Declared fields. Empty takes those of `source`, or of a table already at the location.
     pub columns: Vec<Field>,
@@ -25,27 +26,16 @@ pub struct Create {
     pub clustered_by: Vec<ColumnPath>,
     pub comment: Option<String>,
     pub properties: BTreeMap<String, String>,
-    /// The session's properties for new tables, which `properties` overrides.
-    pub default_properties: BTreeMap<String, String>,
     /// Whether the catalog owns the files. Only the history says so.
     pub managed: bool,
-    pub source: Option<Rows>,
-    /// What every row must satisfy, if the table is new.
-    pub replace_where: Option<Clause>,
+    pub source: Option<InputRows>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CreateMode {
-    /// A table that is already at the location is accepted as it is, if it fits the statement.
-    Create,
-    Replace,
-    CreateOrReplace,
-}
-
-pub async fn create(log: &Log, create: Create, engine: Engine<'_>) -> Result<()> {
-    let existing = engine.existing(log).await?;
+pub async fn create(log: &Log, create: NewTable, cx: CommandContext<'_>) -> Result<()> {
+    let existing = cx.existing(log).await?;
     match &existing {
-        Some(snapshot) if create.mode == CreateMode::Create => return adopt(snapshot, &create),
+        // A table that is already at the location is accepted as it is, if it fits the statement.
+        Some(snapshot) if !create.mode.replaces() => return adopt(snapshot, &create),
         Some(_) => {}
         None if !create.managed && create.columns.is_empty() && create.source.is_none() => {
             let message = format!(
@@ -57,13 +47,13 @@ pub async fn create(log: &Log, create: Create, engine: Engine<'_>) -> Result<()>
         }
         None => check_vacant(log).await?,
     }
-    let mut metadata = new_metadata(log, &create)?;
+    let mut metadata = new_metadata(log, &create, cx)?;
     if let Some(old) = existing.as_ref().map(|snapshot| snapshot.metadata()) {
         (metadata.id, metadata.created_time) = (old.id.clone(), old.created_time);
     }
     let parameters = parameters(&metadata, &create.clustered_by, create.managed);
     let replaces = existing.is_some();
-    let mut job = Job::redefine(log, existing, metadata, engine)?;
+    let mut job = Job::redefine(log, existing, metadata, cx)?;
     // A table that is rebuilt from its own rows still has its batches.
     if !create.source.as_ref().is_some_and(|rows| reads(&rows.plan, log.location())) {
         job.transaction.rewind_app_versions(None);
@@ -74,16 +64,20 @@ pub async fn create(log: &Log, create: Create, engine: Engine<'_>) -> Result<()>
     super::definition::check_table(&job).await?;
     let removed = if replaces { job.files(None).await? } else { Vec::new() };
 
-    let mut operation = create.mode.operation().to_owned();
+    let mut operation = String::from(match create.mode {
+        CreateMode::Create | CreateMode::IfNotExists => "CREATE TABLE",
+        CreateMode::Replace => "REPLACE TABLE",
+        CreateMode::OrReplace => "CREATE OR REPLACE TABLE",
+    });
     let (mut written, mut metrics) = (Outcome::default(), Vec::new());
     if let Some(rows) = &create.source {
         if job.skips_batch()? {
             return Ok(());
         }
         operation += " AS SELECT";
-        let mut rows = job.conform(rows, &Matching::ByPosition, &[]).await?;
-        if let Some(clause) = &create.replace_where {
-            (rows, _) = confine(&job, rows, clause, &[]).await?;
+        let mut rows = job.conform(rows, &InsertColumns::ByPosition, &[]).await?;
+        if let Some(text) = &cx.options.replace_where {
+            (rows, _) = confine(&job, rows, &cx.parse(text)?, &[]).await?;
         }
         written = job.write(rows, false).await?;
         metrics = write_metrics(&written);
@@ -101,18 +95,8 @@ pub async fn create(log: &Log, create: Create, engine: Engine<'_>) -> Result<()>
     .await
 }
 
-impl CreateMode {
-    fn operation(self) -> &'static str {
-        match self {
-            Self::Create => "CREATE TABLE",
-            Self::Replace => "REPLACE TABLE",
-            Self::CreateOrReplace => "CREATE OR REPLACE TABLE",
-        }
-    }
-}
-
 /// Checks that what the statement says of the table is true of the one already there.
-fn adopt(snapshot: &Snapshot, create: &Create) -> Result<()> {
+fn adopt(snapshot: &Snapshot, create: &NewTable) -> Result<()> {
     let (location, metadata) = (snapshot.location(), snapshot.metadata());
     let differs = |class, what: &str, given: String, found: String| {
         let message = format!(
@@ -166,18 +150,18 @@ fn adopt(snapshot: &Snapshot, create: &Create) -> Result<()> {
     Ok(())
 }
 
-fn new_metadata(log: &Log, create: &Create) -> Result<Metadata> {
+fn new_metadata(log: &Log, create: &NewTable, cx: CommandContext<'_>) -> Result<Metadata> {
     let schema = Schema::new(match &create.source {
         Some(rows) if create.columns.is_empty() => rows.fields(),
         _ => create.columns.clone().into(),
     });
     // A managed table may start without columns, and get them from its first write.
-    if schema.fields().is_empty() && create.mode != CreateMode::Create {
+    if schema.fields().is_empty() && create.mode.replaces() {
         let message = "The new table has no columns. Give a list of columns, or AS SELECT.";
         return Err(Error::invalid("DELTA_SCHEMA_NOT_PROVIDED", message));
     }
     let partition_columns = partition_columns(&create.partitioned_by, schema.fields())?;
-    let mut properties = create.default_properties.clone();
+    let mut properties = BTreeMap::from_iter(cx.options.default_properties.clone());
     properties.retain(|key, _| !create.properties.keys().any(|own| own.eq_ignore_ascii_case(key)));
     properties.extend(create.properties.clone());
     let description = create.comment.clone().or(properties.remove("comment"));

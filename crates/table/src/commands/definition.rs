@@ -2,6 +2,7 @@
 //! already has are taken as they are.
 
 use arrow::datatypes::{DataType, Field};
+use bayou_spark::types::{StoreRules, Typed};
 use bayou_types::schema::{field_metadata, is_variant, plain, type_name};
 use datafusion::logical_expr::Expr;
 use serde_json::Value;
@@ -9,7 +10,7 @@ use serde_json::Value;
 use crate::job::Job;
 use crate::scan::is_static;
 use crate::write::inputs;
-use crate::{Engine, Error, Result, StoreRules, Typed};
+use crate::{CommandContext, Error, Result};
 
 const EXPRESSION: &str = "delta.generationExpression";
 const IDENTITY: &str = "delta.identity.start";
@@ -26,7 +27,7 @@ pub async fn check_table(job: &Job<'_>) -> Result<()> {
     for (index, field) in job.shape.declared.fields().iter().enumerate() {
         let keys = field_metadata(field);
         if let Some(text) = keys.get("CURRENT_DEFAULT").and_then(Value::as_str) {
-            check_default(field, text, job.engine).await?;
+            check_default(field, text, job.cx).await?;
         }
         if let Some(text) = keys.get(EXPRESSION).and_then(Value::as_str) {
             check_generated(field, text, job).await?;
@@ -42,21 +43,20 @@ pub async fn check_table(job: &Job<'_>) -> Result<()> {
 }
 
 async fn resolve(text: &str, job: &Job<'_>) -> Result<Typed> {
-    let dialect = job.engine.dialect;
-    dialect.resolve(&dialect.parse(text)?, &job.shape.stored_bindings()).await
+    job.cx.resolve(&job.cx.parse(text)?, &job.shape.stored_bindings()).await
 }
 
 fn is_unresolved(error: &Error) -> bool {
     error.class.starts_with("UNRESOLVED_COLUMN")
 }
 
-pub async fn check_default(field: &Field, text: &str, engine: Engine<'_>) -> Result<()> {
+pub async fn check_default(field: &Field, text: &str, cx: CommandContext<'_>) -> Result<()> {
     let refuse =
         |class, cause: &str| refusal(class, field, &format!("cannot default to {text}, {cause}"));
     if is_derived(field) {
         return Err(refuse("DELTA_OPERATION_NOT_ALLOWED", "since it is generated"));
     }
-    let value = match engine.dialect.resolve(&engine.dialect.parse(text)?, &[]).await {
+    let value = match cx.resolve(&cx.parse(text)?, &[]).await {
         Err(error) if is_unresolved(&error) => {
             return Err(refuse(
                 "INVALID_DEFAULT_VALUE.UNRESOLVED_EXPRESSION",
@@ -74,9 +74,9 @@ pub async fn check_default(field: &Field, text: &str, engine: Engine<'_>) -> Res
     if !is_static(&value.expr) {
         return Err(refuse("INVALID_DEFAULT_VALUE.SUBQUERY_EXPRESSION", "which has a subquery"));
     }
-    let stored = engine.dialect.store(value, field, StoreRules::Update);
+    let stored = cx.store(value, field, StoreRules::Update);
     let unfit = |_| refuse("INVALID_DEFAULT_VALUE.DATA_TYPE", "which its type cannot hold");
-    stored.and_then(|value| engine.evaluate(value)).map(drop).map_err(unfit)
+    stored.and_then(|value| cx.evaluate(value)).map(drop).map_err(unfit)
 }
 
 async fn check_generated(field: &Field, text: &str, job: &Job<'_>) -> Result<()> {
@@ -120,7 +120,7 @@ fn check_identity(field: &Field, is_partition: bool) -> Result<()> {
 
 /// The condition of a new CHECK constraint.
 pub async fn constraint(name: &str, text: &str, job: &Job<'_>) -> Result<Expr> {
-    let Typed { expr, data_type } = resolve(text, job).await?;
+    let Typed { expr, data_type, .. } = resolve(text, job).await?;
     let (class, cause) = if data_type != DataType::Boolean {
         ("DELTA_NON_BOOLEAN_CHECK_CONSTRAINT", "must be a boolean")
     } else if expr.is_volatile() {

@@ -1,28 +1,33 @@
 //! DELETE and TRUNCATE.
 
 use arrow::array::RecordBatch;
+use bayou_spark::plan;
 use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
 
-use super::report;
+use super::{frames, report};
 use crate::job::{Job, Metrics, predicate};
 use crate::rewrite::{Effect, Rewrite};
 use crate::schema::column;
 use crate::sink::Outcome;
 use crate::write::{Constant, static_values};
-use crate::{Clause, Engine, Result, Table};
+use crate::{CommandContext, Result, Table};
 
 /// Deletes the rows that match `condition`, and returns how many there were.
 pub async fn delete(
     table: &Table,
-    condition: Option<&Clause>,
-    engine: Engine<'_>,
+    delete: &plan::Delete,
+    cx: CommandContext<'_>,
 ) -> Result<RecordBatch> {
-    let mut job = Job::begin(table, engine)?;
+    let condition = delete.condition.as_ref();
+    let frames =
+        frames::locate((&delete.target, table), None, condition.into_iter().collect(), cx).await?;
+    let cx = CommandContext { frames: Some(&frames), ..cx };
+    let mut job = Job::begin(table, cx)?;
     if job.skips_batch()? {
         return report::counts([("num_affected_rows", 0)]);
     }
     job.check_removable()?;
-    let resolved = engine.condition(condition, &job.shape.bindings(table)).await?;
+    let resolved = cx.condition(condition, &job.shape.bindings(table)).await?;
     let outcome = delete_rows(&mut job, resolved).await?;
 
     let (mut metrics, rows) = (removal_metrics(&outcome), outcome.rows_by_clause.first().copied());
@@ -41,12 +46,12 @@ pub async fn delete(
 /// Deletes every row, or those of the partitions named.
 pub async fn truncate(
     table: &Table,
-    partition: &[(String, Option<Clause>)],
-    engine: Engine<'_>,
+    partition: &[(String, Option<plan::Expr>)],
+    cx: CommandContext<'_>,
 ) -> Result<()> {
-    let mut job = Job::begin(table, engine)?;
+    let mut job = Job::begin(table, cx)?;
     job.check_removable()?;
-    let constants = static_values(partition, &job.shape, engine).await?;
+    let constants = static_values(partition, &job.shape, cx).await?;
     let outcome = delete_rows(&mut job, partition_condition(&constants)).await?;
     let metrics =
         vec![("numRemovedFiles", outcome.removed.len() as i64), ("executionTimeMs", job.millis())];

@@ -8,6 +8,7 @@ mod definition;
 mod delete;
 mod describe;
 mod diff;
+mod frames;
 mod generate;
 mod insert;
 mod inspect;
@@ -20,27 +21,21 @@ mod update;
 mod vacancy;
 mod vacuum;
 
-pub use alter::{
-    ColumnChange, NewColumn, Position, add_columns, add_constraint, change_columns, cluster_by,
-    drop_columns, drop_constraint, drop_feature, rename_column, set_comment, set_properties,
-    unset_properties,
-};
+pub use alter::alter;
 pub use clone::{Cloning, Definition, clone_table};
 pub use convert::{Convert, convert};
-pub use create::{Create, CreateMode, create};
+pub use create::{NewTable, create};
 pub use delete::{delete, truncate};
 pub use describe::{detail, history};
 pub use diff::{Difference, RowChange, SchemaChange, diff};
 pub(crate) use generate::check_listable;
 pub use generate::generate_manifests;
-pub use insert::{Insert, InsertMode, insert};
+pub use insert::{Insertion, insert};
 pub use inspect::{Inspection, PastOperation, SizeClass, Verdict, inspect, verify};
-pub use merge::{KeptSource, Merge, MergeAction, MergeClause, merge};
+pub use merge::{KeptSource, merge};
 pub(crate) use optimize::ByKey;
 pub use optimize::{Optimize, optimize, purge};
 pub use restore::restore;
-pub use save::{Save, SaveMode, check_layout, save};
+pub use save::{Saving, check_layout, save};
 pub use update::update;
 pub use vacuum::{Vacuum, borrowed_files, vacuum};
-
-pub use crate::write::Matching;

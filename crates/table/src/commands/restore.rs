@@ -15,14 +15,14 @@ use super::report;
 use crate::job::{Job, total_size};
 use crate::sink::Outcome;
 use crate::write::HIGH_WATER_MARK;
-use crate::{Engine, Error, Result, Table, limits};
+use crate::{CommandContext, Error, Result, Table, limits};
 
 /// `timestamp` is how the user named `version`, if it was by time.
 pub async fn restore(
     table: &Table,
     version: Version,
     timestamp: Option<String>,
-    engine: Engine<'_>,
+    cx: CommandContext<'_>,
 ) -> Result<RecordBatch> {
     let (log, old) = (&table.log, table.log.snapshot_at(version).await?);
     let mut transaction = Transaction::new(log, Some(table.snapshot.clone()))?;
@@ -30,7 +30,7 @@ pub async fn restore(
     transaction.adopt_metadata(restored_metadata(&old, &table.snapshot)?)?;
     transaction.set_clustering(&old.clustering_columns()?.unwrap_or_default())?;
     transaction.rewind_app_versions(Some(&old));
-    let mut job = Job::new(log, transaction, engine)?;
+    let mut job = Job::new(log, transaction, cx)?;
 
     let wanted = old.files(None).await?;
     let (count, size) = (wanted.len() as i64, total_size(&wanted));

@@ -7,44 +7,36 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Fields, Schema};
 use bayou_log::schema::can_widen_automatically;
 use bayou_log::{Log, Metadata, Snapshot};
+use bayou_spark::plan::{self, InsertColumns, InsertMode, Loader, SaveMode};
 use bayou_types::schema::{children, find, type_name};
 use bayou_types::{ColumnPath, same_names};
 use itertools::Itertools;
 use serde_json::json;
 
 use super::create::{self, partition_columns};
-use super::insert::{Insert, InsertMode, Matching, write};
+use super::insert::{Insertion, write};
 use super::vacancy::check_vacant;
 use crate::job::Job;
-use crate::{Clause, Engine, Error, Loader, Result, Rows};
+use crate::{CommandContext, Error, InputRows, Result};
 
 #[derive(Clone, Debug)]
-pub struct Save {
-    pub source: Rows,
+pub struct Saving {
+    pub source: InputRows,
     pub mode: SaveMode,
     /// Empty keeps the partitioning of an existing table.
     pub partitioned_by: Vec<String>,
     pub clustered_by: Vec<ColumnPath>,
-    pub replace_where: Option<Clause>,
-    pub overwrite_schema: bool,
+
     /// For a table that this creates.
     pub properties: BTreeMap<String, String>,
     /// For `saveAsTable`, which the history shows as a replacement: whether the table is managed.
     pub as_table: Option<bool>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SaveMode {
-    ErrorIfExists,
-    Ignore,
-    Append,
-    Overwrite,
-}
-
-/// `mergeSchema`, `partitionOverwriteMode`, `userMetadata` and `txnAppId` come as [`crate::Options`].
-pub async fn save(log: &Log, save: Save, engine: Engine<'_>) -> Result<()> {
-    let existing = engine.existing(log).await?;
-    let mode = match (save.mode, &save.replace_where) {
+/// `mergeSchema`, `partitionOverwriteMode`, `userMetadata` and `txnAppId` come as [`crate::TableOptions`].
+pub async fn save(log: &Log, save: Saving, cx: CommandContext<'_>) -> Result<()> {
+    let existing = cx.existing(log).await?;
+    let mode = match (save.mode, &cx.options.replace_where) {
         (SaveMode::Ignore, _) if existing.is_some() => return Ok(()),
         (SaveMode::ErrorIfExists, _) if existing.is_some() => {
             let message = format!(
@@ -53,26 +45,26 @@ pub async fn save(log: &Log, save: Save, engine: Engine<'_>) -> Result<()> {
             );
             return Err(Error::invalid("DELTA_PATH_EXISTS", message));
         }
-        (SaveMode::Overwrite, Some(condition)) => InsertMode::ReplaceWhere(condition.clone()),
+        (SaveMode::Overwrite, Some(condition)) => InsertMode::ReplaceWhere(cx.parse(condition)?),
         (SaveMode::Overwrite, None) => InsertMode::Overwrite,
         _ => InsertMode::Append,
     };
-    let redefines = save.overwrite_schema && matches!(mode, InsertMode::Overwrite);
+    let redefines = cx.options.overwrite_schema && matches!(mode, InsertMode::Overwrite);
     let job = match existing {
         Some(snapshot) if !redefines || is_defined_as(&snapshot, &save) => {
             let widens = snapshot.metadata().properties()?.type_widening;
-            let types = Types { widens, evolves: widens && engine.options.auto_merge };
+            let types = Types { widens, evolves: widens && cx.options.auto_merge };
             // As in Delta, a stream's values are cast to the table's types, unless that cuts them.
-            if engine.options.loader != Some(Loader::Stream) {
+            if cx.options.loader != Some(Loader::Stream) {
                 types.check(snapshot.schema().fields(), &save.source.fields())?;
             }
             check_layout(&snapshot, &save.partitioned_by, &save.clustered_by)?;
-            Job::on(log, snapshot, engine)?
+            Job::on(log, snapshot, cx)?
         }
-        Some(snapshot) => define(log, Some(snapshot), &save, engine)?,
+        Some(snapshot) => define(log, Some(snapshot), &save, cx)?,
         None => {
             check_vacant(log).await?;
-            define(log, None, &save, engine)?
+            define(log, None, &save, cx)?
         }
     };
     let (operation, parameters) = match save.as_table {
@@ -82,27 +74,22 @@ pub async fn save(log: &Log, save: Save, engine: Engine<'_>) -> Result<()> {
         ),
         None => {
             let partitions = json!(save.partitioned_by).to_string();
-            ("WRITE", vec![("mode", save.mode.name().into()), ("partitionBy", partitions.into())])
+            (
+                "WRITE",
+                vec![
+                    ("mode", format!("{:?}", save.mode).into()),
+                    ("partitionBy", partitions.into()),
+                ],
+            )
         }
     };
-    let matching = Matching::ByNameThroughout;
-    let insert = Insert { mode, matching, partition: Vec::new(), source: save.source };
+    let matching = InsertColumns::ByNameThroughout;
+    let insert = Insertion { mode, matching, partition: Vec::new(), source: save.source };
     write(job, insert, &[], operation, parameters).await
 }
 
-impl SaveMode {
-    fn name(self) -> &'static str {
-        match self {
-            Self::ErrorIfExists => "ErrorIfExists",
-            Self::Ignore => "Ignore",
-            Self::Append => "Append",
-            Self::Overwrite => "Overwrite",
-        }
-    }
-}
-
 /// Jobs that always pass `overwriteSchema` should not make other writers fail when nothing changes.
-fn is_defined_as(snapshot: &Snapshot, save: &Save) -> bool {
+fn is_defined_as(snapshot: &Snapshot, save: &Saving) -> bool {
     *snapshot.schema().fields() == save.source.fields()
         && same_names(&save.partitioned_by, &snapshot.metadata().partition_columns)
         && save.clustered_by.is_empty()
@@ -112,8 +99,8 @@ fn is_defined_as(snapshot: &Snapshot, save: &Save) -> bool {
 fn define<'a>(
     log: &Log,
     existing: Option<Arc<Snapshot>>,
-    save: &Save,
-    engine: Engine<'a>,
+    save: &Saving,
+    cx: CommandContext<'a>,
 ) -> Result<Job<'a>> {
     let schema = Schema::new(save.source.fields());
     if schema.fields().is_empty() {
@@ -123,7 +110,7 @@ fn define<'a>(
     let mut clustered_by = save.clustered_by.clone();
     let metadata = match &existing {
         None => Metadata::new(&schema, partition_columns, save.properties.clone(), log.now()),
-        Some(_) if engine.options.dynamic_overwrite && !partition_columns.is_empty() => {
+        Some(_) if cx.options.dynamic_overwrite && !partition_columns.is_empty() => {
             return Err(Error::invalid(
                 "DELTA_OVERWRITE_SCHEMA_WITH_DYNAMIC_PARTITION_OVERWRITE",
                 "overwriteSchema replaces every partition, so partitionOverwriteMode cannot be \
@@ -137,7 +124,7 @@ fn define<'a>(
             Metadata { partition_columns, ..old.metadata().with_schema(&schema) }
         }
     };
-    let mut job = Job::redefine(log, existing, metadata, engine)?;
+    let mut job = Job::redefine(log, existing, metadata, cx)?;
     if !clustered_by.is_empty() {
         job.transaction.set_clustering(&clustered_by)?;
     }

@@ -17,7 +17,7 @@ use serde_json::json;
 use super::report;
 use crate::folder::contents::{Contents, Entry, is_delta_partition, is_partition};
 use crate::job::{Job, Metrics, Parameters};
-use crate::{Engine, Error, Result, Table};
+use crate::{CommandContext, Error, Result, Table};
 
 const CHANGE_DATA: &str = "_change_data";
 const SECONDS_PER_HOUR: f64 = 3600.0;
@@ -36,13 +36,13 @@ pub async fn vacuum(
     table: &Table,
     vacuum: Vacuum,
     lent: &HashSet<Path>,
-    engine: Engine<'_>,
+    cx: CommandContext<'_>,
 ) -> Result<RecordBatch> {
     let Vacuum { retain_hours, dry_run, lite } = vacuum;
     // A feature that we do not know may keep files that look unused to us.
     table.snapshot.check_writable()?;
     let default = table.snapshot.metadata().properties()?.deleted_file_retention;
-    let retention = retention(retain_hours, default, engine.options.retention_check)?;
+    let retention = retention(retain_hours, default, cx.options.retention_check)?;
     let mut unused = unused_files(table, table.log.now().saturating_sub(millis(retention))).await?;
     unused.retain(|file| !lent.contains(&file.location));
     if lite {
@@ -55,12 +55,12 @@ pub async fn vacuum(
         unused.iter().map(|file| location.literal(&file.location)).collect()
     } else {
         let mut parameters = vec![
-            ("retentionCheckEnabled", engine.options.retention_check.into()),
+            ("retentionCheckEnabled", cx.options.retention_check.into()),
             ("defaultRetentionMillis", millis(default).into()),
         ];
         parameters
             .extend(retain_hours.map(|_| ("specifiedRetentionMillis", millis(retention).into())));
-        delete_files(table, &unused, parameters, engine).await?;
+        delete_files(table, &unused, parameters, cx).await?;
         vec![location.to_string()]
     };
     let rows: Vec<_> = paths.iter().map(|path| json!({"path": path})).collect();
@@ -220,11 +220,11 @@ async fn delete_files(
     table: &Table,
     files: &[ObjectMeta],
     parameters: Parameters,
-    engine: Engine<'_>,
+    cx: CommandContext<'_>,
 ) -> Result<()> {
     let size = files.iter().map(|file| file.size as i64).sum();
     let planned = vec![("numFilesToDelete", files.len() as i64), ("sizeOfDataToDelete", size)];
-    record(table, "VACUUM START", parameters, planned, engine).await?;
+    record(table, "VACUUM START", parameters, planned, cx).await?;
 
     let location = table.snapshot.location();
     let paths: Vec<Path> = files.iter().map(|file| file.location.clone()).collect();
@@ -244,7 +244,7 @@ async fn delete_files(
     let folders: HashSet<_> = files.iter().map(|file| file.location.parent()).collect();
     let metrics =
         vec![("numDeletedFiles", deleted), ("numVacuumedDirectories", folders.len() as i64)];
-    record(table, "VACUUM END", vec![("status", "COMPLETED".into())], metrics, engine).await
+    record(table, "VACUUM END", vec![("status", "COMPLETED".into())], metrics, cx).await
 }
 
 async fn record(
@@ -252,9 +252,7 @@ async fn record(
     operation: &str,
     parameters: Parameters,
     metrics: Metrics,
-    engine: Engine<'_>,
+    cx: CommandContext<'_>,
 ) -> Result<()> {
-    Job::begin(&table.latest().await?, engine)?
-        .record(operation, parameters, metrics, Vec::new())
-        .await
+    Job::begin(&table.latest().await?, cx)?.record(operation, parameters, metrics, Vec::new()).await
 }

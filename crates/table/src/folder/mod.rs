@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
 use arrow::datatypes::{Schema, SchemaRef};
+use bayou_parquet::{merged_schema, open_all};
 use bayou_types::same_name;
 use datafusion::catalog::TableProvider;
 
@@ -22,7 +23,6 @@ pub use self::contents::managed_files;
 pub use self::globs::Glob;
 pub use self::listing::{Folder, FolderFile};
 pub use self::staging::finish_writes;
-use crate::parquet::{merged_schema, open_all};
 use crate::scan::{DataFile, Scan, partition_rows};
 use crate::schema::Shape;
 use crate::{Error, Format, Result};
@@ -41,7 +41,7 @@ impl Folder {
     /// The columns of the Parquet files, without those that only the folders hold. Every footer
     /// is read, so that a column which only some files have is not lost.
     pub async fn parquet_schema(&self) -> Result<Schema> {
-        merged_schema(&open_all(&self.location, &self.files).await?)
+        merged_schema(&open_all(&self.location, self.files.iter().map(|file| &file.meta)).await?)
     }
 }
 

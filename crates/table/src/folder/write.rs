@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use bayou_log::Add;
+use bayou_spark::plan::{InsertColumns, InsertMode};
 use bayou_storage::{Location, shown};
 use bytes::Bytes;
 use datafusion::common::ScalarValue;
@@ -18,30 +19,35 @@ use crate::scan::DataFile;
 use crate::schema::Shape;
 use crate::sink::{self, SinkExec};
 use crate::write::{Constant, Destination, conform, evolve_for_insert, static_values};
-use crate::{Engine, Error, Insert, InsertMode, Matching, Result, Rows};
+use crate::{CommandContext, Error, InputRows, Insertion, Result};
 
 impl FolderTable {
     /// Runs an INSERT. `name` is for messages.
-    pub async fn insert(&self, name: &str, insert: Insert, engine: Engine<'_>) -> Result<()> {
-        let Insert { mode, matching, partition, source } = insert;
-        let (shape, zone) = (self.shape()?, engine.options.time_zone);
+    pub async fn insert(
+        &self,
+        name: &str,
+        insert: Insertion,
+        cx: CommandContext<'_>,
+    ) -> Result<()> {
+        let Insertion { mode, matching, partition, source } = insert;
+        let (shape, zone) = (self.shape()?, cx.options.time_zone);
         if matches!(mode, InsertMode::ReplaceWhere(_)) {
             let message = format!("REPLACE WHERE needs a Delta table, and {name} is not one.");
             return Err(Error::invalid("UNSUPPORTED_FEATURE.TABLE_OPERATION", message));
         }
-        let constants = static_values(&partition, &shape, engine).await?;
+        let constants = static_values(&partition, &shape, cx).await?;
         if evolve_for_insert(&source, &shape.declared, &matching, &constants, false)?.is_some() {
             let class = "INSERT_COLUMN_ARITY_MISMATCH.TOO_MANY_DATA_COLUMNS";
             let message = format!("The rows have columns or fields that {name} does not have.");
             return Err(Error::invalid(class, message));
         }
         let old = self.data_files(&shape, zone)?;
-        let plan = conformed(&source, &shape, &matching, &constants, engine)?;
+        let plan = conformed(&source, &shape, &matching, &constants, cx)?;
         let overwrites = !matches!(mode, InsertMode::Append);
         let staging = self.staging(overwrites)?;
-        let added = self.write(&plan, &shape, staging.as_ref(), engine).await?;
+        let added = self.write(&plan, &shape, staging.as_ref(), cx).await?;
 
-        let dynamic = engine.options.dynamic_overwrite && constants.len() < shape.partition.len();
+        let dynamic = cx.options.dynamic_overwrite && constants.len() < shape.partition.len();
         let written = DataFile::of_adds(&added, &self.folder.location, &shape, zone)?;
         let written: HashSet<&[ScalarValue]> =
             written.iter().map(|file| file.partition.as_slice()).collect();
@@ -58,15 +64,20 @@ impl FolderTable {
     }
 
     /// `DataFrameWriter.save`. The files that are there need have nothing in common with the rows.
-    pub async fn save(&self, rows: &Rows, overwrite: bool, engine: Engine<'_>) -> Result<()> {
+    pub async fn save(
+        &self,
+        rows: &InputRows,
+        overwrite: bool,
+        cx: CommandContext<'_>,
+    ) -> Result<()> {
         let (shape, location) = (self.shape()?, &self.folder.location);
-        let plan = conformed(rows, &shape, &Matching::ByName, &[], engine)?;
+        let plan = conformed(rows, &shape, &InsertColumns::ByName, &[], cx)?;
         let staging = self.staging(overwrite)?;
-        let added = self.write(&plan, &shape, staging.as_ref(), engine).await?;
+        let added = self.write(&plan, &shape, staging.as_ref(), cx).await?;
         if added.is_empty() && shape.partition.is_empty() {
             self.write_empty_file(&shape, staging.as_ref()).await?;
         }
-        let dynamic = engine.options.dynamic_overwrite && !shape.partition.is_empty();
+        let dynamic = cx.options.dynamic_overwrite && !shape.partition.is_empty();
         let written = added.iter().map(|add| Ok(location.resolve(&add.path)?.parent()));
         let written: HashSet<_> = written.collect::<Result<_>>()?;
         let old = self.folder.files.iter().filter(|_| overwrite).map(|it| it.meta.location.clone());
@@ -107,21 +118,21 @@ impl FolderTable {
         plan: &LogicalPlan,
         shape: &Arc<Shape>,
         staging: Option<&Staging>,
-        engine: Engine<'_>,
+        cx: CommandContext<'_>,
     ) -> Result<Vec<Add>> {
         let (location, format) = (self.target(staging), self.format.clone());
-        let destination = Destination::new(location, shape.clone(), format, engine.options);
+        let destination = Destination::new(location, shape.clone(), format, cx.options);
         let staged = destination.staged.clone();
         let (files, staging) = (staged.clone(), staging.cloned());
-        let unfinished = engine.cleanups.on_drop(async move {
+        let unfinished = cx.cleanups.on_drop(async move {
             files.discard().await;
             if let Some(staging) = staging {
                 staging.tidy().await;
             }
         });
-        let rows = sink::input(plan, false, engine).await?;
+        let rows = sink::input(plan, false, cx).await?;
         let write = Arc::new(SinkExec::new(rows, Arc::new(destination)));
-        let outcome = sink::run(vec![write], 1, &staged, engine).await?;
+        let outcome = sink::run(vec![write], 1, &staged, cx).await?;
         unfinished.dismiss();
         Ok(outcome.added)
     }
@@ -143,12 +154,12 @@ async fn publish(staging: Option<Staging>, old: Vec<Path>) -> Result<()> {
 }
 
 fn conformed(
-    rows: &Rows,
+    rows: &InputRows,
     shape: &Shape,
-    matching: &Matching,
+    matching: &InsertColumns,
     constants: &[Constant],
-    engine: Engine<'_>,
+    cx: CommandContext<'_>,
 ) -> Result<LogicalPlan> {
-    let rows = conform(rows, &shape.declared, matching, constants, &Default::default(), engine)?;
+    let rows = conform(rows, &shape.declared, matching, constants, &Default::default(), cx)?;
     Ok(rows.plan.build()?)
 }

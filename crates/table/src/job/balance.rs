@@ -1,10 +1,10 @@
 //! The last check of a rewrite: no row may be lost or doubled on the way.
 
 use bayou_log::{Action, Add};
+use bayou_parquet::{Opening, ParquetFile};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{Job, Metrics, Parameters};
-use crate::parquet::{Opening, ParquetFile};
 use crate::sink::Outcome;
 use crate::{Error, Result, limits};
 

@@ -10,21 +10,23 @@ use std::time::Instant;
 
 use arrow::datatypes::{Field, Fields, Schema};
 use bayou_log::{Action, Add, Log, Metadata, Operation, Snapshot, Transaction};
+use bayou_spark::plan;
 use bayou_types::schema::{children, field_metadata, tree_string, with_field_metadata};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-pub use self::read::Candidates;
 use crate::commands::{check_listable, generate_manifests};
 use crate::schema::Shape;
 use crate::write::{HIGH_WATER_MARK, Rules, Staged};
-use crate::{Clause, Cleanup, Engine, Error, Result, Table};
+use crate::{Cleanup, CommandContext, Error, Result, Table};
+
+pub use self::read::Candidates;
 
 pub type Parameters = Vec<(&'static str, Value)>;
 pub type Metrics = Vec<(&'static str, i64)>;
 
 pub struct Job<'a> {
-    pub engine: Engine<'a>,
+    pub cx: CommandContext<'a>,
     pub log: Log,
     /// The table as this job will leave it.
     pub metadata: Metadata,
@@ -44,12 +46,12 @@ pub struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    pub fn begin(table: &Table, engine: Engine<'a>) -> Result<Self> {
-        Self::on(&table.log, table.snapshot.clone(), engine)
+    pub fn begin(table: &Table, cx: CommandContext<'a>) -> Result<Self> {
+        Self::on(&table.log, table.snapshot.clone(), cx)
     }
 
-    pub fn on(log: &Log, snapshot: Arc<Snapshot>, engine: Engine<'a>) -> Result<Self> {
-        Self::new(log, Transaction::new(log, Some(snapshot))?, engine)
+    pub fn on(log: &Log, snapshot: Arc<Snapshot>, cx: CommandContext<'a>) -> Result<Self> {
+        Self::new(log, Transaction::new(log, Some(snapshot))?, cx)
     }
 
     /// Starts a job that creates a table, or replaces the definition of `existing`.
@@ -57,25 +59,25 @@ impl<'a> Job<'a> {
         log: &Log,
         existing: Option<Arc<Snapshot>>,
         metadata: Metadata,
-        engine: Engine<'a>,
+        cx: CommandContext<'a>,
     ) -> Result<Self> {
         let mut transaction = Transaction::new(log, existing)?;
         transaction.replace_metadata(metadata)?;
-        Ok(Self { changes_metadata: true, ..Self::new(log, transaction, engine)? })
+        Ok(Self { changes_metadata: true, ..Self::new(log, transaction, cx)? })
     }
 
     /// Starts from a transaction that has metadata.
-    pub fn new(log: &Log, transaction: Transaction, engine: Engine<'a>) -> Result<Self> {
+    pub fn new(log: &Log, transaction: Transaction, cx: CommandContext<'a>) -> Result<Self> {
         let metadata = metadata_of(&transaction)?;
         let staged = Arc::new(Staged::new(log.location()));
         let (files, may_have_landed) = (staged.clone(), transaction.may_have_landed());
-        let cleanup = engine.cleanups.on_drop(async move {
+        let cleanup = cx.cleanups.on_drop(async move {
             if !may_have_landed.await {
                 files.discard().await;
             }
         });
         Ok(Self {
-            engine,
+            cx,
             log: log.clone(),
             transaction,
             shape: Arc::new(Shape::of(&metadata)?),
@@ -100,7 +102,7 @@ impl<'a> Job<'a> {
 
     /// Whether schema evolution may widen types.
     pub fn widens(&self) -> Result<bool> {
-        Ok(self.engine.options.auto_merge && self.metadata.properties()?.type_widening)
+        Ok(self.cx.options.auto_merge && self.metadata.properties()?.type_widening)
     }
 
     /// Gives the table the `schema` that its new rows need, if that is `allowed`.
@@ -138,12 +140,12 @@ impl<'a> Job<'a> {
     /// Makes this job the batch that `txnAppId` and `txnVersion` name, if they are set. Returns
     /// whether the application has written it before.
     pub fn skips_batch(&mut self) -> Result<bool> {
-        self.batch = self.engine.options.app_version.as_ref();
+        self.batch = self.cx.options.app_version.as_ref();
         let Some(((id, version), table)) = self.batch.zip(self.transaction.snapshot()) else {
             return Ok(false);
         };
         let is_written = table.has_batch(id, *version, self.log.now())?;
-        if is_written && self.engine.options.loader.is_none() {
+        if is_written && self.cx.options.loader.is_none() {
             tracing::warn!(
                 "The write to {} is skipped: it has txnVersion {version} of '{id}', or a later one.",
                 self.log.location()
@@ -155,7 +157,7 @@ impl<'a> Job<'a> {
     pub async fn rules(&mut self) -> Result<Arc<Rules>> {
         let rules = match self.rules.take() {
             Some(rules) => rules,
-            None => Arc::new(Rules::of(&self.metadata, &self.shape, self.engine).await?),
+            None => Arc::new(Rules::of(&self.metadata, &self.shape, self.cx).await?),
         };
         for &column in &self.widened {
             rules.check_unused(column, self.shape.plain.field(column).name())?;
@@ -181,7 +183,7 @@ impl<'a> Job<'a> {
             None => {}
         }
         // A query may have read any of the table, so any concurrent change is a conflict.
-        if self.engine.dialect.queried(self.log.location()).is_some() {
+        if self.cx.versions.queried(self.log.location()).is_some() {
             self.files(None).await?;
         }
         self.raise_high_water_marks()?;
@@ -196,8 +198,8 @@ impl<'a> Job<'a> {
         metrics: Metrics,
         actions: Vec<Action>,
     ) -> Result<()> {
-        if let Some(rehearsal) = &self.engine.options.rehearsal {
-            return Err(rehearsal.end(None));
+        if let Some(explained) = &self.cx.options.explained {
+            return Err(explained.end(None));
         }
         let keeps_manifests = self.metadata.properties()?.symlink_manifest;
         if keeps_manifests {
@@ -214,11 +216,11 @@ impl<'a> Job<'a> {
                 .map(|(key, value)| (key.to_owned(), value))
                 .collect(),
             metrics: metrics.into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),
-            user_metadata: self.engine.options.user_metadata.clone(),
+            user_metadata: self.cx.options.user_metadata.clone(),
             tags: preserved.into_iter().collect(),
         };
         let is_announced = self.transaction.snapshot().is_none() && !actions.is_empty();
-        self.engine.dialect.committed(self.transaction.commit(operation, actions).await?);
+        self.cx.versions.note_commit(self.transaction.commit(operation, actions).await?);
         if is_announced {
             // One that stays is litter, which the clean-up of the log removes.
             self.log.location().delete_litter(self.staged.announcement()).await;
@@ -259,9 +261,11 @@ pub fn total_size(files: &[Add]) -> i64 {
 }
 
 /// A condition as the history shows it.
-pub fn predicate(condition: Option<&Clause>) -> (&'static str, Value) {
+pub fn predicate(condition: Option<&plan::Expr>) -> (&'static str, Value) {
     (
         "predicate",
-        json!(condition.iter().map(|clause| &clause.text).collect::<Vec<_>>()).to_string().into(),
+        json!(condition.iter().map(|clause| clause.redacted()).collect::<Vec<_>>())
+            .to_string()
+            .into(),
     )
 }

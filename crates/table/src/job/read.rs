@@ -31,12 +31,12 @@ impl Job<'_> {
         let (names, filters) =
             (Schema::new(self.shape.plan_fields()), std::slice::from_ref(condition));
         let pruner = Pruner::new(
-            self.engine.state,
+            self.cx.engine.state(),
             filters,
             &names,
             &self.shape,
             &keys,
-            self.engine.options.time_zone,
+            self.cx.options.time_zone,
         )?;
         let adds = self.files(pruner.map(|pruner| Arc::new(pruner) as Arc<dyn FileFilter>)).await?;
         Ok(Candidates { adds, keys })
@@ -58,12 +58,10 @@ impl Job<'_> {
         }
         let schema =
             Arc::new(Schema::new(self.shape.plan_fields()).project(&self.shape.partition)?);
-        let values = partition_arrays(adds, &self.shape, self.engine.options.time_zone)?;
+        let values = partition_arrays(adds, &self.shape, self.cx.options.time_zone)?;
         let options = RecordBatchOptions::new().with_row_count(Some(adds.len()));
         let batch = RecordBatch::try_new_with_options(schema.clone(), values, &options)?;
-        let condition = self.engine.dialect.standalone(condition.clone())?;
-        let condition =
-            self.engine.state.create_physical_expr(condition, &DFSchema::try_from(schema)?)?;
+        let condition = self.cx.engine.compile(condition.clone(), &DFSchema::try_from(schema)?)?;
         let truth = condition.evaluate(&batch)?.into_array(adds.len())?;
         let truth =
             truth.as_boolean_opt().ok_or_else(|| Error::internal("a condition is not boolean"))?;
@@ -76,7 +74,7 @@ impl Job<'_> {
     }
 
     pub fn data_files(&self, adds: &[Add]) -> Result<Vec<DataFile>> {
-        DataFile::of_adds(adds, self.log.location(), &self.shape, self.engine.options.time_zone)
+        DataFile::of_adds(adds, self.log.location(), &self.shape, self.cx.options.time_zone)
     }
 
     /// The rows of `candidates`, each with its file and position.

@@ -2,29 +2,33 @@
 
 use std::sync::Arc;
 
+use bayou_engine::Purpose;
+use bayou_parquet::limits::ROW_GROUP_BYTES;
+use bayou_parquet::{Codec, Parquet};
+use bayou_spark::plan::InsertColumns;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::Job;
 use crate::sink::{self, Outcome, SinkExec};
-use crate::write::{Conformed, Constant, Destination, Matching, conform};
-use crate::{Codec, Parquet, Result, Rows, limits};
+use crate::write::{Conformed, Constant, Destination, conform};
+use crate::{InputRows, Result, limits};
 
 impl Job<'_> {
     /// `rows` with the table's columns, under its rules.
     pub async fn conform(
         &mut self,
-        rows: &Rows,
-        matching: &Matching,
+        rows: &InputRows,
+        matching: &InsertColumns,
         constants: &[Constant],
     ) -> Result<Conformed> {
         let rules = self.rules().await?;
-        conform(rows, &self.shape.declared, matching, constants, &rules, self.engine)
+        conform(rows, &self.shape.declared, matching, constants, &rules, self.cx)
     }
 
     /// To be called before the first file of a new table is written.
     pub async fn announce(&self) -> Result<()> {
-        if self.transaction.snapshot().is_none() && self.engine.options.rehearsal.is_none() {
+        if self.transaction.snapshot().is_none() && self.cx.options.explained.is_none() {
             self.staged.put(self.staged.announcement(), Default::default()).await?;
         }
         Ok(())
@@ -37,9 +41,9 @@ impl Job<'_> {
             Arc::new(Destination { checks: rows.checks, feed, ..self.destination()? });
         // One stream gives each partition as few files as their target size allows.
         let one_stream =
-            self.metadata.properties()?.optimize_write.or(self.engine.options.optimize_write)
+            self.metadata.properties()?.optimize_write.or(self.cx.options.optimize_write)
                 == Some(true);
-        let rows = sink::input(&rows.plan.build()?, one_stream, self.engine).await?;
+        let rows = sink::input(&rows.plan.build()?, one_stream, self.cx).await?;
         self.announce().await?;
         self.run(vec![Arc::new(SinkExec::new(rows, destination))], 1).await
     }
@@ -48,14 +52,14 @@ impl Job<'_> {
         self.metadata
             .properties()?
             .codec
-            .map_or(Ok(self.engine.options.codec), |name| Codec::parse(&name))
+            .map_or(Ok(self.cx.options.codec), |name| Codec::parse(&name))
     }
 
     pub fn destination(&self) -> Result<Destination> {
-        let (options, location) = (self.engine.options, self.log.location().clone());
+        let (options, location) = (self.cx.options, self.log.location().clone());
         let file_bytes = self.metadata.properties()?.target_file_size.unwrap_or(limits::FILE_BYTES);
         let row_group_bytes =
-            limits::ROW_GROUP_BYTES.min(usize::try_from(file_bytes).unwrap_or(usize::MAX));
+            ROW_GROUP_BYTES.min(usize::try_from(file_bytes).unwrap_or(usize::MAX));
         let format =
             Arc::new(Parquet { row_group_bytes, codec: self.codec()?, ..options.parquet() });
         Ok(Destination {
@@ -76,10 +80,10 @@ impl Job<'_> {
     }
 
     pub async fn physical(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(sink::planner(self.engine).create_physical_plan(plan).await?)
+        self.cx.engine.plan(plan, Purpose::Write).await
     }
 
     pub async fn run(&self, sinks: Vec<Arc<dyn ExecutionPlan>>, at_once: usize) -> Result<Outcome> {
-        sink::run(sinks, at_once, &self.staged, self.engine).await
+        sink::run(sinks, at_once, &self.staged, self.cx).await
     }
 }

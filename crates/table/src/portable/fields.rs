@@ -16,13 +16,13 @@ use object_store::path::Path;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use serde_bytes::ByteBuf;
 
-use super::{Carrier, PASSAGE};
+use super::{Site, TRANSFER};
 use crate::scan::DataFile;
 use crate::write::Staged;
 use crate::{Description, Error, Format, Result};
 
-pub fn carrier() -> Result<Arc<dyn Carrier>> {
-    PASSAGE.try_with(|it| it.carrier.clone()).map_err(|_| Error::internal("there is no carrier"))
+fn site() -> Result<Site> {
+    TRANSFER.try_with(|it| it.site.clone()).map_err(|_| Error::internal("there is no site"))
 }
 
 /// A module that sends a `$own` as a `$sent`.
@@ -86,21 +86,18 @@ sent_as!(path, Path, String, |own| Ok(own.to_string()), |sent| {
     Ok(Path::parse(sent).map_err(object_store::Error::from)?)
 });
 
-sent_as!(location, Location, String, |own| carrier()?.url_of(own), |sent| carrier()?.locate(&sent));
+sent_as!(location, Location, String, |own| site()?.url_of(own), |sent| site()?.locate(&sent));
 
-sent_as!(format, Arc<dyn Format>, Description, |own| Ok(own.description()), |sent| match sent {
-    Description::Parquet(parquet) => Ok(Arc::new(parquet)),
-    Description::Foreign(text) => carrier()?.format(&text),
-});
+sent_as!(format, Arc<dyn Format>, Description, |own| Ok(own.description()), |sent| sent.format());
 
 sent_as!(
     staged,
     Arc<Staged>,
     (String, u64),
-    |own| Ok((carrier()?.url_of(&own.location)?, own.mark)),
+    |own| Ok((site()?.url_of(&own.location)?, own.mark)),
     |(url, mark)| {
-        let staged = Arc::new(Staged::marked(&carrier()?.locate(&url)?, mark));
-        Ok(PASSAGE.with(|passage| passage.staged.get_or_init(|| staged).clone()))
+        let staged = Arc::new(Staged::marked(&site()?.locate(&url)?, mark));
+        Ok(TRANSFER.with(|transfer| transfer.staged.get_or_init(|| staged).clone()))
     }
 );
 

@@ -1,14 +1,14 @@
 //! Scans, sinks and helper functions as bytes, for a process that did not plan them.
 //!
 //! The operators themselves are serialised. What only one process has, such as credentials, is
-//! named in the bytes and found again by a [`Carrier`].
+//! named in the bytes and found again at the [`Site`] that reads them.
 
-pub(crate) mod fields;
+pub mod fields;
 
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
-use arrow::datatypes::Schema;
+use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use bayou_storage::Location;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -17,40 +17,56 @@ use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub use self::fields::Batch;
-pub use crate::bounded::{as_planned, bounded};
 use crate::commands::ByKey;
 use crate::rewrite::RewriteSink;
 use crate::scan::ScanExec;
 use crate::schema::expr::Helper;
 use crate::sink::{Outcome, Sink, SinkExec};
 use crate::write::{Destination, Staged};
-use crate::{Cleanups, Error, Format, Result};
+use crate::{Cleanups, Error, Result};
+
+pub use self::fields::Batch;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-pub trait Carrier: Send + Sync {
+/// The process that writes or reads the bytes.
+#[derive(Clone, Debug)]
+pub enum Site {
+    /// It sends no credentials, and needs none back.
+    Driver {
+        /// Whether every process of the cluster is on one machine.
+        shares_disk: bool,
+    },
+    /// With a place from which it locates others with its own credentials.
+    Executor(Location),
+}
+
+impl Site {
     /// Fails for a place that the other process may not see as this one does.
-    fn url_of(&self, location: &Location) -> Result<String>;
-    /// Reaches a folder with this process's own credentials.
-    fn locate(&self, url: &str) -> Result<Location>;
-    /// The format that gave [`crate::Description::Foreign`].
-    fn format(&self, description: &str) -> Result<Arc<dyn Format>>;
-    fn pack(&self, expr: &Arc<dyn PhysicalExpr>) -> Result<Vec<u8>>;
-    fn unpack(&self, bytes: &[u8], schema: &Schema) -> Result<Arc<dyn PhysicalExpr>>;
+    fn url_of(&self, location: &Location) -> Result<String> {
+        if location.local_path().is_some() && !matches!(self, Self::Driver { shares_disk: true }) {
+            return Err(not_portable("its files are on the driver's disk"));
+        }
+        Ok(location.to_string())
+    }
+
+    fn locate(&self, url: &str) -> Result<Location> {
+        let Self::Executor(home) = self else { return Err(not_portable("a place")) };
+        home.locate(url)
+    }
 }
 
 /// What serde has no way to hand to the fields that need it.
-struct Passage {
-    carrier: Arc<dyn Carrier>,
+struct Transfer {
+    site: Site,
     /// The one record of the files that an unpacked sink writes.
     staged: OnceLock<Arc<Staged>>,
 }
 
-tokio::task_local!(static PASSAGE: Passage);
+tokio::task_local!(static TRANSFER: Transfer);
 
-fn through<T>(carrier: &Arc<dyn Carrier>, work: impl FnOnce() -> T) -> T {
-    PASSAGE.sync_scope(Passage { carrier: carrier.clone(), staged: OnceLock::new() }, work)
+fn through<T>(site: &Site, work: impl FnOnce() -> T) -> T {
+    TRANSFER.sync_scope(Transfer { site: site.clone(), staged: OnceLock::new() }, work)
 }
 
 pub fn to_bytes(value: &impl Serialize) -> Result<Vec<u8>> {
@@ -70,15 +86,17 @@ pub struct PackedScan {
     pub reader: Vec<u8>,
     /// The files of each stream. A process is sent only those that it is to read.
     pub streams: Vec<Vec<u8>>,
+    /// What row groups must be able to satisfy, and its columns. The caller has the codec for it.
+    pub filter: Option<(Arc<dyn PhysicalExpr>, SchemaRef)>,
 }
 
 /// `None` if `node` is no scan of ours.
-pub fn pack_scan(node: &Plan, carrier: &Arc<dyn Carrier>) -> Option<Result<PackedScan>> {
-    node.downcast_ref::<ScanExec>().map(|scan| through(carrier, || scan.pack()))
+pub fn pack_scan(node: &Plan, site: &Site) -> Option<Result<PackedScan>> {
+    node.downcast_ref::<ScanExec>().map(|scan| through(site, || scan.pack()))
 }
 
-pub fn unpack_scan(packed: &PackedScan, carrier: &Arc<dyn Carrier>) -> Result<Plan> {
-    Ok(Arc::new(through(carrier, || ScanExec::unpack(packed))?))
+pub fn unpack_scan(packed: &PackedScan, site: &Site) -> Result<Plan> {
+    Ok(Arc::new(through(site, || ScanExec::unpack(packed))?))
 }
 
 /// Whether `node` reads or writes files.
@@ -94,7 +112,7 @@ enum PackedSink {
 }
 
 /// `None` if `node` is no sink.
-pub fn pack_sink(node: &Plan, carrier: &Arc<dyn Carrier>) -> Option<Result<Vec<u8>>> {
+pub fn pack_sink(node: &Plan, site: &Site) -> Option<Result<Vec<u8>>> {
     let sink: Arc<dyn Any + Send + Sync> = node.downcast_ref::<SinkExec>()?.sink.clone();
     let packed = match sink.downcast::<Destination>() {
         // A file that an abandoned task leaves in a plain folder would be read as rows.
@@ -106,17 +124,17 @@ pub fn pack_sink(node: &Plan, carrier: &Arc<dyn Carrier>) -> Option<Result<Vec<u
             Err(sink) => sink.downcast().map(PackedSink::ByKey).map_err(|_| not_portable("a sink")),
         },
     };
-    Some(packed.and_then(|packed| through(carrier, || to_bytes(&packed))))
+    Some(packed.and_then(|packed| through(site, || to_bytes(&packed))))
 }
 
-pub fn unpack_sink(bytes: &[u8], input: Plan, carrier: &Arc<dyn Carrier>) -> Result<Plan> {
-    let attempt = through(carrier, || {
+pub fn unpack_sink(bytes: &[u8], input: Plan, site: &Site) -> Result<Plan> {
+    let attempt = through(site, || {
         let sink: Arc<dyn Sink> = match from_bytes(bytes)? {
             PackedSink::Write(sink) => sink,
             PackedSink::Rewrite(sink) => sink,
             PackedSink::ByKey(sink) => sink,
         };
-        let staged = PASSAGE.with(|passage| passage.staged.get().cloned());
+        let staged = TRANSFER.with(|transfer| transfer.staged.get().cloned());
         Ok::<_, Error>(Attempt { sink, staged })
     });
     Ok(Arc::new(SinkExec::new(input, Arc::new(attempt?))))

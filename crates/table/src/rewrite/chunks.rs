@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use arrow::compute::{concat, filter};
 use arrow::datatypes::SchemaRef;
+use bayou_parquet::limits::BATCH_ROWS;
+use bayou_parquet::{Chunk, ColumnEncoder, FlatEncoder, Indexed, Selection, adapt};
 use itertools::Itertools;
 
 use super::file::FileRewrite;
 use super::group::GroupRewrite;
 use super::patch::{Patch, changed_leaves};
-use crate::parquet::{Chunk, ColumnEncoder, FlatEncoder, Indexed, Selection};
-use crate::schema::adapt;
-use crate::{Error, Result, limits};
+use crate::{Error, Result};
 
 /// Rows compared at a time. Few, because a column that changed usually shows it at once.
 const COMPARED_ROWS: usize = 1024;
@@ -130,13 +130,9 @@ impl GroupRewrite {
         copies: &[Option<usize>],
     ) -> Result<Vec<Chunk>> {
         let (mut encoder, mut start) = (None, 0);
-        for old in self.file.source.decode(
-            &self.bytes,
-            self.index,
-            schema,
-            &Selection::All,
-            limits::BATCH_ROWS,
-        )? {
+        for old in
+            self.file.source.decode(&self.bytes, self.index, schema, &Selection::All, BATCH_ROWS)?
+        {
             let old = old?;
             let rows = start..start + old.num_rows();
             start = rows.end;

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, BooleanArray, Int32Array, RecordBatch, new_null_array};
 use arrow::compute::{filter, filter_record_batch};
 use arrow::datatypes::UInt64Type;
+use bayou_engine::sorter::Sorter;
+use bayou_parquet::limits::BATCH_ROWS;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
@@ -14,8 +16,7 @@ use itertools::Itertools;
 use super::RewriteSink;
 use super::plan::{INSERTED, ROW_BITS, Values};
 use super::source::Picks;
-use crate::sorter::Sorter;
-use crate::{Error, Result, limits};
+use crate::{Error, Result};
 
 /// Each edit's file and position in one number, by which the edits are sorted.
 fn places(edits: &RecordBatch) -> &[u64] {
@@ -111,7 +112,7 @@ impl Edits {
         if self.next_file().await?.is_some() || self.head.num_rows() == 0 {
             return Ok(None);
         }
-        let inserts = self.advance(self.head.num_rows().min(limits::BATCH_ROWS));
+        let inserts = self.advance(self.head.num_rows().min(BATCH_ROWS));
         let all = Chosen::new(&inserts, BooleanArray::from(vec![true; inserts.num_rows()]));
         let sink = &self.sink;
         let fields = sink.destination.shape.plain.fields().iter().enumerate().take(sink.width);

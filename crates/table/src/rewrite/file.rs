@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bayou_parquet::{Assembler, Chunk, Layout, Opening, ParquetFile};
 use datafusion::common::runtime::SpawnedTask;
 use itertools::Itertools;
 use roaring::RoaringTreemap;
@@ -12,7 +13,6 @@ use super::edits::Edits;
 use super::group::{self, Group};
 use super::output::Output;
 use super::{Marked, RewriteSink};
-use crate::parquet::{Assembler, Chunk, Layout, Opening, ParquetFile};
 use crate::scan::{DataFile, positions};
 use crate::sink::Outcome;
 use crate::write::{Partition, Upload};

@@ -9,6 +9,8 @@ use arrow::array::{ArrayRef, BooleanArray, RecordBatch, new_null_array};
 use arrow::compute::concat_batches;
 use arrow::compute::kernels::cmp::distinct;
 use arrow::datatypes::DataType;
+use bayou_parquet::limits::BATCH_ROWS;
+use bayou_parquet::{Chunk, Chunks, Selection, adapt, relabel};
 use datafusion::common::runtime::SpawnedTask;
 use itertools::Itertools;
 
@@ -17,10 +19,8 @@ use super::edits::{Chosen, clauses, positions};
 use super::file::FileRewrite;
 use super::output::Whole;
 use super::patch::Patch;
-use crate::parquet::{Chunk, Chunks, Selection};
-use crate::schema::{adapt, relabel};
 use crate::write::{Change, check_not_null};
-use crate::{Error, Result, limits};
+use crate::{Error, Result};
 
 #[derive(Default)]
 pub struct Group {
@@ -206,9 +206,7 @@ impl GroupRewrite {
         let (schema, selection) =
             (Arc::new(shape.data_schema.project(&read)?), Selection::Picked(rows.into()));
         let (mut whole, mut done) = (Vec::new(), 0);
-        for data in
-            source.decode(&self.bytes, self.index, schema, &selection, limits::BATCH_ROWS)?
-        {
+        for data in source.decode(&self.bytes, self.index, schema, &selection, BATCH_ROWS)? {
             let data = data?;
             let positions = rows.get(done..done + data.num_rows()).ok_or_else(|| self.short())?;
             let mut old: BTreeMap<_, _> = read

@@ -35,6 +35,7 @@ use std::time::Instant;
 use arrow::array::timezone::Tz;
 use async_trait::async_trait;
 use bayou_log::{Add, DeletionVector};
+use bayou_parquet::Codec;
 use datafusion::execution::TaskContext;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
@@ -56,7 +57,7 @@ use crate::portable::fields;
 use crate::scan::DataFile;
 use crate::sink::{self, Outcome, Sink, SinkExec};
 use crate::write::{Check, Destination};
-use crate::{Codec, Error, Result, limits};
+use crate::{Error, Result, limits};
 
 /// What a clause does to a row. Values are (column, expression).
 #[derive(Clone, Debug)]
@@ -119,7 +120,7 @@ impl Rewrite {
 
         let edits = self.by_file(&edits.build()?, job).await?;
 
-        let (options, destination) = (job.engine.options, job.destination()?);
+        let (options, destination) = (job.cx.options, job.destination()?);
         // A commit that only adds files is its own record of changes.
         let needs_feed = clauses.iter().any(|action| *action != Action::Insert);
         let growths: Vec<_> = clauses.iter().map(Action::growth).collect();
@@ -171,8 +172,12 @@ impl Rewrite {
         let edits = job.physical(edits).await?;
         let stored = self.source.as_ref().map_or(0, |source| source.stored_bytes());
         let bytes = (total_size(&self.candidates.adds) as u64).saturating_add(stored);
-        let streams = job.engine.cores().min((bytes / limits::MIN_SCAN_SHARE_BYTES) as usize);
-        if job.engine.is_on_cluster() && streams > 1 {
+        let streams = job
+            .cx
+            .engine
+            .cores()
+            .min((bytes / bayou_engine::limits::MIN_SCAN_SHARE_BYTES) as usize);
+        if job.cx.engine.cluster().is_some() && streams > 1 {
             return sink::routed(edits, PLACE, plan::ROW_BITS, streams);
         }
         let is_split = edits.output_partitioning().partition_count() > 1;

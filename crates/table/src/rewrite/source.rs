@@ -11,6 +11,10 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, UInt64Array};
 use arrow::compute::{concat, interleave};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use bayou_engine::Purpose;
+use bayou_engine::memory::{Spilled, has_room, memory_share};
+use bayou_spark::Binding;
+use bayou_spark::types::Typed;
 use bayou_types::batch::memory_size;
 use datafusion::catalog::TableProvider;
 use datafusion::catalog::streaming::StreamingTable;
@@ -19,7 +23,6 @@ use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident};
-use datafusion::physical_plan::{collect, execute_stream};
 use futures::{StreamExt, TryStreamExt, stream};
 use hashbrown::DefaultHashBuilder;
 use indexmap::IndexSet;
@@ -27,8 +30,7 @@ use itertools::Itertools;
 
 use super::stored::Stored;
 use crate::job::Job;
-use crate::memory::{Spilled, has_room, memory_share};
-use crate::{Binding, Engine, Result, Rows, Typed, limits};
+use crate::{CommandContext, InputRows, Result, limits};
 
 /// A source row's batch, times 2^32, plus its place there, or its place among stored files. In the
 /// join it is null for a target row that nothing matches.
@@ -78,7 +80,7 @@ pub fn source_column(index: usize) -> String {
 }
 
 impl Source {
-    pub fn bindings(rows: &Rows) -> Vec<Binding> {
+    pub fn bindings(rows: &InputRows) -> Vec<Binding> {
         let binding = |(index, (name, typed)): (usize, (&str, Typed))| Binding {
             qualifier: rows.qualifiers.get(index).cloned().unwrap_or_default(),
             name: name.to_owned(),
@@ -89,19 +91,19 @@ impl Source {
         rows.columns().enumerate().map(binding).collect()
     }
 
-    pub async fn evaluate(rows: &Rows, job: &Job<'_>) -> Result<Self> {
+    pub async fn evaluate(rows: &InputRows, job: &Job<'_>) -> Result<Self> {
         let fields =
             Self::bindings(rows).into_iter().map(|b| Field::new(b.column, b.data_type, true));
         let mut fields: Vec<_> = fields.collect();
-        let stored = match job.engine.is_on_cluster() {
+        let stored = match job.cx.engine.cluster().is_some() {
             true => Stored::write(rows, Schema::new(fields.clone()), job).await?,
             false => None,
         };
         fields.push(Field::new(SOURCE_ROW, DataType::UInt64, false));
-        let (schema, state) = (Arc::new(Schema::new(fields)), job.engine.state);
-        let spilled = Spilled::new(schema.clone(), state.runtime_env().clone());
-        let memory = MemoryConsumer::new("The source of the MERGE")
-            .register(&state.runtime_env().memory_pool);
+        let (schema, engine) = (Arc::new(Schema::new(fields)), job.cx.engine);
+        let spilled = Spilled::new(schema.clone(), engine.runtime().clone());
+        let memory =
+            MemoryConsumer::new("The source of the MERGE").register(&engine.runtime().memory_pool);
         let mut source = Self {
             schema,
             batches: Vec::new(),
@@ -114,8 +116,7 @@ impl Source {
             return Ok(source);
         }
 
-        let mut stream =
-            execute_stream(state.create_physical_plan(&rows.plan).await?, state.task_ctx())?;
+        let mut stream = engine.run(&rows.plan, Purpose::Intermediate).await?;
         let mut first = 0;
         while let Some(batch) = stream.try_next().await? {
             let mut columns = batch.columns().to_vec();
@@ -125,7 +126,7 @@ impl Source {
             let batch = RecordBatch::try_new(source.schema.clone(), columns)?;
             (first, source.rows) = (first + (1 << 32), source.rows + batch.num_rows());
             let fits = source.memory.try_grow(memory_size(&batch)).is_ok()
-                && source.may_stay(state.runtime_env());
+                && source.may_stay(engine.runtime());
             source.batches.push(batch);
             if !fits {
                 source.spill().await?;
@@ -166,18 +167,18 @@ impl Source {
     }
 
     /// The value of `expr` for each row, in pieces, if they are few enough and it fails on none.
-    pub async fn values(&self, expr: Expr, engine: Engine<'_>) -> Option<Vec<ArrayRef>> {
+    pub async fn values(&self, expr: Expr, cx: CommandContext<'_>) -> Option<Vec<ArrayRef>> {
         if let Some(stored) = &self.stored {
-            (self.rows <= limits::FETCHED_KEYS && engine.options.rehearsal.is_none())
-                .then_some(())?;
+            (self.rows <= limits::FETCHED_KEYS && cx.options.explained.is_none()).then_some(())?;
             let plan =
                 LogicalPlanBuilder::from(stored.plan.clone()).project([expr.alias("key")]).ok()?;
-            let plan = engine.state.create_physical_plan(&plan.build().ok()?).await.ok()?;
-            let batches = collect(plan, engine.state.task_ctx()).await.ok()?;
+            let rows = cx.engine.run(&plan.build().ok()?, Purpose::Intermediate).await.ok()?;
+            let batches: Vec<_> = rows.try_collect().await.ok()?;
             return batches.iter().map(|batch| batch.columns().first().cloned()).collect();
         }
-        let expr = engine
-            .state
+        let expr = cx
+            .engine
+            .state()
             .create_physical_expr(expr, &DFSchema::try_from(self.schema.clone()).ok()?)
             .ok()?;
         let values =

@@ -15,7 +15,7 @@ use crate::scan::{DataFile, Scan};
 use crate::schema::{Shape, column};
 use crate::sink::{self, Outcome, SinkExec};
 use crate::write::Destination;
-use crate::{Cleanup, Cleanups, Result, Rows};
+use crate::{Cleanup, Cleanups, InputRows, Result};
 
 pub struct Stored {
     /// The source's columns, and its [`SOURCE_ROW`].
@@ -28,14 +28,14 @@ pub struct Stored {
 
 impl Stored {
     /// `None` if files would not give back these `columns` as they are.
-    pub async fn write(rows: &Rows, columns: Schema, job: &Job<'_>) -> Result<Option<Self>> {
+    pub async fn write(rows: &InputRows, columns: Schema, job: &Job<'_>) -> Result<Option<Self>> {
         if check_storable(&columns).is_err()
             || !columns.fields().iter().all(|field| survives(field.data_type()))
         {
             return Ok(None);
         }
-        let (engine, location) = (job.engine, job.log.location());
-        let (options, shape) = (engine.options, Arc::new(Shape::new(columns.into(), &[])?));
+        let (cx, location) = (job.cx, job.log.location());
+        let (options, shape) = (cx.options, Arc::new(Shape::new(columns.into(), &[])?));
         let format = Arc::new(options.parquet());
         let destination = Destination {
             is_logged: true,
@@ -44,10 +44,9 @@ impl Stored {
         };
         let (staged, files) = (destination.staged.clone(), destination.staged.clone());
         let cleanup = Cleanups::default().on_drop(async move { files.discard().await });
-        let write =
-            SinkExec::new(sink::input(&rows.plan, false, engine).await?, Arc::new(destination));
-        let outcome = match sink::run(vec![Arc::new(write)], 1, &staged, engine).await {
-            Err(_) if options.rehearsal.is_some() => Outcome::default(),
+        let write = SinkExec::new(sink::input(&rows.plan, false, cx).await?, Arc::new(destination));
+        let outcome = match sink::run(vec![Arc::new(write)], 1, &staged, cx).await {
+            Err(_) if options.explained.is_some() => Outcome::default(),
             outcome => outcome?,
         };
 

@@ -7,6 +7,8 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt32Array};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{SchemaRef, UInt64Type};
+use bayou_engine::FILE_SCAN;
+use bayou_parquet::relabel;
 use datafusion::common::Statistics;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::stats::Precision;
@@ -22,15 +24,14 @@ use datafusion::physical_plan::{
     SendableRecordBatchStream, StatisticsArgs,
 };
 use datafusion::prelude::SessionConfig;
-use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 
 use super::selection::Selection;
 use super::{DataFile, Pruner, Scan};
-use crate::schema::relabel;
 use crate::sink::properties;
-use crate::{Error, Read, Result, limits};
+use crate::{Error, FileRead, Result, limits};
 
 #[derive(Clone, Debug)]
 pub struct ScanExec {
@@ -57,7 +58,7 @@ pub(super) struct Reader {
     columns: Vec<Origin>,
     /// The data columns to ask the format for.
     projection: Vec<usize>,
-    pruner: Option<Arc<Pruner>>,
+    pub pruner: Option<Arc<Pruner>>,
 }
 
 /// Where an output column comes from.
@@ -184,7 +185,7 @@ impl Reader {
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let Share { file, bytes } = share;
         let selection = Selection::of(&file, &self.scan.location).await?;
-        let read = Read {
+        let read = FileRead {
             store: self.scan.location.store().clone(),
             path: file.path.clone(),
             url: self.scan.location.url_of(&file.path),
@@ -268,7 +269,7 @@ impl DisplayAs for ScanExec {
 
 impl ExecutionPlan for ScanExec {
     fn name(&self) -> &str {
-        "ScanExec"
+        FILE_SCAN
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {

@@ -108,10 +108,10 @@ pub fn pruned(files: &[DataFile], pruner: &Pruner, shape: &Shape) -> Result<Vec<
                 let values = files.iter().map(|file| file.partition[slot].clone());
                 ColumnStatistics::Partition(ScalarValue::iter_to_array(values)?)
             }
-            None => Pruner::unknown(data_type, files.len()),
+            None => ColumnStatistics::unknown(data_type, files.len()),
         })
     };
-    let columns = pruner.typed_columns().iter().map(column).collect::<Result<_>>()?;
+    let columns = pruner.columns.iter().map(column).collect::<Result<_>>()?;
     let keep =
         pruner.keep(&Statistics { num_records: Int64Array::new_null(files.len()), columns })?;
     Ok(files

@@ -37,7 +37,7 @@ pub use self::selection::positions;
 use crate::job::Job;
 use crate::portable::fields;
 use crate::schema::Shape;
-use crate::{Format, Options, Result};
+use crate::{Format, Result, TableOptions};
 
 /// In a command's plan: the [`DataFile::id`] of a row's file, and the row's position in that file.
 pub const FILE: &str = "file";
@@ -65,7 +65,7 @@ pub struct Scan {
 }
 
 #[derive(Clone, Debug)]
-enum Files {
+pub enum Files {
     Logged(Arc<Snapshot>),
     Listed(Arc<[DataFile]>),
 }
@@ -79,7 +79,7 @@ impl Files {
 impl Scan {
     pub fn of_snapshot(snapshot: Arc<Snapshot>, time_zone: Tz) -> Result<Self> {
         let shape = Shape::of(snapshot.metadata())?;
-        let format = Arc::new(Options::new(time_zone).parquet());
+        let format = Arc::new(TableOptions::new(time_zone).parquet());
         let empty = Self::of_folder(
             snapshot.location().clone(),
             shape.into(),
@@ -112,7 +112,7 @@ impl Scan {
 
     /// Some files of the table that `job` changes, with columns named for a command's plan.
     pub fn of_files(job: &Job<'_>, shape: Arc<Shape>, files: Vec<DataFile>) -> Self {
-        let (options, location) = (job.engine.options, job.log.location().clone());
+        let (options, location) = (job.cx.options, job.log.location().clone());
         Self::of_folder(location, shape, files, Arc::new(options.parquet()), options.time_zone)
             .named_for_plan()
     }

@@ -8,10 +8,9 @@ use arrow::array::timezone::Tz;
 use arrow::datatypes::SchemaRef;
 use bayou_types::ColumnPath;
 use itertools::Itertools;
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-use serde_bytes::ByteBuf;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::exec::Share;
+use super::exec::{Reader, Share};
 use super::prune::bounds_of;
 use super::{DataFile, KeySet, Pruner, ScanExec};
 use crate::portable::{Batch, PackedScan, fields, from_bytes, to_bytes};
@@ -28,7 +27,10 @@ impl ScanExec {
             to_bytes(&Stream(files, bytes))
         };
         let streams = self.streams.iter().map(stream).try_collect()?;
-        Ok(PackedScan { reader: to_bytes(&self.reader)?, streams })
+        let pruner = self.reader.pruner.as_ref();
+        let filter = pruner
+            .and_then(|it| Some((it.bounds.as_ref()?.orig_expr().clone(), it.schema.clone())));
+        Ok(PackedScan { reader: to_bytes(&self.reader)?, streams, filter })
     }
 
     pub fn unpack(packed: &PackedScan) -> Result<Self> {
@@ -38,7 +40,13 @@ impl ScanExec {
             Ok(shares.map(|(file, bytes)| Share { file, bytes }).collect())
         };
         let streams = packed.streams.iter().map(stream).collect::<Result<_>>()?;
-        Ok(Self::reading(from_bytes(&packed.reader)?, streams))
+        let mut reader: Reader = from_bytes(&packed.reader)?;
+        if let Some((pruner, (terms, columns))) =
+            reader.pruner.as_mut().and_then(Arc::get_mut).zip(packed.filter.as_ref())
+        {
+            pruner.bounds = bounds_of(terms.clone(), columns);
+        }
+        Ok(Self::reading(reader, streams))
     }
 }
 
@@ -49,7 +57,7 @@ struct PackedPruner {
     paths: Vec<ColumnPath>,
     #[serde(with = "fields::schema")]
     schema: SchemaRef,
-    bounds: Option<ByteBuf>,
+
     /// A slot, the table's column, and the keys.
     keys: Vec<(usize, usize, Batch)>,
     #[serde(with = "fields::zone")]
@@ -63,11 +71,9 @@ impl Serialize for Pruner {
             let batch = RecordBatch::try_from_iter([("", keys.sorted.clone())]).ok()?;
             Some((*slot, keys.column, Batch(batch)))
         });
-        let terms = self.bounds.as_ref().map(|bounds| bounds.orig_expr());
         let packed = PackedPruner {
             paths: self.columns.iter().map(|(path, _)| path.clone()).collect(),
             schema: self.schema.clone(),
-            bounds: terms.and_then(|terms| Some(fields::carrier().ok()?.pack(terms).ok()?.into())),
             keys: keys.collect(),
             time_zone: self.time_zone,
         };
@@ -77,10 +83,7 @@ impl Serialize for Pruner {
 
 impl<'de> Deserialize<'de> for Pruner {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let PackedPruner { paths, schema, bounds, keys, time_zone } =
-            Deserialize::deserialize(from)?;
-        let carrier = fields::carrier().map_err(de::Error::custom)?;
-        let terms = bounds.and_then(|bytes| carrier.unpack(&bytes, &schema).ok());
+        let PackedPruner { paths, schema, keys, time_zone } = Deserialize::deserialize(from)?;
         let keys = keys.into_iter().filter_map(|(slot, column, Batch(batch))| {
             Some((slot, KeySet { column, sorted: batch.columns().first()?.clone() }))
         });
@@ -88,7 +91,7 @@ impl<'de> Deserialize<'de> for Pruner {
         Ok(Self {
             columns: paths.into_iter().zip(types).collect(),
             partitions: None,
-            bounds: terms.and_then(|terms| bounds_of(terms, &schema)),
+            bounds: None,
             keys: keys.collect(),
             schema,
             time_zone,

@@ -9,8 +9,7 @@ use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
 use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, RecordBatchOptions,
-    new_null_array,
+    Array, ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions, new_null_array,
 };
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::cast;
@@ -33,7 +32,7 @@ use crate::schema::{Shape, column, column_index, column_name};
 pub struct Pruner {
     /// The columns and struct fields whose statistics are needed. The expressions below know
     /// each by its place in this list.
-    pub(super) columns: Vec<(ColumnPath, DataType)>,
+    pub columns: Vec<(ColumnPath, DataType)>,
     pub(super) schema: SchemaRef,
     pub(super) partitions: Option<Arc<dyn PhysicalExpr>>,
     pub(super) bounds: Option<PruningPredicate>,
@@ -106,20 +105,6 @@ impl Pruner {
         let bounds = compile(ranged).and_then(|terms| bounds_of(terms, &schema));
         let prunes = partitions.is_some() || bounds.is_some() || !keys.is_empty();
         Ok(prunes.then_some(Self { columns, schema, partitions, bounds, keys, time_zone }))
-    }
-
-    pub fn typed_columns(&self) -> &[(ColumnPath, DataType)] {
-        &self.columns
-    }
-
-    /// The statistics of `count` containers about which nothing is known.
-    pub fn unknown(data_type: &DataType, count: usize) -> ColumnStatistics {
-        let bound = new_null_array(data_type, count);
-        ColumnStatistics::Bounds {
-            min: bound.clone(),
-            max: bound,
-            null_count: Int64Array::new_null(count),
-        }
     }
 
     /// `None` if the values are not at hand, as for row groups, or if the terms fail on some: the

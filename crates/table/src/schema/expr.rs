@@ -7,6 +7,8 @@ use arrow::array::{Array, ArrayRef, AsArray, StructArray};
 use arrow::compute::{is_null, nullif};
 use arrow::datatypes::{DataType, Fields};
 use arrow::error::ArrowError;
+use bayou_parquet::adapt;
+use bayou_spark::types::Typed;
 use bayou_types::schema::find;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{
@@ -15,19 +17,19 @@ use datafusion::logical_expr::{
 use serde::{Deserialize, Serialize};
 
 use super::curve::Curve;
-use super::{Shape, adapt, column};
+use super::{Shape, column};
+use crate::Result;
 use crate::portable::fields;
-use crate::{Result, Typed};
 
 pub fn null(data_type: &DataType) -> Result<Typed> {
-    Ok(Typed { expr: lit(ScalarValue::try_new_null(data_type)?), data_type: data_type.clone() })
+    Ok(Typed::new(lit(ScalarValue::try_new_null(data_type)?), data_type.clone()))
 }
 
 /// The table's column, or struct field, at `path`.
 pub fn at(shape: &Shape, path: &[String]) -> Option<Typed> {
     let (first, rest) = path.split_first()?;
     let (index, field) = find(shape.plain.fields(), first)?;
-    let whole = Typed { expr: column(index), data_type: field.data_type().clone() };
+    let whole = Typed::new(column(index), field.data_type().clone());
     rest.iter().try_fold(whole, |parent, name| child(&parent, name))
 }
 
@@ -62,7 +64,7 @@ fn call(name: &str, task: Task, arguments: Vec<Typed>, returns: &DataType) -> Ty
     let function =
         ScalarUDF::from(Helper { name: name.to_owned(), task, returns: returns.clone() });
     let arguments = arguments.into_iter().map(|typed| typed.expr).collect();
-    Typed { expr: function.call(arguments), data_type: returns.clone() }
+    Typed::new(function.call(arguments), returns.clone())
 }
 
 #[derive(Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

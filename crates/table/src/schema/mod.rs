@@ -1,6 +1,5 @@
 //! A table's columns: how they are found by name, laid out, named in plans, and merged.
 
-mod adapt;
 pub mod curve;
 pub mod expr;
 mod shape;
@@ -12,8 +11,7 @@ use datafusion::common::Column;
 use datafusion::logical_expr::{Expr, ident};
 use itertools::Itertools;
 
-pub use self::adapt::{adapt, relabel};
-pub use self::shape::{FieldNames, Shape};
+pub use self::shape::Shape;
 
 pub fn column_name(index: usize) -> String {
     format!("t{index}")

@@ -9,6 +9,8 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use bayou_log::{Mapping, Metadata};
+use bayou_parquet::FieldNames;
+use bayou_spark::Binding;
 use bayou_types::ColumnPath;
 use bayou_types::schema::{children, find, plain_schema, position};
 use itertools::Itertools;
@@ -17,10 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{column_name, quoted};
 use crate::portable::fields;
-use crate::{Binding, Error, Result, Table};
-
-/// The physical name for each field id.
-pub type FieldNames = Arc<HashMap<String, String>>;
+use crate::{Error, Result, Table};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Shape {

@@ -2,13 +2,17 @@
 //! Structs are matched by name.
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
+use bayou_spark::Binding;
+use bayou_spark::plan::Assignment;
+use bayou_spark::types::{StoreRules, Typed};
 use bayou_types::schema::{children, find, is_variant, plain, type_name, with_type};
 use bayou_types::{ColumnPath, same_name};
 use datafusion::logical_expr::{Expr, when};
 use itertools::Itertools;
 
+use super::defaults;
 use crate::schema::{Shape, column, expr, quoted};
-use crate::{Assignment, Binding, Engine, Error, Result, StoreRules, Table, Typed};
+use crate::{CommandContext, Error, Result, Table};
 
 /// What becomes of a struct field that the assigned value lacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,7 +24,7 @@ pub enum Missing {
 
 pub struct Assigner<'a> {
     shape: &'a Shape,
-    engine: Engine<'a>,
+    cx: CommandContext<'a>,
     missing: Missing,
 }
 
@@ -28,15 +32,13 @@ pub struct Assigner<'a> {
 type Below<'a> = (&'a [String], &'a Typed);
 
 impl<'a> Assigner<'a> {
-    pub fn new(shape: &'a Shape, engine: Engine<'a>, missing: Missing) -> Self {
-        Self { shape, engine, missing }
+    pub fn new(shape: &'a Shape, cx: CommandContext<'a>, missing: Missing) -> Self {
+        Self { shape, cx, missing }
     }
 
     /// The new value of each column that `values` touches.
     pub fn update(&self, values: &[(ColumnPath, Typed)]) -> Result<Vec<(usize, Expr)>> {
-        self.columns(values, |index, data_type| {
-            Ok(Typed { expr: column(index), data_type: data_type.clone() })
-        })
+        self.columns(values, |index, data_type| Ok(Typed::new(column(index), data_type.clone())))
     }
 
     /// The same for a new row, whose other columns are null.
@@ -93,12 +95,9 @@ impl<'a> Assigner<'a> {
                 );
                 Error::invalid("DELTA_UPDATE_SCHEMA_MISMATCH_EXPRESSION", message)
             })?;
-        let stored = self.engine.dialect.store(
-            expr::rearrange(value.clone(), &arranged),
-            field,
-            StoreRules::Update,
-        )?;
-        let stored = Typed { expr: stored, data_type: old.data_type.clone() };
+        let stored =
+            self.cx.store(expr::rearrange(value.clone(), &arranged), field, StoreRules::Update)?;
+        let stored = Typed::new(stored, old.data_type.clone());
         if self.missing == Missing::Keep {
             keeping(&value.data_type, stored, old)
         } else {
@@ -158,10 +157,10 @@ fn keeping(source: &DataType, new: Typed, old: &Typed) -> Result<Typed> {
     };
     let merged = expr::assemble(to, to.iter().map(part).try_collect()?);
     let either = new.expr.is_not_null().or(old.expr.clone().is_not_null());
-    Ok(Typed {
-        expr: when(either, merged.expr).otherwise(expr::null(&old.data_type)?.expr)?,
-        ..merged
-    })
+    Ok(Typed::new(
+        when(either, merged.expr).otherwise(expr::null(&old.data_type)?.expr)?,
+        merged.data_type,
+    ))
 }
 
 fn lacks_fields(source: &DataType, target: &DataType) -> bool {
@@ -178,12 +177,16 @@ pub async fn resolve_assignments(
     table: &Table,
     fields: &Fields,
     scope: &[Binding],
-    engine: Engine<'_>,
+    is_insert: bool,
+    cx: CommandContext<'_>,
 ) -> Result<Vec<(ColumnPath, Typed)>> {
     let mut values = Vec::new();
-    for Assignment { column, value } in assignments {
-        let path = target_path(column, &table.qualifier, fields)?;
-        values.push((path, engine.dialect.resolve(value, scope).await?));
+    for assignment in assignments {
+        let Some(value) = defaults::assigned(assignment, table, scope, is_insert, cx)? else {
+            continue;
+        };
+        let path = target_path(&assignment.column.0, &table.qualifier, fields)?;
+        values.push((path, cx.resolve(&value, scope).await?));
     }
     Ok(values)
 }

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
+use bayou_spark::plan::{self, InsertColumns};
+use bayou_spark::types::{StoreRules, Typed};
 use bayou_types::same_name;
 use bayou_types::schema::{
     children, field_metadata, find, is_variant, plain, position, type_name, with_type,
@@ -15,17 +17,7 @@ use super::assign::arranged;
 use super::rules::choose;
 use super::{Check, Rules};
 use crate::schema::{Shape, column_name, evolved_fields, expr, quoted};
-use crate::{Clause, Engine, Error, Result, Rows, StoreRules, Typed};
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Matching {
-    ByPosition,
-    ByName,
-    /// As a DataFrame is saved: struct fields go by name too, and may be missing.
-    ByNameThroughout,
-    /// By position, to these columns.
-    Listed(Vec<String>),
-}
+use crate::{CommandContext, Error, InputRows, Result};
 
 /// Rows with the table's columns, followed by a boolean for each of `checks`.
 pub struct Conformed {
@@ -50,9 +42,9 @@ pub struct Constant {
 }
 
 pub async fn static_values(
-    partition: &[(String, Option<Clause>)],
+    partition: &[(String, Option<plan::Expr>)],
     shape: &Shape,
-    engine: Engine<'_>,
+    cx: CommandContext<'_>,
 ) -> Result<Vec<Constant>> {
     let mut constants = Vec::new();
     for (name, value) in partition {
@@ -65,12 +57,8 @@ pub async fn static_values(
             )
         })?;
         let Some(value) = value else { continue };
-        let value = engine.dialect.store(
-            engine.dialect.resolve(value, &[]).await?,
-            field,
-            StoreRules::Update,
-        )?;
-        let value = match engine.evaluate(value)? {
+        let value = cx.store(cx.resolve(value, &[]).await?, field, StoreRules::Update)?;
+        let value = match cx.evaluate(value)? {
             ScalarValue::Utf8(text) => ScalarValue::Utf8(text.filter(|text| !text.is_empty())),
             other => other,
         };
@@ -89,9 +77,9 @@ struct Incoming {
 
 /// The schema that the table would need for these rows, if that is not the one it has.
 pub fn evolve_for_insert(
-    rows: &Rows,
+    rows: &InputRows,
     table: &Schema,
-    matching: &Matching,
+    matching: &InsertColumns,
     constants: &[Constant],
     widen: bool,
 ) -> Result<Option<Schema>> {
@@ -109,12 +97,12 @@ pub fn evolve_for_insert(
 
 /// A plan with the columns of `table`, which must have a place for everything in `rows`.
 pub fn conform(
-    rows: &Rows,
+    rows: &InputRows,
     table: &Schema,
-    matching: &Matching,
+    matching: &InsertColumns,
     constants: &[Constant],
     rules: &Rules,
-    engine: Engine<'_>,
+    cx: CommandContext<'_>,
 ) -> Result<Conformed> {
     let mut values = vec![None; table.fields().len()];
     // For each column, the condition for the rows that leave it to the table.
@@ -127,7 +115,7 @@ pub fn conform(
         let target = plain(field.data_type());
         let named =
             if by_name { value.data_type.clone() } else { relabelled(&value.data_type, &target) };
-        let arranged = arranged(&named, &target, *matching == Matching::ByNameThroughout)
+        let arranged = arranged(&named, &target, *matching == InsertColumns::ByNameThroughout)
             .ok_or_else(|| {
                 let (ours, theirs) = (type_name(&target), type_name(&value.data_type));
                 let message = format!(
@@ -135,7 +123,7 @@ pub fn conform(
                 );
                 Error::invalid("DELTA_INSERT_COLUMN_ARITY_MISMATCH", message)
             })?;
-        if engine.options.loader.is_some() && may_cut(&arranged, &target) {
+        if cx.options.loader.is_some() && may_cut(&arranged, &target) {
             let (ours, theirs) = (type_name(&target), type_name(&value.data_type));
             let message = format!(
                 "`{name}` is {ours} in the table and {theirs} in the rows, so storing it could \
@@ -146,7 +134,7 @@ pub fn conform(
         if by_name {
             value = expr::rearrange(value, &arranged);
         }
-        values[index] = Some(engine.dialect.store(value, field, StoreRules::Insert)?);
+        values[index] = Some(cx.store(value, field, StoreRules::Insert)?);
         let says_default = rows.defaults.iter().find(|(column, _)| *column == position);
         omitted[index] = says_default.map_or(lit(false), |(_, condition)| condition.clone());
     }
@@ -173,16 +161,16 @@ pub fn conform(
 }
 
 fn incoming(
-    rows: &Rows,
+    rows: &InputRows,
     fields: &Fields,
-    matching: &Matching,
+    matching: &InsertColumns,
     constants: &[Constant],
 ) -> Result<Vec<Incoming>> {
     let is_constant = |index| constants.iter().any(|constant| constant.column == index);
     let names = match matching {
-        Matching::ByName | Matching::ByNameThroughout => rows.names.clone(),
-        Matching::Listed(listed) => listed_names(listed, rows, fields)?,
-        Matching::ByPosition => {
+        InsertColumns::ByName | InsertColumns::ByNameThroughout => rows.names.clone(),
+        InsertColumns::Listed(listed) => listed_names(listed, rows, fields)?,
+        InsertColumns::ByPosition => {
             let open = fields.iter().enumerate().filter(|(index, _)| !is_constant(*index));
             positional_names(open.map(|(_, field)| field.name().clone()).collect(), rows, fields)?
         }
@@ -206,9 +194,11 @@ fn incoming(
         })
     };
     let by_name = match matching {
-        Matching::ByNameThroughout => true,
-        Matching::Listed(_) => false,
-        Matching::ByName | Matching::ByPosition => names.iter().zip(rows.columns()).all(as_is),
+        InsertColumns::ByNameThroughout => true,
+        InsertColumns::Listed(_) => false,
+        InsertColumns::ByName | InsertColumns::ByPosition => {
+            names.iter().zip(rows.columns()).all(as_is)
+        }
     };
     let column = |(name, (_, value)): (String, (&str, Typed))| Incoming { by_name, name, value };
     Ok(names.into_iter().zip(rows.columns()).map(column).collect())
@@ -245,7 +235,11 @@ fn is_as_is(source: &DataType, target: &DataType) -> bool {
 }
 
 /// Columns beyond the table's keep their own names, for schema evolution to add.
-fn positional_names(mut names: Vec<String>, rows: &Rows, fields: &Fields) -> Result<Vec<String>> {
+fn positional_names(
+    mut names: Vec<String>,
+    rows: &InputRows,
+    fields: &Fields,
+) -> Result<Vec<String>> {
     let counts = format!(
         "the table takes {} columns, {}, and the rows have {}",
         names.len(),
@@ -272,7 +266,7 @@ fn positional_names(mut names: Vec<String>, rows: &Rows, fields: &Fields) -> Res
     Ok(names)
 }
 
-fn listed_names(listed: &[String], rows: &Rows, fields: &Fields) -> Result<Vec<String>> {
+fn listed_names(listed: &[String], rows: &InputRows, fields: &Fields) -> Result<Vec<String>> {
     if let Some(name) = listed.iter().find(|name| find(fields, name).is_none()) {
         let message = format!(
             "There is no column `{name}` to insert into. Did you mean one of {}?",

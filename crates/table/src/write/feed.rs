@@ -5,11 +5,11 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, StringArray};
 use arrow::datatypes::{DataType, Field};
 use bayou_log::Add;
+use bayou_types::schema::CHANGE_TYPE;
 use datafusion::execution::TaskContext;
 
 use super::{Destination, Writer};
 use crate::Result;
-use crate::changes::CHANGE_TYPE;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Change {

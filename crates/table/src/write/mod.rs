@@ -5,6 +5,7 @@
 mod assign;
 mod conform;
 mod constraints;
+pub(crate) mod defaults;
 mod feed;
 mod identity;
 mod rules;
@@ -22,7 +23,7 @@ use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
 pub use self::assign::{Assigner, Missing, resolve_assignments, target_path};
-pub use self::conform::{Conformed, Constant, Matching, conform, evolve_for_insert, static_values};
+pub use self::conform::{Conformed, Constant, conform, evolve_for_insert, static_values};
 pub use self::constraints::{Check, check_not_null};
 pub use self::feed::{Change, Feed};
 pub use self::identity::HIGH_WATER_MARK;
@@ -33,7 +34,7 @@ pub use self::writer::Writer;
 use crate::portable::fields;
 use crate::schema::Shape;
 use crate::sink::{Outcome, Sink};
-use crate::{Format, Options, Result, limits};
+use crate::{Format, Result, TableOptions, limits};
 
 /// Where and how new files are written. As a sink it takes the table's columns, followed by a
 /// boolean column for each of `checks`.
@@ -69,7 +70,7 @@ impl Destination {
         location: Location,
         shape: Arc<Shape>,
         format: Arc<dyn Format>,
-        options: &Options,
+        options: &TableOptions,
     ) -> Self {
         Self {
             staged: Arc::new(Staged::new(&location)),

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
 use bayou_log::Metadata;
+use bayou_spark::Binding;
+use bayou_spark::types::StoreRules;
 use bayou_types::schema::field_metadata;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, Operator, binary_expr, lit, when};
 use itertools::Itertools;
@@ -13,7 +15,7 @@ use serde_json::Value;
 use super::Check;
 use super::identity::Identity;
 use crate::schema::{Shape, column, column_index, column_name};
-use crate::{Binding, Engine, Error, Result, StoreRules};
+use crate::{CommandContext, Error, Result};
 
 const CLASS: &str = "DELTA_VIOLATE_CONSTRAINT_WITH_VALUES";
 
@@ -38,7 +40,7 @@ pub fn inputs(expr: &Expr) -> Vec<usize> {
 }
 
 impl Rules {
-    pub async fn of(metadata: &Metadata, shape: &Shape, engine: Engine<'_>) -> Result<Self> {
+    pub async fn of(metadata: &Metadata, shape: &Shape, cx: CommandContext<'_>) -> Result<Self> {
         let (mut rules, scope) = (Self::default(), shape.stored_bindings());
         let mut constraints = metadata.constraints();
         for (index, field) in shape.declared.fields().iter().enumerate() {
@@ -49,17 +51,17 @@ impl Rules {
             } else if let Some(text) =
                 keys.get("delta.generationExpression").and_then(Value::as_str)
             {
-                let value = stored(text, field, &scope, engine).await?;
+                let value = stored(text, field, &scope, cx).await?;
                 let rule = format!("Generated Column ({} <=> {text})", field.name());
                 let check = Check::showing(CLASS, &rule, &value.clone().eq(column(index)), shape);
                 rules.generated.push(Generated { column: index, value, check });
             } else if let Some(text) = keys.get("CURRENT_DEFAULT").and_then(Value::as_str) {
-                rules.defaults.push((index, stored(text, field, &[], engine).await?));
+                rules.defaults.push((index, stored(text, field, &[], cx).await?));
             }
             invariants(field, &mut constraints)?;
         }
         for (name, text) in constraints {
-            let condition = engine.condition(Some(&engine.dialect.parse(&text)?), &scope).await?;
+            let condition = cx.condition(Some(&cx.parse(&text)?), &scope).await?;
             let check = Check::showing(CLASS, &format!("{name} ({text})"), &condition, shape);
             rules.constraints.push((condition, check));
         }
@@ -172,9 +174,14 @@ pub(super) fn choose(condition: Expr, then: Expr, otherwise: Expr) -> Result<Exp
     })
 }
 
-async fn stored(text: &str, field: &Field, scope: &[Binding], engine: Engine<'_>) -> Result<Expr> {
-    let value = engine.dialect.resolve(&engine.dialect.parse(text)?, scope).await?;
-    engine.dialect.store(value, field, StoreRules::Update)
+async fn stored(
+    text: &str,
+    field: &Field,
+    scope: &[Binding],
+    cx: CommandContext<'_>,
+) -> Result<Expr> {
+    let value = cx.resolve(&cx.parse(text)?, scope).await?;
+    cx.store(value, field, StoreRules::Update)
 }
 
 /// Collects the conditions that old tables keep in a field's metadata.

@@ -6,13 +6,14 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use arrow::array::{ArrayRef, new_null_array};
 use bayou_log::{Add, partition, stats};
+use bayou_parquet::Finished;
 use bytes::Bytes;
 use object_store::buffered::BufWriter;
 use object_store::path::Path;
 
 use super::{Destination, check_not_null};
 use crate::schema::Shape;
-use crate::{Error, Finished, Result};
+use crate::{Error, Result};
 
 /// A partition's values as the log spells them, outermost first.
 #[derive(Clone, Debug)]

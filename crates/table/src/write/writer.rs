@@ -12,7 +12,10 @@ use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt64Array};
 use arrow::compute::take_record_batch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::row::{RowConverter, SortField};
+use bayou_engine::memory::memory_share;
+use bayou_engine::sorter::{Sorter, keys};
 use bayou_log::Add;
+use bayou_parquet::{adapt, relabel};
 use bayou_types::batch::memory_size;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::execution::TaskContext;
@@ -23,10 +26,7 @@ use indexmap::map::Entry;
 use itertools::Itertools;
 
 use super::{Destination, Partition, Upload, check_not_null};
-use crate::memory::memory_share;
-use crate::schema::{adapt, relabel};
 use crate::sink::Outcome;
-use crate::sorter::{Sorter, keys};
 use crate::{Encoder, Result, limits};
 
 pub struct Writer {

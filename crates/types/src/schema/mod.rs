@@ -20,6 +20,9 @@ pub use self::text::{sql_name, tree_string, type_name};
 
 pub const METADATA_KEY: &str = "SPARK::metadata::json";
 
+/// The column of a change feed that says what happened to each row.
+pub const CHANGE_TYPE: &str = "_change_type";
+
 /// A column, or a field of a struct column, by the names that lead to it.
 pub type ColumnPath = Vec<String>;
 

@@ -9,15 +9,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use bayou_sources::files::intake::{Record, Stamp, real_name};
 use bayou_storage::Location;
 use bayou_table::Table;
 use futures::future::try_join_all;
 use object_store::ObjectStoreExt;
 use serde::{Deserialize, Serialize};
 
-use crate::intake::{Record, Stamp, real_name};
 use crate::limits::MAX_COPY_ENTRIES;
-use crate::streams::contents;
 use crate::{Error, Result};
 
 pub const APP_ID: &str = "bayou.copyInto";
@@ -145,7 +144,7 @@ impl Ledger {
     }
 
     async fn entry(&self, name: i64) -> Result<Entry> {
-        let json = contents(&self.file(name)).await?;
+        let json = self.file(name).contents().await?;
         let json = json.ok_or_else(|| self.damaged(&format!("{name}.json is missing")))?;
         match serde_json::from_slice(&json) {
             Ok(entry @ Entry { version: VERSION, .. }) => Ok(entry),

@@ -7,24 +7,27 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema};
+use bayou_engine::tap::Tap;
+use bayou_sources::SourceTable;
+use bayou_sources::files::intake::{Arrivals, Intake, OnChange, Stamp};
+use bayou_sources::files::{self, FileSelection, FileSource};
+use bayou_spark::options::OptionSet;
 use bayou_spark::plan::{
-    CopyInto, Insert, InsertColumns, InsertMode, Node, Properties, Query, Read, Step, Tap,
+    CopyInto, Insert, InsertColumns, InsertMode, Loader, Node, Properties, Query, Read,
+    ReadOptions, Step, WriteHints,
 };
+use bayou_spark::text::TextKind;
 use bayou_storage::shown;
-use bayou_table::Table;
 use bayou_table::folder::{Folder, FolderFile, Glob};
-use bayou_types::{Name, same_name, schema};
+use bayou_table::{FileFormat, FileKind, Table};
+use bayou_types::{same_name, schema};
 use itertools::Itertools;
 
 use self::ledger::{APP_ID, DAMAGED, Ledger, last_load};
-use super::{LOADER, write};
-use crate::catalog::{Files, Storage};
-use crate::formats::{FileFormat, FileKind, Options, Selection};
-use crate::intake::{Arrivals, Intake, OnChange, Stamp};
+use super::write;
 use crate::limits::MAX_COPY_ATTEMPTS;
 use crate::scope::Scope;
-use crate::source::{Origin, Source};
-use crate::streams::Count;
+use crate::stream_io::Count;
 use crate::{Error, ErrorKind, Result};
 
 pub async fn copy_into(scope: &Scope<'_>, copy: &CopyInto) -> Result<RecordBatch> {
@@ -46,18 +49,19 @@ pub async fn copy_into(scope: &Scope<'_>, copy: &CopyInto) -> Result<RecordBatch
 
 async fn attempt(scope: &Scope<'_>, copy: &CopyInto) -> Result<usize> {
     let target = scope.table(&copy.table, "COPY INTO").await?;
-    let table = target.require_delta("DELTA_ONLY_OPERATION", "COPY INTO", scope).await?;
-    let mut options = Options::new("COPY INTO", &copy.copy_options);
+    let table = target.require_delta("DELTA_ONLY_OPERATION", "COPY INTO", scope.cx()).await?;
+    let mut options = OptionSet::new("COPY INTO", &copy.copy_options);
     let (is_forced, merges) = (options.flag("force")? == Some(true), options.flag("mergeSchema")?);
     let mut intake = Intake::new(OnChange::take(&mut options)?.unwrap_or(OnChange::Fail), false);
     options.refuse_the_rest()?;
-    let storage = Storage::of_format(&copy.format)?;
-    let Storage::Files(format) = &storage else {
-        return Err(Error::refused("COPY INTO from a Delta table", "Use INSERT INTO"));
+    let files = scope.source(Some(&copy.format))?;
+    let Some(FileSource(format)) = FileSource::of(&*files) else {
+        let what =
+            if target.source.name() == files.name() { "a Delta table" } else { files.name() };
+        return Err(Error::refused(&format!("COPY INTO from {what}"), "Use INSERT INTO"));
     };
     let location = scope.warehouse.locate(&copy.path)?.with_options(&copy.format_options);
-    let name = Name(vec![storage.format_name().to_owned(), location.to_string()]);
-    let source = Source { name, origin: Origin::Path, location, storage: storage.clone() };
+    let source = SourceTable::at(files, Some(location.clone()));
 
     let mut ledger = match Ledger::read(&table).await {
         Err(error) if error.class == DAMAGED && has_moved_on(&table).await? => {
@@ -66,12 +70,12 @@ async fn attempt(scope: &Scope<'_>, copy: &CopyInto) -> Result<usize> {
         Err(error) if error.class == DAMAGED && is_forced => Ledger::empty(&table),
         ledger => ledger?,
     };
-    let mut options = Options::new(storage.format_name(), &copy.format_options);
-    let selection = Selection::take(&mut options, &[], scope)?;
+    let mut options = OptionSet::new(format.name(), &copy.format_options);
+    let selection = FileSelection::take(&ReadOptions::default(), &mut options, &[], scope.cx())?;
     let (mut folder, own_options) = (listed(&source, &selection, copy).await?, options.rest());
     let (listed, nothing) = (folder.files.iter().collect(), Ledger::empty(&table));
     let loaded = if is_forced { nothing.loaded() } else { ledger.loaded() };
-    let Arrivals { new, mut stamped } = intake.arrivals(&source.location, listed, &loaded).await?;
+    let Arrivals { new, mut stamped } = intake.arrivals(&location, listed, &loaded).await?;
     if new.is_empty() {
         if !folder.files.is_empty() && table.snapshot.files(None).await?.is_empty() {
             tracing::warn!(
@@ -83,7 +87,7 @@ async fn attempt(scope: &Scope<'_>, copy: &CopyInto) -> Result<usize> {
     }
     folder.files.clear();
     for (name, file) in new {
-        stamped.push((name, Stamp::of(&source.location, &file.meta).await?));
+        stamped.push((name, Stamp::of(&location, &file.meta).await?));
         folder.files.push(file);
     }
     let files: BTreeSet<_> = folder.files.iter().map(|file| shown(&file.meta.location)).collect();
@@ -94,10 +98,12 @@ async fn attempt(scope: &Scope<'_>, copy: &CopyInto) -> Result<usize> {
     let source = Node::Step { input: Arc::new(rows), step }.into();
 
     let version = ledger.propose(stamped).await?.to_string();
-    let mut options = pairs([("txnAppId", APP_ID), ("txnVersion", &version), (LOADER, "copy")]);
+    let mut options = pairs([("txnAppId", APP_ID), ("txnVersion", &version)]);
     options.extend(merges.map(|merges| ("mergeSchema".to_owned(), merges.to_string())));
     let (table, mode, partition) = (copy.table.clone(), InsertMode::Append, Vec::new());
-    write::insert(scope, &Insert { table, options, mode, partition, columns, source }).await?;
+    let hints = WriteHints { loader: Some(Loader::CopyInto), ..WriteHints::default() };
+    write::insert(scope, &Insert { table, options, hints, mode, partition, columns, source })
+        .await?;
     if let Err(error) = ledger.tidy().await {
         tracing::warn!("The files are loaded, but old records of loads remain: {error}");
     }
@@ -111,23 +117,29 @@ async fn has_moved_on(table: &Table) -> Result<bool> {
 }
 
 /// The files that the statement names, loaded or not.
-async fn listed(source: &Source, selection: &Selection, copy: &CopyInto) -> Result<Folder> {
+async fn listed(
+    source: &SourceTable,
+    selection: &FileSelection,
+    copy: &CopyInto,
+) -> Result<Folder> {
+    let location = source.location()?;
     let relative = |file: &FolderFile| {
-        let parts = file.meta.location.prefix_match(source.location.root());
+        let parts = file.meta.location.prefix_match(location.root());
         parts.into_iter().flatten().map(|part| part.as_ref().to_owned()).join("/")
     };
     let is_chosen = copy.files.is_some() || copy.pattern.is_some();
-    let mut folder = if is_chosen { source.list().await? } else { selection.list(source).await? };
+    let mut folder = if is_chosen {
+        files::list(source, location).await?
+    } else {
+        selection.list(source).await?
+    };
     if let Some(names) = &copy.files {
         let found: HashMap<_, _> = folder.files.drain(..).map(|it| (relative(&it), it)).collect();
         for name in names.iter().unique() {
             // An empty file is not listed, and has no rows.
             match found.get(name) {
                 Some(file) => folder.files.push(file.clone()),
-                None => {
-                    let location = source.location.child(name);
-                    Source { location, ..source.clone() }.check_exists().await?
-                }
+                None => files::check_exists(&location.child(name)).await?,
             }
         }
     }
@@ -142,7 +154,7 @@ async fn listed(source: &Source, selection: &Selection, copy: &CopyInto) -> Resu
 /// How the new files become rows.
 struct Reading<'a> {
     copy: &'a CopyInto,
-    format: &'a Files,
+    format: FileKind,
     table: &'a Table,
     /// Those of the format itself.
     own_options: Properties,
@@ -156,7 +168,7 @@ impl Reading<'_> {
     }
 
     fn matching(&self) -> InsertColumns {
-        let is_unnamed = self.format.format == FileKind::Csv && !self.is_set("header");
+        let is_unnamed = self.format == FileKind::Text(TextKind::Csv) && !self.is_set("header");
         match &self.copy.columns {
             InsertColumns::ByNameThroughout if is_unnamed && self.copy.items.is_empty() => {
                 InsertColumns::ByPosition
@@ -167,24 +179,28 @@ impl Reading<'_> {
 
     async fn rows(
         &self,
-        source: &Source,
+        source: &SourceTable,
         folder: &Folder,
         files: &BTreeSet<String>,
         scope: &Scope<'_>,
     ) -> Result<Query> {
         // A file is loaded only once, so a row that does not fit must not become NULLs unasked.
-        let strict = match self.format.format {
-            FileKind::Csv => pairs([("mode", "FAILFAST"), ("enforceSchema", "false")]),
-            FileKind::Json => pairs([("mode", "FAILFAST")]),
-            FileKind::Parquet | FileKind::Text | FileKind::BinaryFile => Vec::new(),
+        let strict = match self.format {
+            FileKind::Text(TextKind::Csv) => {
+                pairs([("mode", "FAILFAST"), ("enforceSchema", "false")])
+            }
+            FileKind::Text(TextKind::Json) => pairs([("mode", "FAILFAST")]),
+            _ => Vec::new(),
         };
-        let own =
-            self.format.format.without_foreign(&[strict.as_slice(), &self.own_options].concat());
-        let found = FileFormat::new(self.format.format, &own, scope)?.infer(folder).await?;
+        let own = self.format.without_foreign(&[strict.as_slice(), &self.own_options].concat());
+        let found = FileFormat::new(self.format, &own, scope.cx())?.infer(folder).await?;
         let columns = Schema::new(self.typed(&found));
-        let mut options = [strict, self.copy.format_options.clone()].concat();
-        options.push((Read::COLUMNS.to_owned(), schema::to_json(&columns)));
-        options.push((Selection::ONLY.to_owned(), serde_json::json!(files).to_string()));
+        let options = ReadOptions {
+            given: [strict, self.copy.format_options.clone()].concat(),
+            columns: Some(Arc::new(columns)),
+            files: Some(files.clone()),
+            ..ReadOptions::default()
+        };
         let read = Node::Read(Read { name: source.name.clone(), as_of: None, options }).into();
         Ok(match self.copy.items.as_slice() {
             [] => read,
@@ -197,7 +213,8 @@ impl Reading<'_> {
         let (target, matching) =
             (schema::plain_schema(self.table.snapshot.schema()), self.matching());
         let named = |name: &String| target.fields().iter().find(|it| same_name(it.name(), name));
-        let is_text = matches!(self.format.format, FileKind::Csv | FileKind::Json);
+        let is_text =
+            matches!(self.format, FileKind::Text(TextKind::Csv) | FileKind::Text(TextKind::Json));
         let typed = found.fields().iter().enumerate().map(|(at, field)| {
             let column = match &matching {
                 _ if !is_text || !self.copy.items.is_empty() => None,

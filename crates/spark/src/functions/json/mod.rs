@@ -1,6 +1,6 @@
 //! JSON text to and from values.
 
-mod options;
+pub(crate) mod options;
 mod path;
 mod read;
 mod write;

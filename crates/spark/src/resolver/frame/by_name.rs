@@ -14,7 +14,7 @@ use crate::resolver::Lowering;
 use crate::resolver::context::Environment;
 use crate::resolver::scope::{Column, Relation};
 use crate::resolver::star::Item;
-use crate::types::{self, Assignment, Typed};
+use crate::types::{self, Typed};
 use crate::{Error, Result};
 
 impl Lowering<'_> {
@@ -53,7 +53,7 @@ impl Lowering<'_> {
     fn conformed(&self, column: &Column, wanted: &Field) -> Result<Typed> {
         check_nullability(Some(&column.field()), wanted)?;
         let value = fields_by_name(column.typed(), &types::plain(wanted.data_type()))?;
-        types::store(value, wanted, Assignment::Insert, self.settings).map_err(|_| {
+        types::store(value, wanted, types::StoreRules::Insert, self.settings).map_err(|_| {
             let [own, other] = [&column.data_type, wanted.data_type()].map(types::sql_name);
             let message = format!("`{}` is {own}, but {other} is wanted. Cast it.", column.name);
             Error::new("INVALID_COLUMN_OR_FIELD_DATA_TYPE", message)

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::ops::Add;
 
 use arrow::datatypes::DataType;
+use bayou_engine::nodes;
 use bayou_types::Name;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr as Lowered, cast, lit};
 
 use super::over;
-use crate::engine::nodes;
 use crate::plan::Expr;
 use crate::resolver::Lowering;
 use crate::resolver::scope::{Column, Relation, Scope};

@@ -6,6 +6,8 @@ mod rows;
 mod stream;
 mod summary;
 
+use bayou_engine::nodes;
+use bayou_engine::tap::{Tap, TapNode};
 use itertools::Itertools;
 
 use super::context::{Clause, Context, Environment};
@@ -14,12 +16,12 @@ use super::scope::{Column, Relation, Scope};
 use super::select::Output;
 use super::star::Item;
 use super::{Lowering, Purpose};
-use crate::engine::stream::is_stream;
-use crate::engine::tap::TapNode;
-use crate::engine::{nodes, shared};
-use crate::plan::{Cache, Query, Step, Tap};
+use crate::cache::{self, Cache, Input};
+use crate::plan::{Query, Step};
+use crate::stream::is_stream;
 use crate::types::Typed;
 use crate::{Result, Settings};
+
 pub use rows::numbered_for;
 
 impl Lowering<'_> {
@@ -78,9 +80,9 @@ impl Lowering<'_> {
         let settings = Settings { database: String::new(), seed_salt: 0, ..settings };
         let columns = scope.columns.iter().unique_by(|column| &column.id).collect_vec();
         let types = columns.iter().map(|column| &column.data_type).collect_vec();
-        inputs.push(shared::Input::State(format!("{settings:?} {types:?}")));
+        inputs.push(Input::State(format!("{settings:?} {types:?}")));
         let plan = nodes::project(plan, columns.into_iter().map(Column::expr).collect())?;
-        Ok(Relation::new(shared::share_through(plan, cache.clone(), inputs)?, scope.columns))
+        Ok(Relation::new(cache.through(plan, inputs)?, scope.columns))
     }
 
     /// Gives some columns new values under their old names.

@@ -1,6 +1,8 @@
 //! Steps that choose rows by their places: samples, the last rows, and the first of each key.
 
 use arrow::datatypes::DataType;
+use bayou_engine::nodes;
+use bayou_engine::sequence::{can_number, numbered};
 use bayou_types::{Name, same_name};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{LogicalPlanBuilder, lit};
@@ -8,15 +10,14 @@ use itertools::Itertools;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
-use crate::engine::nodes;
-use crate::engine::sequence::{can_number, numbered};
-use crate::engine::stream::is_stream;
 use crate::limits::MAX_SAMPLE_FRACTION;
 use crate::plan::{Call, Expr, Sample, SortKey};
+use crate::recipe::Recipe;
 use crate::resolver::Lowering;
 use crate::resolver::context::Context;
 use crate::resolver::scope::{Column, Relation, Scope};
 use crate::resolver::sort::{comparable, sorted};
+use crate::stream::is_stream;
 use crate::types::kernel::Kernel;
 use crate::types::{self, Typed};
 use crate::{Error, Result, functions};
@@ -151,7 +152,7 @@ fn copies(drawn: Typed, mean: f64) -> Typed {
             };
             Ok((0_usize..).take_while(arrives).collect())
         });
-    kernel.infallible().call(vec![drawn])
+    kernel.infallible().call(vec![drawn], &Recipe::default())
 }
 
 pub fn tail(input: Relation, count: usize) -> Result<Relation> {

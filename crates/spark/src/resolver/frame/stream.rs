@@ -1,13 +1,13 @@
 //! Steps that mean something else over a stream, where they must remember earlier batches.
 
+use bayou_engine::nodes;
 use bayou_types::{Name, same_name};
 use itertools::Itertools;
 
 use super::rows;
-use crate::engine::nodes;
-use crate::engine::stream::{Marker, is_stream, span_micros};
 use crate::resolver::scope::Relation;
 use crate::resolver::sort::comparable;
+use crate::stream::{Marker, is_stream, span_micros};
 use crate::{Error, Result, types};
 
 pub fn watermark(Relation { plan, scope }: Relation, name: &str, delay: &str) -> Result<Relation> {

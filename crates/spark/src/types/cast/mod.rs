@@ -5,22 +5,23 @@ mod values;
 
 use arrow::array::ArrayRef;
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::DataType;
-use arrow::datatypes::DataType::*;
+use arrow::datatypes::DataType::{self, *};
+use bayou_engine::function::{Batch, Function as _};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Cast, Expr};
 use serde::{Deserialize, Serialize};
 
-pub(super) use self::allowed::castable;
 use self::values::Caster;
 use super::calendar::DAY;
 use super::decimal::Decimal;
-use super::kernel::{Batch, Kernel};
+use super::kernel::Kernel;
 use super::value::Value;
 use super::{Typed, Units, Zone, contains, is_variant, parse, plain, sql_name};
 use crate::recipe::{Argument, Builder};
 use crate::settings::Settings;
 use crate::{Error, Result};
+
+pub(super) use self::allowed::castable;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum CastMode {
@@ -54,9 +55,9 @@ pub(crate) fn cast_with_units(
         return Ok(Typed::new(Expr::Cast(Cast::new(Box::new(value.expr), to.clone())), to));
     }
     let arguments = [Argument::from(&value), (&to).into()];
-    let _building = Builder::Cast(mode, units).start(arguments, Some(settings));
+    let recipe = Builder::Cast(mode, units).recipe(arguments, Some(settings));
     let caster = Caster { mode, zone: settings.time_zone, from: value.units, to: units };
-    Ok(Typed { units, ..caster.kernel(&from, &to)?.call(vec![value]) })
+    Ok(Typed { units, ..caster.kernel(&from, &to)?.call(vec![value], &recipe) })
 }
 
 /// A cast that the user did not write.

@@ -6,13 +6,15 @@ use std::fmt::Write;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, IntervalMonthDayNano};
+use bayou_engine::function::{Batch, Function as _};
 use serde::{Deserialize, Serialize};
 
-pub use self::parse::{calendar, from_fields, from_words, part, total, unit, with_fields};
 use super::calendar::{DAY, HOUR, MINUTE, SECOND};
-use super::kernel::{Batch, Kernel};
+use super::kernel::Kernel;
 use super::{DAY_TIME, YEAR_MONTH, text};
 use crate::Result;
+
+pub use self::parse::{calendar, from_fields, from_words, part, total, unit, with_fields};
 
 /// Where a result's column says which fields its interval has.
 const FIELD_KEY: &str = "bayou::interval";

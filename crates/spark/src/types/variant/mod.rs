@@ -12,11 +12,13 @@ use std::collections::BTreeMap;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
+use bayou_engine::function::{Batch, Function as _};
 
 use super::Zone;
-use super::kernel::{Batch, Kernel};
+use super::kernel::Kernel;
 use super::value::Value;
 use crate::Result;
+
 pub(crate) use convert::{can_read_as, can_wrap};
 pub(crate) use schema::Schema;
 

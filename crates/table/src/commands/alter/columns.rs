@@ -2,8 +2,9 @@
 
 use arrow::datatypes::{DataType, Field, Schema};
 use bayou_log::Mapping;
+use bayou_spark::plan::{ColumnChange, ColumnPosition, NewColumn};
 use bayou_types::schema::{children, field_metadata, find, plain, position, with_field_metadata};
-use bayou_types::{ColumnPath, same_name};
+use bayou_types::{ColumnPath, Name, same_name};
 use serde_json::{Value, json};
 
 use super::constraints::{check_not_null, highest_identity};
@@ -11,39 +12,16 @@ use super::paths::{NO_COLUMN, NO_FIELD, check_free, edit, edit_field, place};
 use crate::commands::definition::check_default;
 use crate::job::Job;
 use crate::write::{HIGH_WATER_MARK, dependent};
-use crate::{Engine, Error, Result, Table};
+use crate::{CommandContext, Error, Result, Table};
 
 /// Where Spark keeps the length of a CHAR or VARCHAR.
 const RAW_TYPE: &str = "__CHAR_VARCHAR_TYPE_STRING";
 
-#[derive(Clone, Debug)]
-pub struct NewColumn {
-    /// The struct that takes the column; empty for the table itself.
-    pub parent: ColumnPath,
-    pub field: Field,
-    pub position: Position,
-}
-
-#[derive(Clone, Debug)]
-pub enum Position {
-    First,
-    After(String),
-    Last,
-}
-
-#[derive(Clone, Debug)]
-pub enum ColumnChange {
-    /// The declared type, with the metadata of a CHAR or VARCHAR.
-    Type(Field),
-    Comment(String),
-    Nullable(bool),
-    Position(Position),
-    /// The SQL text of the default, or none.
-    Default(Option<String>),
-    SyncIdentity,
-}
-
-pub async fn add_columns(table: &Table, columns: &[NewColumn], engine: Engine<'_>) -> Result<()> {
+pub async fn add_columns(
+    table: &Table,
+    columns: &[NewColumn],
+    cx: CommandContext<'_>,
+) -> Result<()> {
     let (mut fields, mut logged) = (table.snapshot.schema().fields().clone(), Vec::new());
     for NewColumn { parent, field, position } in columns {
         check_addable(field)?;
@@ -61,19 +39,19 @@ pub async fn add_columns(table: &Table, columns: &[NewColumn], engine: Engine<'_
         metadata,
         "ADD COLUMNS",
         vec![("columns", json!(logged).to_string().into())],
-        engine,
+        cx,
     )
     .await
 }
 
 pub async fn change_columns(
     table: &Table,
-    changes: &[(ColumnPath, ColumnChange)],
-    engine: Engine<'_>,
+    changes: &[(Name, ColumnChange)],
+    cx: CommandContext<'_>,
 ) -> Result<()> {
-    let mut job = Job::begin(table, engine)?;
+    let mut job = Job::begin(table, cx)?;
     let (mut fields, mut logged) = (job.shape.declared.fields().clone(), Vec::new());
-    for (path, change) in changes {
+    for (Name(path), change) in changes {
         let mark = match change {
             ColumnChange::Type(new) => check_retyped(&mut job, path, new).await.map(|()| None)?,
             ColumnChange::Nullable(false) => check_not_null(&mut job, path).await.map(|()| None)?,
@@ -83,7 +61,7 @@ pub async fn change_columns(
         if let (ColumnChange::Default(Some(text)), [name]) = (change, path.as_slice())
             && let Some((_, field)) = find(&fields, name)
         {
-            check_default(field, text, engine).await?;
+            check_default(field, text, cx).await?;
         }
         fields = edit_field(&fields, path, &mut |siblings, index| {
             let field = changed(&siblings.remove(index), change, mark, path.len() > 1)?;
@@ -125,9 +103,9 @@ pub async fn rename_column(
     table: &Table,
     path: &[String],
     name: &str,
-    engine: Engine<'_>,
+    cx: CommandContext<'_>,
 ) -> Result<()> {
-    let mut job = mapped(table, "DELTA_UNSUPPORTED_RENAME_COLUMN", "RENAME", engine)?;
+    let mut job = mapped(table, "DELTA_UNSUPPORTED_RENAME_COLUMN", "RENAME", cx)?;
     let fields = edit_field(job.shape.declared.fields(), path, &mut |siblings, index| {
         let renamed = siblings.remove(index).as_ref().clone().with_name(name);
         check_free(siblings, name)?;
@@ -153,9 +131,9 @@ pub async fn drop_columns(
     table: &Table,
     paths: &[ColumnPath],
     if_exists: bool,
-    engine: Engine<'_>,
+    cx: CommandContext<'_>,
 ) -> Result<()> {
-    let mut job = mapped(table, "DELTA_UNSUPPORTED_DROP_COLUMN", "DROP", engine)?;
+    let mut job = mapped(table, "DELTA_UNSUPPORTED_DROP_COLUMN", "DROP", cx)?;
     for path in paths {
         if matches!(path.as_slice(), [name] if job.metadata.partition_columns.iter().any(|column| same_name(column, name)))
         {
@@ -190,7 +168,7 @@ fn mapped<'a>(
     table: &Table,
     class: &'static str,
     verb: &str,
-    engine: Engine<'a>,
+    cx: CommandContext<'a>,
 ) -> Result<Job<'a>> {
     if table.snapshot.metadata().mapping() == Mapping::None {
         let message = format!(
@@ -199,7 +177,7 @@ fn mapped<'a>(
         );
         return Err(Error::invalid(class, message));
     }
-    Job::begin(table, engine)
+    Job::begin(table, cx)
 }
 
 fn check_addable(field: &Field) -> Result<()> {
@@ -230,9 +208,8 @@ fn check_addable(field: &Field) -> Result<()> {
 async fn check_rules_hold(job: &mut Job<'_>, path: &[String]) -> Result<()> {
     let scope = job.shape.stored_bindings();
     for (_, text) in job.metadata.constraints() {
-        job.engine
-            .dialect
-            .resolve(&job.engine.dialect.parse(&text)?, &scope)
+        job.cx
+            .resolve(&job.cx.parse(&text)?, &scope)
             .await
             .map_err(|_| dependent(true, &path.join(".")))?;
     }
@@ -320,13 +297,13 @@ fn check_retype(
 }
 
 /// The column as the history shows it.
-fn describe(path: &[String], field: &Field, position: Option<&Position>) -> Result<Value> {
+fn describe(path: &[String], field: &Field, position: Option<&ColumnPosition>) -> Result<Value> {
     let schema = Schema::new(vec![field.clone().with_name(path.join("."))]);
     let schema: Value = serde_json::from_str(&bayou_types::schema::to_json(&schema))?;
     let field = schema.pointer("/fields/0");
     Ok(match position {
-        Some(Position::First) => json!({"column": field, "position": "FIRST"}),
-        Some(Position::After(name)) => {
+        Some(ColumnPosition::First) => json!({"column": field, "position": "FIRST"}),
+        Some(ColumnPosition::After(name)) => {
             json!({"column": field, "position": format!("AFTER {name}")})
         }
         _ => json!({"column": field}),

@@ -10,33 +10,31 @@ use datafusion::physical_plan::collect;
 use crate::commands::definition;
 use crate::job::Job;
 use crate::schema::{column, expr};
-use crate::{Clause, Engine, Error, Result, Table};
+use crate::{CommandContext, Error, Result, Table};
 
 pub const PREFIX: &str = "delta.constraints.";
 
 pub async fn add_constraint(
     table: &Table,
     name: &str,
-    condition: &Clause,
-    engine: Engine<'_>,
+    condition: &str,
+    cx: CommandContext<'_>,
 ) -> Result<()> {
-    let (mut job, key) = (Job::begin(table, engine)?, format!("{PREFIX}{}", name.to_lowercase()));
+    let (mut job, key) = (Job::begin(table, cx)?, format!("{PREFIX}{}", name.to_lowercase()));
     if let Some(text) = job.metadata.configuration.get(&key) {
         let message = format!("There is a constraint `{name}` already: {text}. Drop it first.");
         return Err(Error::invalid("DELTA_CONSTRAINT_ALREADY_EXISTS", message));
     }
-    let resolved = definition::constraint(name, &condition.text, &job).await?;
+    let resolved = definition::constraint(name, condition, &job).await?;
     if let Some(rows @ 1..) = aggregate(&mut job, resolved.is_not_true(), count(lit(1))).await? {
-        let message = format!(
-            "{rows} rows of the table do not satisfy the new constraint ({}).",
-            condition.text
-        );
+        let message =
+            format!("{rows} rows of the table do not satisfy the new constraint ({condition}).");
         return Err(Error::invalid("DELTA_NEW_CHECK_CONSTRAINT_VIOLATION", message));
     }
     let mut metadata = job.metadata.clone();
-    metadata.configuration.insert(key, condition.text.clone());
+    metadata.configuration.insert(key, condition.to_owned());
     job.update_metadata(metadata)?;
-    let parameters = vec![("name", name.into()), ("expr", condition.text.as_str().into())];
+    let parameters = vec![("name", name.into()), ("expr", condition.into())];
     job.commit("ADD CONSTRAINT", parameters, vec![], vec![]).await
 }
 
@@ -44,7 +42,7 @@ pub async fn drop_constraint(
     table: &Table,
     name: &str,
     if_exists: bool,
-    engine: Engine<'_>,
+    cx: CommandContext<'_>,
 ) -> Result<()> {
     let mut metadata = table.snapshot.metadata().clone();
     let text = metadata.configuration.remove(&format!("{PREFIX}{}", name.to_lowercase()));
@@ -56,7 +54,7 @@ pub async fn drop_constraint(
     let mut parameters =
         vec![("name", name.into()), ("existed", text.is_some().to_string().into())];
     parameters.extend(text.map(|text| ("expr", text.into())));
-    super::commit(table, metadata, "DROP CONSTRAINT", parameters, engine).await
+    super::commit(table, metadata, "DROP CONSTRAINT", parameters, cx).await
 }
 
 pub async fn check_not_null(job: &mut Job<'_>, path: &[String]) -> Result<()> {
@@ -99,7 +97,7 @@ async fn aggregate(job: &mut Job<'_>, condition: Expr, function: Expr) -> Result
         .filter(condition)?
         .aggregate(Vec::<Expr>::new(), [function])?
         .build()?;
-    let batches = collect(job.physical(&plan).await?, job.engine.state.task_ctx()).await?;
+    let batches = collect(job.physical(&plan).await?, job.cx.engine.task_context()).await?;
     Ok(batches
         .iter()
         .flat_map(|batch| batch.column(0).as_primitive::<Int64Type>())

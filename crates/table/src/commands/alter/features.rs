@@ -12,13 +12,13 @@ use crate::job::Job;
 use crate::scan::Scan;
 use crate::sink::{Outcome, SinkExec};
 use crate::write::Destination;
-use crate::{Engine, Result, Table};
+use crate::{CommandContext, Result, Table};
 
 pub async fn drop_feature(
     table: &Table,
     name: &str,
     truncate_history: bool,
-    engine: Engine<'_>,
+    cx: CommandContext<'_>,
 ) -> Result<()> {
     let name = table.snapshot.check_droppable(name, truncate_history)?;
     let metadata = table.snapshot.metadata();
@@ -29,24 +29,24 @@ pub async fn drop_feature(
         _ => None,
     };
     if let Some(key) = switch.filter(|key| metadata.configuration.contains_key(*key)) {
-        unset_properties(table, &[key.to_owned()], engine).await?;
+        unset_properties(table, &[key.to_owned()], cx).await?;
     }
     if switch.is_some() && name != "columnMapping" {
-        purge(&table.latest().await?, None, engine).await?;
+        purge(&table.latest().await?, None, cx).await?;
     }
     if name.starts_with("typeWidening") {
-        forget_type_changes(&table.latest().await?, engine).await?;
+        forget_type_changes(&table.latest().await?, cx).await?;
     }
     table.log.drop_feature(name, truncate_history).await?;
     Ok(())
 }
 
-async fn forget_type_changes(table: &Table, engine: Engine<'_>) -> Result<()> {
+async fn forget_type_changes(table: &Table, cx: CommandContext<'_>) -> Result<()> {
     let fields = without_type_changes(table.snapshot.schema().fields())?;
     if fields == *table.snapshot.schema().fields() {
         return Ok(());
     }
-    let mut job = Job::begin(table, engine)?;
+    let mut job = Job::begin(table, cx)?;
     job.transaction.adopt_metadata(job.metadata.with_schema(&Schema::new(fields)))?;
     job.record("UPDATE COLUMN METADATA", vec![], vec![], vec![]).await
 }
@@ -55,11 +55,11 @@ async fn forget_type_changes(table: &Table, engine: Engine<'_>) -> Result<()> {
 pub async fn remove_mapping(
     table: &Table,
     mut metadata: Metadata,
-    engine: Engine<'_>,
+    cx: CommandContext<'_>,
 ) -> Result<()> {
     metadata.configuration.remove("delta.columnMapping.mode");
-    let old = Job::begin(table, engine)?;
-    let mut job = Job::redefine(&table.log, Some(table.snapshot.clone()), metadata, engine)?;
+    let old = Job::begin(table, cx)?;
+    let mut job = Job::redefine(&table.log, Some(table.snapshot.clone()), metadata, cx)?;
     job.transaction.set_clustering(&table.snapshot.clustering_columns()?.unwrap_or_default())?;
     let removed = job.files(None).await?;
     let rows =

@@ -9,21 +9,42 @@ use std::collections::BTreeMap;
 
 use bayou_log::properties::canonical_name;
 use bayou_log::{Mapping, Metadata};
-use bayou_types::ColumnPath;
+use bayou_spark::plan::{Alteration, Constraint};
+use bayou_types::{ColumnPath, Name};
 use serde_json::json;
 
-pub use self::columns::{
-    ColumnChange, NewColumn, Position, add_columns, change_columns, drop_columns, rename_column,
-};
-pub use self::constraints::{add_constraint, drop_constraint};
-pub use self::features::drop_feature;
 use crate::job::{Job, Parameters};
-use crate::{Engine, Error, Result, Table};
+use crate::{CommandContext, Error, Result, Table};
 
-pub async fn set_properties(
+pub async fn alter(table: &Table, change: &Alteration, cx: CommandContext<'_>) -> Result<()> {
+    match change {
+        Alteration::AddColumns(new) => columns::add_columns(table, new, cx).await,
+        Alteration::SetProperties(pairs) => set_properties(table, pairs, cx).await,
+        Alteration::UnsetProperties { keys, .. } => unset_properties(table, keys, cx).await,
+        Alteration::RenameColumn { column, name } => {
+            columns::rename_column(table, &column.0, name, cx).await
+        }
+        Alteration::DropColumns { columns, if_exists } => {
+            columns::drop_columns(table, &Name::paths(columns), *if_exists, cx).await
+        }
+        Alteration::ChangeColumns(changes) => columns::change_columns(table, changes, cx).await,
+        Alteration::AddConstraint(Constraint { name, condition }) => {
+            constraints::add_constraint(table, name, condition, cx).await
+        }
+        Alteration::DropConstraint { name, if_exists } => {
+            constraints::drop_constraint(table, name, *if_exists, cx).await
+        }
+        Alteration::ClusterBy(columns) => cluster_by(table, &Name::paths(columns), cx).await,
+        Alteration::DropFeature { name, truncate_history } => {
+            features::drop_feature(table, name, *truncate_history, cx).await
+        }
+    }
+}
+
+async fn set_properties(
     table: &Table,
     properties: &[(String, String)],
-    engine: Engine<'_>,
+    cx: CommandContext<'_>,
 ) -> Result<()> {
     let mut metadata = table.snapshot.metadata().clone();
     for (key, value) in properties {
@@ -40,11 +61,11 @@ pub async fn set_properties(
         }
     }
     let logged = json!(properties.iter().cloned().collect::<BTreeMap<_, _>>()).to_string();
-    commit(table, metadata, "SET TBLPROPERTIES", vec![("properties", logged.into())], engine).await
+    commit(table, metadata, "SET TBLPROPERTIES", vec![("properties", logged.into())], cx).await
 }
 
 /// A key that is not set is passed over, as in Spark 4.
-pub async fn unset_properties(table: &Table, keys: &[String], engine: Engine<'_>) -> Result<()> {
+async fn unset_properties(table: &Table, keys: &[String], cx: CommandContext<'_>) -> Result<()> {
     let mut metadata = table.snapshot.metadata().clone();
     metadata
         .configuration
@@ -52,19 +73,12 @@ pub async fn unset_properties(table: &Table, keys: &[String], engine: Engine<'_>
     metadata.description.take_if(|_| keys.iter().any(|key| key == "comment"));
     let parameters =
         vec![("properties", json!(keys).to_string().into()), ("ifExists", true.into())];
-    commit(table, metadata, "UNSET TBLPROPERTIES", parameters, engine).await
-}
-
-pub async fn set_comment(table: &Table, comment: Option<String>, engine: Engine<'_>) -> Result<()> {
-    match comment {
-        Some(comment) => set_properties(table, &[("comment".into(), comment)], engine).await,
-        None => unset_properties(table, &["comment".into()], engine).await,
-    }
+    commit(table, metadata, "UNSET TBLPROPERTIES", parameters, cx).await
 }
 
 /// Changes the columns that the next OPTIMIZE clusters by. No column is `CLUSTER BY NONE`.
-pub async fn cluster_by(table: &Table, columns: &[ColumnPath], engine: Engine<'_>) -> Result<()> {
-    let mut job = Job::begin(table, engine)?;
+async fn cluster_by(table: &Table, columns: &[ColumnPath], cx: CommandContext<'_>) -> Result<()> {
+    let mut job = Job::begin(table, cx)?;
     if !job.shape.partition.is_empty() {
         let message =
             "A partitioned table cannot be clustered. Create a new table with CLUSTER BY.";
@@ -90,12 +104,12 @@ async fn commit(
     metadata: Metadata,
     operation: &str,
     parameters: Parameters,
-    engine: Engine<'_>,
+    cx: CommandContext<'_>,
 ) -> Result<()> {
     if table.snapshot.metadata().mapping() != Mapping::None && metadata.mapping() == Mapping::None {
-        return features::remove_mapping(table, metadata, engine).await;
+        return features::remove_mapping(table, metadata, cx).await;
     }
-    let mut job = Job::begin(table, engine)?;
+    let mut job = Job::begin(table, cx)?;
     job.update_metadata(metadata)?;
     job.commit(operation, parameters, vec![], vec![]).await
 }

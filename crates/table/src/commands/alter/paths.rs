@@ -2,9 +2,9 @@
 //! into a map by `key` or `value`.
 
 use arrow::datatypes::{DataType, FieldRef, Fields};
+use bayou_spark::plan::ColumnPosition;
 use bayou_types::schema::{children, find, position, with_type};
 
-use super::Position;
 use crate::schema::quoted;
 use crate::{Error, Result};
 
@@ -29,12 +29,16 @@ pub fn check_free(siblings: &[FieldRef], name: &str) -> Result<()> {
     }
 }
 
-pub fn place(siblings: &mut Vec<FieldRef>, field: FieldRef, position: &Position) -> Result<()> {
+pub fn place(
+    siblings: &mut Vec<FieldRef>,
+    field: FieldRef,
+    position: &ColumnPosition,
+) -> Result<()> {
     check_free(siblings, field.name())?;
     let index = match position {
-        Position::First => 0,
-        Position::After(name) => index_of(siblings, name)? + 1,
-        Position::Last => siblings.len(),
+        ColumnPosition::First => 0,
+        ColumnPosition::After(name) => index_of(siblings, name)? + 1,
+        ColumnPosition::Last => siblings.len(),
     };
     siblings.insert(index, field);
     Ok(())

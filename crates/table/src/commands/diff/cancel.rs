@@ -13,7 +13,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
 use super::{KEY, REST, SIGN, VALUES};
-use crate::limits::BATCH_ROWS;
+use bayou_parquet::limits::BATCH_ROWS;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RowChange {

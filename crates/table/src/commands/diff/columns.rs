@@ -7,11 +7,12 @@ use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use arrow::datatypes::{DataType, Field};
 use arrow::error::ArrowError;
 use bayou_log::schema::can_widen;
+use bayou_parquet::{adapt, relabel};
 use bayou_types::same_name;
 use bayou_types::schema::{children, is_variant, position, type_name};
 use serde::Serialize;
 
-use crate::schema::{Shape, adapt, relabel};
+use crate::schema::Shape;
 use crate::{Error, Result};
 
 #[derive(Debug, Serialize)]

@@ -28,13 +28,14 @@ use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use datafusion::physical_plan::{ExecutionPlan, SendableRecordBatchStream, execute_stream};
 use futures::{StreamExt, TryStreamExt, stream};
 
-pub use self::cancel::RowChange;
-pub use self::columns::SchemaChange;
 use self::columns::{Alignment, Origin};
 use super::restore::replacing;
 use crate::scan::{DataFile, Scan};
 use crate::schema::Shape;
-use crate::{Engine, Error, Result};
+use crate::{CommandContext, Error, Result};
+
+pub use self::cancel::RowChange;
+pub use self::columns::SchemaChange;
 
 /// The columns that come before the table's in the sort: by these, and whether a row is counted
 /// for the old version (-1) or the new one (1).
@@ -56,7 +57,7 @@ pub async fn diff(
     old: &Snapshot,
     new: &Snapshot,
     key: &[String],
-    engine: Engine<'_>,
+    cx: CommandContext<'_>,
 ) -> Result<Difference> {
     let (before, location) = (old.files(None).await?, old.location());
     let (old_paths, after) = (before.len(), new.files(None).await?);
@@ -78,19 +79,19 @@ pub async fn diff(
     let schema = Arc::new(Schema::new(leading.chain(alignment.fields.clone()).collect::<Vec<_>>()));
     let mut sides = Vec::<Arc<dyn PartitionStream>>::new();
     for (side, adds) in [&files.removed, &files.added].into_iter().enumerate() {
-        let (shape, zone) = (&shapes[side], engine.options.time_zone);
+        let (shape, zone) = (&shapes[side], cx.options.time_zone);
         let read = narrowed(DataFile::of_adds(adds, location, shape, zone)?, &twins[side]);
-        let format = Arc::new(engine.options.parquet());
+        let format = Arc::new(cx.options.parquet());
         let scan = Scan::of_folder(location.clone(), shape.clone(), read, format, zone);
         sides.push(Arc::new(Side {
-            scan: scan.scan(engine.state, None, &[], None).await?,
+            scan: scan.scan(cx.engine.state(), None, &[], None).await?,
             schema: schema.clone(),
             origins: alignment.origins[side].clone(),
             identities: [key.clone(), rest.clone()],
             sign: if side == 0 { -1 } else { 1 },
         }));
     }
-    let sorted = execute_stream(sorted(schema, sides)?, engine.state.task_ctx())?;
+    let sorted = execute_stream(sorted(schema, sides)?, cx.engine.task_context())?;
     Ok(Difference {
         rows: cancel::differences(sorted, &alignment.fields),
         schema_changes: alignment.changes,

@@ -15,14 +15,15 @@ use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use serde::Serialize;
 
+use super::vacuum::{paths, unused_files};
+use crate::scan::{DataFile, Scan};
+use crate::schema::Shape;
+use crate::{CommandContext, Result, Table};
+
 pub use self::layout::{Partition, Partitioning, SizeClass};
 pub use self::operations::PastOperation;
 pub use self::reach::Reach;
 pub use self::verify::{Verdict, verify};
-use super::vacuum::{paths, unused_files};
-use crate::scan::{DataFile, Scan};
-use crate::schema::Shape;
-use crate::{Engine, Result, Table};
 
 #[derive(Debug, Serialize)]
 pub struct Inspection {
@@ -63,7 +64,11 @@ pub struct Waste {
 /// The size of each file in the table's folder.
 type Stored = HashMap<Path, u64>;
 
-pub async fn inspect(table: &Table, operations: usize, engine: Engine<'_>) -> Result<Inspection> {
+pub async fn inspect(
+    table: &Table,
+    operations: usize,
+    cx: CommandContext<'_>,
+) -> Result<Inspection> {
     let (snapshot, location) = (&table.snapshot, table.snapshot.location());
     let adds = snapshot.files(None).await?;
     let listed = location.list().await?.into_iter();
@@ -90,7 +95,7 @@ pub async fn inspect(table: &Table, operations: usize, engine: Engine<'_>) -> Re
         retention_hours: retention.as_secs_f64() / 3600.0,
     };
 
-    let rows = row_counts(snapshot, &adds, engine).await?;
+    let rows = row_counts(snapshot, &adds, cx).await?;
     let vectors = adds.iter().filter_map(|add| add.deletion_vector.as_ref());
     let partitions = layout::partitions(snapshot, &adds, &rows)?;
     Ok(Inspection {
@@ -116,7 +121,7 @@ pub async fn inspect(table: &Table, operations: usize, engine: Engine<'_>) -> Re
 async fn row_counts(
     snapshot: &Snapshot,
     adds: &[Add],
-    engine: Engine<'_>,
+    cx: CommandContext<'_>,
 ) -> Result<Vec<Option<u64>>> {
     let shape = Arc::new(Shape::of(snapshot.metadata())?);
     let mut counts = Vec::new();
@@ -125,12 +130,12 @@ async fn row_counts(
         let shape = &shape;
         counts.push(async move {
             match logged {
-                None => read(snapshot, shape, add, Some(Vec::new()), engine).await.ok(),
+                None => read(snapshot, shape, add, Some(Vec::new()), cx).await.ok(),
                 known => known,
             }
         });
     }
-    Ok(stream::iter(counts).buffered(engine.cores()).collect().await)
+    Ok(stream::iter(counts).buffered(cx.engine.cores()).collect().await)
 }
 
 /// Decodes some columns of a file, or else all, and counts its live rows.
@@ -139,14 +144,14 @@ async fn read(
     shape: &Arc<Shape>,
     add: &Add,
     columns: Option<Vec<usize>>,
-    engine: Engine<'_>,
+    cx: CommandContext<'_>,
 ) -> Result<u64> {
-    let (location, zone) = (snapshot.location(), engine.options.time_zone);
+    let (location, zone) = (snapshot.location(), cx.options.time_zone);
     let files = DataFile::of_adds(std::slice::from_ref(add), location, shape, zone)?;
-    let format = Arc::new(engine.options.parquet());
+    let format = Arc::new(cx.options.parquet());
     let scan = Scan::of_folder(location.clone(), shape.clone(), files, format, zone);
-    let plan = scan.scan(engine.state, columns.as_ref(), &[], None).await?;
-    let batches = execute_stream(plan, engine.state.task_ctx())?;
+    let plan = scan.scan(cx.engine.state(), columns.as_ref(), &[], None).await?;
+    let batches = execute_stream(plan, cx.engine.task_context())?;
     Ok(batches.try_fold(0, async |rows, batch| Ok(rows + batch.num_rows() as u64)).await?)
 }
 

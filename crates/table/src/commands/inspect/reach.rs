@@ -38,7 +38,7 @@ pub(super) async fn of(
         return Ok(Reach { oldest_version_in_log: first.0, ..Reach::default() });
     }
     let (mut oldest, mut after_vacuum) = (latest, None);
-    let mut removals = log.removals(first, latest);
+    let mut removals = log.removals(first, &table.snapshot);
     while let Some(removal) = removals.next().await {
         let (version, removed) = match removal {
             Err(error) if error.kind == ErrorKind::Corrupt => {

@@ -8,7 +8,7 @@ use object_store::ObjectStoreExt;
 
 use super::{read, size};
 use crate::schema::Shape;
-use crate::{Engine, Error, ErrorKind, Result};
+use crate::{CommandContext, Error, ErrorKind, Result};
 
 #[derive(Debug)]
 pub struct Verdict {
@@ -26,7 +26,7 @@ pub struct Fault {
     pub error: Error,
 }
 
-pub async fn verify(log: &Log, engine: Engine<'_>) -> Result<Verdict> {
+pub async fn verify(log: &Log, cx: CommandContext<'_>) -> Result<Verdict> {
     let opened = match log.snapshot().await {
         Ok(snapshot) => snapshot.files(None).await.map(|adds| (snapshot, adds)),
         Err(error) => Err(error),
@@ -46,9 +46,9 @@ pub async fn verify(log: &Log, engine: Engine<'_>) -> Result<Verdict> {
 
     (verdict.version, verdict.files) = (Some(snapshot.version().0), adds.len() as u64);
     let (shape, location) = (Arc::new(Shape::of(snapshot.metadata())?), snapshot.location());
-    let checks: Vec<_> = adds.iter().map(|add| check(&snapshot, &shape, add, engine)).collect();
+    let checks: Vec<_> = adds.iter().map(|add| check(&snapshot, &shape, add, cx)).collect();
     tracing::trace!(name: "files_checked", total = adds.len());
-    let mut outcomes = stream::iter(checks).buffered(engine.cores()).zip(stream::iter(&adds));
+    let mut outcomes = stream::iter(checks).buffered(cx.engine.cores()).zip(stream::iter(&adds));
     while let Some((outcome, add)) = outcomes.next().await {
         tracing::trace!(name: "files_checked", done = 1);
         match outcome {
@@ -67,7 +67,7 @@ async fn check(
     snapshot: &Snapshot,
     shape: &Arc<Shape>,
     add: &Add,
-    engine: Engine<'_>,
+    cx: CommandContext<'_>,
 ) -> Result<u64> {
     let fault = |class, message: String| Err(Error::corrupt(class, message).into());
     let location = snapshot.location();
@@ -81,7 +81,7 @@ async fn check(
         let message = format!("The file has {stored} bytes, and the log says {}.", add.size);
         return fault("FAILED_READ_FILE.NO_HINT", message);
     }
-    let rows = read(snapshot, shape, add, None, engine).await?;
+    let rows = read(snapshot, shape, add, None, cx).await?;
     match add.live_records() {
         Some(logged) if u64::try_from(logged) != Ok(rows) => {
             let message = format!("The file has {rows} live rows, and the log says {logged}.");

@@ -1,30 +1,38 @@
 //! MERGE's first phase: the schema after evolution, and each clause resolved against it.
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
+use bayou_spark::Binding;
+use bayou_spark::plan::{Assignment, Merge, MergeAction};
+use bayou_spark::types::Typed;
 use bayou_types::schema::find;
 use bayou_types::{ColumnPath, same_name};
 use datafusion::logical_expr::{Expr, ident};
 
-use super::{Merge, MergeAction, Side};
+use super::{Side, all_clauses};
 use crate::job::Job;
 use crate::rewrite::{Effect, Source};
 use crate::schema::{evolved_fields, quoted};
 use crate::write::{Assigner, Missing, resolve_assignments, target_path};
-use crate::{Assignment, Binding, Error, Result, Table, Typed};
+use crate::{Error, InputRows, Result, Table};
 
 pub struct Resolved {
     pub on: Expr,
-    /// In the order of [`Merge::clauses`].
+    /// In the order of [`all_clauses`].
     pub clauses: Vec<(Side, Expr, Effect)>,
 }
 
-pub async fn resolve(merge: &Merge, table: &Table, job: &mut Job<'_>) -> Result<Resolved> {
+pub async fn resolve(
+    merge: &Merge,
+    rows: &InputRows,
+    table: &Table,
+    job: &mut Job<'_>,
+) -> Result<Resolved> {
     check_reachable(merge)?;
-    let engine = job.engine;
-    let evolves = merge.schema_evolution || engine.options.auto_merge;
+    let cx = job.cx;
+    let evolves = merge.schema_evolution || cx.options.auto_merge;
     // Taken before evolution: a new column's name goes on meaning the source's column.
     let target = job.shape.bindings(table);
-    let source = Source::bindings(&merge.source);
+    let source = Source::bindings(rows);
     if evolves {
         let assigned = assigned_source_fields(merge, table, &source);
         let fields = evolved_fields(
@@ -39,17 +47,17 @@ pub async fn resolve(merge: &Merge, table: &Table, job: &mut Job<'_>) -> Result<
     let both = [target.as_slice(), source.as_slice()].concat();
     let fields = job.shape.declared.fields();
 
-    let on = deterministic(engine.condition(Some(&merge.condition), &both).await?, "search")?;
+    let on = deterministic(cx.condition(Some(&merge.condition), &both).await?, "search")?;
     let mut clauses = Vec::new();
-    for (side, clause) in merge.clauses() {
+    for (side, clause) in all_clauses(merge) {
         let scope = match side {
             Side::Both => &both,
             Side::SourceOnly => &source,
             Side::TargetOnly => &target,
         };
-        let condition = engine.condition(clause.condition.as_ref(), scope).await?;
+        let condition = cx.condition(clause.condition.as_ref(), scope).await?;
         let assigner = |missing| {
-            Assigner::new(&job.shape, engine, if evolves { missing } else { Missing::Refuse })
+            Assigner::new(&job.shape, cx, if evolves { missing } else { Missing::Refuse })
         };
         let effect = match &clause.action {
             MergeAction::Delete => Effect::Delete,
@@ -60,11 +68,13 @@ pub async fn resolve(merge: &Merge, table: &Table, job: &mut Job<'_>) -> Result<
                 Effect::Insert(assigner(Missing::Null).insert(&star(fields, &source, evolves)?)?)
             }
             MergeAction::Update(assignments) => {
-                let values = resolve_assignments(assignments, table, fields, scope, engine).await?;
+                let values =
+                    resolve_assignments(assignments, table, fields, scope, false, cx).await?;
                 Effect::Update(assigner(Missing::Null).update(&values)?)
             }
             MergeAction::Insert(assignments) => {
-                let values = resolve_assignments(assignments, table, fields, scope, engine).await?;
+                let values =
+                    resolve_assignments(assignments, table, fields, scope, true, cx).await?;
                 Effect::Insert(assigner(Missing::Null).insert(&values)?)
             }
         };
@@ -75,7 +85,7 @@ pub async fn resolve(merge: &Merge, table: &Table, job: &mut Job<'_>) -> Result<
 
 /// SQL's grammar sees to this, but a merge builder does not.
 fn check_reachable(merge: &Merge) -> Result<()> {
-    if merge.clauses().next().is_none() {
+    if all_clauses(merge).next().is_none() {
         let message = "A MERGE needs at least one WHEN clause.";
         return Err(Error::invalid("DELTA_MERGE_MISSING_WHEN", message));
     }
@@ -114,7 +124,7 @@ fn star(fields: &Fields, source: &[Binding], evolves: bool) -> Result<Vec<(Colum
         let mut found = source.iter().filter(|binding| same_name(&binding.name, name));
         match (found.next(), found.next()) {
             (Some(Binding { column, data_type, .. }), None) => {
-                let value = Typed { expr: ident(column), data_type: data_type.clone() };
+                let value = Typed::new(ident(column), data_type.clone());
                 values.push((vec![name.clone()], value));
             }
             (Some(_), Some(_)) => {
@@ -152,7 +162,7 @@ fn assigned_source_fields(merge: &Merge, table: &Table, source: &[Binding]) -> F
             MergeAction::UpdateAll | MergeAction::InsertAll => return fields,
             MergeAction::Update(assignments) | MergeAction::Insert(assignments) => {
                 let path =
-                    |set: &Assignment| target_path(&set.column, &table.qualifier, &fields).ok();
+                    |set: &Assignment| target_path(&set.column.0, &table.qualifier, &fields).ok();
                 paths.extend(assignments.iter().filter_map(path));
             }
         }

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use arrow::compute::{cast, concat};
+use bayou_spark::plan::{Merge, MergeAction, MergeClause};
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{
     BinaryExpr, Cast, Expr, JoinType, LogicalPlanBuilder, Operator, ident, lit, when,
 };
 
+use super::Side;
 use super::clauses::Resolved;
-
-use super::{Merge, MergeAction, MergeClause, Side};
 use crate::Result;
 use crate::job::Job;
 use crate::rewrite::{Rewrite, SOURCE_ROW, Source};
@@ -80,7 +80,7 @@ async fn key_sets(on: &Expr, source: &Source, job: &Job<'_>) -> Result<Vec<KeySe
         for (target, key) in [(left, right), (right, left)] {
             let Some(index) = key_column(target, job).filter(|_| of_source(key)) else { continue };
             // A key that fails to compute is for the join to report, if the join gets to it.
-            let Some(values) = source.values(key.as_ref().clone(), job.engine).await else {
+            let Some(values) = source.values(key.as_ref().clone(), job.cx).await else {
                 continue;
             };
             let data_type = job.shape.plain.field(index).data_type().clone();

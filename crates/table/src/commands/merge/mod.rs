@@ -11,46 +11,20 @@ mod matching;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use bayou_spark::plan::{self, Merge, MergeAction, MergeClause};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::optimize::commit_and_compact;
-use super::report;
+use super::{frames, report};
 use crate::job::{Job, Metrics, Parameters, predicate, total_size};
 use crate::rewrite::Source;
 use crate::sink::Outcome;
-use crate::{Assignment, Clause, Engine, Result, Rows, Table};
-
-#[derive(Clone, Debug)]
-pub struct Merge {
-    pub source: Rows,
-    /// Where the source's rows stay for a later run of the same statement.
-    pub kept: KeptSource,
-    pub condition: Clause,
-    pub matched: Vec<MergeClause>,
-    pub not_matched: Vec<MergeClause>,
-    pub not_matched_by_source: Vec<MergeClause>,
-    pub schema_evolution: bool,
-}
+use crate::{CommandContext, Result, Table};
 
 /// The rows of a source, once it has been evaluated. Clones share them.
 #[derive(Clone, Debug, Default)]
 pub struct KeptSource(Arc<OnceCell<Arc<Source>>>);
-
-#[derive(Clone, Debug)]
-pub struct MergeClause {
-    pub condition: Option<Clause>,
-    pub action: MergeAction,
-}
-
-#[derive(Clone, Debug)]
-pub enum MergeAction {
-    Delete,
-    UpdateAll,
-    Update(Vec<Assignment>),
-    InsertAll,
-    Insert(Vec<Assignment>),
-}
 
 /// Which rows of the join a clause is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,65 +35,73 @@ enum Side {
 }
 
 /// Returns one row: the affected, updated, deleted and inserted counts.
-pub async fn merge(table: &Table, merge: Merge, engine: Engine<'_>) -> Result<RecordBatch> {
-    let mut job = Job::begin(table, engine)?;
+///
+/// `kept` holds the source's rows for a later run of the same statement.
+pub async fn merge(
+    table: &Table,
+    merge: &Merge,
+    kept: &KeptSource,
+    cx: CommandContext<'_>,
+) -> Result<RecordBatch> {
+    let references = frames::clauses_of_merge(merge);
+    let frames =
+        frames::locate((&merge.target, table), Some(&merge.source), references, cx).await?;
+    let (rows, cx) =
+        (cx.rows(&merge.source).await?, CommandContext { frames: Some(&frames), ..cx });
+    // A source that reads the target must be evaluated again whenever the target moves on.
+    let kept = if cx.versions.queried(table.log.location()).is_some() {
+        &KeptSource::default()
+    } else {
+        kept
+    };
+    let mut job = Job::begin(table, cx)?;
     if job.skips_batch()? {
         return Counts::default().report();
     }
-    let resolved = clauses::resolve(&merge, table, &mut job).await?;
-    let evaluate = async || Source::evaluate(&merge.source, &job).await.map(Arc::new);
-    let source = merge.kept.0.get_or_try_init(evaluate).await?;
+    let resolved = clauses::resolve(merge, &rows, table, &mut job).await?;
+    let evaluate = async || Source::evaluate(&rows, &job).await.map(Arc::new);
+    let source = kept.0.get_or_try_init(evaluate).await?;
     let materialized = job.millis();
-    let (rows, rewrite) = matching::join(&merge, resolved, source, &mut job).await?;
+    let (rows, rewrite) = matching::join(merge, resolved, source, &mut job).await?;
     let outcome = rewrite.run(rows, &mut job).await?;
 
-    let counts = Counts::new(&merge, &outcome);
+    let counts = Counts::new(merge, &outcome);
     let mut metrics = counts.metrics(&outcome);
     metrics.push(("numSourceRows", source.rows as i64));
     metrics.push(("materializeSourceTimeMs", materialized));
     metrics.extend(report::cost_metrics(&outcome, job.millis()));
-    commit_and_compact(job, "MERGE", merge.parameters(), metrics, outcome).await?;
+    commit_and_compact(job, "MERGE", parameters(merge), metrics, outcome).await?;
     counts.report()
 }
 
-impl Merge {
-    fn clauses(&self) -> impl Iterator<Item = (Side, &MergeClause)> {
-        let sides = [
-            (Side::Both, &self.matched),
-            (Side::SourceOnly, &self.not_matched),
-            (Side::TargetOnly, &self.not_matched_by_source),
-        ];
-        sides
-            .into_iter()
-            .flat_map(|(side, clauses)| clauses.iter().map(move |clause| (side, clause)))
-    }
-
-    fn parameters(&self) -> Parameters {
-        let logged =
-            |clauses: &[MergeClause]| Value::from_iter(clauses.iter().map(MergeClause::logged));
-        vec![
-            predicate(Some(&self.condition)),
-            ("matchedPredicates", logged(&self.matched).to_string().into()),
-            ("notMatchedPredicates", logged(&self.not_matched).to_string().into()),
-            (
-                "notMatchedBySourcePredicates",
-                logged(&self.not_matched_by_source).to_string().into(),
-            ),
-        ]
-    }
+fn all_clauses(merge: &Merge) -> impl Iterator<Item = (Side, &MergeClause)> {
+    let sides = [
+        (Side::Both, &merge.matched),
+        (Side::SourceOnly, &merge.not_matched),
+        (Side::TargetOnly, &merge.not_matched_by_source),
+    ];
+    sides.into_iter().flat_map(|(side, clauses)| clauses.iter().map(move |clause| (side, clause)))
 }
 
-impl MergeClause {
-    fn logged(&self) -> Value {
-        let action = match self.action {
-            MergeAction::Delete => "delete",
-            MergeAction::UpdateAll | MergeAction::Update(_) => "update",
-            MergeAction::InsertAll | MergeAction::Insert(_) => "insert",
-        };
-        match &self.condition {
-            Some(condition) => json!({"predicate": condition.text, "actionType": action}),
-            None => json!({"actionType": action}),
-        }
+fn parameters(merge: &Merge) -> Parameters {
+    let list = |clauses: &[MergeClause]| Value::from_iter(clauses.iter().map(logged));
+    vec![
+        predicate(Some(&merge.condition)),
+        ("matchedPredicates", list(&merge.matched).to_string().into()),
+        ("notMatchedPredicates", list(&merge.not_matched).to_string().into()),
+        ("notMatchedBySourcePredicates", list(&merge.not_matched_by_source).to_string().into()),
+    ]
+}
+
+fn logged(clause: &MergeClause) -> Value {
+    let action = match clause.action {
+        MergeAction::Delete => "delete",
+        MergeAction::UpdateAll | MergeAction::Update(_) => "update",
+        MergeAction::InsertAll | MergeAction::Insert(_) => "insert",
+    };
+    match &clause.condition {
+        Some(condition) => json!({"predicate": condition.redacted(), "actionType": action}),
+        None => json!({"actionType": action}),
     }
 }
 
@@ -135,7 +117,7 @@ struct Counts {
 impl Counts {
     fn new(merge: &Merge, outcome: &Outcome) -> Self {
         let mut counts = Self::default();
-        for ((side, clause), rows) in merge.clauses().zip(&outcome.rows_by_clause) {
+        for ((side, clause), rows) in all_clauses(merge).zip(&outcome.rows_by_clause) {
             *match (side, &clause.action) {
                 (Side::SourceOnly, _) => &mut counts.inserted,
                 (Side::Both, MergeAction::Delete) => &mut counts.matched_deleted,

@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 
 use bayou_log::Add;
+use bayou_parquet::{Opening, ParquetFile};
 use datafusion::common::ScalarValue;
 use indexmap::IndexMap;
 use uuid::Uuid;
 
 use crate::job::Job;
-use crate::parquet::{Opening, ParquetFile};
 use crate::scan::DataFile;
 use crate::{Result, limits};
 
@@ -29,7 +29,7 @@ impl Sizes {
     pub fn of(job: &Job<'_>) -> Result<Self> {
         let target =
             job.metadata.properties()?.target_file_size.unwrap_or(limits::OPTIMIZED_FILE_BYTES);
-        let options = job.engine.options;
+        let options = job.cx.options;
         Ok(Self {
             small: options.optimize_min_file_size.unwrap_or(target),
             largest: options.optimize_max_file_size.unwrap_or(target),
@@ -113,7 +113,7 @@ pub fn tag_as_cube(added: &mut [Add], columns: &str) {
 pub async fn outdated(files: Bin, job: &Job<'_>) -> Result<Bin> {
     let (shape, mut outdated) = (job.shape.with_row_ids(&job.metadata)?, Bin::new());
     let opening = Opening {
-        time_zone: job.engine.options.time_zone,
+        time_zone: job.cx.options.time_zone,
         field_names: shape.field_names.clone(),
         page_index: false,
     };

@@ -69,7 +69,7 @@ impl Summary<'_> {
             "numBytesSkippedToReduceWriteAmplification": 0,
             "startTimeMs": started,
             "endTimeMs": job.log.now(),
-            "totalClusterParallelism": job.engine.cores(),
+            "totalClusterParallelism": job.cx.engine.cores(),
             "totalScheduledTasks": 0,
             "deletionVectorStats": {
                 "numDeletionVectorsRemoved": self.vectors().count(),

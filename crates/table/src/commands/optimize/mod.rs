@@ -11,21 +11,24 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use bayou_log::{Action, Add, Log};
+use bayou_spark::plan;
+use bayou_spark::types::Typed;
 use datafusion::physical_plan::ExecutionPlan;
 use serde_json::json;
 
 use self::bins::{Bin, Sizes};
 use self::metrics::Summary;
-pub use self::zorder::ByKey;
 use crate::job::{Job, Metrics, Parameters, predicate};
 use crate::scan::Scan;
 use crate::sink::{Outcome, SinkExec};
 use crate::write::Destination;
-use crate::{Clause, Engine, Error, Result, Table, Typed, limits};
+use crate::{CommandContext, Error, Result, Table, limits};
+
+pub use self::zorder::ByKey;
 
 #[derive(Clone, Debug, Default)]
 pub struct Optimize {
-    pub condition: Option<Clause>,
+    pub condition: Option<plan::Expr>,
     pub zorder_by: Vec<Vec<String>>,
     /// On a clustered table, also takes the files that were clustered by other columns.
     pub full: bool,
@@ -35,9 +38,9 @@ pub struct Optimize {
 pub async fn optimize(
     table: &Table,
     optimize: &Optimize,
-    engine: Engine<'_>,
+    cx: CommandContext<'_>,
 ) -> Result<RecordBatch> {
-    let mut job = Job::begin(table, engine)?;
+    let mut job = Job::begin(table, cx)?;
     let clustering = table.snapshot.clustering_columns()?;
     check_options(optimize, clustering.as_deref())?;
     let clustering = clustering.unwrap_or_default();
@@ -73,10 +76,10 @@ pub async fn optimize(
 /// columns, or values of a type that has since been widened.
 pub async fn purge(
     table: &Table,
-    condition: Option<&Clause>,
-    engine: Engine<'_>,
+    condition: Option<&plan::Expr>,
+    cx: CommandContext<'_>,
 ) -> Result<RecordBatch> {
-    let mut job = Job::begin(table, engine)?;
+    let mut job = Job::begin(table, cx)?;
     let files = partition_files(&mut job, table, condition).await?;
     let (sizes, mut bins) = (Sizes::of(&job)?, Vec::new());
     for partition in bins::by_partition(&files, &job)? {
@@ -97,25 +100,24 @@ pub(super) async fn commit_and_compact(
     metrics: Metrics,
     outcome: Outcome,
 ) -> Result<()> {
-    let (log, engine) = (job.log.clone(), job.engine);
+    let (log, cx) = (job.log.clone(), job.cx);
     let compacts =
-        engine.options.auto_compact.or(job.metadata.properties()?.auto_compact) == Some(true);
+        cx.options.auto_compact.or(job.metadata.properties()?.auto_compact) == Some(true);
     job.commit(operation, parameters, metrics, outcome.into_actions(log.now())).await?;
-    if compacts && let Err(error) = compact_small_files(&log, engine).await {
+    if compacts && let Err(error) = compact_small_files(&log, cx).await {
         tracing::warn!("The write is committed, but its auto compaction failed: {error}");
     }
     Ok(())
 }
 
-async fn compact_small_files(log: &Log, engine: Engine<'_>) -> Result<()> {
-    let mut job = Job::on(log, log.snapshot().await?, engine)?;
+async fn compact_small_files(log: &Log, cx: CommandContext<'_>) -> Result<()> {
+    let mut job = Job::on(log, log.snapshot().await?, cx)?;
     let (files, sizes) = (
         job.files(None).await?,
         Sizes { small: limits::FILE_BYTES / 2, largest: limits::FILE_BYTES },
     );
     let is_crowded = |files: &Bin| {
-        files.iter().filter(|file| file.size < sizes.small).count()
-            >= engine.options.auto_compact_files
+        files.iter().filter(|file| file.size < sizes.small).count() >= cx.options.auto_compact_files
     };
     let crowded = bins::by_partition(&files, &job)?.into_iter().filter(is_crowded);
     let bins = crowded.flat_map(|files| bins::compaction(files, sizes)).collect();
@@ -153,9 +155,9 @@ fn check_options(optimize: &Optimize, clustering: Option<&[Vec<String>]>) -> Res
 async fn partition_files(
     job: &mut Job<'_>,
     table: &Table,
-    condition: Option<&Clause>,
+    condition: Option<&plan::Expr>,
 ) -> Result<Vec<Add>> {
-    let condition = job.engine.condition(condition, &job.shape.bindings(table)).await?;
+    let condition = job.cx.condition(condition, &job.shape.bindings(table)).await?;
     if !job.is_on_partitions(&condition) {
         let others = crate::write::inputs(&condition)
             .into_iter()
@@ -209,7 +211,7 @@ impl Rearrangement {
         }
         let rows = self.bins.iter().flatten().filter_map(|file| file.rows);
         tracing::trace!(name: "rows_written", total = rows.fold(0, u64::saturating_add));
-        let mut added = job.run(plans, job.engine.cores()).await?.added;
+        let mut added = job.run(plans, job.cx.engine.cores()).await?.added;
         if let Some(columns) = &self.cube {
             bins::tag_as_cube(&mut added, columns);
         }

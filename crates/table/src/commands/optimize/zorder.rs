@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use async_trait::async_trait;
+use bayou_engine::sorter::{Sorter, keys};
+use bayou_spark::types::Typed;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, ident, lit};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
@@ -16,9 +18,8 @@ use crate::scan::{DataFile, ROW, Scan};
 use crate::schema::curve::Curve;
 use crate::schema::{Shape, column, expr, quoted};
 use crate::sink::{self, Outcome, Sink, SinkExec};
-use crate::sorter::{Sorter, keys};
 use crate::write::{Destination, Writer};
-use crate::{Error, Result, Typed, limits};
+use crate::{Error, Result, limits};
 
 /// The value of each column that ZORDER BY names.
 pub fn columns(paths: &[Vec<String>], shape: &Shape) -> Result<Vec<Typed>> {
@@ -64,7 +65,8 @@ pub async fn sorted(
     let curve = sampled(scan, files, columns, job).await?;
     // On a cluster, each stretch of the curve that fills about a file can be sorted apart.
     let bytes = files.iter().fold(0, |sum: u64, file| sum.saturating_add(file.size));
-    let files = if job.engine.is_on_cluster() { bytes / destination.file_bytes.max(1) } else { 0 };
+    let files =
+        if job.cx.engine.cluster().is_some() { bytes / destination.file_bytes.max(1) } else { 0 };
     let leading = files.max(1).ilog2().min(curve.key_bits());
     let shift = (leading > 0).then_some(curve.key_bits() - leading);
 
@@ -72,7 +74,7 @@ pub async fn sorted(
     let all: Vec<_> = rows.schema().columns().into_iter().map(Expr::Column).chain([key]).collect();
     let keyed = job.physical(&rows.project(all)?.build()?).await?;
     let gathered = match shift {
-        Some(shift) => sink::routed(keyed, "key", shift, job.engine.cores())?,
+        Some(shift) => sink::routed(keyed, "key", shift, job.cx.engine.cores())?,
         None => Arc::new(CoalescePartitionsExec::new(keyed)),
     };
     Ok(SinkExec::new(gathered, Arc::new(ByKey { destination, shift })))
@@ -91,7 +93,7 @@ async fn sampled(
     let picked = (ident(ROW) % lit(step)).eq(lit(0_u64));
     let rows = scan.with_positions(Vec::new()).into_plan()?.filter(picked)?.project(values)?;
     let plan = job.physical(&rows.build()?).await?;
-    let sample = collect(plan.clone(), job.engine.state.task_ctx()).await?;
+    let sample = collect(plan.clone(), job.cx.engine.task_context()).await?;
     Ok(Curve::through(&sample, &plan.schema())?)
 }
 

@@ -1,0 +1,38 @@
+//! DataFusion, set up to plan and run queries rightly and within a memory limit. It knows neither
+//! Spark's language nor Delta: plans carry their own tables and functions.
+//!
+//! ```text
+//! LogicalPlan --logical rewrites--> --planner--> --physical rewrites--> --cluster--> ExecutionPlan
+//! ```
+//!
+//! [`Engine::plan`] is the only way from one end to the other, so EXPLAIN shows what runs. Each
+//! optional rewrite has a name ([`Rewrite`]) by which tests switch it off.
+
+pub mod bounded;
+pub mod builtin;
+mod cluster;
+pub mod compiled;
+mod engine;
+mod explained;
+pub mod function;
+mod in_turn;
+pub mod limits;
+pub mod logical;
+pub mod memory;
+pub mod nodes;
+mod physical;
+mod planner;
+pub mod python;
+mod rewrites;
+pub mod row_order;
+pub mod sequence;
+pub mod shared;
+pub mod sorter;
+pub mod tap;
+
+use bayou_types::{Error, Result};
+pub use cluster::Cluster;
+pub use engine::{Engine, Plan, Purpose, Tuning};
+pub use explained::Explained;
+pub use physical::{FILE_SCAN, OpaqueExec};
+pub use rewrites::{Excluded, Rewrite};
