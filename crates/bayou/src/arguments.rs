@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use bayou_session::plan::Expr;
 use bayou_session::{Session, Warehouse, parse_type};
-use bayou_spark::plan::Expr;
 use bayou_types::Result;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use tracing::Level;

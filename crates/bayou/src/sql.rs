@@ -3,8 +3,8 @@
 use std::io::{self, IsTerminal, Write};
 use std::time::Instant;
 
+use bayou_session::plan::{Command, Statement};
 use bayou_session::{Arguments, Session, split_script};
-use bayou_spark::plan::{Command, Statement};
 use bayou_types::{Error, Result};
 use indicatif::HumanCount;
 use signal_hook::consts::{SIGINT, SIGTERM};

@@ -16,7 +16,6 @@ mod driver;
 mod executor;
 mod failure;
 mod limits;
-mod node;
 mod scheduler;
 
 use bayou_types::{Error, Result};

@@ -10,7 +10,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use crate::Plan;
 
 pub trait Cluster: Debug + Send + Sync {
-    /// How many streams it can run at once.
+    /// How many partitions it can run at once.
     fn cores(&self) -> usize;
     /// A plan with the same rows. Parts of `plan` may have been placed before.
     fn place(&self, plan: Plan) -> Result<Plan>;

@@ -7,8 +7,9 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, Fields, SchemaRef};
+use bayou_types::batch::batch_of;
 use datafusion::common::tree_node::TreeNodeRecursion::{Continue, Jump, Stop};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema, ExprSchema};
@@ -58,8 +59,7 @@ impl Compiled {
 
     pub fn run(&self, inputs: Vec<ArrayRef>, rows: usize) -> Result<ArrayRef> {
         let (expr, schema) = self.part()?;
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        let batch = RecordBatch::try_new_with_options(schema, inputs, &options)?;
+        let batch = batch_of(schema, inputs, rows)?;
         Ok(expr.evaluate(&batch)?.into_array(rows)?)
     }
 

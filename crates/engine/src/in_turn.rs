@@ -3,8 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{Int64Array, RecordBatch, RecordBatchOptions};
+use arrow::array::Int64Array;
 use arrow::datatypes::{Schema, SchemaRef};
+use bayou_types::batch::batch_of;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::config::ConfigOptions;
@@ -101,8 +102,7 @@ impl ExecutionPlan for InTurnExec {
             next += rows as i64;
             let columns = kept.iter().map(|at| columns.get(*at).cloned()).collect::<Option<_>>();
             let columns = columns.ok_or_else(|| internal_datafusion_err!("a column is lost"))?;
-            let options = RecordBatchOptions::new().with_row_count(Some(rows));
-            Ok(RecordBatch::try_new_with_options(Arc::clone(&schema), columns, &options)?)
+            Ok(batch_of(Arc::clone(&schema), columns, rows)?)
         });
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }

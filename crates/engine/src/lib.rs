@@ -20,6 +20,7 @@ pub mod limits;
 pub mod logical;
 pub mod memory;
 pub mod nodes;
+pub mod operator;
 mod physical;
 mod planner;
 pub mod python;

@@ -42,7 +42,7 @@ impl ExtensionPlanner for Planner {
     ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
         let (node, [input]) = (node.as_any(), inputs) else { return Ok(None) };
         if let Some(map) = node.downcast_ref::<MapNode>() {
-            return Ok(Some(map.exec(Arc::clone(input))));
+            return map.exec(Arc::clone(input)).map(Some);
         }
         node.downcast_ref::<TapNode>().map(|tap| tap.exec(Arc::clone(input))).transpose()
     }

@@ -25,7 +25,7 @@ pub enum Order {
     Ignored,
     /// The order of a sort, if there is one below.
     Sorted,
-    /// The order in which rows come, sorted or not: that of the streams, and then within each.
+    /// The order in which rows come, sorted or not: that of the partitions, and then within each.
     Arrival,
 }
 

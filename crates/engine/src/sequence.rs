@@ -60,7 +60,7 @@ pub(crate) fn keep_order(plan: &LogicalPlan, options: &mut ConfigOptions) -> Res
     Ok(())
 }
 
-/// At most how many rows a table gives, if it gives them in one stream.
+/// At most how many rows a table gives, if it gives them in one partition.
 fn rows_held(table: &dyn TableProvider) -> Option<usize> {
     let Some(table) = table.downcast_ref::<MemTable>() else {
         return (table.is::<GenerateSeriesTable>() || table.is::<Numbered>()).then_some(usize::MAX);

@@ -3,10 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{Int64Array, RecordBatch, RecordBatchOptions};
+use arrow::array::{Int64Array, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
-use bayou_types::batch::renamed;
+use bayou_types::batch::{batch_of, renamed};
 use datafusion::catalog::{MemTable, Session, TableProvider};
 use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNode;
@@ -78,8 +78,7 @@ impl<I: Inputs> Kept<I> {
             if shared.is_sorted {
                 columns.push(Arc::new(Int64Array::from_iter_values(places)));
             }
-            let options = RecordBatchOptions::new().with_row_count(Some(length));
-            let batch = RecordBatch::try_new_with_options(schema.clone(), columns, &options)?;
+            let batch = batch_of(schema.clone(), columns, length)?;
             kept.memory.grow(batch.get_array_memory_size());
             kept.batches.push(batch);
             if kept.spilled.is_some() || pool.reserved() > room {

@@ -11,17 +11,15 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::RecordBatch;
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{DFSchemaRef, Result, internal_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNodeCore};
-use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::StreamExt;
 
 use crate::Plan;
 use crate::nodes::column;
+use crate::operator::{Body, first, node};
 
 /// Where the rows go.
 pub trait Observer: Send + Sync {
@@ -83,13 +81,13 @@ impl TapNode {
     pub fn exec(&self, input: Plan) -> Result<Plan> {
         let (schema, observer) = (input.schema(), Arc::clone(&self.tap.observer));
         let columns = self.ids.iter().map(|id| schema.index_of(id)).collect::<Result<_, _>>()?;
-        Ok(tapped(input, Tap { columns, observer }))
+        tapped(input, Tap { columns, observer })
     }
 }
 
-pub fn tapped(input: Plan, tap: Tap) -> Plan {
+pub fn tapped(input: Plan, tap: Tap) -> Result<Plan> {
     static RUNS: AtomicU64 = AtomicU64::new(0);
-    Arc::new(TapExec { input, tap, run: RUNS.fetch_add(1, Relaxed) })
+    node(TapExec { tap, run: RUNS.fetch_add(1, Relaxed) }, vec![input])
 }
 
 impl PartialOrd for TapNode {
@@ -134,60 +132,31 @@ impl UserDefinedLogicalNodeCore for TapNode {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone)]
 struct TapExec {
-    input: Plan,
     /// Its positions are among the input's columns.
     tap: Tap,
     run: u64,
 }
 
-impl DisplayAs for TapExec {
-    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
+impl Body for TapExec {
+    const NAME: &str = "ObserveExec";
+    const KEEPS_COUNT: bool = false;
+    const KEEPS_ORDER: bool = true;
 
-impl ExecutionPlan for TapExec {
-    fn name(&self) -> &str {
-        "ObserveExec"
-    }
-
-    fn properties(&self) -> &Arc<PlanProperties> {
-        self.input.properties()
-    }
-
-    fn children(&self) -> Vec<&Plan> {
-        vec![&self.input]
-    }
-
-    fn maintains_input_order(&self) -> Vec<bool> {
-        vec![true]
-    }
-
-    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
-        vec![false]
-    }
-
-    fn apply_expressions(
+    fn execute(
         &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
-    }
-
-    fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
-        let input = children.pop().ok_or_else(|| internal_datafusion_err!("a tap has no input"))?;
-        Ok(Arc::new(Self { input, tap: self.tap.clone(), run: self.run }))
-    }
-
-    fn execute(&self, part: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        inputs: &[Plan],
+        part: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let input = first(inputs)?;
         let (tap, run) = (self.tap.clone(), self.run);
-        let batches = self.input.execute(part, context)?.map(move |batch| {
+        let batches = input.execute(part, context)?.map(move |batch| {
             let batch = batch?;
             tap.observer.observe(run, batch.project(&tap.columns)?)?;
             Ok(batch)
         });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(input.schema(), batches)))
     }
 }

@@ -52,7 +52,7 @@ pub(crate) fn is_same_file(listed: &ObjectMeta, read: &ObjectMeta) -> bool {
 
 /// One version may have several checkpoints. They are alternatives, and are never mixed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Layout {
+pub(crate) enum CheckpointLayout {
     /// Named by a UUID, as only V2 checkpoints are.
     Unique(Uuid),
     Parts(usize),
@@ -63,14 +63,14 @@ pub(crate) enum Layout {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct CheckpointFiles {
     pub version: Version,
-    pub layout: Layout,
+    pub layout: CheckpointLayout,
     pub parts: Vec<ObjectMeta>,
 }
 
 enum Name {
     Commit,
     /// With the number of the part.
-    Checkpoint(Layout, usize),
+    Checkpoint(CheckpointLayout, usize),
     Checksum,
     /// With the last version that it covers.
     Compaction(Version),
@@ -83,13 +83,15 @@ fn parse_name(name: &str) -> Option<(Version, Name)> {
     }
     let name = match rest.split('.').collect::<Vec<_>>().as_slice() {
         ["json"] => Name::Commit,
-        ["checkpoint", "parquet"] => Name::Checkpoint(Layout::Single, 1),
+        ["checkpoint", "parquet"] => Name::Checkpoint(CheckpointLayout::Single, 1),
         ["checkpoint", part, parts, "parquet"] => {
             let (part, parts) = (part.parse().ok()?, parts.parse().ok()?);
-            (1..=parts).contains(&part).then_some(Name::Checkpoint(Layout::Parts(parts), part))?
+            (1..=parts)
+                .contains(&part)
+                .then_some(Name::Checkpoint(CheckpointLayout::Parts(parts), part))?
         }
         ["checkpoint", id, "json" | "parquet"] => {
-            Name::Checkpoint(Layout::Unique(Uuid::try_parse(id).ok()?), 1)
+            Name::Checkpoint(CheckpointLayout::Unique(Uuid::try_parse(id).ok()?), 1)
         }
         ["crc"] => Name::Checksum,
         [last, "compacted", "json"] => Name::Compaction(Version(last.parse().ok()?)),
@@ -192,7 +194,7 @@ impl Listing {
         }
         listing.files.sort_unstable();
         for ((version, layout), parts) in checkpoints {
-            if !matches!(layout, Layout::Parts(count) if count != parts.len()) {
+            if !matches!(layout, CheckpointLayout::Parts(count) if count != parts.len()) {
                 let parts = parts.into_values().collect();
                 listing.checkpoints.push(CheckpointFiles { version, layout, parts });
             }

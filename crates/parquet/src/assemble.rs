@@ -12,7 +12,7 @@ use parquet::file::writer::SerializedFileWriter;
 
 use super::footer::Footer;
 use super::types::SPARK_SCHEMA_KEY;
-use super::{Chunks, Layout};
+use super::{Chunks, FileLayout};
 use crate::Result;
 
 pub enum Chunk {
@@ -22,7 +22,7 @@ pub enum Chunk {
 
 pub struct Assembler {
     writer: SerializedFileWriter<Vec<u8>>,
-    layout: Arc<Layout>,
+    layout: Arc<FileLayout>,
     /// The `parquet` crate needs a page index on every chunk of a file or on none.
     page_index: bool,
     /// For each leaf, whether we encoded all of it, and so would have seen a NaN.
@@ -30,7 +30,7 @@ pub struct Assembler {
 }
 
 impl Assembler {
-    pub fn new(layout: Arc<Layout>, page_index: bool) -> Result<Self> {
+    pub fn new(layout: Arc<FileLayout>, page_index: bool) -> Result<Self> {
         // Without a version, Spark takes old dates for Julian ones or refuses them.
         let mut keys = vec![KeyValue::new("org.apache.spark.version".into(), "4.0.0".to_owned())];
         // To Parquet a variant is only a struct.

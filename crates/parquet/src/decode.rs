@@ -4,11 +4,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, AsArray, BooleanBufferBuilder, RecordBatch, RecordBatchOptions, make_array,
-    new_null_array,
+    ArrayRef, AsArray, BooleanBufferBuilder, RecordBatch, make_array, new_null_array,
 };
 use arrow::datatypes::{Field, SchemaRef};
 use arrow::error::ArrowError;
+use bayou_types::batch::batch_of;
 use bayou_types::schema::{find, position};
 use itertools::Itertools;
 use parquet::arrow::ProjectionMask;
@@ -119,8 +119,7 @@ impl ParquetFile {
                 Column::Absent => Ok(new_null_array(field.data_type(), rows.len())),
             };
             let columns = columns.iter_mut().zip(schema.fields()).map(values).try_collect()?;
-            let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
-            Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
+            batch_of(schema.clone(), columns, rows.len())
         };
         Ok(std::iter::from_fn(move || {
             let corrupt = || Some(Err(ArrowError::ParquetError("a page is corrupt".into())));

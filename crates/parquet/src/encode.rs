@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayData, ArrayRef, make_array};
 use arrow::datatypes::{FieldRef, Schema};
-use datafusion::common::hash_utils::{RandomState, create_hashes};
+use datafusion_common::hash_utils::{RandomState, create_hashes};
 use itertools::Itertools;
 use parquet::arrow::arrow_writer::{
     ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
@@ -17,7 +17,7 @@ use parquet::schema::types::{Type, TypePtr};
 
 use super::flat::FlatEncoder;
 use super::statistics::has_nan;
-use super::{Chunk, Layout};
+use super::{Chunk, FileLayout};
 use crate::{Result, adapt};
 
 pub enum ColumnEncoder {
@@ -28,7 +28,7 @@ pub enum ColumnEncoder {
 impl ColumnEncoder {
     /// Encodes the leaves of `column` that are `wanted`, in a way chosen from `sample`.
     pub fn new(
-        layout: &Layout,
+        layout: &FileLayout,
         column: usize,
         wanted: impl Fn(usize) -> bool,
         sample: &ArrayRef,
@@ -88,7 +88,7 @@ struct LeafEncoder {
 
 impl GeneralEncoder {
     fn new(
-        layout: &Layout,
+        layout: &FileLayout,
         column: usize,
         wanted: impl Fn(usize) -> bool,
         with_dictionary: bool,

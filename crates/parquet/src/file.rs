@@ -181,7 +181,7 @@ pub async fn open_all(
 pub(crate) const NO_HINT: &str = "FAILED_READ_FILE.NO_HINT";
 
 pub(crate) fn unreadable(path: &Path, class: &'static str, cause: impl Display) -> Error {
-    Error::corrupt(class, format!("Cannot read {} as Parquet: {cause}.", shown(path))).into()
+    Error::corrupt(class, format!("Cannot read {} as Parquet: {cause}.", shown(path)))
 }
 
 fn not_fetched(path: &Path, error: object_store::Error) -> Error {
@@ -189,10 +189,10 @@ fn not_fetched(path: &Path, error: object_store::Error) -> Error {
     if matches!(error, object_store::Error::NotFound { .. }) {
         let message =
             format!("{path} does not exist. VACUUM may have deleted the files of this version.");
-        return Error::not_found("FAILED_READ_FILE.FILE_NOT_EXIST", message).into();
+        return Error::not_found("FAILED_READ_FILE.FILE_NOT_EXIST", message);
     }
     let cause = Error::from(error).message;
-    Error::storage(NO_HINT, format!("Cannot read {path}: {cause}")).into()
+    Error::storage(NO_HINT, format!("Cannot read {path}: {cause}"))
 }
 
 struct Object<'a>(&'a Arc<dyn ObjectStore>, &'a Path);

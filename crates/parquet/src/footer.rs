@@ -19,7 +19,7 @@ use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor};
 use super::calendar::Calendar;
 use super::layout::{Leaf, leaves};
 use super::types::leaf_type;
-use super::{Layout, Opening, statistics};
+use super::{FileLayout, Opening, statistics};
 use crate::{Error, FieldNames, Result};
 
 #[derive(Debug)]
@@ -160,7 +160,7 @@ impl Footer {
     }
 
     /// The leaf of this file whose bytes would mean the same as leaf `wanted` of `layout`.
-    pub fn copyable_leaf(&self, layout: &Layout, wanted: usize) -> Option<usize> {
+    pub fn copyable_leaf(&self, layout: &FileLayout, wanted: usize) -> Option<usize> {
         let ours = &layout.leaves[wanted];
         let (column, _) = find(self.fields(), layout.schema.field(ours.column).name())?;
         let same = |leaf: &&Leaf| leaf.column == column && leaf.path == ours.path;

@@ -14,7 +14,7 @@ use crate::{Error, Result};
 
 /// The columns of a file that we write.
 #[derive(Debug)]
-pub struct Layout {
+pub struct FileLayout {
     /// The columns as stored: Parquet has no place for void ones.
     pub schema: SchemaRef,
     /// Each stored column's index in the schema that was given.
@@ -36,7 +36,7 @@ pub struct Leaf {
     pub data_type: DataType,
 }
 
-impl Layout {
+impl FileLayout {
     /// `required` names the top-level columns to store without definition levels.
     pub fn new(schema: &Schema, codec: Codec, required: impl Fn(usize) -> bool) -> Result<Self> {
         let (mut origins, mut fields) = (Vec::new(), Vec::new());

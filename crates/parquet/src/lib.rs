@@ -31,7 +31,7 @@ pub use self::decode::Selection;
 pub use self::encode::ColumnEncoder;
 pub use self::file::{FieldNames, Opening, ParquetFile, open_all};
 pub use self::flat::{FlatEncoder, Indexed};
-pub use self::layout::Layout;
+pub use self::layout::FileLayout;
 pub use self::scan::RowGroupScan;
 pub use self::statistics::PageFilter;
 pub use self::stream::ParquetEncoder;

@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, Int64Array, RecordBatch, RecordBatchOptions, UInt64Array};
+use arrow::array::{Array, Int64Array, RecordBatch, UInt64Array};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use bayou_types::batch::batch_of;
 use bayou_types::{ColumnStatistics, Statistics};
 use datafusion_common_runtime::SpawnedTask;
 use futures::stream::{self, BoxStream};
@@ -133,8 +134,7 @@ impl ParquetFile {
         for task in schema.fields().iter().map(start).collect_vec() {
             columns.extend_from_slice(task.await??.columns());
         }
-        let options = RecordBatchOptions::new().with_row_count(Some(count));
-        Ok(RecordBatch::try_new_with_options(schema, columns, &options)?)
+        batch_of(schema, columns, count)
     }
 
     /// All `count` of the selected rows.

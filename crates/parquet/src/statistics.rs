@@ -51,10 +51,9 @@ impl Footer {
             None => ColumnStatistics::unknown(data_type, self.groups().len()),
         };
         let num_records = self.groups().iter().map(|group| Some(group.num_rows())).collect();
-        Ok(pruner.test.keep(&Statistics {
-            num_records,
-            columns: pruner.columns.iter().map(column).collect(),
-        })?)
+        pruner
+            .test
+            .keep(&Statistics { num_records, columns: pruner.columns.iter().map(column).collect() })
     }
 
     /// The rows of a row group from the first page that `pruner` cannot rule out to the last.

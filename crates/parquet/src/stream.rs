@@ -9,12 +9,12 @@ use bayou_types::batch::memory_size;
 use bytes::Bytes;
 use datafusion_common_runtime::SpawnedTask;
 
-use super::{Assembler, ColumnEncoder, Layout, Parquet};
+use super::{Assembler, ColumnEncoder, FileLayout, Parquet};
 use crate::{Finished, Result, limits};
 
 pub struct ParquetEncoder {
     format: Parquet,
-    layout: Arc<Layout>,
+    layout: Arc<FileLayout>,
     assembler: Assembler,
     slab: Vec<RecordBatch>,
     slab_rows: usize,
@@ -27,7 +27,7 @@ pub struct ParquetEncoder {
 }
 
 impl ParquetEncoder {
-    pub fn new(format: Parquet, layout: Arc<Layout>) -> Result<Self> {
+    pub fn new(format: Parquet, layout: Arc<FileLayout>) -> Result<Self> {
         Ok(Self {
             format,
             assembler: Assembler::new(layout.clone(), true)?,
@@ -81,7 +81,7 @@ impl ParquetEncoder {
 
 fn encode(
     encoder: Option<ColumnEncoder>,
-    layout: &Layout,
+    layout: &FileLayout,
     column: usize,
     values: Vec<ArrayRef>,
 ) -> Result<ColumnEncoder> {

@@ -29,6 +29,6 @@ pub fn unsupported_case(noun: &str, case: &impl Debug) -> Error {
 /// A field that protobuf lets a message leave out, but that we need.
 pub fn required<'a, T>(field: &'a Option<T>, name: &str) -> Result<&'a T> {
     field.as_ref().ok_or_else(|| {
-        malformed(format_args!("its {name} is missing, or of a kind newer than Spark 4.2"))
+        malformed(format_args!("its {name} is missing, or of a kind newer than Spark 4.3"))
     })
 }

@@ -34,6 +34,11 @@ mod types;
 mod udf;
 
 use bayou_types::{Error, ErrorKind, Result};
-use spark_connect_proto as proto;
+use protocol::spark::connect as proto;
 
 pub use transport::{Access, Security, Server, Token};
+
+#[allow(clippy::all, dead_code, deprecated, reason = "it is generated")]
+mod protocol {
+    include!(concat!(env!("OUT_DIR"), "/protocol.rs"));
+}

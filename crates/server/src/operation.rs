@@ -178,20 +178,20 @@ impl Operation {
                 number = Some(state.reader);
             }
         });
-        let reader = Reader { number: number.ok_or_else(lost)?, position, operation: self };
+        let reader = ResponseReader { number: number.ok_or_else(lost)?, position, operation: self };
         Ok(stream::try_unfold(reader, |mut reader| async move {
             Ok(reader.next().await?.map(|response| (response, reader)))
         }))
     }
 }
 
-struct Reader {
+struct ResponseReader {
     operation: Arc<Operation>,
     number: u64,
     position: usize,
 }
 
-impl Reader {
+impl ResponseReader {
     async fn next(&mut self) -> Result<Option<Response>> {
         let mut changes = self.operation.state.subscribe();
         let has_news = |state: &State| {
@@ -220,7 +220,7 @@ impl Reader {
     }
 }
 
-impl Drop for Reader {
+impl Drop for ResponseReader {
     fn drop(&mut self) {
         self.operation.state.send_modify(|state| {
             if state.reader == self.number {

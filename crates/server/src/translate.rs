@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch};
 use bayou_session::Session;
-use bayou_session::render::{Layout, Style};
+use bayou_session::render::{Style, TableLayout};
 use bayou_spark::plan::{Command, PlanId, Query, Statement};
 use bayou_types::Name;
 use tokio::runtime::Handle;
@@ -46,7 +46,7 @@ pub enum Action {
     /// and send `relation` back to stand for it.
     Sql { statement: Statement, relation: Option<Box<proto::Relation>> },
     /// Draw the first rows as text.
-    Show { query: Query, rows: usize, layout: Layout },
+    Show { query: Query, rows: usize, layout: TableLayout },
     /// Run the command, if there is one, and send rows that are already known.
     Answer { command: Option<Box<Command>>, rows: RecordBatch },
     /// Run it, keep its rows, and send their id.
@@ -126,7 +126,7 @@ impl<'a> Translator<'a> {
     ) -> Result<Action> {
         let [rows, truncate] = [rows, truncate].map(|count| usize::try_from(count).unwrap_or(0));
         let query = self.query(required(input, "input")?)?;
-        Ok(Action::Show { query, rows, layout: Layout { truncate, style } })
+        Ok(Action::Show { query, rows, layout: TableLayout { truncate, style } })
     }
 
     /// A call of `spark.catalog` or of a `DeltaTable`, which is sent as if it were a relation.

@@ -215,7 +215,7 @@ fn bounded_text(data_type: &proto::DataType) -> Option<String> {
 /// A type in DDL, where a list of columns is a struct.
 pub fn parse_type(ddl: &str) -> Result<DataType> {
     let columns = bayou_spark::parse_schema(ddl).map(|schema| DataType::Struct(schema.fields));
-    Ok(columns.or_else(|error| bayou_spark::parse_type(ddl).map_err(|_| error))?)
+    columns.or_else(|error| bayou_spark::parse_type(ddl).map_err(|_| error))
 }
 
 /// A declared schema from Spark's JSON or from DDL. A type that is no struct is one column.

@@ -252,7 +252,7 @@ impl Lookup for Scope<'_> {
     }
 
     fn runner(&self, used: &UdfUse) -> Result<Arc<dyn Runner>> {
-        Ok(self.session.python.runner(used, self.language.time_zone)?)
+        self.session.python.runner(used, self.language.time_zone)
     }
 }
 

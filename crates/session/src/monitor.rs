@@ -79,7 +79,7 @@ impl Session {
             .fold(Log::new(source.location()?.clone()), Log::with_committer);
         let bayou_table::Verdict { version, files, rows, faults } =
             bayou_table::verify(&log, scope.cx()).await?;
-        let faults = faults.into_iter().map(|fault| (fault.file, fault.error.into())).collect();
+        let faults = faults.into_iter().map(|fault| (fault.file, fault.error)).collect();
         Ok(Soundness { table: sql_name(&source), version, files, rows, faults })
     }
 
@@ -130,7 +130,7 @@ async fn at(scope: &Scope<'_>, log: &Log, end: &str) -> Result<Arc<Snapshot>> {
         Ok(number) => AsOf::Version(number),
         Err(_) => AsOf::Timestamp(Expr::Literal(end.into())),
     };
-    Ok(log.snapshot_at(version(log, scope.cx().resolver().travel(&as_of)?).await?).await?)
+    log.snapshot_at(version(log, scope.cx().resolver().travel(&as_of)?).await?).await
 }
 
 /// Nothing is advised for a table that cannot be written, or that has lost files: VACUUM might

@@ -145,11 +145,11 @@ impl Session {
 
     /// Parses a statement, with the present value of each `${name}` in it.
     pub fn parse(&self, text: &Unparsed, arguments: &Arguments) -> Result<Statement> {
-        Ok(text.statement(arguments, Some(&|name| self.variable(name)))?)
+        text.statement(arguments, Some(&|name| self.variable(name)))
     }
 
     pub fn parse_expr(&self, text: &str, arguments: &Arguments) -> Result<Expr> {
-        Ok(Unparsed::whole(text).expr(arguments, Some(&|name| self.variable(name)))?)
+        Unparsed::whole(text).expr(arguments, Some(&|name| self.variable(name)))
     }
 
     fn variable(&self, name: &str) -> Option<String> {
@@ -192,12 +192,12 @@ impl Session {
     /// The query with its views, database, functions, settings and lists of files fixed as they are
     /// now. Each run still reads the latest version of a table.
     pub async fn analyze(&self, query: Query) -> Result<Query> {
-        Ok(Scope::new(self)?.cx().resolver().analyze(query, false).await?)
+        Scope::new(self)?.cx().resolver().analyze(query, false).await
     }
 
     /// The same, on the versions that its tables have now.
     pub async fn fix_rows(&self, query: Query) -> Result<Query> {
-        Ok(Scope::new(self)?.cx().resolver().analyze(query, true).await?)
+        Scope::new(self)?.cx().resolver().analyze(query, true).await
     }
 
     /// A place for a query's rows, which is filled again whenever what it reads changes.

@@ -11,7 +11,7 @@ use bayou_sources::delta::delta_only;
 use bayou_sources::stream::{StreamReader, Written};
 use bayou_sources::{Origin, Provider, Scanned, SourceTable};
 use bayou_spark::plan::{Query, ReadOptions, Save};
-use bayou_spark::stream::Source;
+use bayou_spark::stream::StreamScan;
 use bayou_spark::{Found, Latest, Lookup, Resolved, Resolver, TimeTravel};
 use bayou_types::Name;
 use parking_lot::Mutex;
@@ -168,7 +168,7 @@ impl Input {
     }
 
     fn found(&self) -> Result<Found> {
-        let batch = |rows| Source::table(rows, self.count.clone());
+        let batch = |rows| StreamScan::table(rows, self.count.clone());
         Ok(Found::Table {
             provider: batch(Arc::clone(&self.rows)),
             with_metadata: bayou_table::with_metadata(&*self.rows)?.map(batch),

@@ -104,7 +104,7 @@ impl Warehouse {
     }
 
     pub(crate) fn locate(&self, path: &str) -> Result<Location> {
-        Ok(self.location.locate(path)?)
+        self.location.locate(path)
     }
 
     /// The temporary views that its sessions share, by name in lower case.

@@ -1,6 +1,6 @@
 //! What a plan over a stream holds that no other does.
 //!
-//! Such a plan cannot run as it stands. Its [`Source`]s refuse to be scanned, and its [`Marker`]s
+//! Such a plan cannot run as it stands. Its [`StreamScan`]s refuse to be scanned, and its [`Marker`]s
 //! stand for steps that remember earlier batches. Whoever runs the stream replaces both, and what
 //! is left is an ordinary plan.
 
@@ -30,14 +30,14 @@ const FIRST_WITHIN_WATERMARK: &str = "<first within watermark>";
 
 /// One batch of a stream.
 #[derive(Debug)]
-pub struct Source {
+pub struct StreamScan {
     rows: Arc<dyn TableProvider>,
     /// Hears of every row that is read.
     counter: Tap,
     is_started: bool,
 }
 
-impl Source {
+impl StreamScan {
     pub fn table(
         rows: Arc<dyn TableProvider>,
         counter: Arc<dyn Observer>,
@@ -62,7 +62,7 @@ impl Source {
 }
 
 #[async_trait]
-impl TableProvider for Source {
+impl TableProvider for StreamScan {
     fn schema(&self) -> SchemaRef {
         self.rows.schema()
     }
@@ -91,12 +91,12 @@ impl TableProvider for Source {
                            there now, use spark.read.";
             return Err(Error::new("UNSUPPORTED_STREAMING_OPERATION", message).into());
         }
-        Ok(tapped(self.rows.scan(state, projection, filters, limit).await?, self.counter.clone()))
+        tapped(self.rows.scan(state, projection, filters, limit).await?, self.counter.clone())
     }
 }
 
 pub fn is_stream(plan: &LogicalPlan) -> Result<bool> {
-    has_node(plan, |node| Source::of(node).is_some())
+    has_node(plan, |node| StreamScan::of(node).is_some())
 }
 
 /// A watermark's delay or a trigger's interval. As in Spark, a month has 31 days.

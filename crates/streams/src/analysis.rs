@@ -4,7 +4,7 @@
 
 use arrow::datatypes::DataType;
 use bayou_sources::stream::StateLayout;
-use bayou_spark::stream::{Marker, Source, is_stream};
+use bayou_spark::stream::{Marker, StreamScan, is_stream};
 use bayou_spark::types;
 use datafusion::common::JoinType;
 use datafusion::logical_expr::{
@@ -60,7 +60,7 @@ impl Analysis {
         let inputs = inputs.collect::<Result<Vec<_>>>()?;
         self.lineage.note(node)?;
         let Some(flow) = inputs.iter().flatten().next().copied() else {
-            return match Source::started(node) {
+            return match StreamScan::started(node) {
                 None if inputs.is_empty() && is_stream(node)? => Err(refused(
                     "Sampling, tail and monotonically_increasing_id are not supported on streaming \
                      DataFrames/Datasets. Use foreachBatch.",

@@ -11,7 +11,7 @@ use bayou_parquet::limits::BATCH_ROWS;
 use bayou_sources::stream::{Bytes, StateStore, is_late};
 use bayou_spark::Spool;
 use bayou_spark::plan::Node;
-use bayou_spark::stream::{Marker, Source, is_stream, watched};
+use bayou_spark::stream::{Marker, StreamScan, is_stream, watched};
 use bayou_types::batch::batch_of;
 use datafusion::common::DFSchemaRef;
 use datafusion::common::tree_node::{Transformed, TreeNode};
@@ -68,7 +68,7 @@ pub struct Pass<'a> {
 impl Pass<'_> {
     pub fn run<'s>(&'s mut self, plan: LogicalPlan) -> BoxFuture<'s, Result<LogicalPlan>> {
         async move {
-            if let Some(scan) = Source::started(&plan) {
+            if let Some(scan) = StreamScan::started(&plan) {
                 return Ok(scan);
             }
             if !is_stream(&plan)? {

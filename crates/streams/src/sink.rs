@@ -181,7 +181,7 @@ impl Batch<'_> {
 /// To standard error, since the server's standard output is for its address alone.
 async fn print(batch: &Batch<'_>, most: usize, truncate: usize, session: &Session) -> Result<()> {
     let (mut rows, mut count) = (batch.rows(session).await?, 0);
-    let layout = render::Layout { truncate, style: render::Style::Grid };
+    let layout = render::TableLayout { truncate, style: render::Style::Grid };
     let mut table = render::Table::new(rows.schema(), rows.time_zone()).with_layout(layout);
     while let Some(rows) = rows.try_next().await? {
         table.push(&rows.slice(0, rows.num_rows().min(most - table.num_rows())))?;

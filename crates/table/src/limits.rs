@@ -2,7 +2,7 @@
 
 const MB: usize = 1 << 20;
 
-/// Files that a stream opens ahead of the one that it is reading. Those smaller than
+/// Files that a task opens ahead of the one that it is reading. Those smaller than
 /// [`SMALL_FILE_BYTES`] are decoded ahead too.
 pub const FILES_AHEAD: usize = 3;
 pub const SMALL_FILE_BYTES: u64 = MB as u64;
@@ -11,15 +11,15 @@ pub const CONCURRENT_REQUESTS: usize = 16;
 
 /// A new file is closed at this size, unless the table sets `delta.targetFileSize`.
 pub const FILE_BYTES: u64 = 128 * MB as u64;
-/// An input expected to have no more rows than this is written by one stream, to few files.
+/// An input expected to have no more rows than this is written by one task, to few files.
 pub const SMALL_INPUT_ROWS: usize = 100_000;
-/// Rows that one stream holds back so that each partition gets them in few, large pieces.
+/// Rows that one task holds back so that each partition gets them in few, large pieces.
 pub const HELD_BYTES: usize = 128 * MB;
-/// Files that one stream keeps open while it writes many partitions, and what each is taken to
+/// Files that one task keeps open while it writes many partitions, and what each is taken to
 /// need of the memory limit.
 pub const OPEN_FILES: usize = 32;
 pub const OPEN_FILE_BYTES: usize = 32 * MB;
-/// The rows of the files that one stream is still closing.
+/// The rows of the files that one task is still closing.
 pub const CLOSING_BYTES: usize = 16 * MB;
 /// Parts of one file being stored at once.
 pub const PARTS_AT_ONCE: usize = 2;
@@ -45,7 +45,7 @@ pub const ZORDER_COLUMNS: usize = 64;
 pub const FETCHED_KEYS: usize = 4 << 20;
 pub const SENT_KEYS: usize = 1 << 16;
 
-/// The most streams that `repartition` gives a small write.
+/// The most tasks that `repartition` gives a small write.
 pub const ROUND_ROBIN_PARTITIONS: usize = 1000;
 
 /// What a file without a row count is guessed to spend on a row.

@@ -4,7 +4,7 @@ use arrow::array::timezone::Tz;
 use bayou_engine::Explained;
 use bayou_parquet::limits::{ROW_GROUP_BYTES, ROW_GROUP_ROWS};
 use bayou_parquet::{Codec, Parquet};
-use bayou_spark::plan::{self, Loader, Partitions};
+use bayou_spark::plan::{Loader, Partitions};
 
 use crate::limits;
 

@@ -8,13 +8,13 @@ use arrow::array::{AsArray, RecordBatch, StringArray, UInt64Array};
 use arrow::compute::take_record_batch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
-use bayou_engine::{Cluster, Purpose};
+use bayou_engine::operator::{Body, first, node, partitions, unknown};
+use bayou_engine::{Cluster, Plan, Purpose};
 use bayou_log::{Action, Add, Cdc, DeletionVector};
 use bayou_spark::plan::Partitions;
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::memory::MemorySourceConfig;
-use datafusion::error::{DataFusionError, Result as EngineResult};
+use datafusion::error::Result as EngineResult;
 use datafusion::execution::TaskContext;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, Operator};
 use datafusion::physical_expr::EquivalenceProperties;
@@ -24,9 +24,8 @@ use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
-    PhysicalExpr, PlanProperties, SendableRecordBatchStream, StatisticsArgs, StatisticsContext,
-    collect,
+    ExecutionPlanProperties, Partitioning, PlanProperties, SendableRecordBatchStream,
+    StatisticsArgs, StatisticsContext, collect,
 };
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
@@ -125,7 +124,7 @@ impl Outcome {
 
 #[async_trait]
 pub trait Sink: Any + fmt::Debug + Send + Sync {
-    /// Takes in one of the input's streams.
+    /// Takes in one task's share of the input.
     async fn consume(
         self: Arc<Self>,
         rows: SendableRecordBatchStream,
@@ -133,25 +132,50 @@ pub trait Sink: Any + fmt::Debug + Send + Sync {
     ) -> Result<Outcome>;
 }
 
-/// For each stream of its input, one row: the outcome as JSON.
-#[derive(Debug)]
-pub struct SinkExec {
-    input: Arc<dyn ExecutionPlan>,
-    pub sink: Arc<dyn Sink>,
-    properties: Arc<PlanProperties>,
-}
+/// For each task, one row: the outcome as JSON.
+#[derive(Clone)]
+pub struct SinkExec(pub Arc<dyn Sink>);
 
 impl SinkExec {
-    pub fn new(input: Arc<dyn ExecutionPlan>, sink: Arc<dyn Sink>) -> Self {
-        let schema = Arc::new(Schema::new(vec![Field::new("outcome", DataType::Utf8, false)]));
-        let properties = properties(schema, input.output_partitioning().partition_count());
-        Self { input, sink, properties }
+    pub fn over(input: Plan, sink: Arc<dyn Sink>) -> Result<Plan> {
+        Ok(node(Self(sink), vec![input])?)
     }
 }
 
-pub fn properties(schema: SchemaRef, streams: usize) -> Arc<PlanProperties> {
+fn outcome_schema() -> SchemaRef {
+    Arc::new(Schema::new(vec![Field::new("outcome", DataType::Utf8, false)]))
+}
+
+impl Body for SinkExec {
+    const NAME: &str = "SinkExec";
+    const KEEPS_COUNT: bool = false;
+
+    fn properties(&self, inputs: &[Plan]) -> EngineResult<Arc<PlanProperties>> {
+        Ok(unknown(outcome_schema(), partitions(first(inputs)?)))
+    }
+
+    fn execute(
+        &self,
+        inputs: &[Plan],
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> EngineResult<SendableRecordBatchStream> {
+        let (rows, sink) = (first(inputs)?.execute(partition, context.clone())?, self.0.clone());
+        let outcome = stream::once(async move {
+            let text =
+                serde_json::to_string(&sink.consume(rows, context).await?).map_err(Error::from)?;
+            Ok(RecordBatch::try_new(
+                outcome_schema(),
+                vec![Arc::new(StringArray::from(vec![text]))],
+            )?)
+        });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(outcome_schema(), outcome)))
+    }
+}
+
+pub fn properties(schema: SchemaRef, tasks: usize) -> Arc<PlanProperties> {
     let (equivalences, partitioning) =
-        (EquivalenceProperties::new(schema), Partitioning::UnknownPartitioning(streams));
+        (EquivalenceProperties::new(schema), Partitioning::UnknownPartitioning(tasks));
     Arc::new(PlanProperties::new(
         equivalences,
         partitioning,
@@ -160,34 +184,30 @@ pub fn properties(schema: SchemaRef, streams: usize) -> Arc<PlanProperties> {
     ))
 }
 
-/// Plans the rows for a write: in one stream if they are few, so that they make few files.
-pub async fn input(
-    plan: &LogicalPlan,
-    one_stream: bool,
-    cx: CommandContext<'_>,
-) -> Result<Arc<dyn ExecutionPlan>> {
+/// Plans the rows for a write: in one task if they are few, so that they make few files.
+pub async fn input(plan: &LogicalPlan, one_task: bool, cx: CommandContext<'_>) -> Result<Plan> {
     let (logical, plan) = (plan, cx.engine.plan(plan, Purpose::Write).await?);
     let statistics = StatisticsContext::new().compute(plan.as_ref(), &StatisticsArgs::new())?;
     let is_small = statistics.num_rows.get_value().map(|&rows| rows <= limits::SMALL_INPUT_ROWS);
-    let (streams, options) = (plan.output_partitioning().partition_count(), cx.options);
+    let (tasks, options) = (plan.output_partitioning().partition_count(), cx.options);
     if let Some(Partitions::RoundRobin(count)) = options.partitions
         && is_small != Some(false)
-        && !one_stream
+        && !one_task
         && let Some(round_robin) = round_robin(logical, count, cx).await?
     {
         return Ok(round_robin);
     }
-    let most = options.partitions.map_or(streams, Partitions::count);
-    let unites = streams > 1 && (is_small == Some(true) || one_stream || streams > most);
+    let most = options.partitions.map_or(tasks, Partitions::count);
+    let unites = tasks > 1 && (is_small == Some(true) || one_task || tasks > most);
     Ok(if unites { Arc::new(CoalescePartitionsExec::new(plan)) } else { plan })
 }
 
 /// The rows of `plan`, spread round-robin, if they prove to be few.
 async fn round_robin(
     plan: &LogicalPlan,
-    streams: usize,
+    tasks: usize,
     cx: CommandContext<'_>,
-) -> Result<Option<Arc<dyn ExecutionPlan>>> {
+) -> Result<Option<Plan>> {
     let few =
         LogicalPlanBuilder::from(plan.clone()).limit(0, Some(limits::SMALL_INPUT_ROWS + 1))?;
     let plan = cx.engine.plan(&few.build()?, Purpose::Write).await?;
@@ -196,35 +216,30 @@ async fn round_robin(
     if batches.iter().map(RecordBatch::num_rows).sum::<usize>() > limits::SMALL_INPUT_ROWS {
         return Ok(None);
     }
-    let streams = streams.clamp(1, limits::ROUND_ROBIN_PARTITIONS);
-    let (mut partitions, mut first) = (vec![Vec::new(); streams], 0);
+    let tasks = tasks.clamp(1, limits::ROUND_ROBIN_PARTITIONS);
+    let (mut shares, mut first) = (vec![Vec::new(); tasks], 0);
     for batch in &batches {
-        for turn in 0..streams.min(batch.num_rows()) {
+        for turn in 0..tasks.min(batch.num_rows()) {
             let rows = UInt64Array::from_iter_values(
-                (turn..batch.num_rows()).step_by(streams).map(|row| row as u64),
+                (turn..batch.num_rows()).step_by(tasks).map(|row| row as u64),
             );
-            partitions[(first + turn) % streams].push(take_record_batch(batch, &rows)?);
+            shares[(first + turn) % tasks].push(take_record_batch(batch, &rows)?);
         }
         first += batch.num_rows();
     }
-    Ok(Some(MemorySourceConfig::try_new_exec(&partitions, schema, None)?))
+    Ok(Some(MemorySourceConfig::try_new_exec(&shares, schema, None)?))
 }
 
-/// The rows of `plan` in `streams`, each with all of those whose `column` is the same above `shift`.
-pub fn routed(
-    plan: Arc<dyn ExecutionPlan>,
-    column: &str,
-    shift: u32,
-    streams: usize,
-) -> Result<Arc<dyn ExecutionPlan>> {
+/// The rows of `plan` in `tasks`, each with all of those whose `column` is the same above `shift`.
+pub fn routed(plan: Plan, column: &str, shift: u32, tasks: usize) -> Result<Plan> {
     let (key, shift) = (col(column, &plan.schema())?, lit(u64::from(shift)));
     let route = Arc::new(BinaryExpr::new(key, Operator::BitwiseShiftRight, shift));
-    Ok(Arc::new(RepartitionExec::try_new(plan, Partitioning::Hash(vec![route], streams))?))
+    Ok(Arc::new(RepartitionExec::try_new(plan, Partitioning::Hash(vec![route], tasks))?))
 }
 
 /// Runs sinks, `at_once` at a time. If one fails, the files that any of them wrote are deleted.
 pub async fn run(
-    sinks: Vec<Arc<dyn ExecutionPlan>>,
+    sinks: Vec<Plan>,
     at_once: usize,
     staged: &Staged,
     cx: CommandContext<'_>,
@@ -251,70 +266,15 @@ pub async fn run(
 /// The outcomes are those of each task's last attempt, so no other attempt's file is committed.
 async fn run_on(
     cluster: Arc<dyn Cluster>,
-    sink: Arc<dyn ExecutionPlan>,
+    sink: Plan,
     staged: &Staged,
     context: Arc<TaskContext>,
 ) -> Result<Vec<Outcome>> {
     staged.written_elsewhere(outcomes(cluster.place(sink)?, context)).await
 }
 
-async fn outcomes(sink: Arc<dyn ExecutionPlan>, context: Arc<TaskContext>) -> Result<Vec<Outcome>> {
+async fn outcomes(sink: Plan, context: Arc<TaskContext>) -> Result<Vec<Outcome>> {
     let batches = SpawnedTask::spawn(collect(sink, context)).await??;
     let texts = batches.iter().flat_map(|batch| batch.column(0).as_string::<i32>()).flatten();
     Ok(texts.map(serde_json::from_str).collect::<Result<_, _>>()?)
-}
-
-impl DisplayAs for SinkExec {
-    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
-
-impl ExecutionPlan for SinkExec {
-    fn name(&self) -> &str {
-        "SinkExec"
-    }
-
-    fn properties(&self) -> &Arc<PlanProperties> {
-        &self.properties
-    }
-
-    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
-        vec![&self.input]
-    }
-
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> EngineResult<TreeNodeRecursion>,
-    ) -> EngineResult<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
-    }
-
-    fn with_new_children(
-        self: Arc<Self>,
-        mut children: Vec<Arc<dyn ExecutionPlan>>,
-    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
-        let input = children.pop().ok_or_else(|| Error::internal("a sink needs an input"))?;
-        Ok(Arc::new(Self::new(input, self.sink.clone())))
-    }
-
-    fn execute(
-        &self,
-        partition: usize,
-        context: Arc<TaskContext>,
-    ) -> EngineResult<SendableRecordBatchStream> {
-        let (rows, sink, schema) =
-            (self.input.execute(partition, context.clone())?, self.sink.clone(), self.schema());
-        let outcome = stream::once(async move {
-            let text = serde_json::to_string(&sink.consume(rows, context).await?)?;
-            Ok::<_, Error>(RecordBatch::try_new(
-                schema,
-                vec![Arc::new(StringArray::from(vec![text]))],
-            )?)
-        });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(
-            self.schema(),
-            outcome.map_err(DataFusionError::from),
-        )))
-    }
 }

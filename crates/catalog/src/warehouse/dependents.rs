@@ -87,7 +87,7 @@ impl<'a> Dependents<'a> {
     ) -> Result<(&'t Key, HashSet<Path>)> {
         let look = async {
             let snapshot = self.warehouse.logs.get(&table.location).snapshot().await?;
-            Ok::<_, Error>(bayou_table::borrowed_files(&snapshot, folders).await?)
+            bayou_table::borrowed_files(&snapshot, folders).await
         };
         match Box::pin(look).await {
             Ok(files) => Ok((&table.key, files)),

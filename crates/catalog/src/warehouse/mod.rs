@@ -59,7 +59,7 @@ impl WarehouseCatalog {
             let other = location.literal(other);
             tracing::warn!("{location} stays, since {other} is no file of the table.");
         }
-        Ok(location.prune().await?)
+        location.prune().await
     }
 
     async fn contents(&self) -> Result<&Contents> {

@@ -1,14 +1,14 @@
 //! An operator as Ballista sees it: sealed, with only its columns and inputs showing.
 //!
 //! Ballista cuts a task's share out of rows in memory, and of nothing else that we have. So a step
-//! that starts a plan has such rows for its input: for each stream, one *payload* of bytes.
+//! that starts a plan has such rows for its input: for each partition, one *payload* of bytes.
 
-use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, LargeBinaryArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema};
 use ballista_core::serde::BallistaPhysicalExtensionCodec;
+use bayou_engine::operator::{Body, body_of, first, node, partitions, unknown};
 use bayou_engine::{OpaqueExec, bounded};
 use bayou_table::portable::{self, Batch, PackedScan, from_bytes, to_bytes};
 use datafusion::common::internal_err;
@@ -17,8 +17,8 @@ use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_plan::PlanProperties;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::{Distribution, PlanProperties};
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -28,21 +28,20 @@ use super::FunctionCodec;
 use super::functions::PackedExpr;
 use super::operators::unpack_operator;
 use crate::Plan;
-use crate::node::{Body, body_of, first, node, streams, unknown};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Step {
     pub work: Arc<Work>,
     /// An empty batch.
     pub columns: Arc<Batch>,
-    /// For each input, whether it is one stream that every task reads.
+    /// For each input, whether it is one partition that every task reads.
     pub whole: Vec<bool>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Work {
     Operator(ByteBuf),
-    /// One that makes a single stream of its input's. Ballista is shown a plain merge below it.
+    /// One that makes a single partition of its input's. Ballista is shown a plain merge below it.
     Merge(ByteBuf),
     /// Whether it adds positions.
     Opaque(bool),
@@ -53,22 +52,19 @@ pub enum Work {
     Rows,
 }
 
-impl fmt::Display for Step {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("sealed")
-    }
-}
-
 impl Body for Step {
     const NAME: &str = "StepExec";
 
     fn properties(&self, inputs: &[Plan]) -> Result<Arc<PlanProperties>> {
         let split = inputs.iter().zip(&self.whole).find(|(_, is_whole)| !**is_whole);
-        Ok(unknown(self.columns.0.schema(), split.map_or(1, |(input, _)| streams(input))))
+        Ok(unknown(self.columns.0.schema(), split.map_or(1, |(input, _)| partitions(input))))
     }
 
-    fn reads_whole(&self, input: usize) -> bool {
-        self.whole.get(input) == Some(&true)
+    fn distribution(&self, _: &[Plan], input: usize) -> Distribution {
+        match self.whole.get(input) {
+            Some(true) => Distribution::SinglePartition,
+            _ => Distribution::UnspecifiedDistribution,
+        }
     }
 
     fn execute(
@@ -81,15 +77,15 @@ impl Body for Step {
     }
 }
 
-/// A plan with a stream for each payload.
+/// A plan with a partition for each payload.
 pub fn payloads(payloads: &[Vec<u8>]) -> Result<Plan> {
     let schema = Arc::new(Schema::new(vec![Field::new("payload", DataType::LargeBinary, false)]));
-    let stream = |payload| {
+    let partition = |payload| {
         let column = Arc::new(LargeBinaryArray::from_iter_values([payload]));
         RecordBatch::try_new(schema.clone(), vec![column]).map(|batch| vec![batch])
     };
-    let streams: Vec<_> = payloads.iter().map(stream).try_collect()?;
-    Ok(MemorySourceConfig::try_new_exec(&streams, schema, None)?)
+    let partitions: Vec<_> = payloads.iter().map(partition).try_collect()?;
+    Ok(MemorySourceConfig::try_new_exec(&partitions, schema, None)?)
 }
 
 fn payloads_in(input: &Plan) -> Result<Vec<Vec<u8>>> {
@@ -110,7 +106,7 @@ pub fn opened(plan: Plan, codec: &FunctionCodec) -> Result<Plan> {
         let (inputs, schema) = (node.children().into_iter().cloned().collect_vec(), node.schema());
         Ok(Transformed::yes(match step.work.as_ref() {
             // A branch of a union in which this task has no share.
-            _ if streams(&node) == 0 => MemorySourceConfig::try_new_exec(&[], schema, None)?,
+            _ if partitions(&node) == 0 => MemorySourceConfig::try_new_exec(&[], schema, None)?,
             Work::Operator(bytes) => bounded::bounded(unpack_operator(bytes, &inputs, codec)?),
             Work::Merge(bytes) => {
                 let input = first(&inputs)?;
@@ -128,7 +124,7 @@ pub fn opened(plan: Plan, codec: &FunctionCodec) -> Result<Plan> {
                 let scan = PackedScan {
                     reader: reader.to_vec(),
                     filter,
-                    streams: payloads_in(first(&inputs)?)?,
+                    tasks: payloads_in(first(&inputs)?)?,
                 };
                 portable::unpack_scan(&scan, &codec.site)?
             }
@@ -137,9 +133,9 @@ pub fn opened(plan: Plan, codec: &FunctionCodec) -> Result<Plan> {
                     from_bytes(payload)
                         .map(|all: Vec<Batch>| all.into_iter().map(|it| it.0).collect())
                 };
-                let streams: Vec<_> =
+                let partitions: Vec<_> =
                     payloads_in(first(&inputs)?)?.iter().map(batches).try_collect()?;
-                MemorySourceConfig::try_new_exec(&streams, schema, None)?
+                MemorySourceConfig::try_new_exec(&partitions, schema, None)?
             }
         }))
     };

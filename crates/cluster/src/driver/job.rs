@@ -32,7 +32,7 @@ use crate::scheduler::Link;
 
 pub struct Job {
     link: Arc<Link>,
-    /// Where each stream's rows are: those of one attempt at its task.
+    /// Where each partition's rows are: those of one attempt at its task.
     results: Vec<PartitionLocation>,
     _release: Cleanup,
 }
@@ -47,7 +47,7 @@ impl Job {
                 Cleanups::default().on_drop(release(link.clone(), id.clone(), has_ended.clone()));
             if let Some(results) = results(&link, &id).await? {
                 has_ended.store(true, Ordering::Relaxed);
-                // A stream is there twice if the executor that first made it was given up for dead.
+                // A partition is there twice if the executor that first made it was given up for dead.
                 if results.iter().map(stream_of).all_unique() {
                     return Ok(Arc::new(Self { link, results, _release: release }));
                 }
@@ -58,8 +58,8 @@ impl Job {
         Err(of_cluster("CLUSTER.EXECUTOR_LOST", message))
     }
 
-    pub fn rows(self: Arc<Self>, stream: usize) -> impl Stream<Item = Result<RecordBatch>> {
-        let is_wanted = |it: &&PartitionLocation| stream_of(it) == Some(stream);
+    pub fn rows(self: Arc<Self>, partition: usize) -> impl Stream<Item = Result<RecordBatch>> {
+        let is_wanted = |it: &&PartitionLocation| stream_of(it) == Some(partition);
         let places: Vec<_> = self.results.iter().filter(is_wanted).cloned().collect();
         let rows = stream::iter(places).then(move |place| self.clone().fetch(place));
         rows.try_flatten().map_err(|error| {

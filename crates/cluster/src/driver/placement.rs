@@ -1,8 +1,8 @@
 //! Decides where each operator runs. One goes to the executors if it can and all below it have.
 
-use std::fmt;
 use std::sync::Arc;
 
+use bayou_engine::operator::{Body, body_of, node};
 use bayou_table::portable::touches_files;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::error::{DataFusionError, Result};
@@ -18,7 +18,6 @@ use super::Driver;
 use super::remote::Remote;
 use super::shipping::Sent;
 use crate::Plan;
-use crate::node::{Body, body_of, node};
 
 enum Placed {
     Here(Plan),
@@ -30,14 +29,12 @@ enum Placed {
 #[derive(Clone)]
 struct OnDriver(String);
 
-impl fmt::Display for OnDriver {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the next step runs on the driver, because {}", self.0)
-    }
-}
-
 impl Body for OnDriver {
     const NAME: &str = "DriverExec";
+
+    fn detail(&self) -> Option<String> {
+        Some(format!("the next step runs on the driver, because {}", self.0))
+    }
 }
 
 /// Rows that the driver holds or makes up are not worth sending, unless they meet files.
@@ -83,7 +80,7 @@ impl Driver {
         }
     }
 
-    /// An operator on the driver may count on equal keys being in the stream where DataFusion
+    /// An operator on the driver may count on equal keys being in the partition where DataFusion
     /// would put them, and Ballista does not promise that.
     fn as_input(&self, placed: Placed) -> Result<Plan> {
         let Placed::Anywhere(plan, _) = &placed else { return self.fetched(placed) };
@@ -97,10 +94,11 @@ impl Driver {
         if body_of::<Remote>(&rows).is_none() || keys.iter().any(is_gone) {
             return Ok(rows);
         }
-        let dealt: Plan = Arc::new(RepartitionExec::try_new(rows, by)?);
-        let sorted = |order| SortExec::new(order, dealt.clone()).with_preserve_partitioning(true);
-        let dealt = order.map_or(dealt.clone(), |order| Arc::new(sorted(order)));
-        node(OnDriver("the one above it does".to_owned()), vec![dealt])
+        let shuffled: Plan = Arc::new(RepartitionExec::try_new(rows, by)?);
+        let sorted =
+            |order| SortExec::new(order, shuffled.clone()).with_preserve_partitioning(true);
+        let shuffled = order.map_or(shuffled.clone(), |order| Arc::new(sorted(order)));
+        node(OnDriver("the one above it does".to_owned()), vec![shuffled])
     }
 }
 

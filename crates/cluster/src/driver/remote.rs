@@ -1,9 +1,9 @@
 //! The node on the driver that stands for a part which runs on the executors.
 
-use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use bayou_engine::operator::{Body, body_of, node, partitions, spread};
+use bayou_types::batch::renamed;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -15,8 +15,6 @@ use tokio::sync::OnceCell;
 use super::job::Job;
 use super::shipping::Sent;
 use crate::Plan;
-
-use crate::node::{Body, body_of, dealt, node, streams};
 use crate::scheduler::Link;
 
 /// Its input is the plan that was sent, which is there to be shown and asked about.
@@ -24,7 +22,7 @@ pub struct Remote {
     link: Arc<Link>,
     pub sent: Sent,
     properties: Arc<PlanProperties>,
-    /// One job makes the rows of all streams.
+    /// One job makes the rows of all partitions.
     job: Arc<OnceCell<Result<Arc<Job>, Arc<DataFusionError>>>>,
 }
 
@@ -33,7 +31,7 @@ impl Remote {
     pub fn node(link: Arc<Link>, plan: Plan, sent: Sent) -> Result<Plan> {
         let mut known = plan.properties().eq_properties.clone();
         known.clear_per_partition_constants();
-        let properties = dealt(known, streams(&sent.steps));
+        let properties = spread(known, partitions(&sent.steps));
         // Parts that were sent by themselves before are now parts of this.
         let plan = plan.transform_down(|part| {
             Ok(match part.children().first().filter(|_| body_of::<Self>(&part).is_some()) {
@@ -53,14 +51,12 @@ impl Clone for Remote {
     }
 }
 
-impl fmt::Display for Remote {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the steps below run on the executors of {}", self.link.url)
-    }
-}
-
 impl Body for Remote {
     const NAME: &str = "ClusterExec";
+
+    fn detail(&self) -> Option<String> {
+        Some(format!("the steps below run on the executors of {}", self.link.url))
+    }
 
     fn properties(&self, _: &[Plan]) -> Result<Arc<PlanProperties>> {
         Ok(self.properties.clone())
@@ -69,22 +65,19 @@ impl Body for Remote {
     fn execute(
         &self,
         _: &[Plan],
-        stream: usize,
+        partition: usize,
         _: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
         let (link, job, steps) = (self.link.clone(), self.job.clone(), self.sent.steps.clone());
         let rows = async move {
             let job = job.get_or_init(|| Job::run(link, steps).map_err(Arc::new)).await;
-            Ok::<_, DataFusionError>(job.as_ref()?.clone().rows(stream))
+            Ok::<_, DataFusionError>(job.as_ref()?.clone().rows(partition))
         };
         // The rows take the driver's names and nullability, which a union may have changed.
         let schema = self.properties.eq_properties.schema().clone();
         let named = schema.clone();
         let rows = rows.try_flatten_stream().and_then(move |batch| {
-            let (_, columns, count) = batch.into_parts();
-            let count = RecordBatchOptions::new().with_row_count(Some(count));
-            let batch = RecordBatch::try_new_with_options(named.clone(), columns, &count);
-            std::future::ready(batch.map_err(DataFusionError::from))
+            std::future::ready(renamed(batch, &named).map_err(DataFusionError::from))
         });
         Ok(Box::pin(RecordBatchStreamAdapter::new(schema, rows)))
     }

@@ -1,9 +1,10 @@
-//! Turns an operator into steps and shuffles, such that each stream can run in a process alone.
+//! Turns an operator into steps and shuffles, such that each partition can run in a process alone.
 
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use bayou_engine::OpaqueExec;
+use bayou_engine::operator::{node, partitions};
 use bayou_table::portable::{self, Batch, not_portable, to_bytes};
 use datafusion::common::JoinType;
 use datafusion::datasource::memory::MemorySourceConfig;
@@ -28,7 +29,6 @@ use super::Driver;
 use crate::Plan;
 use crate::codec::{Step, Work, pack_operator, payloads};
 use crate::limits::SENT_ROWS_BYTES;
-use crate::node::{node, streams};
 
 type Keys = Vec<Arc<dyn PhysicalExpr>>;
 
@@ -42,8 +42,8 @@ pub struct Sent {
 }
 
 /// In a twin, what a stage knows of the rows of the one before: nothing.
-fn shuffled(rows: &Plan, streams: usize) -> Plan {
-    Arc::new(EmptyExec::new(rows.schema()).with_partitions(streams))
+fn shuffled(rows: &Plan, partitions: usize) -> Plan {
+    Arc::new(EmptyExec::new(rows.schema()).with_partitions(partitions))
 }
 
 fn sealed(work: Work, twin: Plan, inputs: Vec<Plan>, whole: Vec<bool>) -> Result<Sent> {
@@ -72,7 +72,7 @@ impl Driver {
         if let Some(scan) = portable::pack_scan(operator, site).transpose()? {
             // Pruning only saves work, so a filter that cannot be sent is left out.
             let filter = scan.filter.and_then(|filter| self.codec.pack(filter).ok());
-            let (work, files) = (Work::Scan(scan.reader.into(), filter), payloads(&scan.streams)?);
+            let (work, files) = (Work::Scan(scan.reader.into(), filter), payloads(&scan.tasks)?);
             return sealed(work, operator.clone(), vec![files], vec![false]);
         }
         if let Some(sink) = portable::pack_sink(operator, site).transpose()? {
@@ -92,7 +92,7 @@ impl Driver {
             ([input], Partitioning::Hash(keys, count)) if operator.is::<RepartitionExec>() => {
                 self.hashed(input.clone(), keys, *count)
             }
-            ([build, probe], _) if streams(&probe.twin) > 1 && shares_state(operator) => {
+            ([build, probe], _) if partitions(&probe.twin) > 1 && shares_state(operator) => {
                 self.join_apart(operator, build.clone(), probe.clone())
             }
             _ => self.operator(operator, inputs),
@@ -107,10 +107,10 @@ impl Driver {
                     Some(columns) => batch.project(columns),
                     None => Ok(batch.clone()),
                 };
-                let stream = |batches: &Vec<_>| batches.iter().map(wanted).try_collect();
-                memory.partitions().iter().map(stream).try_collect()?
+                let partition = |batches: &Vec<_>| batches.iter().map(wanted).try_collect();
+                memory.partitions().iter().map(partition).try_collect()?
             }
-            None if leaf.is::<EmptyExec>() => vec![Vec::new(); streams(leaf)],
+            None if leaf.is::<EmptyExec>() => vec![Vec::new(); partitions(leaf)],
             None => return self.operator(leaf, Vec::new()),
         };
         let rows = rows(if held.is_empty() { vec![Vec::new()] } else { held }, leaf)?;
@@ -122,22 +122,24 @@ impl Driver {
         let merges =
             operator.is::<CoalescePartitionsExec>() || operator.is::<SortPreservingMergeExec>();
         if merges && let [input] = inputs.as_mut_slice() {
-            input.twin = shuffled(&input.twin, streams(&input.twin));
+            input.twin = shuffled(&input.twin, partitions(&input.twin));
             input.steps = Arc::new(CoalescePartitionsExec::new(input.steps.clone()));
         }
         // What every task reads is made once, in a stage of its own.
         if let [build, probe] = inputs.as_mut_slice()
-            && (streams(&build.twin), streams(&probe.twin) > 1) == (1, true)
+            && (partitions(&build.twin), partitions(&probe.twin) > 1) == (1, true)
             && !build.twin.is::<CoalescePartitionsExec>()
         {
             *build = self.gathered(build.clone())?;
         }
         let (bytes, twin) = pack_operator(&over(operator, &inputs)?, &self.codec)?;
-        let whole = inputs.iter().map(|input| streams(&input.steps) == 1).collect();
-        let counts = inputs.iter().map(|input| streams(&input.steps)).filter(|&count| count != 1);
-        if counts.dedup().at_most_one().ok().map(|count| count.unwrap_or(1)) != Some(streams(&twin))
+        let whole = inputs.iter().map(|input| partitions(&input.steps) == 1).collect();
+        let counts =
+            inputs.iter().map(|input| partitions(&input.steps)).filter(|&count| count != 1);
+        if counts.dedup().at_most_one().ok().map(|count| count.unwrap_or(1))
+            != Some(partitions(&twin))
         {
-            return Err(not_portable("its streams depend on each other").into());
+            return Err(not_portable("its partitions depend on each other").into());
         }
         let work = if merges { Work::Merge(bytes.into()) } else { Work::Operator(bytes.into()) };
         sealed(work, twin, inputs.into_iter().map(|input| input.steps).collect(), whole)
@@ -173,12 +175,12 @@ impl Driver {
         self.above(shuffled, |rows| Ok(Arc::new(ProjectionExec::try_new(own, rows)?)))
     }
 
-    /// A join whose streams would have to agree on which rows of its build side were matched.
+    /// A join whose partitions would have to agree on which rows of its build side were matched.
     fn join_apart(&self, join: &Plan, build: Sent, probe: Sent) -> Result<Sent> {
         let Some(join) = join.downcast_ref::<HashJoinExec>().filter(|join| !join.null_aware) else {
             return self.operator(join, vec![build, self.gathered(probe)?]);
         };
-        let (count, (left, right)) = (streams(&probe.twin), join.on().iter().cloned().unzip());
+        let (count, (left, right)) = (partitions(&probe.twin), join.on().iter().cloned().unzip());
         let inputs = vec![self.hashed(build, &left, count)?, self.hashed(probe, &right, count)?];
         let twins = inputs.iter().map(|input| input.twin.clone()).collect();
         let apart = join.builder().with_partition_mode(PartitionMode::Partitioned);
@@ -186,15 +188,15 @@ impl Driver {
     }
 }
 
-fn rows(streams: Vec<Vec<RecordBatch>>, like: &Plan) -> Result<Sent> {
-    if streams.iter().flatten().map(RecordBatch::get_array_memory_size).sum::<usize>()
+fn rows(partitions: Vec<Vec<RecordBatch>>, like: &Plan) -> Result<Sent> {
+    if partitions.iter().flatten().map(RecordBatch::get_array_memory_size).sum::<usize>()
         > SENT_ROWS_BYTES
     {
         return Err(not_portable("the driver holds too many rows to send").into());
     }
     let payload = |batches: &Vec<_>| to_bytes(&batches.iter().cloned().map(Batch).collect_vec());
-    let input = payloads(&streams.iter().map(payload).collect::<Result<Vec<_>, _>>()?)?;
-    let twin = MemorySourceConfig::try_new_exec(&streams, like.schema(), None)?;
+    let input = payloads(&partitions.iter().map(payload).collect::<Result<Vec<_>, _>>()?)?;
+    let twin = MemorySourceConfig::try_new_exec(&partitions, like.schema(), None)?;
     sealed(Work::Rows, twin, vec![input], vec![false])
 }
 

@@ -14,7 +14,7 @@ use datafusion::prelude::SessionConfig;
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
-use super::task::Engine;
+use super::task::TaskEngine;
 use crate::Result;
 use crate::codec::StepCodec;
 use crate::limits::{FAREWELL_TIMEOUT, FIRST_PAUSE, LONGEST_PAUSE, SLOW_PAUSE};
@@ -22,7 +22,7 @@ use crate::scheduler::Link;
 
 pub struct Member {
     pub link: Link,
-    pub engine: Engine,
+    pub engine: TaskEngine,
     pub host: String,
     pub port: u16,
     pub cores: usize,
@@ -37,7 +37,7 @@ impl Member {
     pub async fn work(&self, joined: impl FnOnce() -> Result<()>) -> Result<()> {
         let mut joined = Some(joined);
         loop {
-            let engine = Engine { stop: self.engine.stop.child_token(), ..self.engine.clone() };
+            let engine = TaskEngine { stop: self.engine.stop.child_token(), ..self.engine.clone() };
             let ends_tasks = engine.stop.clone().drop_guard();
             self.until_lost(engine, &mut joined).await?;
             drop(ends_tasks);
@@ -52,7 +52,7 @@ impl Member {
 
     async fn until_lost(
         &self,
-        engine: Engine,
+        engine: TaskEngine,
         joined: &mut Option<impl FnOnce() -> Result<()>>,
     ) -> Result<()> {
         let executor = Arc::new(self.executor(engine));
@@ -84,7 +84,7 @@ impl Member {
         }
     }
 
-    fn executor(&self, engine: Engine) -> Executor {
+    fn executor(&self, engine: TaskEngine) -> Executor {
         let registration = ExecutorRegistration {
             id: new_instance_id(),
             host: Some(self.host.clone()),

@@ -23,7 +23,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::cancellation::Cancellation;
 use self::membership::Member;
-use self::task::Engine;
+use self::task::TaskEngine;
 use crate::access::{Listener, Security, bracketed};
 use crate::codec::FunctionCodec;
 use crate::failure::{causes, of_cluster};
@@ -67,7 +67,7 @@ impl Executor {
         let folder = shuffles.path().to_string_lossy().into_owned();
         let workers =
             Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build()?;
-        let engine = Engine {
+        let engine = TaskEngine {
             codec: FunctionCodec {
                 site: Site::Executor(session.home()),
                 context: context(session, &link.security),

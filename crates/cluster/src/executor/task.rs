@@ -9,7 +9,7 @@ use ballista_core::serde::protobuf::ShuffleWritePartition;
 use ballista_executor::execution_engine::{
     DefaultExecutionEngine, ExecutionEngine, QueryStageExecutor,
 };
-
+use bayou_engine::operator::{Body, first, node};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::metrics::MetricsSet;
@@ -24,10 +24,9 @@ use tokio_util::sync::CancellationToken;
 use crate::Plan;
 use crate::codec::{FunctionCodec, opened};
 use crate::failure::{REFUSED_RERUN, sent};
-use crate::node::{Body, first, node};
 
 #[derive(Clone)]
-pub struct Engine {
+pub struct TaskEngine {
     pub codec: FunctionCodec,
     /// Has the deep stacks that plans need, and keeps their work from delaying heartbeats.
     pub workers: Handle,
@@ -37,7 +36,7 @@ pub struct Engine {
     pub stirred: Arc<Notify>,
 }
 
-impl ExecutionEngine for Engine {
+impl ExecutionEngine for TaskEngine {
     fn create_query_stage_exec(
         &self,
         job: JobId,
@@ -56,7 +55,7 @@ impl ExecutionEngine for Engine {
 
 #[derive(Clone)]
 struct Task {
-    engine: Engine,
+    engine: TaskEngine,
     job: JobId,
     stage: usize,
     outputs: Vec<usize>,
@@ -129,10 +128,10 @@ impl Body for Watched {
     fn execute(
         &self,
         inputs: &[Plan],
-        stream: usize,
+        partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let rows = first(inputs)?.execute(stream, context).map_err(sent)?;
+        let rows = first(inputs)?.execute(partition, context).map_err(sent)?;
         let (schema, cancelled) = (rows.schema(), self.0.clone());
         let rows = stream::unfold(Some(rows), move |rows| {
             let cancelled = cancelled.clone();
@@ -145,12 +144,6 @@ impl Body for Watched {
             }
         });
         Ok(Box::pin(RecordBatchStreamAdapter::new(schema, rows.fuse())))
-    }
-}
-
-impl fmt::Display for Watched {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("until cancelled")
     }
 }
 

@@ -87,7 +87,7 @@ fn failed(cause: &(dyn std::error::Error + 'static)) -> Error {
     of_cluster("CLUSTER.CANNOT_LISTEN", format!("The scheduler failed: {}.", causes(cause))).into()
 }
 
-/// Leaves a plan's streams as the driver made them, and gives each a task.
+/// Leaves a plan's partitions as the driver made them, and gives each a task.
 fn job_config() -> SessionConfig {
     SessionConfig::new_with_ballista()
         .with_repartition_file_scans(false)

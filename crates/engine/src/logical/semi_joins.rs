@@ -1,6 +1,6 @@
 //! Moves `key IN (subquery)` below inner joins, to the table that has the key, as Spark does.
 //!
-//! Left above them, it sifts rows that were joined for nothing. Only a test of plain columns
+//! Left above them, it drops rows that were joined for nothing. Only a test of plain columns
 //! moves, since anything else might fail on a row that the joins would have dropped.
 
 use std::sync::Arc;

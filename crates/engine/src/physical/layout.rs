@@ -16,12 +16,12 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use crate::Plan;
 
 #[derive(Clone, Debug, Default)]
-pub struct Layout {
-    /// The columns whose hash chose each row's stream, if any did.
+pub struct RowLayout {
+    /// The columns whose hash chose each row's partition, if any did.
     pub hashed_by: Vec<usize>,
-    /// The columns by which each stream is sorted.
+    /// The columns by which each partition is sorted.
     pub sorted_by: Vec<(usize, SortOptions)>,
-    /// Whether the rows are in one stream, in an order that the query asked for. Its keys may be
+    /// Whether the rows are in one partition, in an order that the query asked for. Its keys may be
     /// gone.
     pub is_ordered: bool,
 }
@@ -35,7 +35,7 @@ pub fn positions(values: &[Arc<dyn PhysicalExpr>]) -> Option<Vec<usize>> {
     values.iter().map(position).collect()
 }
 
-impl Layout {
+impl RowLayout {
     /// The layout of an operator that neither sorts nor shuffles, given those of its inputs.
     pub fn of(plan: &Plan, inputs: &[Self]) -> Self {
         if let (Some(join), [build, probe]) = (plan.downcast_ref::<HashJoinExec>(), inputs) {
@@ -58,8 +58,8 @@ impl Layout {
         }
     }
 
-    /// A side's rows stay in their streams. Its keys still say which, unless it can be padded with
-    /// NULLs, or is a build side that all streams share.
+    /// A side's rows stay in their partitions. Its keys still say which, unless it can be padded with
+    /// NULLs, or is a build side that all partitions share.
     fn of_join(join: &HashJoinExec, build: &Self, probe: &Self) -> Self {
         use JoinType::*;
         let (kind, width) = (*join.join_type(), join.left().schema().fields().len());

@@ -1,6 +1,6 @@
 //! Passes rows on, and hides what DataFusion believes about them from the operator above.
 //!
-//! It can also give each row its *position*: its stream's number, then its place in that stream.
+//! It can also give each row its *position*: its partition's number, then its place in that partition.
 //! As a sort's last key, that keeps rows that tie in the order in which they came.
 
 use std::fmt;
@@ -22,7 +22,7 @@ use futures::StreamExt;
 use crate::Plan;
 
 const POSITION: &str = "#position";
-/// How many of a position's bits count the rows of one stream.
+/// How many of a position's bits count the rows of one partition.
 const ROW_BITS: u32 = 44;
 
 #[derive(Debug)]

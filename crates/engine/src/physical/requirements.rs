@@ -1,4 +1,4 @@
-//! Gives each operator its input as it needs it: in one stream or hashed by keys, and sorted.
+//! Gives each operator its input as it needs it: in one partition or hashed by keys, and sorted.
 //!
 //! One pass does it. On the way down it learns who depends on the order of rows, and on the way up
 //! how rows are laid out. A sort is never moved, and a limit is never touched.
@@ -28,7 +28,7 @@ use datafusion::physical_plan::{
 };
 use itertools::{Itertools, izip};
 
-use super::layout::{Layout, position, positions};
+use super::layout::{RowLayout, position, positions};
 use super::opaque::{OpaqueExec, hidden};
 use super::streams;
 use crate::Plan;
@@ -60,12 +60,12 @@ impl PhysicalOptimizerRule for MeetRequirements {
 
 struct Arranged {
     plan: Plan,
-    layout: Layout,
+    layout: RowLayout,
 }
 
 impl Arranged {
     fn unknown(plan: Plan) -> Self {
-        Self { plan, layout: Layout::default() }
+        Self { plan, layout: RowLayout::default() }
     }
 
     fn in_one_stream(self) -> Self {
@@ -114,10 +114,10 @@ impl Pass<'_> {
         let plan = replace_children_if_necessary(Arc::clone(plan), inputs.collect())?;
         // As in Spark, sorted branches come out one after another.
         if plan.is::<UnionExec>() && layouts.iter().any(|layout| layout.is_ordered) {
-            let layout = Layout { is_ordered: true, ..Layout::default() };
+            let layout = RowLayout { is_ordered: true, ..RowLayout::default() };
             return Ok(Arranged { plan: InTurnExec::over(plan), layout });
         }
-        Ok(Arranged { layout: Layout::of(&plan, &layouts), plan })
+        Ok(Arranged { layout: RowLayout::of(&plan, &layouts), plan })
     }
 
     /// An operator's input. Rows in memory are shared out among the cores, as files already are.
@@ -127,7 +127,7 @@ impl Pass<'_> {
         }
         // Rows that were kept may have been sorted.
         if plan.is::<StreamingTableExec>() && streams(plan) == 1 && order != Order::Ignored {
-            let layout = Layout { is_ordered: true, ..Layout::default() };
+            let layout = RowLayout { is_ordered: true, ..RowLayout::default() };
             return Ok(Arranged { plan: Arc::clone(plan), layout });
         }
         let may_split = self.config.optimizer.repartition_file_scans && order != Order::Arrival;
@@ -180,7 +180,7 @@ impl Pass<'_> {
         .collect()
     }
 
-    /// One stream has all the rows of each key, but leaves the other cores idle.
+    /// One partition has all the rows of each key, but leaves the other cores idle.
     fn needs_hashing(&self, plan: &Plan) -> bool {
         streams(plan) > 1 || self.is_worth_splitting(plan)
     }
@@ -195,7 +195,7 @@ impl Pass<'_> {
         }
         let by_hash = Partitioning::Hash(keys.to_vec(), self.cores());
         let plan = Arc::new(RepartitionExec::try_new(input.plan, by_hash)?);
-        Ok(Arranged { plan, layout: Layout { hashed_by: wanted, ..Layout::default() } })
+        Ok(Arranged { plan, layout: RowLayout { hashed_by: wanted, ..RowLayout::default() } })
     }
 
     fn sort(&self, sort: &SortExec, order: Order) -> Result<Arranged> {
@@ -211,7 +211,7 @@ impl Pass<'_> {
         let plan =
             merged(sorted_streams(input.plan, sort.expr().clone(), sort.fetch()), sort.expr());
         let layout =
-            Layout { sorted_by: sorted_by(sort.expr()), is_ordered, hashed_by: Vec::new() };
+            RowLayout { sorted_by: sorted_by(sort.expr()), is_ordered, hashed_by: Vec::new() };
         Ok(Arranged { plan, layout })
     }
 
@@ -239,7 +239,7 @@ impl Pass<'_> {
         if self.is_sorted(&input, keys, &wanted) {
             let plan =
                 windowed(calls, OpaqueExec::over(input.plan, false, Some(wanted)), !is_whole)?;
-            return Ok(Arranged { plan, layout: Layout { is_ordered, ..input.layout } });
+            return Ok(Arranged { plan, layout: RowLayout { is_ordered, ..input.layout } });
         }
         let width = schema.fields().len();
         let sorted_by = sorted_by(&wanted);
@@ -252,7 +252,7 @@ impl Pass<'_> {
         }
         let mut plan = sorted_streams(input.plan, wanted.clone(), None);
         if is_whole {
-            (plan, input.layout) = (merged(plan, &wanted), Layout::default());
+            (plan, input.layout) = (merged(plan, &wanted), RowLayout::default());
         }
         let mut plan = windowed(calls, plan, !is_whole)?;
         if is_stable {
@@ -260,12 +260,12 @@ impl Pass<'_> {
             let kept = kept.map(|at| column(&plan, at)).collect_vec();
             plan = Arc::new(ProjectionExec::try_new(kept, plan)?);
         }
-        Ok(Arranged { plan, layout: Layout { sorted_by, is_ordered, ..input.layout } })
+        Ok(Arranged { plan, layout: RowLayout { sorted_by, is_ordered, ..input.layout } })
     }
 
-    /// Whether each partition of a window is in one stream already, and in the order `wanted`.
+    /// Whether each PARTITION BY group is in one partition already, and in the order `wanted`.
     fn is_sorted(&self, input: &Arranged, keys: &Keys, wanted: &LexOrdering) -> bool {
-        let Layout { hashed_by, sorted_by: has, .. } = &input.layout;
+        let RowLayout { hashed_by, sorted_by: has, .. } = &input.layout;
         let is_key = |at: &usize| keys.iter().any(|key| position(key) == Some(*at));
         let is_together =
             streams(&input.plan) == 1 || (!hashed_by.is_empty() && hashed_by.iter().all(is_key));

@@ -13,10 +13,11 @@ use datafusion::physical_plan::ExecutionPlan;
 use super::Function;
 use super::map_exec::MapExec;
 use crate::nodes;
+use crate::operator::node;
 
 /// The input has a struct of each table's columns, then the keys, then what to sort by.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Layout {
+pub struct MapLayout {
     pub tables: usize,
     /// `None` where the rows are not grouped.
     pub keys: Option<usize>,
@@ -30,7 +31,7 @@ pub struct Layout {
 pub struct MapNode {
     input: LogicalPlan,
     function: Function,
-    layout: Layout,
+    layout: MapLayout,
     schema: DFSchemaRef,
 }
 
@@ -38,7 +39,7 @@ impl MapNode {
     pub fn plan(
         input: LogicalPlan,
         function: Function,
-        layout: Layout,
+        layout: MapLayout,
         id: &str,
     ) -> Result<LogicalPlan> {
         let rows = Field::new(id, function.used.udf.returns.clone(), true);
@@ -47,9 +48,12 @@ impl MapNode {
         Ok(LogicalPlan::Extension(Extension { node }))
     }
 
-    pub fn exec(&self, input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
+    pub fn exec(&self, input: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
         let schema = Arc::clone(self.schema.inner());
-        Arc::new(MapExec::new(input, self.function.clone(), self.layout.clone(), schema))
+        node(
+            MapExec { function: self.function.clone(), layout: self.layout.clone(), schema },
+            vec![input],
+        )
     }
 }
 

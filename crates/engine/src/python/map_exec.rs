@@ -1,110 +1,81 @@
 //! Streams rows through a UDF from tables to tables. Groups come from a sort, which can spill.
 
-use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use arrow::row::{OwnedRow, RowConverter, SortField};
-use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::common::{Result, internal_datafusion_err};
+use datafusion::common::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_expr::{
-    EquivalenceProperties, LexOrdering, OrderingRequirements, PhysicalExpr, PhysicalSortExpr,
-};
+use datafusion::physical_expr::{LexOrdering, PhysicalExpr, PhysicalSortExpr};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, Distribution, ExecutionPlan, ExecutionPlanProperties,
-    InputDistributionRequirements, Partitioning, PlanProperties,
-};
+use datafusion::physical_plan::{Distribution, PlanProperties};
 use futures::{StreamExt, TryStreamExt, future};
 
-use super::{Function, Layout, numbered_columns};
+use super::{Function, MapLayout, numbered_columns};
 use crate::Plan;
+use crate::operator::{Body, first, partitions, unknown};
 
-#[derive(Debug)]
+#[derive(Clone)]
 pub struct MapExec {
-    input: Plan,
-    function: Function,
-    layout: Layout,
-    properties: Arc<PlanProperties>,
+    pub function: Function,
+    pub layout: MapLayout,
+    pub schema: SchemaRef,
 }
 
-impl Layout {
+impl MapLayout {
     fn key_columns(&self) -> Range<usize> {
         self.tables..self.tables + self.keys.unwrap_or(0)
     }
 }
 
-impl MapExec {
-    pub fn new(input: Plan, function: Function, layout: Layout, schema: SchemaRef) -> Self {
-        let properties = Arc::new(PlanProperties::new(
-            EquivalenceProperties::new(schema),
-            Partitioning::UnknownPartitioning(input.output_partitioning().partition_count()),
-            input.pipeline_behavior(),
-            input.boundedness(),
-        ));
-        Self { input, function, layout, properties }
-    }
-
-    fn columns(&self, positions: Range<usize>) -> Vec<Arc<dyn PhysicalExpr>> {
-        let schema = self.input.schema();
-        let fields = schema.fields().iter().enumerate().filter(|(at, _)| positions.contains(at));
-        fields.map(|(at, field)| Arc::new(Column::new(field.name(), at)) as _).collect()
-    }
+fn columns(input: &Plan, positions: Range<usize>) -> Vec<Arc<dyn PhysicalExpr>> {
+    let schema = input.schema();
+    let fields = schema.fields().iter().enumerate().filter(|(at, _)| positions.contains(at));
+    fields.map(|(at, field)| Arc::new(Column::new(field.name(), at)) as _).collect()
 }
 
-impl DisplayAs for MapExec {
-    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {:?}", self.name(), self.function)
-    }
-}
+impl Body for MapExec {
+    const NAME: &str = "PythonMapExec";
+    const KEEPS_COUNT: bool = false;
+    const WANTS_CORES: bool = true;
 
-impl ExecutionPlan for MapExec {
-    fn name(&self) -> &str {
-        "PythonMapExec"
+    fn detail(&self) -> Option<String> {
+        Some(format!("{:?}", self.function))
     }
 
-    fn properties(&self) -> &Arc<PlanProperties> {
-        &self.properties
+    fn properties(&self, inputs: &[Plan]) -> Result<Arc<PlanProperties>> {
+        Ok(unknown(self.schema.clone(), partitions(first(inputs)?)))
     }
 
-    fn children(&self) -> Vec<&Plan> {
-        vec![&self.input]
-    }
-
-    fn input_distribution_requirements(&self) -> InputDistributionRequirements {
-        InputDistributionRequirements::new(vec![match self.layout.keys {
-            Some(1..) => Distribution::KeyPartitioned(self.columns(self.layout.key_columns())),
+    fn distribution(&self, inputs: &[Plan], input: usize) -> Distribution {
+        match self.layout.keys {
+            Some(1..) => {
+                Distribution::KeyPartitioned(columns(&inputs[input], self.layout.key_columns()))
+            }
             None if !self.layout.is_whole => Distribution::UnspecifiedDistribution,
             _ => Distribution::SinglePartition,
-        }])
+        }
     }
 
-    fn required_input_ordering(&self) -> Vec<Option<OrderingRequirements>> {
+    fn ordering(&self, input: &Plan) -> Option<LexOrdering> {
         let keys = self.layout.key_columns();
-        let rest = self.columns(keys.end..usize::MAX).into_iter().zip(&self.layout.order);
+        let rest = columns(input, keys.end..usize::MAX).into_iter().zip(&self.layout.order);
         let rest = rest.map(|(column, options)| PhysicalSortExpr::new(column, *options));
-        let keys = self.columns(keys).into_iter().map(PhysicalSortExpr::new_default);
-        vec![LexOrdering::new(keys.chain(rest)).map(OrderingRequirements::from)]
+        LexOrdering::new(
+            columns(input, keys).into_iter().map(PhysicalSortExpr::new_default).chain(rest),
+        )
     }
 
-    fn apply_expressions(
+    fn execute(
         &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
-    }
-
-    fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
-        let input = children.pop().ok_or_else(|| internal_datafusion_err!("a map has no input"))?;
-        Ok(Arc::new(Self::new(input, self.function.clone(), self.layout.clone(), self.schema())))
-    }
-
-    fn execute(&self, part: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let (layout, input) = (self.layout.clone(), self.input.execute(part, context)?);
+        inputs: &[Plan],
+        part: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let (layout, input) = (self.layout.clone(), first(inputs)?.execute(part, context)?);
         let mut groups = Groups::new(&input.schema(), layout.key_columns())?;
         let input = input.try_filter(|batch| future::ready(batch.num_rows() > 0));
         let input = input.map(move |batch| {
@@ -116,11 +87,11 @@ impl ExecutionPlan for MapExec {
             }
             Ok(numbered_columns(columns, rows)?)
         });
-        let schema = self.schema();
+        let schema = self.schema.clone();
         let output = Arc::clone(&self.function.runner).map(input.boxed()).map(move |batch| {
             Ok(RecordBatch::try_new(Arc::clone(&schema), batch?.columns().to_vec())?)
         });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), output)))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), output)))
     }
 }
 

@@ -14,16 +14,18 @@ use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{Field, Schema};
+use bayou_types::batch::batch_of;
 use futures::stream::BoxStream;
+use scalar::calls_python;
 
 use crate::Result;
 use crate::nodes::new_id;
+
 pub use aggregate::{aggregate, is_aggregate};
 pub use last::python_last;
-pub use map::{Layout, MapNode};
-use scalar::calls_python;
+pub use map::{MapLayout, MapNode};
 pub use scalar::{is_varying_call, scalar};
 pub use udf::{Udf, UdfKind, UdfUse};
 
@@ -71,8 +73,7 @@ fn numbered_columns(columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> 
     let fields = columns.iter().enumerate();
     let fields = fields.map(|(at, it)| Field::new(format!("_{at}"), it.data_type().clone(), true));
     let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-    let options = RecordBatchOptions::new().with_row_count(Some(rows));
-    Ok(RecordBatch::try_new_with_options(schema, columns, &options)?)
+    batch_of(schema, columns, rows)
 }
 
 impl PartialEq for Function {

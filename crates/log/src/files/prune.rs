@@ -10,7 +10,7 @@ use bayou_types::{ColumnStatistics, FileFilter, Statistics};
 use super::block::{Block, valid_rows};
 use super::columns::{column, entry, value};
 use crate::checkpoint::Part;
-use crate::stats::{Leaf, Reader};
+use crate::stats::{BoundsReader, Leaf};
 use crate::{Error, Result, Snapshot, partition, properties, schema};
 
 pub(crate) struct Pruner<'a> {
@@ -20,7 +20,7 @@ pub(crate) struct Pruner<'a> {
 
 /// What the filter asked for, in a form that other threads can hold.
 struct Request {
-    bounds: Reader,
+    bounds: BoundsReader,
     /// Each partition column's place among the filter's columns, its name and its type.
     partitions: Vec<(usize, String, DataType)>,
     zone: Tz,
@@ -45,7 +45,7 @@ impl<'a> Pruner<'a> {
                 None => bounded.push(Leaf::find(&data_fields, path)),
             }
         }
-        let bounds = Reader::new(bounded, properties::string_prefix(&metadata.configuration));
+        let bounds = BoundsReader::new(bounded, properties::string_prefix(&metadata.configuration));
         let request = Arc::new(Request { bounds, partitions, zone: filter.time_zone() });
         Ok(Self { filter, request })
     }

@@ -27,7 +27,7 @@ const CUT_MICROS: i64 = 999;
 const WHOLE_MINUTE_OFFSETS_SINCE: i64 = 65_750_400_000_000;
 
 pub(crate) fn num_records(json: &str) -> Option<i64> {
-    static READER: LazyLock<Reader> = LazyLock::new(|| Reader::new(Vec::new(), 0));
+    static READER: LazyLock<BoundsReader> = LazyLock::new(|| BoundsReader::new(Vec::new(), 0));
     let mut slots = [None];
     READER.wanted.scan(json, &mut slots);
     let [raw] = slots;
@@ -64,14 +64,14 @@ impl Leaf {
 
 /// Reads the row count, and the bounds of some columns, from the statistics of many files.
 #[derive(Debug)]
-pub(crate) struct Reader {
+pub(crate) struct BoundsReader {
     wanted: Wanted,
     /// Each column, with the slots of its minimum, maximum and null count.
     columns: Vec<(Leaf, [usize; 3])>,
     string_prefix: usize,
 }
 
-impl Reader {
+impl BoundsReader {
     pub fn new(columns: Vec<Leaf>, string_prefix: usize) -> Self {
         let (mut wanted, mut slot) = (Wanted::default(), 0);
         wanted.insert(&["numRecords"], slot);

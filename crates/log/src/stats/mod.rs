@@ -10,7 +10,7 @@ mod parsed;
 mod scan;
 mod write;
 
-pub(crate) use bounds::{Leaf, Reader, num_records};
+pub(crate) use bounds::{BoundsReader, Leaf, num_records};
 pub(crate) use parsed::{Parser, has_bounds, structure};
 pub use write::to_json;
 pub(crate) use write::{loosened, struct_to_json};

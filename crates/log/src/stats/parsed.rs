@@ -7,13 +7,13 @@ use arrow::datatypes::{DataType, Field, Fields};
 use bayou_types::{ColumnStatistics, Statistics};
 use indexmap::IndexMap;
 
-use super::bounds::{Leaf, Reader};
+use super::bounds::{BoundsReader, Leaf};
 use super::scan::Wanted;
 use crate::Result;
 
 pub(crate) struct Parser {
     leaves: Vec<Leaf>,
-    reader: Reader,
+    reader: BoundsReader,
     tight_bounds: Wanted,
 }
 
@@ -23,7 +23,7 @@ impl Parser {
     pub fn new(leaves: Vec<Leaf>) -> Self {
         let mut tight_bounds = Wanted::default();
         tight_bounds.insert(&["tightBounds"], 0);
-        Self { reader: Reader::new(leaves.clone(), 0), leaves, tight_bounds }
+        Self { reader: BoundsReader::new(leaves.clone(), 0), leaves, tight_bounds }
     }
 
     /// A row for each file. What cannot be parsed is null.

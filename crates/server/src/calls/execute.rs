@@ -218,7 +218,7 @@ async fn show(
     session: &Session,
     query: Query,
     most: usize,
-    layout: render::Layout,
+    layout: render::TableLayout,
 ) -> Result<String> {
     // One row more than is shown tells whether there are others.
     let limit = Expr::Literal(i32::try_from(most + 1).unwrap_or(i32::MAX).into());

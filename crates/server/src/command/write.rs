@@ -181,7 +181,7 @@ impl Translator<'_> {
 }
 
 pub fn names(columns: &[String]) -> Result<Vec<Name>> {
-    columns.iter().map(|text| Ok(parse_column_name(text)?)).collect()
+    columns.iter().map(|text| parse_column_name(text)).collect()
 }
 
 fn options(given: &HashMap<String, String>, evolves: bool) -> Properties {

@@ -4,19 +4,23 @@ use bayou_spark::plan::{
     Assignment, Command, Delete, Expr, Merge, MergeAction, MergeClause, Node, Target, Update,
 };
 
-use super::messages::{self, Change, MergeAction as Sent};
 use crate::error::required;
+use crate::protocol::delta::connect::merge_into_table::Action;
+use crate::protocol::delta::connect::merge_into_table::action::ActionType as Sent;
+use crate::protocol::delta::connect::{
+    self as messages, DeleteFromTable, MergeIntoTable, UpdateTable,
+};
 use crate::translate::Translator;
 use crate::{Error, Result, proto};
 
 impl Translator<'_> {
-    pub(super) fn delete(&mut self, delete: &Change) -> Result<Command> {
+    pub(super) fn delete(&mut self, delete: &DeleteFromTable) -> Result<Command> {
         let (target, condition) =
             (self.target(&delete.target)?, self.condition(&delete.condition)?);
         Ok(Command::Delete(Delete { target, condition }))
     }
 
-    pub(super) fn update(&mut self, update: &Change) -> Result<Command> {
+    pub(super) fn update(&mut self, update: &UpdateTable) -> Result<Command> {
         Ok(Command::Update(Update {
             target: self.target(&update.target)?,
             assignments: self.assignments(&update.assignments)?,
@@ -24,15 +28,15 @@ impl Translator<'_> {
         }))
     }
 
-    pub(super) fn merge(&mut self, merge: &messages::Merge) -> Result<Command> {
+    pub(super) fn merge(&mut self, merge: &MergeIntoTable) -> Result<Command> {
         Ok(Command::Merge(Merge {
             target: self.target(&merge.target)?,
             source: self.query(required(&merge.source, "source")?)?,
             condition: self.expr(required(&merge.condition, "condition")?)?,
-            matched: self.clauses(&merge.matched)?,
-            not_matched: self.clauses(&merge.not_matched)?,
-            not_matched_by_source: self.clauses(&merge.not_matched_by_source)?,
-            schema_evolution: merge.schema_evolution,
+            matched: self.clauses(&merge.matched_actions)?,
+            not_matched: self.clauses(&merge.not_matched_actions)?,
+            not_matched_by_source: self.clauses(&merge.not_matched_by_source_actions)?,
+            schema_evolution: merge.with_schema_evolution(),
         }))
     }
 
@@ -69,14 +73,18 @@ impl Translator<'_> {
         list.iter().map(|each| self.assignment(&each.field, &each.value)).collect()
     }
 
-    fn clauses(&mut self, clauses: &[messages::MergeClause]) -> Result<Vec<MergeClause>> {
-        let clause = |clause: &messages::MergeClause| {
-            let action = match required(&clause.action, "action")? {
-                Sent::Delete(()) => MergeAction::Delete,
-                Sent::UpdateAll(()) => MergeAction::UpdateAll,
-                Sent::InsertAll(()) => MergeAction::InsertAll,
-                Sent::Update(values) => MergeAction::Update(self.assignments(&values.list)?),
-                Sent::Insert(values) => MergeAction::Insert(self.assignments(&values.list)?),
+    fn clauses(&mut self, clauses: &[Action]) -> Result<Vec<MergeClause>> {
+        let clause = |clause: &Action| {
+            let action = match required(&clause.action_type, "action")? {
+                Sent::DeleteAction(_) => MergeAction::Delete,
+                Sent::UpdateStarAction(_) => MergeAction::UpdateAll,
+                Sent::InsertStarAction(_) => MergeAction::InsertAll,
+                Sent::UpdateAction(values) => {
+                    MergeAction::Update(self.assignments(&values.assignments)?)
+                }
+                Sent::InsertAction(values) => {
+                    MergeAction::Insert(self.assignments(&values.assignments)?)
+                }
             };
             Ok(MergeClause { condition: self.condition(&clause.condition)?, action })
         };

@@ -2,25 +2,26 @@
 
 use arrow::datatypes::Field;
 use bayou_spark::parse_name;
-use bayou_spark::plan::{Alteration, Command, CreateMode, CreateTable, Template};
+use bayou_spark::plan::{Alteration, AsOf, Command, CreateMode, CreateTable, Expr, Template};
 use bayou_types::schema::{field_metadata, with_field_metadata};
 use prost_types::Any;
 
-use super::messages::{
-    CloneTable, Column, CommandKind as Kind, Create, CreateMode as Mode, DeltaCommand, Table,
-};
-use super::{as_of, name_of, name_or_path, unpack};
+use super::{name_of, name_or_path, unpack};
 use crate::command::names;
 use crate::error::{malformed, required};
+use crate::protocol::delta::connect::clone_table::VersionOrTimestamp;
+use crate::protocol::delta::connect::create_delta_table::{Column, Mode};
+use crate::protocol::delta::connect::delta_command::CommandType as Kind;
+use crate::protocol::delta::connect::{CloneTable, CreateDeltaTable, DeltaCommand, DeltaTable};
 use crate::relation::read::{path_name, properties};
 use crate::{Error, Result, types};
 
 pub fn command(extension: &Any) -> Result<Command> {
     let command: DeltaCommand = unpack(extension, "delta.connect.DeltaCommand")?;
-    match required(&command.kind, "Delta command")? {
-        Kind::Create(request) => create(request),
-        Kind::Clone(request) => clone(request),
-        Kind::Vacuum(vacuum) => Ok(Command::Vacuum {
+    match required(&command.command_type, "Delta command")? {
+        Kind::CreateDeltaTable(request) => create(request),
+        Kind::CloneTable(request) => clone(request),
+        Kind::VacuumTable(vacuum) => Ok(Command::Vacuum {
             table: name_of(&vacuum.table)?,
             retain_hours: vacuum.retention_hours,
             dry_run: false,
@@ -29,32 +30,37 @@ pub fn command(extension: &Any) -> Result<Command> {
         Kind::Generate(generate) => {
             Ok(Command::Generate { table: name_of(&generate.table)?, mode: generate.mode.clone() })
         }
-        Kind::UpgradeProtocol(upgrade) => {
+        Kind::UpgradeTableProtocol(upgrade) => {
             let versions = vec![
                 ("delta.minReaderVersion".to_owned(), upgrade.reader_version.to_string()),
                 ("delta.minWriterVersion".to_owned(), upgrade.writer_version.to_string()),
             ];
             alter(&upgrade.table, Alteration::SetProperties(versions))
         }
-        Kind::AddFeature(feature) => {
-            let property = (format!("delta.feature.{}", feature.name), "supported".to_owned());
+        Kind::AddFeatureSupport(feature) => {
+            let property =
+                (format!("delta.feature.{}", feature.feature_name), "supported".to_owned());
             alter(&feature.table, Alteration::SetProperties(vec![property]))
         }
-        Kind::DropFeature(feature) => {
-            let (name, truncate_history) = (feature.name.clone(), feature.truncate_history);
+        Kind::DropFeatureSupport(feature) => {
+            let (name, truncate_history) =
+                (feature.feature_name.clone(), feature.truncate_history());
             alter(&feature.table, Alteration::DropFeature { name, truncate_history })
         }
     }
 }
 
-fn alter(table: &Option<Table>, change: Alteration) -> Result<Command> {
+fn alter(table: &Option<DeltaTable>, change: Alteration) -> Result<Command> {
     Ok(Command::Alter { name: name_of(table)?, view: false, change })
 }
 
 fn clone(request: &CloneTable) -> Result<Command> {
     let template = Template::Clone {
         source: name_of(&request.table)?,
-        as_of: as_of(request.version.map(i64::from), request.timestamp.clone()),
+        as_of: request.version_or_timestamp.as_ref().map(|given| match given {
+            VersionOrTimestamp::Version(version) => AsOf::Version(i64::from(*version)),
+            VersionOrTimestamp::Timestamp(text) => AsOf::Timestamp(Expr::string(text)),
+        }),
         deep: !request.is_shallow,
     };
     Ok(Command::CreateTable(CreateTable {
@@ -66,8 +72,8 @@ fn clone(request: &CloneTable) -> Result<Command> {
     }))
 }
 
-fn create(request: &Create) -> Result<Command> {
-    let name = match (&request.name, &request.location) {
+fn create(request: &CreateDeltaTable) -> Result<Command> {
+    let name = match (&request.table_name, &request.location) {
         (Some(name), _) => parse_name(name)?,
         (None, Some(location)) => path_name("delta", location)?,
         (None, None) => {
@@ -83,9 +89,9 @@ fn create(request: &Create) -> Result<Command> {
         mode: match request.mode() {
             Mode::Unspecified => return Err(malformed("the table builder has no mode")),
             Mode::Create => CreateMode::Create,
-            Mode::IfNotExists => CreateMode::IfNotExists,
+            Mode::CreateIfNotExists => CreateMode::IfNotExists,
             Mode::Replace => CreateMode::Replace,
-            Mode::OrReplace => CreateMode::OrReplace,
+            Mode::CreateOrReplace => CreateMode::OrReplace,
         },
         columns: request.columns.iter().map(field).collect::<Result<_>>()?,
         format: Some("delta".to_owned()),
@@ -108,7 +114,7 @@ fn field(column: &Column) -> Result<Field> {
     if let Some(expression) = &column.generated_always_as {
         note("delta.generationExpression", expression.as_str().into());
     }
-    if let Some(identity) = &column.identity {
+    if let Some(identity) = &column.identity_info {
         note("delta.identity.start", identity.start.into());
         note("delta.identity.step", identity.step.into());
         note("delta.identity.allowExplicitInsert", identity.allow_explicit_insert.into());

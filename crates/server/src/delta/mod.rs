@@ -5,7 +5,6 @@
 
 mod change;
 mod command;
-mod messages;
 
 use std::sync::Arc;
 
@@ -18,10 +17,14 @@ use bytes::Bytes;
 use prost::Message;
 use prost_types::Any;
 
-use self::messages::{Convert, DeltaRelation, OfTable, Optimize, RelationKind as Kind, Table};
 use crate::command::names;
-use crate::error::{malformed, required};
+use crate::error::required;
 use crate::proto::relation::RelType;
+use crate::protocol::delta::connect::convert_to_delta::PartitionSchema;
+use crate::protocol::delta::connect::delta_relation::RelationType as Kind;
+use crate::protocol::delta::connect::delta_table::AccessType;
+use crate::protocol::delta::connect::restore_table::VersionOrTimestamp;
+use crate::protocol::delta::connect::{ConvertToDelta, DeltaRelation, DeltaTable, OptimizeTable};
 use crate::relation::local;
 use crate::relation::read::path_name;
 use crate::translate::{Action, Translator};
@@ -34,9 +37,9 @@ impl Translator<'_> {
     /// A relation that changes nothing, and so may be anywhere in a plan.
     pub fn delta_node(&self, extension: &Any) -> Result<Node> {
         match relation(extension)? {
-            Kind::Scan(table) => read(&table, None),
-            Kind::History(table) => read(&table, Some(Report::History)),
-            Kind::Detail(table) => read(&table, Some(Report::Detail)),
+            Kind::Scan(of) => read(&of.table, None),
+            Kind::DescribeHistory(of) => read(&of.table, Some(Report::History)),
+            Kind::DescribeDetail(of) => read(&of.table, Some(Report::Detail)),
             _ => Err(Error::lacking("A DeltaTable command inside a query")),
         }
     }
@@ -44,21 +47,23 @@ impl Translator<'_> {
     /// What a root relation asks for, if it is more than a query.
     pub fn delta_action(&mut self, extension: &Any) -> Result<Option<Action>> {
         let command = match relation(extension)? {
-            Kind::Scan(_) | Kind::History(_) | Kind::Detail(_) => return Ok(None),
+            Kind::Scan(_) | Kind::DescribeHistory(_) | Kind::DescribeDetail(_) => return Ok(None),
             Kind::IsDeltaTable(at) => {
                 let found = self.wait(self.session().is_delta_table(&at.path))?;
                 return Action::value(None, BooleanArray::from(vec![found])).map(Some);
             }
-            Kind::Convert(request) => return convert(&request).map(Some),
-            Kind::Restore(restore) => {
-                let as_of = as_of(restore.version, restore.timestamp);
-                let as_of = required(&as_of, "version")?.clone();
+            Kind::ConvertToDelta(request) => return convert(&request).map(Some),
+            Kind::RestoreTable(restore) => {
+                let as_of = match required(&restore.version_or_timestamp, "version")? {
+                    VersionOrTimestamp::Version(version) => AsOf::Version(*version),
+                    VersionOrTimestamp::Timestamp(text) => AsOf::Timestamp(Expr::string(text)),
+                };
                 Command::Restore { table: name_of(&restore.table)?, as_of }
             }
-            Kind::Optimize(request) => optimize(&request)?,
-            Kind::Delete(delete) => self.delete(&delete)?,
-            Kind::Update(update) => self.update(&update)?,
-            Kind::Merge(merge) => self.merge(&merge)?,
+            Kind::OptimizeTable(request) => optimize(&request)?,
+            Kind::DeleteFromTable(delete) => self.delete(&delete)?,
+            Kind::UpdateTable(update) => self.update(&update)?,
+            Kind::MergeIntoTable(merge) => self.merge(&merge)?,
         };
         Ok(Some(Action::fetch(command)))
     }
@@ -68,8 +73,8 @@ impl Translator<'_> {
 pub fn unexecuted(root: &proto::Relation) -> Result<Option<Node>> {
     let Some(RelType::Extension(extension)) = &root.rel_type else { return Ok(None) };
     let counts: &[_] = match relation(extension)? {
-        Kind::Delete(_) | Kind::Update(_) => &["affected"],
-        Kind::Merge(_) => &["affected", "updated", "deleted", "inserted"],
+        Kind::DeleteFromTable(_) | Kind::UpdateTable(_) => &["affected"],
+        Kind::MergeIntoTable(_) => &["affected", "updated", "deleted", "inserted"],
         _ => return Ok(None),
     };
     let column = |count| Field::new(format!("num_{count}_rows"), DataType::Int64, true);
@@ -80,7 +85,7 @@ pub fn unexecuted(root: &proto::Relation) -> Result<Option<Node>> {
 fn relation(extension: &Any) -> Result<Kind> {
     let relation: DeltaRelation = unpack(extension, "delta.connect.DeltaRelation")?;
     relation
-        .kind
+        .relation_type
         .ok_or_else(|| Error::lacking("This DeltaTable call, which is newer than Delta 4.4,"))
 }
 
@@ -91,14 +96,13 @@ fn unpack<M: Message + Default>(extension: &Any, name: &str) -> Result<M> {
     decode(Bytes::copy_from_slice(&extension.value))
 }
 
-fn name_of(table: &Option<Table>) -> Result<Name> {
-    match required(table, "table")? {
-        Table { path: Some(at), .. } => match at.hadoop_conf.keys().next() {
+fn name_of(table: &Option<DeltaTable>) -> Result<Name> {
+    match required(&required(table, "table")?.access_type, "path or name")? {
+        AccessType::Path(at) => match at.hadoop_conf.keys().next() {
             Some(key) => Err(Error::lacking(format_args!("The Hadoop setting {key}"))),
             None => path_name("delta", &at.path),
         },
-        Table { name: Some(name), .. } => name_or_path(name),
-        _ => Err(malformed("a DeltaTable has neither a path nor a name")),
+        AccessType::TableOrViewName(name) => name_or_path(name),
     }
 }
 
@@ -110,16 +114,12 @@ fn name_or_path(text: &str) -> Result<Name> {
     }
 }
 
-fn as_of(version: Option<i64>, timestamp: Option<String>) -> Option<AsOf> {
-    version.map(AsOf::Version).or(timestamp.map(|text| AsOf::Timestamp(Expr::string(text))))
-}
-
-fn read(of: &OfTable, report: Option<Report>) -> Result<Node> {
+fn read(table: &Option<DeltaTable>, report: Option<Report>) -> Result<Node> {
     let options = ReadOptions { report, ..ReadOptions::default() };
-    Ok(Node::Read(Read { name: name_of(&of.table)?, as_of: None, options }))
+    Ok(Node::Read(Read { name: name_of(table)?, as_of: None, options }))
 }
 
-fn optimize(request: &Optimize) -> Result<Command> {
+fn optimize(request: &OptimizeTable) -> Result<Command> {
     let filters = request.partition_filters.iter().map(|text| parse_expr(text));
     let filters = filters.collect::<Result<Vec<_>, _>>()?.into_iter();
     Ok(Command::Optimize {
@@ -131,14 +131,16 @@ fn optimize(request: &Optimize) -> Result<Command> {
 }
 
 /// Answers with the name under which the client will find the Delta table.
-fn convert(request: &Convert) -> Result<Action> {
+fn convert(request: &ConvertToDelta) -> Result<Action> {
     let table = parse_name(&request.identifier)?;
-    let partitioned_by = match (&request.partitions_text, &request.partitions) {
-        (Some(text), _) => {
+    let partitioned_by = match &request.partition_schema {
+        Some(PartitionSchema::PartitionSchemaString(text)) => {
             types::parse_schema(text)?.fields.iter().map(|f| (**f).clone()).collect()
         }
-        (_, Some(columns)) => types::columns_from_proto(columns)?,
-        (None, None) => Vec::new(),
+        Some(PartitionSchema::PartitionSchemaStruct(columns)) => {
+            types::columns_from_proto(columns)?
+        }
+        None => Vec::new(),
     };
     let converted = match table.0.as_slice() {
         [format, path] if format.eq_ignore_ascii_case("parquet") && path.contains('/') => {

@@ -91,5 +91,5 @@ impl Translator<'_> {
 }
 
 pub(super) fn column_names(names: &[String]) -> Result<Vec<Name>> {
-    names.iter().map(|name| Ok(parse_column_name(name)?)).collect()
+    names.iter().map(|name| parse_column_name(name)).collect()
 }

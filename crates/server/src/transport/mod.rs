@@ -25,7 +25,6 @@ use crate::{Error, Result};
 
 pub use self::access::{Access, Security, Token};
 pub(crate) use self::wire::decode;
-pub(crate) use service::Response;
 
 /// A server that has its port, and answers once it is run.
 pub struct Server {

@@ -3,36 +3,15 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use prost::Message;
 use tonic::{Code, Status};
+use tonic_types::{ErrorDetails, StatusExt};
 use uuid::Uuid;
 
 use crate::client::Client;
 use crate::limits::STATUS_MESSAGE_BYTES;
-use crate::proto::fetch_error_details_response::{self as details, SparkThrowable};
-use crate::{Error, Result, proto};
-
-/// `google.rpc.Status`
-#[derive(Message)]
-struct RichStatus {
-    #[prost(int32, tag = "1")]
-    code: i32,
-    #[prost(string, tag = "2")]
-    message: String,
-    #[prost(message, repeated, tag = "3")]
-    details: Vec<prost_types::Any>,
-}
-
-/// `google.rpc.ErrorInfo`
-#[derive(Message)]
-struct ErrorInfo {
-    #[prost(string, tag = "1")]
-    reason: String,
-    #[prost(string, tag = "2")]
-    domain: String,
-    #[prost(map = "string, string", tag = "3")]
-    metadata: HashMap<String, String>,
-}
+use crate::proto::fetch_error_details_response::SparkThrowable;
+use crate::proto::{self, fetch_error_details_response as details};
+use crate::{Error, Result};
 
 /// A long message is cut short, and kept whole for `client` to fetch.
 pub fn status(error: &Error, client: Option<&Client>) -> Status {
@@ -53,13 +32,8 @@ pub fn status(error: &Error, client: Option<&Client>) -> Status {
         }
     }
     let reason = classes.first().copied().unwrap_or_default().to_owned();
-    let info = prost_types::Any {
-        type_url: "type.googleapis.com/google.rpc.ErrorInfo".to_owned(),
-        value: ErrorInfo { reason, domain: "org.apache.spark".to_owned(), metadata }
-            .encode_to_vec(),
-    };
-    let rich = RichStatus { code: Code::Internal.into(), message, details: vec![info] };
-    Status::with_details(Code::Internal, &rich.message, rich.encode_to_vec().into())
+    let details = ErrorDetails::with_error_info(reason, "org.apache.spark", metadata);
+    Status::with_error_details(Code::Internal, message, details)
 }
 
 pub async fn error_details(

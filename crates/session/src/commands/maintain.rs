@@ -19,7 +19,7 @@ pub(super) async fn delta(scope: &Scope<'_>, name: &Name, operation: &str) -> Re
 }
 
 pub async fn history(scope: &Scope<'_>, name: &Name, limit: Option<usize>) -> Result<RecordBatch> {
-    Ok(bayou_table::history(&delta(scope, name, "DESCRIBE HISTORY").await?.log, limit).await?)
+    bayou_table::history(&delta(scope, name, "DESCRIBE HISTORY").await?.log, limit).await
 }
 
 pub async fn optimize(
@@ -32,7 +32,7 @@ pub async fn optimize(
     let (table, condition) = (delta(scope, name, "OPTIMIZE").await?, condition.cloned());
     let zorder_by = zorder_by.iter().map(|column| column.0.clone()).collect();
     let optimize = bayou_table::Optimize { condition, zorder_by, full };
-    Ok(bayou_table::optimize(&table, &optimize, scope.cx()).await?)
+    bayou_table::optimize(&table, &optimize, scope.cx()).await
 }
 
 pub async fn purge(
@@ -41,13 +41,13 @@ pub async fn purge(
     condition: Option<&Expr>,
 ) -> Result<RecordBatch> {
     let table = delta(scope, name, "REORG").await?;
-    Ok(bayou_table::purge(&table, condition, scope.cx()).await?)
+    bayou_table::purge(&table, condition, scope.cx()).await
 }
 
 pub async fn vacuum(scope: &Scope<'_>, name: &Name, vacuum: Vacuum) -> Result<RecordBatch> {
     let table = delta(scope, name, "VACUUM").await?;
     let lent = scope.warehouse.catalog.lent_files(table.log.location()).await?;
-    Ok(bayou_table::vacuum(&table, vacuum, &lent, scope.cx()).await?)
+    bayou_table::vacuum(&table, vacuum, &lent, scope.cx()).await
 }
 
 pub async fn restore(scope: &Scope<'_>, name: &Name, as_of: &AsOf) -> Result<RecordBatch> {
@@ -59,7 +59,7 @@ pub async fn restore(scope: &Scope<'_>, name: &Name, as_of: &AsOf) -> Result<Rec
         AsOf::Timestamp(moment) => Some(moment.to_string().trim_matches('\'').to_owned()),
     };
     let report = bayou_table::restore(&table, version, timestamp, scope.cx()).await;
-    report.map_err(|error| unrestorable(error.into()))
+    report.map_err(unrestorable)
 }
 
 /// RESTORE has its own classes for a version that is not there.
@@ -80,7 +80,7 @@ pub async fn generate(scope: &Scope<'_>, name: &Name, mode: &str) -> Result<()> 
         let message = format!("GENERATE makes only a symlink_format_manifest, not `{mode}`.");
         return Err(Error::unsupported("DELTA_MODE_NOT_SUPPORTED", message));
     }
-    Ok(bayou_table::generate_manifests(&delta(scope, name, "GENERATE").await?.snapshot).await?)
+    bayou_table::generate_manifests(&delta(scope, name, "GENERATE").await?.snapshot).await
 }
 
 pub async fn convert(

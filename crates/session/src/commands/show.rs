@@ -179,7 +179,7 @@ pub fn function(scope: &Scope, name: &str) -> Result<RecordBatch> {
     let (class, usage) = match (scope.registered(&name), functions::describe(&name)) {
         (Some(_), _) => ("Python", "N/A.".to_owned()),
         (None, Some(it)) => (it.family, format!("Arguments: {}.", it.arity())),
-        (None, None) => return Err(functions::unknown(&name).into()),
+        (None, None) => return Err(functions::unknown(&name)),
     };
     let lines = [format!("Function: {name}"), format!("Class: {class}"), format!("Usage: {usage}")];
     text_rows(["function_desc"], lines.map(|line| [line]))

@@ -66,5 +66,5 @@ pub async fn snapshot(
     let table = source.require_delta("DELTA_CLONE_UNSUPPORTED_SOURCE", "CLONE", scope.cx()).await?;
     let Some(as_of) = as_of else { return Ok(table.snapshot) };
     let version = version(&table.log, scope.cx().resolver().travel(as_of)?).await?;
-    Ok(table.log.snapshot_at(version).await?)
+    table.log.snapshot_at(version).await
 }

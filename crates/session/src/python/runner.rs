@@ -157,7 +157,7 @@ impl Runner for Function {
                 values = self.evaluate(arguments) => values,
             }
         };
-        Ok(tokio::task::block_in_place(|| self.runtime.block_on(calling))?)
+        tokio::task::block_in_place(|| self.runtime.block_on(calling))
     }
 
     fn map(self: Arc<Self>, input: Batches) -> Batches {
@@ -173,7 +173,7 @@ impl Runner for Function {
             }
         });
         // As the log's error, it keeps its kind.
-        let wrapped = |error: Error| DataFusionError::External(Box::new(Error::from(error)));
+        let wrapped = |error: Error| DataFusionError::External(Box::new(error));
         batches.map_err(wrapped).boxed()
     }
 }

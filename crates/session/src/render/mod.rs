@@ -16,7 +16,7 @@ use bayou_spark::types::Zone;
 use crate::Result;
 
 pub use fit::printable;
-pub use table::{Layout, Style, Table};
+pub use table::{Style, Table, TableLayout};
 
 /// Turns a batch into one line of text for each row.
 pub type Lines = fn(&RecordBatch, Zone) -> Result<String>;

@@ -13,7 +13,7 @@ const MIN_WIDTH: usize = 3;
 
 /// The default is that of `show(truncate=False)`.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Layout {
+pub struct TableLayout {
     /// Unless it is zero, longer values are cut to this length, and all are aligned to the right.
     pub truncate: usize,
     pub style: Style,
@@ -32,7 +32,7 @@ pub enum Style {
 /// Collects rows, and draws them when displayed.
 pub struct Table {
     leaves: Leaves,
-    layout: Layout,
+    layout: TableLayout,
     pub(super) header: Vec<String>,
     pub(super) rows: Vec<Vec<String>>,
 }
@@ -40,10 +40,15 @@ pub struct Table {
 impl Table {
     pub fn new(schema: &Schema, zone: Zone) -> Self {
         let header = schema.fields().iter().map(|field| escaped(field.name())).collect();
-        Self { leaves: Leaves::shown(zone), layout: Layout::default(), header, rows: Vec::new() }
+        Self {
+            leaves: Leaves::shown(zone),
+            layout: TableLayout::default(),
+            header,
+            rows: Vec::new(),
+        }
     }
 
-    pub fn with_layout(self, layout: Layout) -> Self {
+    pub fn with_layout(self, layout: TableLayout) -> Self {
         Self { layout, ..self }
     }
 

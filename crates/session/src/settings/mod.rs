@@ -104,7 +104,7 @@ impl Settings {
     }
 
     pub fn time_zone(&self) -> Result<Zone> {
-        Ok(Zone::parse(&self.get(TIME_ZONE).unwrap_or_default())?)
+        Zone::parse(&self.get(TIME_ZONE).unwrap_or_default())
     }
 
     /// The table properties that new Delta tables start with.

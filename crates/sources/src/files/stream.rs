@@ -144,8 +144,8 @@ impl FolderReader {
         let is_fixed = matches!(format.0, FileKind::Text(TextKind::Lines) | FileKind::Binary);
         let is_declared = !selection.columns.is_empty() || files.schema.is_some();
         if !is_declared && !cx.options.infers_streams && !is_fixed {
-            let message = ("Schema must be specified when creating a streaming source DataFrame. Call \
-                 schema(), or set spark.sql.streaming.schemaInference to true.");
+            let message = "Schema must be specified when creating a streaming source DataFrame. Call \
+                 schema(), or set spark.sql.streaming.schemaInference to true.";
             return Err(Error::invalid("STREAMING_SCHEMA_REQUIRED", message));
         }
         let table = format.folder(source, &selection, &options.rest(), cx).await?;
@@ -188,7 +188,7 @@ impl FolderReader {
             partition_columns,
             format: Arc::clone(&self.table.format),
         };
-        Ok(table.provider(self.time_zone)?)
+        table.provider(self.time_zone)
     }
 
     fn record(&mut self, name: &str, stamp: &Stamp, expires: Option<i64>) -> Result<()> {

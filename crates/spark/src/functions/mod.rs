@@ -69,7 +69,6 @@ pub use fields::{fields_by_name, update_field};
 pub(crate) use gather::Gather;
 pub(crate) use java_regex::JavaRegex;
 pub use json::Leniency;
-pub use json::options::Options;
 pub use lambda::{higher_order, lambda_parameters, lambda_variable};
 pub(crate) use lambda_udf::{Apply, bind};
 pub use once::once;

@@ -88,15 +88,15 @@ fn format_number(call: Call) -> Result<Typed> {
     call.try_map(Utf8, move |r| {
         let layout = match r.at(1) {
             Value::Int(..0) => return Ok(Value::Null),
-            Value::Int(places) => Layout::grouped(*places.min(&FURTHEST_PLACE) as usize),
-            pattern => Layout::of(pattern.str())?,
+            Value::Int(places) => DigitLayout::grouped(*places.min(&FURTHEST_PLACE) as usize),
+            pattern => DigitLayout::of(pattern.str())?,
         };
         Ok(layout.write(r.at(0), scale).into())
     })
 }
 
 /// One of Java's decimal patterns, such as `$#,##0.00`.
-struct Layout<'a> {
+struct DigitLayout<'a> {
     prefix: &'a str,
     suffix: &'a str,
     least_digits: usize,
@@ -104,7 +104,7 @@ struct Layout<'a> {
     places: std::ops::RangeInclusive<usize>,
 }
 
-impl<'a> Layout<'a> {
+impl<'a> DigitLayout<'a> {
     fn grouped(places: usize) -> Self {
         Self { prefix: "", suffix: "", least_digits: 1, is_grouped: true, places: places..=places }
     }

@@ -17,7 +17,7 @@ use bayou_types::Name;
 
 pub use command::{Assignment, ColumnPosition, Command, Loader, SaveMode, WriteHints, *};
 pub(crate) use display::{Surroundings, output_name, value_text};
-pub use expr::*;
+pub use expr::{Expr, *};
 pub use frame::*;
 pub use python::*;
 pub use query::{ReadOptions, Report, *};

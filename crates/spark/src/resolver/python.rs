@@ -6,7 +6,7 @@ use arrow::compute::SortOptions;
 use arrow::datatypes::DataType;
 use bayou_engine::builtin::Task;
 use bayou_engine::nodes::{self, column, new_id};
-use bayou_engine::python::{self, Function, Layout, MapNode, UdfKind, UdfUse};
+use bayou_engine::python::{self, Function, MapLayout, MapNode, UdfKind, UdfUse};
 use bayou_engine::sequence::can_number;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction};
@@ -104,7 +104,7 @@ impl Lowering<'_> {
             _ => Vec::new(),
         };
         let options = |key: &SortExpr| SortOptions::new(!key.asc, key.nulls_first);
-        let layout = Layout {
+        let layout = MapLayout {
             tables: sides.len(),
             keys: sides.first().map(|side| side.keys.len()).filter(|_| map.is_grouped),
             order: order.iter().map(options).collect(),
@@ -126,7 +126,7 @@ impl Lowering<'_> {
         Ok(Side { plan, row: self.structure(members.collect())?, keys })
     }
 
-    /// The rows of all sides in one plan, with the columns that [`Layout`] describes.
+    /// The rows of all sides in one plan, with the columns that [`MapLayout`] describes.
     fn map_input(&self, sides: Vec<Side>, order: Vec<SortExpr>) -> Result<LogicalPlan> {
         let key_types = common_key_types(&sides, self.settings)?;
         let nulls = sides.iter().map(|side| ScalarValue::try_from(&side.row.data_type).map(lit));

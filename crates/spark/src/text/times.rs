@@ -139,7 +139,7 @@ impl Times {
             }
             _ => texts.clone(),
         };
-        Ok(cast_array(&(Arc::new(texts) as ArrayRef), data_type, CastMode::Try, self.zone)?)
+        cast_array(&(Arc::new(texts) as ArrayRef), data_type, CastMode::Try, self.zone)
     }
 
     fn parse_by(&self, pattern: &Pattern, texts: &StringArray, to: &DataType) -> Result<ArrayRef> {

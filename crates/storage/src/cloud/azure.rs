@@ -3,8 +3,8 @@
 use object_store::azure::{AzureConfigKey as Key, MicrosoftAzureBuilder};
 
 use super::settings::{
-    Lookup, check_printable, endpoint_url, is_among, lacks_own_credentials, refused, variable,
-    variables,
+    BucketSettings, check_printable, endpoint_url, is_among, lacks_own_credentials, refused,
+    variable, variables,
 };
 use super::{Bucket, Built, Connector, Settings, client_options, misconfigured, retries};
 use crate::{Error, Result};
@@ -99,11 +99,12 @@ fn environment() -> Config {
     parts.chain(named).chain(variables("AZURE_")).collect()
 }
 
-fn credentials(settings: &Lookup) -> Result<Option<Config>> {
+fn credentials(settings: &BucketSettings) -> Result<Option<Config>> {
     let given =
         settings.nearest_with(&["account.auth.type", "account.key", "sas.fixed.token", "sas"]);
-    let sas =
-        |place: &Lookup<'_>| place.get("sas.fixed.token").or(place.get("sas")).map(str::to_owned);
+    let sas = |place: &BucketSettings<'_>| {
+        place.get("sas.fixed.token").or(place.get("sas")).map(str::to_owned)
+    };
     let kind = match given.get("account.auth.type") {
         Some(kind) => kind,
         None if given.get("account.key").is_some() => "SharedKey",
@@ -122,7 +123,7 @@ fn credentials(settings: &Lookup) -> Result<Option<Config>> {
     }))
 }
 
-fn oauth(settings: &Lookup) -> Result<Config> {
+fn oauth(settings: &BucketSettings) -> Result<Config> {
     let class = settings.required("account.oauth.provider.type")?;
     let get = |key, name| Some((key, settings.get(&format!("account.oauth2.{name}"))?.to_owned()));
     let need = |name| settings.required(&format!("account.oauth2.{name}")).map(str::to_owned);

@@ -7,7 +7,7 @@ use object_store::StaticCredentialProvider;
 use object_store::gcp::{GcpCredential, GoogleCloudStorageBuilder, GoogleConfigKey as Key};
 
 use super::settings::{
-    Lookup, endpoint_url, is_among, lacks_own_credentials, refused, variable, variables,
+    BucketSettings, endpoint_url, is_among, lacks_own_credentials, refused, variable, variables,
 };
 use super::{Bucket, Built, Connector, Settings, client_options, misconfigured, retries};
 use crate::Result;
@@ -65,7 +65,7 @@ pub(super) fn build(bucket: &Bucket, settings: &Settings) -> Result<Built> {
     Ok((Box::new(store), endpoint.filter(|url| !is_google(url))))
 }
 
-fn credential(settings: &Lookup) -> Result<Option<(Key, String)>> {
+fn credential(settings: &BucketSettings) -> Result<Option<(Key, String)>> {
     let file = || settings.required(KEY_FILE).map(|file| Some((Key::ServiceAccount, file.into())));
     match settings.get("auth.type").map(str::to_ascii_uppercase).as_deref() {
         Some("UNAUTHENTICATED") => Ok(Some((Key::SkipSignature, "true".into()))),

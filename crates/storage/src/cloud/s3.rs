@@ -11,7 +11,7 @@ use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key, S3Conditional
 use url::Url;
 
 use super::settings::{
-    Lookup, check_printable, endpoint_url, is_among, refused, variable, variables,
+    BucketSettings, check_printable, endpoint_url, is_among, refused, variable, variables,
 };
 use super::{
     Bucket, Built, Connector, Settings, client_options, misconfigured, retries, s3_credentials,
@@ -132,7 +132,7 @@ fn at_endpoint(builder: AmazonS3Builder, endpoint: &Url, bucket: &Bucket) -> Ama
     builder.with_virtual_hosted_style_request(is_by_host).with_endpoint(url)
 }
 
-fn encrypted(builder: AmazonS3Builder, settings: &Lookup) -> Result<AmazonS3Builder> {
+fn encrypted(builder: AmazonS3Builder, settings: &BucketSettings) -> Result<AmazonS3Builder> {
     let either = |new, old| settings.get(new).or(settings.get(old));
     let Some(method) = either("encryption.algorithm", "server-side-encryption-algorithm") else {
         return Ok(builder);

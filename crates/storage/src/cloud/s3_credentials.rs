@@ -15,7 +15,7 @@ use object_store::aws::{AmazonS3Builder, AwsCredential};
 use tokio::sync::Mutex;
 
 use super::failure::{summary, unsent};
-use super::settings::{Lookup, check_printable, lacks_own_credentials, refused};
+use super::settings::{BucketSettings, check_printable, lacks_own_credentials, refused};
 use crate::{Error, Result, limits};
 
 /// How the names of Hadoop's and the SDK's classes start, for the sources that the chain covers.
@@ -34,7 +34,7 @@ const IN_CHAIN: [&str; 10] = [
 
 pub(super) async fn signing(
     builder: AmazonS3Builder,
-    settings: &Lookup<'_>,
+    settings: &BucketSettings<'_>,
     sdk: &SdkConfig,
     needs_keys: bool,
 ) -> Result<AmazonS3Builder> {
@@ -73,7 +73,7 @@ pub(super) async fn signing(
     Ok(builder.with_credentials(Arc::new(Renewed { source, held: Mutex::default() })))
 }
 
-fn keys(settings: &Lookup) -> Result<Option<Credentials>> {
+fn keys(settings: &BucketSettings) -> Result<Option<Credentials>> {
     let place = settings.nearest_with(&["access.key", "secret.key"]);
     if place.get("access.key").or(place.get("secret.key")).is_none() {
         return Ok(None);

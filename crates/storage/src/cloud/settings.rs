@@ -87,15 +87,17 @@ impl Settings {
 
     /// The settings as one bucket sees them. Each spelling is what stands before and after a
     /// setting's name, the most particular first.
-    pub fn spelt(&self, spellings: &[(String, String)]) -> Lookup<'_> {
+    pub fn spelt(&self, spellings: &[(String, String)]) -> BucketSettings<'_> {
         let layers = [&self.options, &self.session].into_iter();
-        Lookup(layers.flat_map(|layer| spellings.iter().map(move |s| (layer, s.clone()))).collect())
+        BucketSettings(
+            layers.flat_map(|layer| spellings.iter().map(move |s| (layer, s.clone()))).collect(),
+        )
     }
 }
 
-pub struct Lookup<'a>(Vec<(&'a Layer, (String, String))>);
+pub struct BucketSettings<'a>(Vec<(&'a Layer, (String, String))>);
 
-impl<'a> Lookup<'a> {
+impl<'a> BucketSettings<'a> {
     pub fn get(&self, name: &str) -> Option<&'a str> {
         self.0.iter().find_map(|(layer, (before, after))| {
             layer.0.get(&format!("{before}{name}{after}").to_ascii_lowercase()).map(String::as_str)

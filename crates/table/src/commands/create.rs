@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use arrow::datatypes::{Field, Fields, Schema};
 use bayou_log::{Log, Metadata, Snapshot};
-use bayou_spark::plan::{self, CreateMode, InsertColumns};
+use bayou_spark::plan::{CreateMode, InsertColumns};
 use bayou_types::schema::{find, plain_schema, tree_string};
 use bayou_types::{ColumnPath, same_names};
 use serde_json::json;

@@ -32,7 +32,7 @@ pub async fn generate_manifests(snapshot: &Snapshot) -> Result<()> {
         table.store().put(path, lines.clone().into()).await?;
     }
     let listed = root.list().await?.into_iter().map(|file| file.location);
-    Ok(table.delete(listed.filter(|path| !manifests.contains_key(path)).collect()).await?)
+    table.delete(listed.filter(|path| !manifests.contains_key(path)).collect()).await
 }
 
 /// Such engines would show deleted rows, and would not find mapped columns.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Fields, Schema};
 use bayou_log::schema::can_widen_automatically;
 use bayou_log::{Log, Metadata, Snapshot};
-use bayou_spark::plan::{self, InsertColumns, InsertMode, Loader, SaveMode};
+use bayou_spark::plan::{InsertColumns, InsertMode, Loader, SaveMode};
 use bayou_types::schema::{children, find, type_name};
 use bayou_types::{ColumnPath, same_names};
 use itertools::Itertools;

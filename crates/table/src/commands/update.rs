@@ -1,7 +1,7 @@
 //! UPDATE.
 
 use arrow::array::RecordBatch;
-use bayou_spark::plan::{self, Update};
+use bayou_spark::plan::Update;
 use datafusion::logical_expr::lit;
 
 use super::optimize::commit_and_compact;

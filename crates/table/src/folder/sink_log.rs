@@ -46,7 +46,7 @@ pub async fn keep_committed(base: &Location, entries: &mut Vec<Entry>) -> Result
                 "{SINK_LOG} in {base} lists {}, which is gone. Put it back.",
                 lost.join("/")
             );
-            return Err(Error::corrupt("FAILED_READ_FILE.FILE_NOT_EXIST", message).into());
+            return Err(Error::corrupt("FAILED_READ_FILE.FILE_NOT_EXIST", message));
         }
     }
     Ok(())
@@ -81,6 +81,6 @@ async fn read(base: &Location, path: &Path) -> Result<Vec<Line>> {
     };
     bytes.strip_prefix(b"v1").and_then(parse).ok_or_else(|| {
         let message = format!("{} is not a stream's log of version 1. Restore it.", shown(path));
-        Error::from(Error::corrupt("FAILED_READ_FILE.NO_HINT", message))
+        Error::corrupt("FAILED_READ_FILE.NO_HINT", message)
     })
 }

@@ -106,7 +106,7 @@ pub async fn finish_writes(folder: &Location) -> Result<()> {
             abandoned.push(file.location);
         }
     }
-    Ok(folder.delete(abandoned).await?)
+    folder.delete(abandoned).await
 }
 
 /// Makes a listing of `base` show each overwrite that has happened as if it were finished.

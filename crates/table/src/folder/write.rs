@@ -131,7 +131,7 @@ impl FolderTable {
             }
         });
         let rows = sink::input(plan, false, cx).await?;
-        let write = Arc::new(SinkExec::new(rows, Arc::new(destination)));
+        let write = SinkExec::over(rows, Arc::new(destination))?;
         let outcome = sink::run(vec![write], 1, &staged, cx).await?;
         unfinished.dismiss();
         Ok(outcome.added)

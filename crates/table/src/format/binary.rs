@@ -59,7 +59,7 @@ impl Format for Binary {
 
     fn encoder(&self, _: &SchemaRef) -> Result<Box<dyn Encoder>> {
         let message = "The format binaryFile can only be read. Write delta or parquet.";
-        Err(Error::unsupported("UNSUPPORTED_FEATURE", message).into())
+        Err(Error::unsupported("UNSUPPORTED_FEATURE", message))
     }
 }
 

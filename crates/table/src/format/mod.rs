@@ -13,7 +13,7 @@ use arrow::array::timezone::Tz;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use bayou_parquet::{
-    FieldNames, Finished, Layout, Opening, PageFilter, Parquet, ParquetEncoder, ParquetFile,
+    FieldNames, FileLayout, Finished, Opening, PageFilter, Parquet, ParquetEncoder, ParquetFile,
     RowGroupScan,
 };
 use bayou_types::ColumnPath;
@@ -57,7 +57,7 @@ pub struct FileRead {
     /// The table's plain columns, without the partition columns.
     pub schema: SchemaRef,
     pub projection: Vec<usize>,
-    /// The bytes of the file whose rows are wanted; other streams read the rest.
+    /// The bytes of the file whose rows are wanted; other tasks read the rest.
     pub share: Range<u64>,
     /// The most rows for a batch, which are fewer under a low memory limit.
     pub batch_rows: usize,
@@ -115,7 +115,7 @@ impl Format for Parquet {
     }
 
     fn encoder(&self, schema: &SchemaRef) -> Result<Box<dyn Encoder>> {
-        let layout = Arc::new(Layout::new(schema, self.codec, |_| false)?);
+        let layout = Arc::new(FileLayout::new(schema, self.codec, |_| false)?);
         Ok(Box::new(ParquetEncoder::new(*self, layout)?))
     }
 }

@@ -66,15 +66,14 @@ impl Format for Text {
             Ok(batch.transpose()?.map(|batch| (batch, batches)))
         };
         // Records are found in order, since only that tells where a quoted value ends.
-        let parse =
-            |found: Result<Unparsed>| async move { Result::Ok(spawn_blocking(found?).await??) };
+        let parse = |found: Result<Unparsed>| async move { spawn_blocking(found?).await? };
         Ok(stream::try_unfold(batches, next).map(parse).buffered(PARSED_AT_ONCE).boxed())
     }
 
     fn encoder(&self, schema: &SchemaRef) -> Result<Box<dyn Encoder>> {
         if self.0.shared().encoding != UTF_8 {
             let message = "New files are written as UTF-8 only. Leave out the option encoding.";
-            return Err(Error::unsupported("UNSUPPORTED_FEATURE.OPTION", message).into());
+            return Err(Error::unsupported("UNSUPPORTED_FEATURE.OPTION", message));
         }
         let gzip = self.0.shared().gzip.then(|| GzEncoder::new(Vec::new(), Compression::default()));
         Ok(Box::new(TextEncoder {

@@ -27,7 +27,7 @@ impl Job<'_> {
              for a damaged file with bayou inspect --verify.",
             self.log.location()
         );
-        Err(Error::corrupt("DELTA_NUM_RECORDS_MISMATCH", message).into())
+        Err(Error::corrupt("DELTA_NUM_RECORDS_MISMATCH", message))
     }
 
     /// Commits a write with `dataChange=false`. Streams and the change feed will pass over it, so

@@ -134,7 +134,7 @@ impl<'a> Job<'a> {
 
     /// The commit would refuse too, but only if some row matched, and only after all the work.
     pub fn check_removable(&self) -> Result<()> {
-        Ok(self.transaction.snapshot().map_or(Ok(()), |snapshot| snapshot.check_removable())?)
+        self.transaction.snapshot().map_or(Ok(()), |snapshot| snapshot.check_removable())
     }
 
     /// Makes this job the batch that `txnAppId` and `txnVersion` name, if they are set. Returns

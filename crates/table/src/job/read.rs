@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch, RecordBatchOptions};
+use arrow::array::AsArray;
 use arrow::datatypes::Schema;
 use bayou_log::Add;
 use bayou_types::FileFilter;
+use bayou_types::batch::batch_of;
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 
@@ -23,7 +24,7 @@ pub struct Candidates {
 impl Job<'_> {
     /// The table's files, or those that `filter` keeps.
     pub async fn files(&mut self, filter: Option<Arc<dyn FileFilter>>) -> Result<Vec<Add>> {
-        Ok(self.transaction.files_matching(filter).await?)
+        self.transaction.files_matching(filter).await
     }
 
     /// The files that may hold a row for which `condition` is true and that has one of `keys`.
@@ -59,8 +60,7 @@ impl Job<'_> {
         let schema =
             Arc::new(Schema::new(self.shape.plan_fields()).project(&self.shape.partition)?);
         let values = partition_arrays(adds, &self.shape, self.cx.options.time_zone)?;
-        let options = RecordBatchOptions::new().with_row_count(Some(adds.len()));
-        let batch = RecordBatch::try_new_with_options(schema.clone(), values, &options)?;
+        let batch = batch_of(schema.clone(), values, adds.len())?;
         let condition = self.cx.engine.compile(condition.clone(), &DFSchema::try_from(schema)?)?;
         let truth = condition.evaluate(&batch)?.into_array(adds.len())?;
         let truth =

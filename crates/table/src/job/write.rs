@@ -39,13 +39,13 @@ impl Job<'_> {
         let feed = self.feed()?.filter(|_| to_feed);
         let destination =
             Arc::new(Destination { checks: rows.checks, feed, ..self.destination()? });
-        // One stream gives each partition as few files as their target size allows.
-        let one_stream =
+        // One task gives each partition as few files as their target size allows.
+        let one_task =
             self.metadata.properties()?.optimize_write.or(self.cx.options.optimize_write)
                 == Some(true);
-        let rows = sink::input(&rows.plan.build()?, one_stream, self.cx).await?;
+        let rows = sink::input(&rows.plan.build()?, one_task, self.cx).await?;
         self.announce().await?;
-        self.run(vec![Arc::new(SinkExec::new(rows, destination))], 1).await
+        self.run(vec![SinkExec::over(rows, destination)?], 1).await
     }
 
     pub fn codec(&self) -> Result<Codec> {

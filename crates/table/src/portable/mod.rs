@@ -10,6 +10,8 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
+use bayou_engine::function::FunctionUdf;
+use bayou_engine::operator::body_of;
 use bayou_storage::Location;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::ScalarUDF;
@@ -84,8 +86,8 @@ pub fn not_portable(reason: impl Into<String>) -> Error {
 
 pub struct PackedScan {
     pub reader: Vec<u8>,
-    /// The files of each stream. A process is sent only those that it is to read.
-    pub streams: Vec<Vec<u8>>,
+    /// The files of each task. A process is sent only those that it is to read.
+    pub tasks: Vec<Vec<u8>>,
     /// What row groups must be able to satisfy, and its columns. The caller has the codec for it.
     pub filter: Option<(Arc<dyn PhysicalExpr>, SchemaRef)>,
 }
@@ -101,7 +103,8 @@ pub fn unpack_scan(packed: &PackedScan, site: &Site) -> Result<Plan> {
 
 /// Whether `node` reads or writes files.
 pub fn touches_files(node: &Plan) -> bool {
-    node.is::<SinkExec>() || node.downcast_ref::<ScanExec>().is_some_and(ScanExec::has_files)
+    body_of::<SinkExec>(node).is_some()
+        || node.downcast_ref::<ScanExec>().is_some_and(ScanExec::has_files)
 }
 
 #[derive(Serialize, Deserialize)]
@@ -113,7 +116,7 @@ enum PackedSink {
 
 /// `None` if `node` is no sink.
 pub fn pack_sink(node: &Plan, site: &Site) -> Option<Result<Vec<u8>>> {
-    let sink: Arc<dyn Any + Send + Sync> = node.downcast_ref::<SinkExec>()?.sink.clone();
+    let sink: Arc<dyn Any + Send + Sync> = body_of::<SinkExec>(node)?.0.clone();
     let packed = match sink.downcast::<Destination>() {
         // A file that an abandoned task leaves in a plain folder would be read as rows.
         Ok(plain) if !plain.is_logged => Err(not_portable("it writes files that no log lists")),
@@ -137,7 +140,7 @@ pub fn unpack_sink(bytes: &[u8], input: Plan, site: &Site) -> Result<Plan> {
         let staged = TRANSFER.with(|transfer| transfer.staged.get().cloned());
         Ok::<_, Error>(Attempt { sink, staged })
     });
-    Ok(Arc::new(SinkExec::new(input, Arc::new(attempt?))))
+    SinkExec::over(input, Arc::new(attempt?))
 }
 
 /// A sink away from its command. If it fails or is cancelled, it deletes its own files.
@@ -165,9 +168,10 @@ impl Sink for Attempt {
 
 /// `None` if `function` is not one of this crate's helpers.
 pub fn pack_function(function: &ScalarUDF) -> Option<Result<Vec<u8>>> {
-    function.inner().downcast_ref::<Helper>().map(to_bytes)
+    let udf = function.inner().downcast_ref::<FunctionUdf>()?;
+    (&*udf.function as &dyn Any).downcast_ref::<Helper>().map(to_bytes)
 }
 
 pub fn unpack_function(bytes: &[u8]) -> Result<ScalarUDF> {
-    from_bytes::<Helper>(bytes).map(ScalarUDF::from)
+    from_bytes::<Helper>(bytes).map(|helper| FunctionUdf::wrap(Arc::new(helper), false))
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bayou_parquet::{Assembler, Chunk, Layout, Opening, ParquetFile};
+use bayou_parquet::{Assembler, Chunk, FileLayout, Opening, ParquetFile};
 use datafusion::common::runtime::SpawnedTask;
 use itertools::Itertools;
 use roaring::RoaringTreemap;
@@ -24,7 +24,7 @@ pub struct FileRewrite {
     pub source: Arc<ParquetFile>,
     /// The rows that the file's deletion vector hides already.
     pub hidden: RoaringTreemap,
-    pub layout: Arc<Layout>,
+    pub layout: Arc<FileLayout>,
     /// For each leaf of the new file, the old file's leaf whose bytes can stand for it.
     pub copyable: Vec<Option<usize>>,
 }
@@ -62,7 +62,7 @@ impl FileRewrite {
             source.footer.is_required(shape.physical.field(column))
                 && !(shape.declared.field(column).is_nullable() && may_become_null)
         };
-        let layout = Arc::new(Layout::new(&shape.data_schema, sink.codec, stays_required)?);
+        let layout = Arc::new(FileLayout::new(&shape.data_schema, sink.codec, stays_required)?);
         // Row ids that the old file left implicit must be spelt out, so those are never copied.
         let is_own =
             |leaf: usize| shape.data[layout.origins[layout.leaves[leaf].column]] < sink.width;

@@ -51,7 +51,7 @@ use self::edits::Edits;
 use self::file::{Done, FileRewrite};
 use self::output::{Output, Whole};
 use self::plan::{PLACE, Planned, Values};
-pub use self::source::{SOURCE_ROW, Source, source_column};
+pub use self::source::{MergeSource, SOURCE_ROW, source_column};
 use crate::job::{Candidates, Job, total_size};
 use crate::portable::fields;
 use crate::scan::DataFile;
@@ -72,7 +72,7 @@ pub struct Rewrite {
     candidates: Candidates,
     clauses: Vec<(Expr, Effect)>,
     /// What the rows were joined with, if anything.
-    source: Option<Arc<Source>>,
+    source: Option<Arc<MergeSource>>,
     /// The rows that may not appear twice, whether or not a clause applies to them.
     unique: Option<Expr>,
 }
@@ -100,7 +100,7 @@ impl Rewrite {
         self
     }
 
-    pub fn joined_with(self, source: Arc<Source>) -> Self {
+    pub fn joined_with(self, source: Arc<MergeSource>) -> Self {
         Self { source: Some(source), ..self }
     }
 
@@ -143,7 +143,7 @@ impl Rewrite {
             time_zone: options.time_zone,
         };
         let planned = job.millis();
-        let mut outcome = job.run(vec![Arc::new(SinkExec::new(edits, Arc::new(sink)))], 1).await?;
+        let mut outcome = job.run(vec![SinkExec::over(edits, Arc::new(sink))?], 1).await?;
         outcome.scan_millis += planned;
         if let Some(snapshot) = job.transaction.snapshot() {
             outcome.files_pruned =
@@ -167,18 +167,18 @@ impl Rewrite {
         Ok(outcome)
     }
 
-    /// Streams that each have all the edits of some files.
+    /// Tasks that each have all the edits of some files.
     async fn by_file(&self, edits: &LogicalPlan, job: &Job<'_>) -> Result<Arc<dyn ExecutionPlan>> {
         let edits = job.physical(edits).await?;
         let stored = self.source.as_ref().map_or(0, |source| source.stored_bytes());
         let bytes = (total_size(&self.candidates.adds) as u64).saturating_add(stored);
-        let streams = job
+        let tasks = job
             .cx
             .engine
             .cores()
             .min((bytes / bayou_engine::limits::MIN_SCAN_SHARE_BYTES) as usize);
-        if job.cx.engine.cluster().is_some() && streams > 1 {
-            return sink::routed(edits, PLACE, plan::ROW_BITS, streams);
+        if job.cx.engine.cluster().is_some() && tasks > 1 {
+            return sink::routed(edits, PLACE, plan::ROW_BITS, tasks);
         }
         let is_split = edits.output_partitioning().partition_count() > 1;
         Ok(if is_split { Arc::new(CoalescePartitionsExec::new(edits)) } else { edits })
@@ -225,7 +225,7 @@ pub(crate) struct RewriteSink {
     /// The new values of the table's columns, and the checks that end each batch of edits.
     columns: BTreeMap<usize, Values>,
     #[serde(skip)]
-    source: Option<Arc<Source>>,
+    source: Option<Arc<MergeSource>>,
     checks: Vec<Check>,
     refuses_repeats: bool,
     /// Whether to write deletion vectors in place of files.

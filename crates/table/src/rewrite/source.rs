@@ -40,7 +40,7 @@ pub const SOURCE_ROW: &str = "source_row";
 const JOIN_BYTES: usize = 64;
 
 #[derive(Debug)]
-pub struct Source {
+pub struct MergeSource {
     schema: SchemaRef,
     /// All of the rows, unless they are `spilled` or `stored`.
     batches: Vec<RecordBatch>,
@@ -79,7 +79,7 @@ pub fn source_column(index: usize) -> String {
     format!("s{index}")
 }
 
-impl Source {
+impl MergeSource {
     pub fn bindings(rows: &InputRows) -> Vec<Binding> {
         let binding = |(index, (name, typed)): (usize, (&str, Typed))| Binding {
             qualifier: rows.qualifiers.get(index).cloned().unwrap_or_default(),

@@ -44,8 +44,9 @@ impl Stored {
         };
         let (staged, files) = (destination.staged.clone(), destination.staged.clone());
         let cleanup = Cleanups::default().on_drop(async move { files.discard().await });
-        let write = SinkExec::new(sink::input(&rows.plan, false, cx).await?, Arc::new(destination));
-        let outcome = match sink::run(vec![Arc::new(write)], 1, &staged, cx).await {
+        let write =
+            SinkExec::over(sink::input(&rows.plan, false, cx).await?, Arc::new(destination))?;
+        let outcome = match sink::run(vec![write], 1, &staged, cx).await {
             Err(_) if options.explained.is_some() => Outcome::default(),
             outcome => outcome?,
         };

@@ -1,14 +1,15 @@
-//! Reads a list of files in several streams, and adds the columns that the files do not hold.
+//! Reads a list of files in several tasks, and adds the columns that the files do not hold.
 
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{SchemaRef, UInt64Type};
 use bayou_engine::FILE_SCAN;
 use bayou_parquet::relabel;
+use bayou_types::batch::batch_of;
 use datafusion::common::Statistics;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::stats::Precision;
@@ -28,16 +29,16 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 
-use super::selection::Selection;
+use super::selection::RowMask;
 use super::{DataFile, Pruner, Scan};
 use crate::sink::properties;
 use crate::{Error, FileRead, Result, limits};
 
 #[derive(Clone, Debug)]
 pub struct ScanExec {
-    pub(super) reader: Arc<Reader>,
-    /// What each stream reads, in order.
-    pub(super) streams: Vec<Vec<Share>>,
+    pub(super) reader: Arc<ScanReader>,
+    /// What each task reads, in order.
+    pub(super) tasks: Vec<Vec<Share>>,
     files: usize,
     rows: Option<u64>,
     properties: Arc<PlanProperties>,
@@ -51,7 +52,7 @@ pub(super) struct Share {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Reader {
+pub(super) struct ScanReader {
     scan: Scan,
     #[serde(with = "crate::portable::fields::schema")]
     schema: SchemaRef,
@@ -98,17 +99,17 @@ impl ScanExec {
         let columns = wanted.iter().map(origin).collect();
         let schema = Arc::new(scan.schema.project(&wanted)?);
         let rows = files.iter().try_fold(0, |sum: u64, file| sum.checked_add(file.rows?));
-        let (count, streams) = (files.len(), share_out(files, config, scan.format.is_splittable()));
-        let reader = Reader { scan, schema, columns, projection, pruner };
-        Ok(Self { files: count, rows, ..Self::reading(reader, streams) })
+        let (count, tasks) = (files.len(), share_out(files, config, scan.format.is_splittable()));
+        let reader = ScanReader { scan, schema, columns, projection, pruner };
+        Ok(Self { files: count, rows, ..Self::reading(reader, tasks) })
     }
 
-    pub(super) fn reading(reader: Reader, streams: Vec<Vec<Share>>) -> Self {
+    pub(super) fn reading(reader: ScanReader, tasks: Vec<Vec<Share>>) -> Self {
         Self {
-            properties: properties(reader.schema.clone(), streams.len()),
+            properties: properties(reader.schema.clone(), tasks.len()),
             reader: Arc::new(reader),
-            files: streams.iter().map(Vec::len).sum(),
-            streams,
+            files: tasks.iter().map(Vec::len).sum(),
+            tasks,
             rows: None,
             metrics: ExecutionPlanMetricsSet::new(),
         }
@@ -119,7 +120,7 @@ impl ScanExec {
     }
 
     pub fn likely_rows(&self) -> u64 {
-        let bytes = self.streams.iter().flatten().map(|share| share.bytes.end - share.bytes.start);
+        let bytes = self.tasks.iter().flatten().map(|share| share.bytes.end - share.bytes.start);
         self.rows.unwrap_or_else(|| bytes.fold(0, u64::saturating_add) / limits::GUESSED_ROW_BYTES)
     }
 }
@@ -129,8 +130,8 @@ pub fn input_files(plan: &dyn ExecutionPlan) -> Vec<String> {
     let (mut found, mut plans) = (std::collections::BTreeSet::new(), vec![plan]);
     while let Some(plan) = plans.pop() {
         plans.extend(plan.children().into_iter().map(Arc::as_ref));
-        if let Some(ScanExec { reader, streams, .. }) = plan.downcast_ref() {
-            let files = streams.iter().flatten().map(|share| &share.file);
+        if let Some(ScanExec { reader, tasks, .. }) = plan.downcast_ref() {
+            let files = tasks.iter().flatten().map(|share| &share.file);
             found.extend(files.map(|file| reader.scan.location.url_of(&file.path)));
         }
     }
@@ -162,7 +163,7 @@ fn share_out(files: Vec<DataFile>, config: &SessionConfig, splittable: bool) -> 
     shares
 }
 
-impl Reader {
+impl ScanReader {
     async fn open(
         self: Arc<Self>,
         share: Share,
@@ -184,7 +185,7 @@ impl Reader {
         batch_rows: usize,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let Share { file, bytes } = share;
-        let selection = Selection::of(&file, &self.scan.location).await?;
+        let selection = RowMask::of(&file, &self.scan.location).await?;
         let read = FileRead {
             store: self.scan.location.store().clone(),
             path: file.path.clone(),
@@ -245,14 +246,13 @@ impl Reader {
             })
         };
         let columns = self.columns.iter().map(column).collect::<Result<_>>()?;
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)
+        batch_of(self.schema.clone(), columns, rows)
     }
 }
 
 impl DisplayAs for ScanExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Reader { scan, projection, .. } = self.reader.as_ref();
+        let ScanReader { scan, projection, .. } = self.reader.as_ref();
         let read: Vec<_> = projection
             .iter()
             .map(|&index| scan.shape.plain.field(scan.shape.data[index]).name().as_str())
@@ -308,7 +308,7 @@ impl ExecutionPlan for ScanExec {
         if let (0, Some(total)) = (partition, self.rows) {
             tracing::trace!(name: "rows_read", total);
         }
-        let shares = self.streams.get(partition).cloned().unwrap_or_default();
+        let shares = self.tasks.get(partition).cloned().unwrap_or_default();
         let batch_rows = context.session_config().batch_size();
         let open = move |share| SpawnedTask::spawn(reader.clone().open(share, batch_rows));
         let opened = stream::iter(shares).map(open).buffered(limits::FILES_AHEAD);
@@ -332,7 +332,7 @@ impl ExecutionPlan for ScanExec {
     ) -> EngineResult<Arc<Statistics>> {
         let rows = match self.rows.map(|rows| rows as usize) {
             Some(rows) if args.partition().is_some() => {
-                Precision::Inexact(rows / self.streams.len().max(1))
+                Precision::Inexact(rows / self.tasks.len().max(1))
             }
             Some(rows) if self.reader.pruner.is_some() => Precision::Inexact(rows),
             Some(rows) => Precision::Exact(rows),

@@ -88,7 +88,7 @@ fn parse<'a>(
     let column = |&index: &usize| {
         let field = shape.physical.field(index);
         let texts: Vec<_> = (0..count).map(|file| text(file, field.name())).try_collect()?;
-        Ok(partition::parse(&texts, field.data_type(), time_zone)?)
+        partition::parse(&texts, field.data_type(), time_zone)
     };
     shape.partition.iter().map(column).collect()
 }

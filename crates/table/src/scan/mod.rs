@@ -141,7 +141,7 @@ impl Scan {
             .project(columns)?)
     }
 
-    /// Every row in one stream, in the order of the files.
+    /// Every row in one task, in the order of the files.
     pub fn in_order(self) -> Result<Arc<dyn ExecutionPlan>> {
         let files = match &self.files {
             Files::Listed(files) => files.to_vec(),
@@ -149,8 +149,8 @@ impl Scan {
                 return Err(crate::Error::internal("an ordered scan needs its files"));
             }
         };
-        let one_stream = SessionConfig::new().with_target_partitions(1);
-        Ok(Arc::new(ScanExec::new(self, files, None, None, &one_stream)?))
+        let one_task = SessionConfig::new().with_target_partitions(1);
+        Ok(Arc::new(ScanExec::new(self, files, None, None, &one_task)?))
     }
 
     async fn plan(

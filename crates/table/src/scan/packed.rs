@@ -10,43 +10,43 @@ use bayou_types::ColumnPath;
 use itertools::Itertools;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::exec::{Reader, Share};
+use super::exec::{ScanReader, Share};
 use super::prune::bounds_of;
 use super::{DataFile, KeySet, Pruner, ScanExec};
 use crate::portable::{Batch, PackedScan, fields, from_bytes, to_bytes};
 use crate::{Result, limits};
 
 #[derive(Serialize, Deserialize)]
-struct Stream(#[serde(with = "fields::files")] Vec<DataFile>, Vec<Range<u64>>);
+struct TaskFiles(#[serde(with = "fields::files")] Vec<DataFile>, Vec<Range<u64>>);
 
 impl ScanExec {
     pub fn pack(&self) -> Result<PackedScan> {
-        let stream = |shares: &Vec<Share>| {
+        let task = |shares: &Vec<Share>| {
             let parts = shares.iter().map(|it| (it.file.as_ref().clone(), it.bytes.clone()));
             let (files, bytes) = parts.unzip();
-            to_bytes(&Stream(files, bytes))
+            to_bytes(&TaskFiles(files, bytes))
         };
-        let streams = self.streams.iter().map(stream).try_collect()?;
+        let tasks = self.tasks.iter().map(task).try_collect()?;
         let pruner = self.reader.pruner.as_ref();
         let filter = pruner
             .and_then(|it| Some((it.bounds.as_ref()?.orig_expr().clone(), it.schema.clone())));
-        Ok(PackedScan { reader: to_bytes(&self.reader)?, streams, filter })
+        Ok(PackedScan { reader: to_bytes(&self.reader)?, tasks, filter })
     }
 
     pub fn unpack(packed: &PackedScan) -> Result<Self> {
-        let stream = |bytes: &Vec<u8>| {
-            let Stream(files, bytes) = from_bytes(bytes)?;
+        let task = |bytes: &Vec<u8>| {
+            let TaskFiles(files, bytes) = from_bytes(bytes)?;
             let shares = files.into_iter().map(Arc::new).zip(bytes);
             Ok(shares.map(|(file, bytes)| Share { file, bytes }).collect())
         };
-        let streams = packed.streams.iter().map(stream).collect::<Result<_>>()?;
-        let mut reader: Reader = from_bytes(&packed.reader)?;
+        let tasks = packed.tasks.iter().map(task).collect::<Result<_>>()?;
+        let mut reader: ScanReader = from_bytes(&packed.reader)?;
         if let Some((pruner, (terms, columns))) =
             reader.pruner.as_mut().and_then(Arc::get_mut).zip(packed.filter.as_ref())
         {
             pruner.bounds = bounds_of(terms.clone(), columns);
         }
-        Ok(Self::reading(reader, streams))
+        Ok(Self::reading(reader, tasks))
     }
 }
 

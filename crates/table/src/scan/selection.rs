@@ -12,7 +12,7 @@ use super::DataFile;
 use crate::Result;
 
 /// The positions of the rows that count.
-pub enum Selection {
+pub enum RowMask {
     Except(RoaringTreemap),
     Only(RoaringTreemap),
 }
@@ -27,7 +27,7 @@ pub async fn positions(
     })
 }
 
-impl Selection {
+impl RowMask {
     /// `None` if every row of the file counts.
     pub async fn of(file: &DataFile, location: &Location) -> Result<Option<Self>> {
         let deleted = positions(file.deleted.as_deref(), location).await?;

@@ -1,19 +1,18 @@
 //! The functions of a command's own plan. Most take structs apart and put them together, with
 //! exact types.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StructArray};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, StructArray};
 use arrow::compute::{is_null, nullif};
 use arrow::datatypes::{DataType, Fields};
 use arrow::error::ArrowError;
+use bayou_engine::function::{self, Batch, Function};
 use bayou_parquet::adapt;
 use bayou_spark::types::Typed;
 use bayou_types::schema::find;
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{
-    ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, lit,
-};
+use datafusion::logical_expr::lit;
 use serde::{Deserialize, Serialize};
 
 use super::curve::Curve;
@@ -61,10 +60,9 @@ pub fn along(curve: Curve, values: Vec<Typed>) -> Typed {
 }
 
 fn call(name: &str, task: Task, arguments: Vec<Typed>, returns: &DataType) -> Typed {
-    let function =
-        ScalarUDF::from(Helper { name: name.to_owned(), task, returns: returns.clone() });
+    let helper = Helper { name: name.to_owned(), task, returns: returns.clone() };
     let arguments = arguments.into_iter().map(|typed| typed.expr).collect();
-    Typed::new(function.call(arguments), returns.clone())
+    Typed::new(function::call(helper, arguments), returns.clone())
 }
 
 #[derive(Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -83,9 +81,22 @@ enum Task {
     Key(Curve),
 }
 
-impl Helper {
-    fn run(&self, arguments: &[ArrayRef]) -> Result<ArrayRef, ArrowError> {
-        match (&self.task, arguments, &self.returns) {
+impl Function for Helper {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn returns(&self) -> &DataType {
+        &self.returns
+    }
+
+    fn lenient(self: Arc<Self>) -> Arc<dyn Function> {
+        self
+    }
+
+    fn run(&self, batch: &Batch, _: Option<&BooleanArray>) -> Result<ArrayRef> {
+        let arguments = &batch.expanded()?[..];
+        let values: Result<ArrayRef, ArrowError> = match (&self.task, arguments, &self.returns) {
             (Task::Field(index), [parent], _) => match parent.as_struct().column(*index) {
                 child if parent.null_count() == 0 || child.data_type().is_null() => {
                     Ok(child.clone())
@@ -98,33 +109,7 @@ impl Helper {
             (Task::ByName, [value], returns) => adapt(value, returns),
             (Task::Key(curve), ..) => curve.keys(arguments),
             _ => Err(ArrowError::InvalidArgumentError(format!("a call of {}", self.name))),
-        }
-    }
-}
-
-impl ScalarUDFImpl for Helper {
-    fn name(&self) -> &str {
-        &self.name
-    }
-
-    fn signature(&self) -> &Signature {
-        static ANY: LazyLock<Signature> =
-            LazyLock::new(|| Signature::variadic_any(Volatility::Immutable));
-        &ANY
-    }
-
-    fn return_type(&self, _: &[DataType]) -> datafusion::error::Result<DataType> {
-        Ok(self.returns.clone())
-    }
-
-    fn invoke_with_args(
-        &self,
-        call: ScalarFunctionArgs,
-    ) -> datafusion::error::Result<ColumnarValue> {
-        let array = self.run(&ColumnarValue::values_to_arrays(&call.args)?)?;
-        if call.args.iter().all(|value| matches!(value, ColumnarValue::Scalar(_))) {
-            return ScalarValue::try_from_array(&array, 0).map(ColumnarValue::Scalar);
-        }
-        Ok(ColumnarValue::Array(array))
+        };
+        Ok(values?)
     }
 }

@@ -51,7 +51,7 @@ impl Check {
         };
         let shown: String = self.columns.iter().filter_map(show).collect();
         let message = format!("A new row does not satisfy {}.{shown}", self.rule);
-        Err(Error::invalid(self.class.clone(), message).into())
+        Err(Error::invalid(self.class.clone(), message))
     }
 }
 

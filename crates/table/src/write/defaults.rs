@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use bayou_spark::Binding;
-use bayou_spark::plan::{self, Assignment, Expr, Node, Query};
+use bayou_spark::plan::{Assignment, Expr, Node, Query};
 use bayou_types::same_name;
 use bayou_types::schema::field_metadata;
 use datafusion::logical_expr::{ident, lit};

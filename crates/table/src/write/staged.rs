@@ -109,7 +109,7 @@ impl Staged {
                      storage endpoint. Nothing was committed.",
                     shown(&path)
                 );
-                Err(Error::storage("CLUSTER.DIFFERENT_STORAGE", message).into())
+                Err(Error::storage("CLUSTER.DIFFERENT_STORAGE", message))
             }
             found => Ok(found.map(drop)?),
         }

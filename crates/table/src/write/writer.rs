@@ -1,4 +1,4 @@
-//! Writes one stream of rows into files, each within one partition.
+//! Writes one task's rows into files, each within one partition.
 //!
 //! Rows of a partitioned table are held back, and sorted by partition. While the partitions are
 //! few, each keeps a file open and gets its rows whenever too many are held. Past that, held rows

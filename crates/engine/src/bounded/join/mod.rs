@@ -36,7 +36,7 @@ use crate::{Plan, Result};
 
 pub struct Joining {
     join: Arc<Join>,
-    /// The build side that all streams share, for each that has not started.
+    /// The build side that all partitions share, for each that has not started.
     waiting: Mutex<HashMap<usize, Building>>,
 }
 
@@ -50,7 +50,7 @@ struct Join {
 type Building = Shared<BoxFuture<'static, Result<Arc<Built>, Arc<DataFusionError>>>>;
 
 enum Built {
-    /// The planned join, with a stream for each of some of the probe side's, from the `first`.
+    /// The planned join, with a partition for each of some of the probe side's, from the `first`.
     InMemory {
         plan: Plan,
         first: usize,
@@ -60,7 +60,7 @@ enum Built {
 }
 
 impl Join {
-    /// Takes in one stream of the build side, for these streams of the probe side.
+    /// Takes in one partition of the build side, for these partitions of the probe side.
     async fn build(
         self: Arc<Self>,
         stream: usize,
@@ -120,7 +120,7 @@ impl Join {
         }
     }
 
-    /// A probe row gives its rows in its own stream, which the plan above may count on.
+    /// A probe row gives its rows in its own partition, which the plan above may count on.
     async fn in_pieces(
         &self,
         build: &Spilled,

@@ -134,7 +134,7 @@ impl Ledger {
     pub async fn tidy(&self) -> Result<()> {
         let is_dead = |name: &i64| number(*name) <= number(self.last) && !self.names.contains(name);
         let dead = self.stored().await?.into_iter().filter(is_dead);
-        Ok(self.folder.delete(dead.map(|name| self.file(name).root().clone()).collect()).await?)
+        self.folder.delete(dead.map(|name| self.file(name).root().clone()).collect()).await
     }
 
     async fn stored(&self) -> Result<Vec<i64>> {

@@ -204,11 +204,11 @@ impl DeltaReader {
     fn table(&self, commits: &[Commit]) -> Result<Provider> {
         let (location, zone) = (self.log.location(), self.time_zone);
         if self.options.is_feed {
-            return Ok(changes_in(location, &self.metadata, commits, zone)?);
+            return changes_in(location, &self.metadata, commits, zone);
         }
         let actions = commits.iter().flat_map(|commit| &commit.actions);
         let files: Vec<_> = actions.filter_map(Action::as_add).cloned().collect();
-        Ok(bayou_table::Table::provider_of(location, &self.metadata, &files, zone)?)
+        bayou_table::Table::provider_of(location, &self.metadata, &files, zone)
     }
 
     /// What lies from one position to the other, as far as the budget goes, and where that ends.

@@ -1,6 +1,6 @@
 //! JSON text to and from values.
 
-pub(crate) mod options;
+mod options;
 mod path;
 mod read;
 mod write;

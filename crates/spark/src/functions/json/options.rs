@@ -59,7 +59,7 @@ impl Leniency {
     }
 }
 
-pub struct Options {
+pub struct JsonOptions {
     pub leniency: Leniency,
     pub fails_fast: bool,
     pub corrupt_field: String,
@@ -69,7 +69,7 @@ pub struct Options {
     patterns: [Option<Pattern>; 3],
 }
 
-impl Options {
+impl JsonOptions {
     pub fn at(call: &Call, index: usize) -> Result<Self> {
         let mut options = Self {
             leniency: Leniency::default(),

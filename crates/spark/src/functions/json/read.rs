@@ -6,7 +6,7 @@ use arrow::datatypes::DataType;
 use arrow::datatypes::DataType::*;
 use serde_json::value::RawValue;
 
-use super::options::Options;
+use super::options::JsonOptions;
 use super::{compact, elements, members, string};
 use crate::functions::call::Call;
 use crate::functions::encoding::unbase64;
@@ -18,7 +18,7 @@ use crate::types::{self, Typed, cast_value, map_parts};
 use crate::{Error, Result};
 
 pub fn from_json(mut call: Call) -> Result<Typed> {
-    let (kind, options) = (schema_at(&call, 1)?, Options::at(&call, 2)?);
+    let (kind, options) = (schema_at(&call, 1)?, JsonOptions::at(&call, 2)?);
     if !kind.is_nested() {
         let problem = "needs a struct, array or map as its schema";
         return Err(call.mismatch("INVALID_JSON_SCHEMA", problem));
@@ -32,11 +32,11 @@ pub fn from_json(mut call: Call) -> Result<Typed> {
     call.takes_at(0, &Utf8)?.apply(if fails_fast { kernel } else { kernel.infallible() })
 }
 
-fn record(text: &str, kind: &DataType, options: &Options) -> Result<Value<'static>> {
+fn record(text: &str, kind: &DataType, options: &JsonOptions) -> Result<Value<'static>> {
     if text.trim().is_empty() {
         return Ok(Value::Null);
     }
-    let reader = Reader { options, is_partial: Cell::new(false) };
+    let reader = JsonReader { options, is_partial: Cell::new(false) };
     let value = options.leniency.document(text).and_then(|json| match kind {
         List(item) if matches!(item.data_type(), Struct(_)) && json.get().starts_with('{') => {
             Some(Value::List(vec![reader.read(&json, item.data_type())?]))
@@ -64,13 +64,13 @@ fn record(text: &str, kind: &DataType, options: &Options) -> Result<Value<'stati
     Ok(Value::List(fields.iter().enumerate().map(field).collect()))
 }
 
-struct Reader<'o> {
-    options: &'o Options,
+struct JsonReader<'o> {
+    options: &'o JsonOptions,
     /// Whether some field was of another type, and is NULL.
     is_partial: Cell<bool>,
 }
 
-impl Reader<'_> {
+impl JsonReader<'_> {
     /// Gives `None` for JSON of another type. A struct keeps the fields it can read.
     fn read(&self, json: &RawValue, kind: &DataType) -> Option<Value<'static>> {
         let zone = self.options.zone;

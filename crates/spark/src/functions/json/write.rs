@@ -3,7 +3,7 @@
 use arrow::datatypes::DataType;
 use arrow::datatypes::DataType::*;
 
-use super::options::Options;
+use super::options::JsonOptions;
 use super::quoted;
 use crate::Result;
 use crate::functions::call::Call;
@@ -13,14 +13,14 @@ use crate::types::value::Value;
 use crate::types::{self, Typed, calendar, map_parts};
 
 pub fn to_json(call: Call) -> Result<Typed> {
-    let (kind, options) = (call.kind(0), Options::at(&call, 1)?.for_writing()?);
+    let (kind, options) = (call.kind(0), JsonOptions::at(&call, 1)?.for_writing()?);
     if !kind.is_nested() {
         return Err(call.mismatch("INVALID_JSON_SCHEMA", "needs a struct, array or map"));
     }
     call.try_map(Utf8, move |r| Ok(write(r.at(0), &kind, &options)?.into()))
 }
 
-fn write(value: &Value, kind: &DataType, options: &Options) -> Result<String> {
+fn write(value: &Value, kind: &DataType, options: &JsonOptions) -> Result<String> {
     let member =
         |name: &str, value, kind| Ok(format!("{}:{}", quoted(name), write(value, kind, options)?));
     let joined = |parts: Result<Vec<String>>| parts.map(|parts| parts.join(","));
@@ -55,7 +55,7 @@ fn write(value: &Value, kind: &DataType, options: &Options) -> Result<String> {
 }
 
 /// Spark writes a struct or an array that is a map's key as its values in square brackets.
-fn key_text(key: &Value, kind: &DataType, options: &Options) -> Result<String> {
+fn key_text(key: &Value, kind: &DataType, options: &JsonOptions) -> Result<String> {
     let kinds: Vec<_> = match (key, kind) {
         (Value::List(_), Struct(fields)) => fields.iter().map(|field| field.data_type()).collect(),
         (Value::List(items), List(item)) => vec![item.data_type(); items.len()],

@@ -16,7 +16,7 @@ use super::scope::{Column, Relation, Scope};
 use super::select::Output;
 use super::star::Item;
 use super::{Lowering, Purpose};
-use crate::cache::{self, Cache, Input};
+use crate::cache::{Cache, Input};
 use crate::plan::{Query, Step};
 use crate::stream::is_stream;
 use crate::types::Typed;

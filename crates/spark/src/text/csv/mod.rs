@@ -168,7 +168,7 @@ impl TextFormat for Csv {
 
     fn read(&self, lines: Lines, schema: &Schema, wanted: SchemaRef) -> Result<Batches> {
         let csv = Self { shared: self.shared.reading(schema), ..self.clone() };
-        let mut reader = read::Reader::new(&csv, lines, schema, wanted)?;
+        let mut reader = read::CsvReader::new(&csv, lines, schema, wanted)?;
         Ok(Box::new(std::iter::from_fn(move || reader.next_batch().transpose())))
     }
 

@@ -197,7 +197,7 @@ impl Cells {
     }
 }
 
-pub(super) struct Reader {
+pub(super) struct CsvReader {
     cells: Cells,
     wanted: SchemaRef,
     decoded: Fields,
@@ -205,7 +205,7 @@ pub(super) struct Reader {
     positions: Vec<usize>,
 }
 
-impl Reader {
+impl CsvReader {
     pub fn new(csv: &Csv, lines: Lines, schema: &Schema, wanted: SchemaRef) -> Result<Self> {
         let policy = &csv.shared.policy;
         let stored = schema.fields().iter().filter(|field| !policy.is_corrupt_column(field));

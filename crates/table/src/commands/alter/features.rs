@@ -67,7 +67,7 @@ pub async fn remove_mapping(
             .in_order()?;
     let destination =
         Destination { shape: job.shape.with_row_ids(&job.metadata)?, ..job.destination()? };
-    let written = job.run(vec![Arc::new(SinkExec::new(rows, Arc::new(destination)))], 1).await?;
+    let written = job.run(vec![SinkExec::over(rows, Arc::new(destination))?], 1).await?;
     let actions = Outcome { removed, ..written }.into_actions(table.log.now());
     job.commit("REMOVE COLUMN MAPPING", vec![], vec![], actions).await
 }

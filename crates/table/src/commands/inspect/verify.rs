@@ -34,13 +34,13 @@ pub async fn verify(log: &Log, cx: CommandContext<'_>) -> Result<Verdict> {
     if let Err(error) = &opened
         && error.kind != ErrorKind::Corrupt
     {
-        return Err(error.clone().into());
+        return Err(error.clone());
     }
     let mut faults = log.faults().await?;
     if faults.is_empty() {
         faults.extend(opened.as_ref().err().cloned());
     }
-    let faults = faults.into_iter().map(|error| Fault { file: None, error: error.into() });
+    let faults = faults.into_iter().map(|error| Fault { file: None, error });
     let mut verdict = Verdict { version: None, files: 0, rows: 0, faults: faults.collect() };
     let Ok((snapshot, adds)) = opened else { return Ok(verdict) };
 
@@ -69,7 +69,7 @@ async fn check(
     add: &Add,
     cx: CommandContext<'_>,
 ) -> Result<u64> {
-    let fault = |class, message: String| Err(Error::corrupt(class, message).into());
+    let fault = |class, message: String| Err(Error::corrupt(class, message));
     let location = snapshot.location();
     let stored = match location.store().head(&location.resolve(&add.path)?).await {
         Err(object_store::Error::NotFound { .. }) => {

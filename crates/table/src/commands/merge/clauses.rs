@@ -10,7 +10,7 @@ use datafusion::logical_expr::{Expr, ident};
 
 use super::{Side, all_clauses};
 use crate::job::Job;
-use crate::rewrite::{Effect, Source};
+use crate::rewrite::{Effect, MergeSource};
 use crate::schema::{evolved_fields, quoted};
 use crate::write::{Assigner, Missing, resolve_assignments, target_path};
 use crate::{Error, InputRows, Result, Table};
@@ -32,7 +32,7 @@ pub async fn resolve(
     let evolves = merge.schema_evolution || cx.options.auto_merge;
     // Taken before evolution: a new column's name goes on meaning the source's column.
     let target = job.shape.bindings(table);
-    let source = Source::bindings(rows);
+    let source = MergeSource::bindings(rows);
     if evolves {
         let assigned = assigned_source_fields(merge, table, &source);
         let fields = evolved_fields(

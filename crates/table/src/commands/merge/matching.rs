@@ -14,14 +14,14 @@ use super::Side;
 use super::clauses::Resolved;
 use crate::Result;
 use crate::job::Job;
-use crate::rewrite::{Rewrite, SOURCE_ROW, Source};
+use crate::rewrite::{MergeSource, Rewrite, SOURCE_ROW};
 use crate::scan::{FILE, KeySet, is_static};
 use crate::schema::column_index;
 
 pub async fn join(
     merge: &Merge,
     resolved: Resolved,
-    source: &Arc<Source>,
+    source: &Arc<MergeSource>,
     job: &mut Job<'_>,
 ) -> Result<(LogicalPlanBuilder, Rewrite)> {
     let Resolved { on, clauses } = resolved;
@@ -69,7 +69,7 @@ pub async fn join(
 }
 
 /// For each `target column = source expression` in ON, the values that the source has.
-async fn key_sets(on: &Expr, source: &Source, job: &Job<'_>) -> Result<Vec<KeySet>> {
+async fn key_sets(on: &Expr, source: &MergeSource, job: &Job<'_>) -> Result<Vec<KeySet>> {
     let of_source = |expr: &Expr| {
         is_static(expr)
             && expr.column_refs().iter().all(|column| source.column(&column.name).is_some())

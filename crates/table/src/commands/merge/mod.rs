@@ -11,20 +11,20 @@ mod matching;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use bayou_spark::plan::{self, Merge, MergeAction, MergeClause};
+use bayou_spark::plan::{Merge, MergeAction, MergeClause};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::optimize::commit_and_compact;
 use super::{frames, report};
 use crate::job::{Job, Metrics, Parameters, predicate, total_size};
-use crate::rewrite::Source;
+use crate::rewrite::MergeSource;
 use crate::sink::Outcome;
 use crate::{CommandContext, Result, Table};
 
 /// The rows of a source, once it has been evaluated. Clones share them.
 #[derive(Clone, Debug, Default)]
-pub struct KeptSource(Arc<OnceCell<Arc<Source>>>);
+pub struct KeptSource(Arc<OnceCell<Arc<MergeSource>>>);
 
 /// Which rows of the join a clause is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +59,7 @@ pub async fn merge(
         return Counts::default().report();
     }
     let resolved = clauses::resolve(merge, &rows, table, &mut job).await?;
-    let evaluate = async || Source::evaluate(&rows, &job).await.map(Arc::new);
+    let evaluate = async || MergeSource::evaluate(&rows, &job).await.map(Arc::new);
     let source = kept.0.get_or_try_init(evaluate).await?;
     let materialized = job.millis();
     let (rows, rewrite) = matching::join(merge, resolved, source, &mut job).await?;

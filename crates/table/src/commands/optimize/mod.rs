@@ -204,10 +204,10 @@ impl Rearrangement {
         let mut plans: Vec<Arc<dyn ExecutionPlan>> = Vec::new();
         for bin in &self.bins {
             let scan = Scan::of_files(&job, shape.clone(), bin.clone());
-            plans.push(Arc::new(match self.curve.is_empty() {
-                true => SinkExec::new(scan.in_order()?, destination.clone()),
+            plans.push(match self.curve.is_empty() {
+                true => SinkExec::over(scan.in_order()?, destination.clone())?,
                 false => zorder::sorted(scan, bin, &self.curve, destination.clone(), &job).await?,
-            }));
+            });
         }
         let rows = self.bins.iter().flatten().filter_map(|file| file.rows);
         tracing::trace!(name: "rows_written", total = rows.fold(0, u64::saturating_add));

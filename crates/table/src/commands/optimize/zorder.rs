@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use async_trait::async_trait;
+use bayou_engine::Plan;
 use bayou_engine::sorter::{Sorter, keys};
 use bayou_spark::types::Typed;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -56,11 +57,11 @@ pub async fn sorted(
     columns: &[Typed],
     destination: Arc<Destination>,
     job: &Job<'_>,
-) -> Result<SinkExec> {
+) -> Result<Plan> {
     let rows = scan.clone().into_plan()?;
     if let [only] = columns {
         let sorted = rows.sort([only.expr.clone().sort(true, true)])?;
-        return Ok(SinkExec::new(job.physical(&sorted.build()?).await?, destination));
+        return SinkExec::over(job.physical(&sorted.build()?).await?, destination);
     }
     let curve = sampled(scan, files, columns, job).await?;
     // On a cluster, each stretch of the curve that fills about a file can be sorted apart.
@@ -77,7 +78,7 @@ pub async fn sorted(
         Some(shift) => sink::routed(keyed, "key", shift, job.cx.engine.cores())?,
         None => Arc::new(CoalescePartitionsExec::new(keyed)),
     };
-    Ok(SinkExec::new(gathered, Arc::new(ByKey { destination, shift })))
+    SinkExec::over(gathered, Arc::new(ByKey { destination, shift }))
 }
 
 async fn sampled(

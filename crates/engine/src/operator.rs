@@ -1,4 +1,4 @@
-//! The part of DataFusion's plan nodes that all of this crate's have in common.
+//! A physical operator, without the parts of DataFusion's `ExecutionPlan` that are always the same.
 
 use std::fmt;
 use std::sync::Arc;
@@ -8,7 +8,9 @@ use datafusion::common::Statistics;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::{Distribution, EquivalenceProperties};
+use datafusion::physical_expr::{
+    Distribution, EquivalenceProperties, LexOrdering, OrderingRequirements,
+};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::{
     ChildStats, DisplayAs, DisplayFormatType, ExecutionPlan, InputDistributionRequirements,
@@ -18,25 +20,40 @@ use datafusion::physical_plan::{
 use crate::Plan;
 
 /// What is particular to a node. Unless it says otherwise, it passes on its one input.
-pub trait Body: Clone + fmt::Display + Send + Sync + 'static {
+pub trait Body: Clone + Send + Sync + 'static {
     const NAME: &str;
+    /// Whether it gives about as many rows as its first input. That count decides how a write is
+    /// split, and which joins sort.
+    const KEEPS_COUNT: bool = true;
+    const KEEPS_ORDER: bool = false;
+    /// Whether it is worth spreading its input over more cores.
+    const WANTS_CORES: bool = false;
+
+    /// What EXPLAIN shows after its name.
+    fn detail(&self) -> Option<String> {
+        None
+    }
 
     fn properties(&self, inputs: &[Plan]) -> Result<Arc<PlanProperties>> {
         Ok(first(inputs)?.properties().clone())
     }
 
-    /// Whether each of its streams reads all of an input.
-    fn reads_whole(&self, _input: usize) -> bool {
-        false
+    fn distribution(&self, _inputs: &[Plan], _input: usize) -> Distribution {
+        Distribution::UnspecifiedDistribution
+    }
+
+    /// The order that it needs of an input.
+    fn ordering(&self, _input: &Plan) -> Option<LexOrdering> {
+        None
     }
 
     fn execute(
         &self,
         inputs: &[Plan],
-        stream: usize,
+        partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        first(inputs)?.execute(stream, context)
+        first(inputs)?.execute(partition, context)
     }
 }
 
@@ -44,18 +61,18 @@ pub fn first(inputs: &[Plan]) -> Result<&Plan> {
     inputs.first().ok_or_else(|| DataFusionError::Internal("a node lacks its input".into()))
 }
 
-pub fn streams(plan: &Plan) -> usize {
+pub fn partitions(plan: &Plan) -> usize {
     plan.properties().partitioning.partition_count()
 }
 
-/// Of streams about whose rows nothing is known.
-pub fn unknown(schema: SchemaRef, streams: usize) -> Arc<PlanProperties> {
-    dealt(EquivalenceProperties::new(schema), streams)
+/// Of partitions about whose rows nothing is known.
+pub fn unknown(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {
+    spread(EquivalenceProperties::new(schema), partitions)
 }
 
-/// Of streams among which the rows are dealt in no known way.
-pub fn dealt(known: EquivalenceProperties, streams: usize) -> Arc<PlanProperties> {
-    let partitioning = Partitioning::UnknownPartitioning(streams);
+/// Of partitions among which the rows are spread in no known way.
+pub fn spread(known: EquivalenceProperties, partitions: usize) -> Arc<PlanProperties> {
+    let partitioning = Partitioning::UnknownPartitioning(partitions);
     Arc::new(PlanProperties::new(known, partitioning, EmissionType::Both, Boundedness::Bounded))
 }
 
@@ -75,7 +92,8 @@ pub fn body_of<B: Body>(plan: &Plan) -> Option<&B> {
 
 impl<B: Body> fmt::Debug for Node<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", B::NAME, self.body)
+        f.write_str(B::NAME)?;
+        self.body.detail().map_or(Ok(()), |detail| write!(f, ": {detail}"))
     }
 }
 
@@ -99,15 +117,23 @@ impl<B: Body> ExecutionPlan for Node<B> {
     }
 
     fn input_distribution_requirements(&self) -> InputDistributionRequirements {
-        let needed = |input| match self.body.reads_whole(input) {
-            true => Distribution::SinglePartition,
-            false => Distribution::UnspecifiedDistribution,
-        };
+        let needed = |input| self.body.distribution(&self.inputs, input);
         InputDistributionRequirements::new((0..self.inputs.len()).map(needed).collect())
     }
 
+    fn required_input_ordering(&self) -> Vec<Option<OrderingRequirements>> {
+        self.inputs.iter().map(|input| self.body.ordering(input).map(Into::into)).collect()
+    }
+
+    fn maintains_input_order(&self) -> Vec<bool> {
+        vec![B::KEEPS_ORDER; self.inputs.len()]
+    }
+
     fn benefits_from_input_partitioning(&self) -> Vec<bool> {
-        vec![false; self.inputs.len()]
+        let is_free = |input| {
+            !matches!(self.body.distribution(&self.inputs, input), Distribution::SinglePartition)
+        };
+        (0..self.inputs.len()).map(|input| B::WANTS_CORES && is_free(input)).collect()
     }
 
     fn apply_expressions(
@@ -123,23 +149,26 @@ impl<B: Body> ExecutionPlan for Node<B> {
 
     fn execute(
         &self,
-        stream: usize,
+        partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        self.body.execute(&self.inputs, stream, context)
+        self.body.execute(&self.inputs, partition, context)
     }
 
     fn child_stats_requests(&self, _: Option<usize>) -> Vec<ChildStats> {
         self.inputs.iter().map(|_| ChildStats::At(None)).collect()
     }
 
-    /// The number of rows decides how a write is split, and which joins sort.
     fn statistics_from_inputs(
         &self,
         inputs: &[Arc<Statistics>],
         _: &StatisticsArgs,
     ) -> Result<Arc<Statistics>> {
-        let rows = inputs.first().map(|input| input.num_rows.to_inexact()).unwrap_or_default();
+        let rows = inputs
+            .first()
+            .filter(|_| B::KEEPS_COUNT)
+            .map(|input| input.num_rows.to_inexact())
+            .unwrap_or_default();
         Ok(Arc::new(Statistics::new_unknown(&self.schema()).with_num_rows(rows)))
     }
 }
