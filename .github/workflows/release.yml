@@ -36,7 +36,7 @@ jobs:
           target: ${{ matrix.target }}
           rust-toolchain: stable
           manylinux: "2_28"
-          args: --release --strip --out dist
+          args: --release --out dist
       - run: scripts/check-install dist/*.whl
       - uses: actions/upload-artifact@v4
         with:

@@ -1,6 +1,6 @@
 """All that leans on PySpark's private names, tested on each version that `requirements` takes.
 
-`crates/connect/src/calls/classic.rs` is the other end of `call`.
+`crates/server/src/calls/classic.rs` is the other end of `call`.
 """
 
 from __future__ import annotations

@@ -55,8 +55,8 @@ def keys_in(*folders):
 
 
 def test_the_settings_page_has_every_setting_and_no_other():
-    assert keys_in("session/src/settings", "session/src/streams") - set(SETTINGS) == set()
-    assert set(SETTINGS) - keys_in("session/src", "connect/src", "bayou/src") == set()
+    assert keys_in("session/src/settings", "streams/src") - set(SETTINGS) == set()
+    assert set(SETTINGS) - keys_in("session/src", "streams/src", "server/src", "bayou/src") == set()
 
 
 def test_the_settings_page_gives_the_real_defaults(bayou):

@@ -7,6 +7,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
+use bayou_types::schema::array;
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::utils::split_conjunction_owned;
@@ -180,7 +181,7 @@ fn maps_as_entries(
         if let DataType::Map(entry, _) = &map
             && uses(&reference, outer)
         {
-            let (id, list) = (new_id("entries"), DataType::List(Arc::clone(entry)));
+            let (id, list) = (new_id("entries"), array(entry.data_type().clone()));
             let value = localize(reference.clone(), outer)?;
             added.push(Task::Retype.call(value, list.clone()).alias(&id));
             rebuilt.push(Task::Retype.call(outer_reference(&id, list), map));

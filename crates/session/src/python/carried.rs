@@ -7,19 +7,21 @@ use std::process::Command;
 pub type Module = (&'static str, &'static str);
 
 /// The [`Module`] of a file under `python/bayou`, from the parts of its name.
+///
+/// The crate that calls it has a link `python` to that folder, so that `cargo package` takes it in.
 #[macro_export]
 macro_rules! python_module {
     ($($part:literal).+) => {
         (
             concat!("bayou", $(".", $part),+),
-            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/../../python/bayou", $("/", $part,)+ ".py")),
+            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/python", $("/", $part,)+ ".py")),
         )
     };
 }
 
 const PACKAGES: [Module; 2] = [
-    ("bayou", include_str!("../../../../python/bayou/__init__.py")),
-    ("bayou.worker", include_str!("../../../../python/bayou/worker/__init__.py")),
+    ("bayou", include_str!("../../python/__init__.py")),
+    ("bayou.worker", include_str!("../../python/worker/__init__.py")),
 ];
 
 /// Linux limits the length of one variable, so each module has its own.
