@@ -21,8 +21,9 @@ LATER = [
     "(1, 9, 0.5, 9, NULL, true), (3, 3, 3, 3, 'new', true)",
 ]
 AGGREGATES = [
-    *"count(*) count(s) sum(n) sum(x) sum(d) avg(n) min(s) max(x) max(d) bool_and(b)".split(),
-    *"first(s) last(s) first(s,true) last(s,true) max_by(s,x) bit_or(n)".split(),
+    *("count(*)", "count(s)", "sum(n)", "sum(x)", "sum(d)", "avg(n)"),
+    *("min(s)", "max(x)", "max(d)", "bool_and(b)"),
+    *("first(s)", "last(s)", "first(s,true)", "last(s,true)", "max_by(s,x)", "bit_or(n)"),
     *(f"approx_count_distinct({column})" for column in "nxdsb"),
     *(f"{name}(DISTINCT {column})" for name in ("count", "sum") for column in "nxd"),
     "first(s) FILTER (WHERE n > 4)",

@@ -195,7 +195,8 @@ mod running {
 
 #[cfg(not(feature = "cluster"))]
 mod running {
-    use bayou_session::{Error, ErrorKind, Warehouse};
+    use bayou_session::Warehouse;
+    use bayou_types::{Error, ErrorKind};
 
     use super::*;
 
