@@ -216,7 +216,29 @@ def test_a_write_without_a_change_of_data_is_hidden_from_the_feed(spark, path):
     assert commits(path) == 3
 
 
+@pytest.mark.parametrize("mode", ["overwrite", "append"])
+@pytest.mark.parametrize("has_path", [False, True])
+def test_noop_neither_makes_nor_replaces_a_table(spark, path, mode, has_path):
+    name = f"kept_{mode}_{has_path}"
+    spark.sql(f"CREATE TABLE {name} USING parquet AS SELECT 7L AS id")
+    writer = spark.range(3).write.format("noop").mode(mode)
+    writer = writer.option("path", path) if has_path else writer
+    for table in (name, f"{name}_new"):
+        with pytest.raises(PySparkException, match="noop"):
+            writer.saveAsTable(table)
+    assert spark.table(name).collect() == [(7,)]
+    assert not spark.catalog.tableExists(f"{name}_new")
+    spark.sql(f"DROP TABLE {name}")
+
+
+def test_a_format_without_a_path_is_no_database(spark):
+    assert not spark.catalog.tableExists("rate.x")
+    with pytest.raises(AnalysisException, match="TABLE_OR_VIEW_NOT_FOUND"):
+        spark.readStream.table("rate.x").printSchema()
+
+
 def test_noop_runs_the_query_and_writes_nothing(spark):
+    spark.range(3).write.format("noop").clusterBy("id").save()
     spark.range(3).write.format("noop").mode("overwrite").save()
     with pytest.raises(PySparkException, match="DIVIDE_BY_ZERO"):
         spark.range(3).selectExpr("1 / id").write.format("noop").mode("overwrite").save()

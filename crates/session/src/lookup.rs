@@ -121,7 +121,8 @@ impl Scope<'_> {
             Ok(source) => source,
         };
         if checked_name(path).is_ok()
-            && self.warehouse.catalog.databases().await?.contains(&key.database)
+            && (!source.needs_path()
+                || self.warehouse.catalog.databases().await?.contains(&key.database))
         {
             return Err(key.not_found());
         }

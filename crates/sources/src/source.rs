@@ -73,7 +73,7 @@ pub trait Source: Any + Send + Sync {
         _read: &ReadOptions,
         _cx: CommandContext<'_>,
     ) -> Result<Scanned> {
-        Err(refusal(self.name(), "be read with spark.read"))
+        Err(refusal(self.name(), "be read by a query that is not a stream"))
     }
 
     /// Writes a new table, and returns what a catalog must keep of it.
@@ -87,7 +87,8 @@ pub trait Source: Any + Send + Sync {
         Err(refusal(self.name(), "make a table"))
     }
 
-    /// `DataFrameWriter.save`, or a `saveAsTable` that may define the table anew.
+    /// `DataFrameWriter.save`, or a `saveAsTable` that overwrites. It must refuse a mode, partitions
+    /// or clustering that it cannot honour.
     async fn save(
         &self,
         _table: &SourceTable,

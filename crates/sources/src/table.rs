@@ -51,7 +51,7 @@ impl SourceTable {
     pub fn location(&self) -> Result<&Location> {
         self.location.as_ref().ok_or_else(|| {
             let message =
-                format!("Reading {} without a path is not supported.", self.definition.format);
+                format!("Using {} without a path is not supported.", self.definition.format);
             Error::invalid("DATA_SOURCE_NOT_FOUND", message)
         })
     }

@@ -5,6 +5,7 @@
 
 use bayou_catalog::{CATALOG_NAME, Entry, Key, OCCUPIED, already_exists, checked_name};
 use bayou_sources::delta::delta_only;
+use bayou_sources::files::FileSource;
 use bayou_sources::{Origin, SourceTable};
 use bayou_spark::plan::{
     CreateMode, CreateTable, Insert, InsertColumns, InsertMode, Save, SaveMode,
@@ -30,7 +31,7 @@ pub async fn save(scope: &Scope<'_>, save: &Save) -> Result<()> {
         scope.source(save.format.as_deref().or(existing.as_ref().map(|it| it.source.name())))?;
     let (location, options) = split_location(scope, None, &save.options)?;
     let given = SourceTable::at(source, location);
-    if !given.is_delta() && !save.clustered_by.is_empty() {
+    if is_folder(&given) && !save.clustered_by.is_empty() {
         return Err(delta_only("clusterBy"));
     }
     let save = &Save { options: given.source.own_options(&options), ..save.clone() };
@@ -45,6 +46,10 @@ pub async fn save(scope: &Scope<'_>, save: &Save) -> Result<()> {
             SaveMode::Overwrite => request.overwrite(&table).await,
         },
     }
+}
+
+fn is_folder(table: &SourceTable) -> bool {
+    FileSource::of(&*table.source).is_some()
 }
 
 /// A temporary view of the same name does not count, as in Spark.
@@ -89,7 +94,7 @@ impl Request<'_> {
         let takes_over = given.location.is_some()
             && match self.save.mode {
                 SaveMode::Overwrite if given.is_delta() => given.log(scope.cx())?.exists().await?,
-                SaveMode::Overwrite | SaveMode::Append => !given.is_delta(),
+                SaveMode::Overwrite | SaveMode::Append => is_folder(given),
                 SaveMode::Ignore | SaveMode::ErrorIfExists => false,
             };
         if !takes_over {
@@ -136,9 +141,10 @@ impl Request<'_> {
         write::insert(self.scope, &insert).await
     }
 
-    /// A Delta table takes a new version. Any other is defined anew, perhaps in another place.
+    /// A folder of files is defined anew, perhaps in another place or format. Any other table keeps
+    /// both.
     async fn overwrite(&self, table: &SourceTable) -> Result<()> {
-        if !table.is_listed() || table.is_delta() || self.given.is_delta() {
+        if !table.is_listed() || !is_folder(table) || !is_folder(&self.given) {
             self.check_is(table)?;
             return self.store(table).await.map(drop);
         }
