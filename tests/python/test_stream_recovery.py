@@ -168,7 +168,7 @@ def test_checkpoint_in_a_bucket(cloud, binary, warehouse):
     ("metadata", "message"),
     [
         ('{"id":"7d6b0f7e-1f0b-4a55-9d7c-3f6f4c1d2e10"}', "written by Spark"),
-        ('{"format":"bayou-stream","version":3,"id":"x"}', "format version 3"),
+        ('{"format":"bayou-stream","version":4,"id":"x"}', "format version 4"),
         ("", "STREAMING_CHECKPOINT_DAMAGED"),
         (None, "STREAMING_CHECKPOINT_DAMAGED"),
     ],
