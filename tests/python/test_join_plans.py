@@ -1,10 +1,13 @@
-"""A filter on a small table sifts the next table early, and never changes the rows."""
+"""The planner saves work, and never changes the rows."""
 
+import itertools
 import random
+import re
 import sqlite3
 from collections import Counter
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from deltalake import write_deltalake
 
@@ -34,44 +37,108 @@ def tables(sql, tmp_path):
     return reference
 
 
-def scans(sql, query, table):
-    (row,) = sql(f"EXPLAIN {query}")
-    return row["plan"].count(f"/{table}, files=")
+def plan(sql, query, mode=""):
+    (row,) = sql(f"EXPLAIN {mode} {query}")
+    return row["plan"]
 
 
-def test_sieves_leave_the_rows_as_they_are(sql, tables):
-    sifted = {
-        f"{CHAIN} WHERE c.n < 7": 2,
-        f"{CHAIN} AND b.n > c.n WHERE c.n < 7": 2,
-        f"{CHAIN} AND b.id = c.up WHERE c.n < 12": 2,
-        f"{CHAIN} JOIN zones d ON c.up = d.id WHERE d.n < 3": 2,
-        "shops b, sales a, lands c WHERE a.up = b.id AND c.id = b.up AND c.n % 2 = 0": 2,
-        """lands c JOIN (SELECT a.n, b.n AS m, b.up AS land FROM sales a JOIN shops b
-            ON a.up = b.id) a ON c.id = a.land WHERE c.n < 7""": 2,
-        CHAIN: 1,
-        "shops b LEFT JOIN sales a ON a.up = b.id JOIN lands c ON b.up = c.id WHERE c.n < 7": 1,
-        f"{CHAIN} AND a.up = c.up WHERE c.n < 12": 1,
-        "sales a JOIN shops b ON a.up = b.id LEFT JOIN lands c ON b.up = c.id AND c.n < 7": 1,
-    }
-    for joins, copies in sifted.items():
-        query = f"SELECT a.n AS sale, c.n AS land FROM {joins}"
-        assert scans(sql, query, "lands") == copies, joins
-        expected = Counter(tables.execute(query))
-        assert expected
-        assert Counter((row["sale"], row["land"]) for row in sql(query)) == expected, joins
+def rows_scanned(sql, query, table):
+    """What each scan of the table gives."""
+    lines = [line for line in plan(sql, query, "ANALYZE").splitlines() if f"/{table}, " in line]
+    counts = (re.search(r"output_rows=([\d.]+)( K)?", line) for line in lines)
+    return [round(float(count[1]) * (1000 if count[2] else 1)) if count else 0 for count in counts]
 
 
-def test_null_keys_that_an_outer_join_makes_still_match(sql, tables):
-    query = """SELECT a.n AS sale, c.n AS land FROM sales a LEFT JOIN shops b ON a.up = b.id
-        JOIN lands c ON b.up IS NOT DISTINCT FROM c.id WHERE c.n < 15"""
-    expected = Counter(tables.execute(query.replace("IS NOT DISTINCT FROM", "IS")))
-    assert Counter((row["sale"], row["land"]) for row in sql(query)) == expected
+def agrees(sql, reference, query):
+    expected = Counter(reference.execute(query.replace("IS NOT DISTINCT FROM", "IS")))
+    return expected and Counter(tuple(row.values()) for row in sql(query)) == expected
+
+
+@pytest.mark.parametrize(
+    "joins",
+    [
+        f"{CHAIN} WHERE c.n < 7",
+        f"{CHAIN} AND b.n > c.n WHERE c.n < 7",
+        f"{CHAIN} AND b.id = c.up WHERE c.n < 12",
+        f"{CHAIN} AND a.id = c.id AND a.n > c.n",
+        "sales a JOIN shops b ON a.up = b.id AND a.id = b.id JOIN lands c ON b.id = c.n",
+        f"{CHAIN} JOIN zones d ON c.up = d.id WHERE d.n < 3",
+        "shops b, sales a, lands c WHERE a.up = b.id AND c.id = b.up AND c.n % 2 = 0",
+        "sales a, lands c, zones d WHERE c.up = d.id AND a.n < 20",
+        "shops b LEFT JOIN sales a ON a.up = b.id JOIN lands c ON b.up = c.id WHERE c.n < 7",
+        "sales a JOIN shops b ON a.up = b.id LEFT JOIN lands c ON b.up = c.id AND c.n < 7",
+        """sales a LEFT JOIN shops b ON a.up = b.id
+            JOIN lands c ON b.up IS NOT DISTINCT FROM c.id WHERE c.n < 15""",
+        "sales a JOIN lands c ON a.up >= c.up AND a.up < c.id",
+        "sales a LEFT JOIN lands c ON a.up BETWEEN c.up AND c.id AND a.n % 2 = c.n % 2",
+        "sales a JOIN lands c ON c.id BETWEEN a.up AND a.id",
+    ],
+)
+def test_joins_agree_with_sqlite(sql, tables, joins):
+    assert agrees(sql, tables, f"SELECT a.n AS sale, c.n AS land FROM {joins}")
 
 
 @pytest.mark.usefixtures("tables")
-def test_what_is_random_is_neither_run_twice_nor_given_other_rows(sql):
-    lands = "(SELECT * FROM lands WHERE rand() < 0.5)"
-    assert scans(sql, f"SELECT a.n FROM {CHAIN.replace('lands', lands)}", "lands") == 1
-    drawn = "SELECT b.up, rand(1) AS x FROM sales a JOIN shops b ON a.up = b.id"
-    query = f"SELECT x FROM ({drawn}) b JOIN lands c ON b.up = c.id WHERE c.n < 7"
-    assert scans(sql, query, "lands") == 1
+def test_the_largest_table_is_joined_last_however_the_query_is_written(sql):
+    for order in itertools.permutations(["sales a", "shops b", "lands c"]):
+        query = f"SELECT a.n FROM {', '.join(order)} WHERE a.up = b.id AND b.up = c.id AND c.n < 4"
+        text = plan(sql, query)
+        assert text.index("/lands, ") < text.index("/shops, ") < text.index("/sales, "), text
+
+
+@pytest.mark.usefixtures("tables")
+def test_a_condition_that_can_fail_meets_no_row_that_an_earlier_join_drops(sql):
+    query = """SELECT count(*) AS n FROM shops b
+        JOIN sales a ON a.n = b.n AND greatest(a.n, b.n) > 0
+        JOIN lands c ON c.n = b.n AND 100 / (b.n + c.n) > 0 WHERE c.n < 3"""
+    assert sql(query) == [{"n": 2}]
+
+
+def test_a_scan_gives_only_rows_with_the_keys_of_the_other_side(sql, tables):
+    query = "SELECT a.n FROM sales a JOIN shops b ON a.up = b.id WHERE b.n < 5"
+    ((matching,),) = tables.execute(query.replace("a.n", "count(DISTINCT a.n)"))
+    assert rows_scanned(sql, query, "sales") == [matching]
+    assert rows_scanned(
+        sql, query.replace("JOIN", "LEFT JOIN").replace("WHERE", "AND"), "sales"
+    ) == [3000]
+
+
+@pytest.mark.parametrize("partitions", [[], ["day"]])
+def test_the_keys_of_a_join_spare_whole_files(sql, tmp_path, partitions):
+    for day in range(4):
+        rows = pa.table({"day": pa.array([day] * 50, pa.int32()), "n": range(50)})
+        before = set(tmp_path.glob("facts/**/*.parquet"))
+        write_deltalake(tmp_path / "facts", rows, mode="append", partition_by=partitions)
+        for file in set(tmp_path.glob("facts/**/*.parquet")) - before if day in (1, 2) else []:
+            file.unlink()
+    days = "VALUES 0L, 3L, 5000000000L, NULL AS days(day)"
+    query = f"SELECT sum(n) AS n FROM delta.`{tmp_path}/facts` JOIN {days} USING (day)"
+    assert sql(query) == [{"n": 2 * sum(range(50))}]
+
+
+def test_an_aggregation_with_two_readers_runs_once(sql, tables):
+    query = """WITH totals AS (SELECT up, count(*) AS n FROM sales GROUP BY up)
+        SELECT a.up AS one, b.up AS other FROM totals a JOIN totals b ON a.n = b.n"""
+    assert agrees(sql, tables, query)
+    assert sorted(rows_scanned(sql, query, "sales")) == [0, 3000]
+
+
+def test_only_the_top_of_each_group_is_sorted(sql, tables):
+    query = """SELECT n, place FROM (SELECT n, rank() OVER (PARTITION BY up ORDER BY id DESC) place
+        FROM sales) WHERE place <= 2"""
+    assert agrees(sql, tables, query)
+    (line,) = (it for it in plan(sql, query, "ANALYZE").splitlines() if "SortExec" in it)
+    assert f"output_rows={len(sql(query))}," in line
+
+
+def test_only_the_fields_that_are_used_are_read(sql, tmp_path):
+    points = [{"x": n, "rest": {"y": -n, "z": f"text {n}"}} if n % 3 else None for n in range(99)]
+    write_deltalake(tmp_path / "points", pa.table({"p": points}))
+    (file,) = tmp_path.glob("points/*.parquet")
+    chunk, content = pq.read_metadata(file).row_group(0).column(2), bytearray(file.read_bytes())
+    start = chunk.dictionary_page_offset or chunk.data_page_offset
+    content[start : start + chunk.total_compressed_size] = b"\xff" * chunk.total_compressed_size
+    file.write_bytes(content)
+    rests = f"SELECT p.x, p.rest FROM delta.`{tmp_path}/points` ORDER BY x LIMIT 50"
+    found = sql(f"SELECT x, rest.y FROM ({rests}) WHERE x > 20")
+    assert found == [{"x": n, "y": -n} for n in (22, 23, 25)]

@@ -68,7 +68,7 @@ impl Engine {
         // A plan's columns may be less nullable once simplified, which harms nothing.
         options.execution.skip_physical_aggregate_schema_check = true;
         let state = SessionStateBuilder::new()
-            .with_config(config)
+            .with_config(config.with_extension(Arc::new(excluded.clone())))
             .with_runtime_env(Arc::clone(runtime))
             .with_analyzer_rules(logical::analyzers())
             .with_optimizer_rules(logical::rules(excluded))
@@ -86,7 +86,9 @@ impl Engine {
     /// One that makes every plan for `cluster` as it now is.
     pub fn on_cluster(&self, cluster: &Arc<dyn Cluster>) -> Self {
         let placement = Arc::new(Placement(cluster.clone()));
-        let mut config = self.0.config().clone().with_extension(placement.clone());
+        let excluded = Arc::new(Excluded::of(self.0.config()).on_cluster());
+        let rules = [physical::rules(&excluded), vec![placement.clone()]].concat();
+        let mut config = self.0.config().clone().with_extension(placement).with_extension(excluded);
         let options = config.options_mut();
         // A single partition would mean that rows must keep their order.
         options.execution.target_partitions = cluster.cores().max(2);
@@ -95,7 +97,7 @@ impl Engine {
         // Rows that pass between processes may change places among those that tie.
         options.optimizer.prefer_existing_sort = false;
         let builder = SessionStateBuilder::new_from_existing(self.state().clone());
-        Self(Arc::new(builder.with_config(config).with_physical_optimizer_rule(placement).build()))
+        Self(Arc::new(builder.with_config(config).with_physical_optimizer_rules(rules).build()))
     }
 
     pub async fn plan(&self, plan: &LogicalPlan, purpose: Purpose) -> Result<Plan> {

@@ -8,17 +8,21 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, new_empty_array, new_null_array};
 use arrow::compute::concat;
 use arrow::datatypes::DataType;
-use datafusion::common::ScalarValue;
+use bayou_types::ColumnPath;
+use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature,
     Volatility,
 };
 use datafusion::physical_expr_common::physical_expr::{DynEq, DynHash};
 
-use crate::Result;
+use crate::{Result, nodes};
 
 /// The name of the higher-order function that calls its lambda once for each row, with its values.
 pub const BIND: &str = "let";
+
+/// The name of the function that takes a struct and the name of a field, and gives that field.
+pub const GET_FIELD: &str = "get_field";
 
 pub struct Batch<'a> {
     /// Each has `rows` values, or is a constant and has one.
@@ -50,6 +54,12 @@ pub trait Function: Any + Debug + DynEq + DynHash + Send + Sync {
     /// Whether some row could make it fail.
     fn can_fail(&self) -> bool {
         false
+    }
+
+    /// For a function of one operand that rises with it, both whole numbers underneath: no operand
+    /// below the first gives `result` or more, and none above the second gives `result` or less.
+    fn preimage(&self, _result: i64) -> Option<[ScalarValue; 2]> {
+        None
     }
 
     /// The function that gives NULL for a row on which this one fails.
@@ -112,7 +122,7 @@ pub fn call(function: impl Function, args: Vec<Expr>) -> Expr {
     FunctionUdf::wrap(Arc::new(function), false).call(args)
 }
 
-fn called(expr: &Expr) -> Option<(&FunctionUdf, &[Expr])> {
+pub(crate) fn called(expr: &Expr) -> Option<(&FunctionUdf, &[Expr])> {
     let Expr::ScalarFunction(call) = expr else { return None };
     Some((call.func.inner().downcast_ref()?, &call.args))
 }
@@ -120,6 +130,25 @@ fn called(expr: &Expr) -> Option<(&FunctionUdf, &[Expr])> {
 /// Whether `expr` itself, and not just an operand, is a call that some row could make fail.
 pub(crate) fn can_fail(expr: &Expr) -> bool {
     called(expr).is_some_and(|(udf, _)| udf.function.can_fail())
+}
+
+/// Whether it has a value for every row, and the same one each time.
+pub(crate) fn is_total(expr: &Expr) -> bool {
+    !nodes::contains(expr, |part| match part {
+        Expr::ScalarFunction(_) => called(part)
+            .is_none_or(|(udf, _)| udf.function.can_fail() || udf.function.is_volatile()),
+        other => matches!(other, Expr::HigherOrderFunction(_)),
+    })
+}
+
+/// The column that `expr` is or is a field of, and the names that lead from it to that field.
+pub fn field_path(expr: &Expr) -> Option<(&Column, ColumnPath)> {
+    let Some((udf, [parent, name])) = called(expr) else {
+        return Some((expr.try_as_col()?, ColumnPath::new()));
+    };
+    let (column, mut path) = (udf.name() == GET_FIELD).then(|| field_path(parent))??;
+    path.push(name.as_literal()?.try_as_str()??.to_owned());
+    Some((column, path))
 }
 
 pub(crate) fn is_random_call(expr: &Expr) -> bool {

@@ -2,7 +2,7 @@
 //! Spark's language nor Delta: plans carry their own tables and functions.
 //!
 //! ```text
-//! LogicalPlan --logical rewrites--> --planner--> --physical rewrites--> --cluster--> ExecutionPlan
+//! LogicalPlan --logical rewrites--> --cost--> --planner--> --physical rewrites--> --cluster--> ExecutionPlan
 //! ```
 //!
 //! [`Engine::plan`] is the only way from one end to the other, so EXPLAIN shows what runs. Each
@@ -12,20 +12,25 @@ pub mod bounded;
 pub mod builtin;
 mod cluster;
 pub mod compiled;
+mod cost;
 mod engine;
 mod explained;
 pub mod function;
 mod in_turn;
 pub mod limits;
 pub mod logical;
+mod marks;
 pub mod memory;
 pub mod nodes;
 pub mod operator;
 mod physical;
 mod planner;
+pub mod preimage;
 pub mod python;
+mod reuse;
 mod rewrites;
 pub mod row_order;
+pub mod scans;
 pub mod sequence;
 pub mod shared;
 pub mod sorter;
@@ -35,5 +40,5 @@ use bayou_types::{Error, Result};
 pub use cluster::Cluster;
 pub use engine::{Engine, Plan, Purpose, Tuning};
 pub use explained::Explained;
-pub use physical::{FILE_SCAN, OpaqueExec};
+pub use physical::OpaqueExec;
 pub use rewrites::{Excluded, Rewrite};

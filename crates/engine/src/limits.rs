@@ -44,8 +44,17 @@ pub const RANGE_PIECES: usize = 256;
 pub const MERGED_RUNS: usize = 64;
 pub const SPILLED_PIECES: usize = 16;
 
-/// Both sides of a semi-join reduction are this many times smaller than the table that it spares.
-pub const REDUCTION_RATIO: u64 = 32;
+/// The most relations whose every join order is weighed. More are joined greedily.
+pub const MAX_SEARCHED_RELATIONS: usize = 12;
+
+/// A join with more keys than this gives its probe side no runtime filter.
+pub const RUNTIME_FILTER_BYTES: usize = 8 * MB;
+
+/// The search for each group's top rows is given up if it drops few of this many.
+pub const TOP_TRIAL_ROWS: usize = 1 << 20;
+
+/// A join without keys compares about this many pairs of rows before others get a turn.
+pub const PAIRS_PER_TURN: usize = 1 << 22;
 
 /// How many spilled runs a sort merges at once. Left alone it takes all the memory there is.
 pub const MAX_MERGED_RUNS: usize = 4;

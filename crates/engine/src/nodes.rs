@@ -45,6 +45,10 @@ pub fn has_column(plan: &LogicalPlan, id: &str) -> bool {
     plan.schema().has_column_with_unqualified_name(id)
 }
 
+pub fn unaliased(expr: &Expr) -> &Expr {
+    if let Expr::Alias(alias) = expr { unaliased(&alias.expr) } else { expr }
+}
+
 pub fn subquery_of(expr: &Expr) -> Option<&Subquery> {
     match expr {
         Expr::ScalarSubquery(subquery) => Some(subquery),

@@ -34,6 +34,11 @@ pub trait Body: Clone + Send + Sync + 'static {
         None
     }
 
+    /// What it says of its rows, whatever its inputs do.
+    fn statistics(&self) -> Option<Arc<Statistics>> {
+        None
+    }
+
     fn properties(&self, inputs: &[Plan]) -> Result<Arc<PlanProperties>> {
         Ok(first(inputs)?.properties().clone())
     }
@@ -156,7 +161,8 @@ impl<B: Body> ExecutionPlan for Node<B> {
     }
 
     fn child_stats_requests(&self, _: Option<usize>) -> Vec<ChildStats> {
-        self.inputs.iter().map(|_| ChildStats::At(None)).collect()
+        let request = |_| self.body.statistics().map_or(ChildStats::At(None), |_| ChildStats::Skip);
+        self.inputs.iter().map(request).collect()
     }
 
     fn statistics_from_inputs(
@@ -164,6 +170,9 @@ impl<B: Body> ExecutionPlan for Node<B> {
         inputs: &[Arc<Statistics>],
         _: &StatisticsArgs,
     ) -> Result<Arc<Statistics>> {
+        if let Some(own) = self.body.statistics() {
+            return Ok(own);
+        }
         let rows = inputs
             .first()
             .filter(|_| B::KEEPS_COUNT)

@@ -1,18 +1,25 @@
-//! DataFusion's physical planner, taught our own nodes.
+//! From the rewritten logical plan to a physical one: the steps that need open scans, and then
+//! DataFusion's planner, taught our own nodes.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::Session;
-use datafusion::common::Result;
+use datafusion::common::stats::Precision;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{Result, Statistics};
 use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{LogicalPlan, UserDefinedLogicalNode};
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
+use parking_lot::Mutex;
 
+use crate::marks::{Mark, Marked, estimated};
 use crate::python::MapNode;
+use crate::reuse::{Reuse, mark_copies};
 use crate::tap::TapNode;
+use crate::{Excluded, Plan, Rewrite, cost, operator, scans};
 
 #[derive(Debug)]
 pub struct Planner;
@@ -23,24 +30,60 @@ impl QueryPlanner for Planner {
         &self,
         plan: &LogicalPlan,
         session: &dyn Session,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(Self)]);
-        planner.create_physical_plan(plan, session).await
+    ) -> Result<Plan> {
+        let (excluded, mut plan) = (Excluded::of(session.config()), plan.clone());
+        if excluded.allows(Rewrite::ReuseAggregates) {
+            plan = mark_copies(plan)?;
+        }
+        let estimates = session.config_options().optimizer.join_reordering
+            && plan.exists(|node| Ok(matches!(node, LogicalPlan::Join(_))))?;
+        plan = scans::open(plan, session, estimates, excluded.allows(Rewrite::PruneFields)).await?;
+        if estimates {
+            plan = cost::arrange_joins(plan, excluded.allows(Rewrite::ReorderJoins))?;
+        }
+        let ours = Arc::new(OwnNodes::default());
+        let planner = DefaultPhysicalPlanner::with_extension_planners(vec![ours]);
+        planner.create_physical_plan(&plan, session).await
+    }
+}
+
+/// Plans the nodes of one plan.
+#[derive(Default)]
+struct OwnNodes {
+    copies: Mutex<HashMap<usize, Reuse>>,
+}
+
+impl OwnNodes {
+    fn marked(&self, input: Plan, mark: Mark) -> Result<Plan> {
+        match mark {
+            Mark::Rows(rows) => {
+                let statistics = Statistics::new_unknown(&input.schema());
+                estimated(input, statistics.with_num_rows(Precision::Inexact(rows)))
+            }
+            Mark::Copy(number) => {
+                let mut copies = self.copies.lock();
+                let reuse = copies.entry(number).or_insert_with(|| Reuse::new(number));
+                operator::node(reuse.clone(), vec![input])
+            }
+        }
     }
 }
 
 #[async_trait]
-impl ExtensionPlanner for Planner {
+impl ExtensionPlanner for OwnNodes {
     async fn plan_extension(
         &self,
         _: &dyn PhysicalPlanner,
         node: &dyn UserDefinedLogicalNode,
         _: &[&LogicalPlan],
-        inputs: &[Arc<dyn ExecutionPlan>],
+        inputs: &[Plan],
         _: &dyn Session,
         _: &PhysicalPlanningContext,
-    ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
+    ) -> Result<Option<Plan>> {
         let (node, [input]) = (node.as_any(), inputs) else { return Ok(None) };
+        if let Some(Marked { mark, .. }) = node.downcast_ref() {
+            return self.marked(Arc::clone(input), *mark).map(Some);
+        }
         if let Some(map) = node.downcast_ref::<MapNode>() {
             return map.exec(Arc::clone(input)).map(Some);
         }

@@ -2,7 +2,9 @@
 //! generated queries are held to, and a rewrite is listed here only once it passes that test.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
+use datafusion::prelude::SessionConfig;
 use serde::Deserialize;
 use serde::de::IntoDeserializer;
 use serde::de::value::Error;
@@ -26,16 +28,22 @@ pub enum Rewrite {
     CommonSubexpressions,
     PruneColumns,
     SplitDistinctAggregates,
-    ReduceBySemiJoins,
+    ReuseAggregates,
+    PruneFields,
+    ReorderJoins,
     CountFromStatistics,
     SwapJoinSides,
     BroadcastJoins,
     LimitDistinct,
     PushProjections,
+    LimitFilters,
+    FilterInScans,
     EliminateSorts,
     ReusePartitioning,
     CombineAggregates,
-    LimitFilters,
+    TopPerGroup,
+    RuntimeFilters,
+    RangeJoins,
     /// Stands for all the others.
     All,
 }
@@ -54,6 +62,18 @@ impl Excluded {
 
     pub fn allows(&self, rewrite: Rewrite) -> bool {
         !self.0.contains(&rewrite) && !self.0.contains(&Rewrite::All)
+    }
+
+    /// These and the rewrites whose operators cannot be sent to an executor.
+    pub(crate) fn on_cluster(&self) -> Self {
+        use Rewrite::{FilterInScans, ReuseAggregates, RuntimeFilters, TopPerGroup};
+        let local = [ReuseAggregates, FilterInScans, TopPerGroup, RuntimeFilters];
+        Self(self.0.iter().copied().chain(local).collect())
+    }
+
+    /// Those of the engine that has this configuration.
+    pub(crate) fn of(config: &SessionConfig) -> Arc<Self> {
+        config.get_extension().unwrap_or_default()
     }
 
     /// The rules that are to run, of some that each belong to a rewrite or else are required.

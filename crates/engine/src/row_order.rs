@@ -53,6 +53,10 @@ impl Order {
 
 /// Whether the call's results could change if rows that tie in its window changed places.
 pub fn minds_ties(call: &Arc<dyn WindowExpr>) -> bool {
+    window_function(call).is_none_or(|name| tells_ties_apart(name, call.get_window_frame()))
+}
+
+pub fn window_function(call: &Arc<dyn WindowExpr>) -> Option<&str> {
     let any = call.as_any();
     let standard = any.downcast_ref::<StandardWindowExpr>().and_then(|call| {
         Some(call.get_standard_func_expr().as_any().downcast_ref::<WindowUDFExpr>()?.fun().name())
@@ -60,8 +64,7 @@ pub fn minds_ties(call: &Arc<dyn WindowExpr>) -> bool {
     let aggregate = any.downcast_ref().map(PlainAggregateWindowExpr::get_aggregate_expr);
     let aggregate =
         aggregate.or(any.downcast_ref().map(SlidingAggregateWindowExpr::get_aggregate_expr));
-    let name = standard.or(aggregate.map(|call| call.fun().name()));
-    name.is_none_or(|name| tells_ties_apart(name, call.get_window_frame()))
+    standard.or(aggregate.map(|call| call.fun().name()))
 }
 
 fn tells_ties_apart(function: &str, frame: &WindowFrame) -> bool {

@@ -3,29 +3,28 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{Int64Array, RecordBatch};
+use arrow::array::Int64Array;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
-use bayou_types::batch::{batch_of, renamed};
-use datafusion::catalog::{MemTable, Session, TableProvider};
+use bayou_types::batch::batch_of;
+use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::datasource::provider_as_source;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableType};
-use datafusion::physical_plan::{ExecutionPlan, execute_stream};
-use futures::TryStreamExt;
+use datafusion::physical_plan::execute_stream;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use futures::StreamExt;
 use futures::lock::Mutex;
 use itertools::{Itertools, izip};
 
-use crate::limits::KEPT_SHARE;
 use crate::logical::parameters::outer_references;
 use crate::logical::subqueries::flatten;
-use crate::memory::Spilled;
+use crate::memory::KeptRows;
 use crate::nodes::{self, new_id};
 use crate::row_order::has_ordered_call;
 use crate::sequence::has_node;
-use crate::{Engine, Purpose};
+use crate::{Engine, Plan, Purpose};
 
 /// Whether a plan draws random values, or keeps only some of several equally good rows.
 pub fn is_unrepeatable(plan: &LogicalPlan) -> Result<bool> {
@@ -51,58 +50,24 @@ pub struct Memo<I>(Mutex<Option<Kept<I>>>);
 
 struct Kept<I> {
     inputs: I,
-    batches: Vec<RecordBatch>,
-    memory: MemoryReservation,
-    /// Has all the rows instead, if there is no room for them.
-    spilled: Option<Spilled>,
+    rows: KeptRows,
 }
 
 impl<I: Inputs> Kept<I> {
-    async fn of(
-        shared: &Shared<I>,
-        plan: Arc<dyn ExecutionPlan>,
-        state: &dyn Session,
-    ) -> Result<Self> {
-        let (pool, schema) = (&state.runtime_env().memory_pool, shared.schema());
-        let room = match pool.memory_limit() {
-            MemoryLimit::Finite(limit) => limit / KEPT_SHARE,
-            _ => usize::MAX,
-        };
-        let (inputs, memory) = (shared.inputs.clone(), MemoryConsumer::new("cache").register(pool));
-        let mut kept = Self { inputs, batches: Vec::new(), memory, spilled: None };
-        let (mut rows, mut count) = (execute_stream(plan, state.task_ctx())?, 0);
-        while let Some(batch) = rows.try_next().await? {
-            let (_, mut columns, length) = batch.into_parts();
+    async fn of(shared: &Shared<I>, plan: Plan, state: &dyn Session) -> Result<Self> {
+        let (schema, is_sorted, mut count) = (shared.schema(), shared.is_sorted, 0);
+        let rows = execute_stream(plan, state.task_ctx())?.map(move |batch| {
+            let (_, mut columns, length) = batch?.into_parts();
             let places = count..count + length as i64;
             count = places.end;
-            if shared.is_sorted {
+            if is_sorted {
                 columns.push(Arc::new(Int64Array::from_iter_values(places)));
             }
-            let batch = batch_of(schema.clone(), columns, length)?;
-            kept.memory.grow(batch.get_array_memory_size());
-            kept.batches.push(batch);
-            if kept.spilled.is_some() || pool.reserved() > room {
-                kept.spill(&schema, state)?;
-            }
-        }
-        Ok(kept)
-    }
-
-    fn spill(&mut self, schema: &SchemaRef, state: &dyn Session) -> Result<()> {
-        let empty = || Spilled::new(Arc::clone(schema), Arc::clone(state.runtime_env()));
-        let spilled = self.spilled.get_or_insert_with(empty);
-        self.batches.drain(..).try_for_each(|batch| spilled.push(batch))?;
-        self.memory.free();
-        Ok(())
-    }
-
-    /// Each statement gives the columns new ids.
-    fn table(&self, schema: SchemaRef) -> Result<Arc<dyn TableProvider>> {
-        if let Some(spilled) = &self.spilled {
-            return Ok(Arc::new(spilled.table(schema)?));
-        }
-        let batches = self.batches.iter().map(|it| renamed(it.clone(), &schema)).try_collect()?;
-        Ok(Arc::new(MemTable::try_new(schema, vec![batches])?))
+            Ok(batch_of(schema.clone(), columns, length)?)
+        });
+        let rows = Box::pin(RecordBatchStreamAdapter::new(shared.schema(), rows));
+        let rows = KeptRows::of(rows, state.runtime_env()).await?;
+        Ok(Self { inputs: shared.inputs.clone(), rows })
     }
 }
 
@@ -127,7 +92,8 @@ impl<I: Inputs> Memo<I> {
     async fn rows(&self, of: &Shared<I>, state: &dyn Session) -> Result<Arc<dyn TableProvider>> {
         let is_current = |kept: &Kept<I>| kept.inputs == of.inputs;
         if let Some(kept) = self.0.lock().await.as_ref().filter(|kept| is_current(kept)) {
-            return kept.table(of.schema());
+            // Each statement gives the columns new ids.
+            return kept.rows.table(of.schema());
         }
         // Planning needs the lock to be free: a view that the plan reads may hold this same memo.
         let plan = Engine::of(state)?.plan(&of.plan, Purpose::Result).await?;
@@ -136,7 +102,7 @@ impl<I: Inputs> Memo<I> {
             Some(current) => current,
             None => Kept::of(of, plan, state).await?,
         };
-        kept.insert(current).table(of.schema())
+        kept.insert(current).rows.table(of.schema())
     }
 }
 
@@ -203,7 +169,7 @@ impl<I: Inputs> TableProvider for Shared<I> {
         projection: Option<&Vec<usize>>,
         filters: &[Expr],
         limit: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
+    ) -> Result<Plan> {
         self.memo.rows(self, state).await?.scan(state, projection, filters, limit).await
     }
 }

@@ -1,5 +1,6 @@
 //! Gives values the type that a reader asks for, without changing what they mean.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
@@ -56,11 +57,15 @@ fn keeps_meaning(from: &DataType, to: &DataType) -> bool {
 }
 
 fn adapt_struct(array: &StructArray, fields: &Fields) -> Result<ArrayRef, ArrowError> {
-    let child = |field: &FieldRef| match position(array.fields(), field.name()) {
+    let mut absent = HashMap::new();
+    let children = fields.iter().map(|field| match position(array.fields(), field.name()) {
         Some(index) => adapt(array.column(index), field.data_type()),
-        None => Ok(new_null_array(field.data_type(), array.len())),
-    };
-    let children = fields.iter().map(child).collect::<Result<_, _>>()?;
+        None => {
+            let nulls = absent.entry(field.data_type());
+            Ok(nulls.or_insert_with_key(|it| new_null_array(it, array.len())).clone())
+        }
+    });
+    let children = children.collect::<Result<_, _>>()?;
     let nulls = array.nulls().cloned();
     Ok(Arc::new(StructArray::try_new_with_length(fields.clone(), children, nulls, array.len())?))
 }

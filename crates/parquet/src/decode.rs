@@ -16,8 +16,9 @@ use parquet::arrow::arrow_reader::{ParquetRecordBatchReaderBuilder, RowSelection
 
 use super::chunks::unless_damaged;
 use super::file::{NO_HINT, unreadable};
-use super::flat::{FlatChunk, Picker};
+use super::flat::{FlatChunk, Picker, mean_row_bytes};
 use super::layout::leaves_of;
+use super::roots::Root;
 use super::{Chunks, FlatEncoder, Indexed, ParquetFile};
 use crate::{Result, adapt, limits, relabel};
 
@@ -69,26 +70,25 @@ impl ParquetFile {
     ) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {
         let column = |field: &Arc<Field>| self.column(chunks, group, field, selection);
         let mut columns = schema.fields().iter().map(column).collect_vec();
-        let general = |column: &Column| match column {
-            Column::General(root) => Some(*root),
+        let mut roots = self.roots(&schema);
+        let general = columns.iter().filter_map(|column| match column {
+            Column::General(root) => roots.remove_entry(root),
             _ => None,
+        });
+        let roots = general.sorted_unstable_by_key(|(place, _)| *place).collect_vec();
+        let leaves = roots.iter().flat_map(|(_, root)| root.leaves.iter().copied()).collect_vec();
+        let count = match selection {
+            Selection::Picked(rows) => rows.len(),
+            Selection::Run(rows) => rows.len(),
+            Selection::All => self.rows_in(group),
         };
-        let roots = columns.iter().filter_map(general).sorted_unstable().dedup().collect_vec();
-        let (count, batch_rows) = match selection {
-            Selection::Picked(rows) => (rows.len(), batch_rows),
-            Selection::Run(rows) => {
-                (rows.len(), batch_rows.min(self.fitting_rows(group, &columns)))
-            }
-            Selection::All => {
-                (self.rows_in(group), batch_rows.min(self.fitting_rows(group, &columns)))
-            }
-        };
+        let batch_rows = batch_rows.min(self.fitting_rows(group, &columns, &leaves));
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
             chunks.clone(),
             self.footer.arrow.clone(),
         )
         .with_row_groups(vec![group])
-        .with_projection(ProjectionMask::roots(self.footer.descriptor(), roots.iter().copied()))
+        .with_projection(ProjectionMask::leaves(self.footer.descriptor(), leaves))
         .with_batch_size(batch_rows);
         let builder = match selection {
             Selection::All => builder,
@@ -113,8 +113,8 @@ impl ParquetFile {
                     unreadable(&file.path, NO_HINT, cause)
                 }),
                 Column::General(root) => {
-                    let slot = roots.partition_point(|other| other < root);
-                    file.convert(batch.column(slot), *root, field)
+                    let slot = roots.partition_point(|(other, _)| other < root);
+                    file.convert(batch.column(slot), &roots[slot].1, field)
                 }
                 Column::Absent => Ok(new_null_array(field.data_type(), rows.len())),
             };
@@ -131,24 +131,19 @@ impl ParquetFile {
     }
 
     /// How many rows a batch can take. Arrow counts the bytes of a column in 32 bits.
-    fn fitting_rows(&self, group: usize, columns: &[Column]) -> usize {
+    fn fitting_rows(&self, group: usize, columns: &[Column], general: &[usize]) -> usize {
         let row_bytes = |column: &Column| match column {
             Column::Indexed(Indexed { values, .. }) => {
                 let texts = values.as_string_opt::<i32>().map(|it| it.offsets());
                 let ends = texts.or(values.as_binary_opt::<i32>().map(|it| it.offsets()));
                 ends.and_then(|ends| ends.lengths().max())
             }
-            Column::General(root) => {
-                let chunks = leaves_of(&self.footer.leaves, *root)
-                    .map(|leaf| self.footer.groups()[group].column(leaf));
-                let bytes = chunks.map(|it| {
-                    it.unencoded_byte_array_data_bytes().unwrap_or(it.uncompressed_size())
-                });
-                usize::try_from(bytes.max()?).ok()?.checked_div(self.rows_in(group))
-            }
+            Column::Picked(picker) => Some(picker.row_bytes),
             _ => None,
         };
-        let widest = columns.iter().filter_map(row_bytes).max().unwrap_or(0);
+        let chunks = general.iter().map(|leaf| self.footer.groups()[group].column(*leaf));
+        let general = chunks.map(|chunk| mean_row_bytes(chunk, self.rows_in(group)));
+        let widest = columns.iter().filter_map(row_bytes).chain(general).max().unwrap_or(0);
         (limits::DECODED_COLUMN_BYTES / widest.max(1)).max(1)
     }
 
@@ -184,10 +179,9 @@ impl ParquetFile {
         Indexed::read(&self.flat(chunks, group, field)?, 0..self.rows_in(group))
     }
 
-    fn convert(&self, stored: &ArrayRef, root: usize, field: &Field) -> Result<ArrayRef> {
-        let mut legacy =
-            leaves_of(&self.footer.leaves, root).map(|leaf| self.footer.is_legacy(leaf));
-        let mut stored = relabel(stored, self.footer.fields()[root].data_type())?;
+    fn convert(&self, stored: &ArrayRef, root: &Root, field: &Field) -> Result<ArrayRef> {
+        let mut legacy = root.leaves.iter().map(|leaf| self.footer.is_legacy(*leaf));
+        let mut stored = relabel(stored, &root.data_type)?;
         if legacy.clone().any(|legacy| legacy) {
             let class = "INCONSISTENT_BEHAVIOR_CROSS_VERSION.READ_ANCIENT_DATETIME";
             let rebased = self.footer.calendar.rebase(stored.to_data(), &mut legacy);

@@ -8,7 +8,6 @@ use std::sync::Arc;
 use arrow::array::timezone::Tz;
 use arrow::datatypes::Schema;
 use bayou_storage::{Location, pages, shown};
-use bayou_types::schema::position;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
@@ -22,7 +21,6 @@ use parquet::file::metadata::{
 };
 
 use super::footer::{Footer, dictionary_offset};
-use super::layout::leaves_of;
 use super::{Chunks, Selection};
 use crate::{Error, Result, limits};
 
@@ -118,13 +116,6 @@ impl ParquetFile {
         self.footer.groups().iter().map(rows).collect()
     }
 
-    /// The file's top-level columns that `schema` asks for, in the file's order.
-    pub(crate) fn roots(&self, schema: &Schema) -> Vec<usize> {
-        let roots =
-            schema.fields().iter().filter_map(|field| position(self.footer.fields(), field.name()));
-        roots.sorted_unstable().dedup().collect()
-    }
-
     /// What [`Self::decode`] needs for these columns: all of a row group, or only `some` rows.
     /// Every page that is decoded or copied comes by here, so this is where checksums are checked.
     pub async fn fetch(
@@ -134,8 +125,7 @@ impl ParquetFile {
         some: Option<Range<usize>>,
     ) -> Result<Chunks> {
         let some = some.map(|rows| Selection::Run(rows).among(self.rows_in(group)));
-        let leaves =
-            self.roots(schema).into_iter().flat_map(|root| leaves_of(&self.footer.leaves, root));
+        let leaves = self.roots(schema).into_values().flat_map(|root| root.leaves);
         let ranges = leaves.flat_map(|leaf| {
             let whole = self.range(self.footer.groups()[group].column(leaf)).unwrap_or_default();
             some.as_ref()

@@ -17,6 +17,16 @@ pub const FOOTER_GUESS_BYTES: usize = 64 << 10;
 /// If the page index leaves no more rows than this of a row group, their values narrow it further.
 pub const PICKED_ROWS: usize = 1 << 16;
 
+/// Of the rows that pass a filter, the tested columns are held until they take this much for each
+/// row that a batch may have. Then the other columns are read for them.
+pub const HELD_BYTES_PER_BATCH_ROW: usize = 2048;
+
+/// The other columns are picked if no more than one in this many rows passes, and else all decoded.
+pub const SPARSE_ROWS: usize = 3;
+
+/// For so few rows, the time goes into each column's dictionary and page.
+pub const FEW_ROWS: usize = 64;
+
 /// A batch from a file has fewer rows, where its strings could otherwise be larger than this.
 pub const DECODED_COLUMN_BYTES: usize = 128 << 20;
 

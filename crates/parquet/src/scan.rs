@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, Int64Array, RecordBatch, UInt64Array};
+use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use bayou_types::batch::batch_of;
 use bayou_types::{ColumnStatistics, Statistics};
@@ -13,9 +14,9 @@ use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 
 use super::{Chunks, ParquetFile, Selection};
-use crate::{Error, PageFilter, Result, limits};
+use crate::{PageFilter, Result, RowFilters, limits};
 
-type Batches = BoxStream<'static, Result<RecordBatch>>;
+pub(crate) type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 /// What is wanted of one file.
 pub struct RowGroupScan {
@@ -24,26 +25,26 @@ pub struct RowGroupScan {
     pub share: Range<u64>,
     pub batch_rows: usize,
     pub pruner: Option<Arc<PageFilter>>,
+    pub filters: Option<RowFilters>,
     /// Asks for a last column with each row's position in the file.
     pub positions: bool,
 }
 
+impl RowGroupScan {
+    pub(crate) fn output(&self) -> SchemaRef {
+        if self.positions { positioned(&self.schema) } else { self.schema.clone() }
+    }
+}
+
 impl ParquetFile {
     pub fn scan(self, read: RowGroupScan) -> Result<Batches> {
-        let (file, schema) = (Arc::new(self), read.schema.clone());
-        let groups = stream::iter(file.wanted_groups(&read)?).then(move |(group, start, rows)| {
-            let (file, schema, pruner) = (file.clone(), schema.clone(), read.pruner.clone());
-            async move {
-                let (first, batches) =
-                    file.read_group(group, rows, schema, pruner, read.batch_rows).await?;
-                let mut next = start + first as u64;
-                let number = move |batch| {
-                    if read.positions { with_positions(batch?, &mut next) } else { batch }
-                };
-                Ok::<_, Error>(batches.map(number))
-            }
-        });
+        let (groups, file, read) = (self.wanted_groups(&read)?, Arc::new(self), Arc::new(read));
+        let groups = stream::iter(groups).then(move |it| file.clone().read_group(it, read.clone()));
         Ok(groups.try_flatten().boxed())
+    }
+
+    pub(crate) fn run(&self, group: usize, rows: Range<usize>) -> Selection {
+        if rows.len() == self.rows_in(group) { Selection::All } else { Selection::Run(rows) }
     }
 
     /// Each row group that may hold wanted rows, its first row, and the reader's share of its rows.
@@ -78,53 +79,53 @@ impl ParquetFile {
         }
     }
 
-    /// One run of a row group's `rows`, and where in the group it starts.
+    /// What is wanted of some `rows` of a group, whose first row has the position `start`.
     async fn read_group(
         self: Arc<Self>,
-        group: usize,
-        rows: Range<usize>,
-        schema: SchemaRef,
-        pruner: Option<Arc<PageFilter>>,
-        batch_rows: usize,
-    ) -> Result<(usize, Batches)> {
-        let pages = pruner.as_ref().map(|it| self.footer.kept_rows(group, it)).transpose()?;
+        (group, start, rows): (usize, u64, Range<usize>),
+        read: Arc<RowGroupScan>,
+    ) -> Result<Batches> {
+        let pages = read.pruner.as_ref().map(|it| self.footer.kept_rows(group, it)).transpose()?;
         let mut kept =
             pages.map_or(rows.clone(), |it| it.start.max(rows.start)..it.end.min(rows.end));
         if kept.is_empty() {
-            return Ok((0, stream::empty().boxed()));
+            return Ok(stream::empty().boxed());
         }
-        if kept.len() == self.rows_in(group) {
-            let chunks = self.fetch(group, &schema, None).await?;
-            let batches = self.decode(&chunks, group, schema, &Selection::All, batch_rows)?;
-            return Ok((0, stream::iter(batches).boxed()));
+        let (schema, is_part) = (read.schema.clone(), kept.len() < self.rows_in(group));
+        let chunks = self.fetch(group, &schema, is_part.then(|| kept.clone())).await?;
+        if let Some(filter) = read.filters.as_ref().and_then(|filters| filters()) {
+            return self.filtered(chunks, (group, start, kept), read, filter);
         }
-        let chunks = self.fetch(group, &schema, Some(kept.clone())).await?;
-        if let Some(pruner) = pruner.filter(|_| kept.len() <= limits::PICKED_ROWS) {
-            kept = self.narrowed(&chunks, group, &schema, kept, &pruner)?;
+        if let Some(pruner) = &read.pruner
+            && is_part
+            && kept.len() <= limits::PICKED_ROWS
+        {
+            kept = self.narrowed(&chunks, group, &schema, kept, pruner)?;
         }
-        let first = kept.start;
+        let mut next = start + kept.start as u64;
         let batches = match kept.len() {
             0 => stream::empty().boxed(),
-            few if few <= batch_rows => {
-                stream::once(self.pick(chunks, group, schema, kept)).boxed()
+            few if is_part && few <= read.batch_rows => {
+                stream::once(self.pick(chunks, group, schema, kept.collect())).boxed()
             }
             _ => {
-                let run = Selection::Run(kept);
-                stream::iter(self.decode(&chunks, group, schema, &run, batch_rows)?).boxed()
+                let run = self.run(group, kept);
+                stream::iter(self.decode(&chunks, group, schema, &run, read.batch_rows)?).boxed()
             }
         };
-        Ok((first, batches))
+        let number = move |batch| with_positions(batch?, &mut next);
+        Ok(if read.positions { batches.map(number).boxed() } else { batches })
     }
 
     /// A few rows. Their time goes into each column's dictionary and page, so each has a task.
-    async fn pick(
+    pub(crate) async fn pick(
         self: Arc<Self>,
         chunks: Chunks,
         group: usize,
         schema: SchemaRef,
-        rows: Range<usize>,
+        rows: Arc<[usize]>,
     ) -> Result<RecordBatch> {
-        let (count, picked) = (rows.len(), Selection::Picked(rows.collect()));
+        let (count, picked) = (rows.len(), Selection::Picked(rows));
         let start = |field: &FieldRef| {
             let (file, chunks, picked) = (self.clone(), chunks.clone(), picked.clone());
             let alone = Arc::new(Schema::new([field.clone()]));
@@ -146,8 +147,9 @@ impl ParquetFile {
         rows: &Selection,
         count: usize,
     ) -> Result<RecordBatch> {
-        let batch = self.decode(chunks, group, schema, rows, count)?.next().transpose()?;
-        batch.filter(|batch| batch.num_rows() == count).ok_or_else(|| self.short())
+        let batches: Vec<_> =
+            self.decode(chunks, group, schema.clone(), rows, count)?.try_collect()?;
+        Ok(concat_batches(&schema, &batches)?)
     }
 
     /// The part of a few pages' `rows` that `pruner` wants, when each row's values are its bounds.
@@ -186,12 +188,15 @@ impl ParquetFile {
     }
 }
 
-fn with_positions(batch: RecordBatch, next: &mut u64) -> Result<RecordBatch> {
+fn positioned(schema: &Schema) -> SchemaRef {
+    let position = Arc::new(Field::new("", DataType::UInt64, false));
+    Arc::new(Schema::new(schema.fields().iter().cloned().chain([position]).collect_vec()))
+}
+
+pub(crate) fn with_positions(batch: RecordBatch, next: &mut u64) -> Result<RecordBatch> {
     let rows = *next..*next + batch.num_rows() as u64;
     *next = rows.end;
     let (schema, mut columns, _) = batch.into_parts();
     columns.push(Arc::new(UInt64Array::from_iter_values(rows)));
-    let fields =
-        schema.fields().iter().cloned().chain([Arc::new(Field::new("", DataType::UInt64, false))]);
-    Ok(RecordBatch::try_new(Arc::new(Schema::new(fields.collect_vec())), columns)?)
+    Ok(RecordBatch::try_new(positioned(&schema), columns)?)
 }

@@ -48,6 +48,15 @@ pub const SENT_KEYS: usize = 1 << 16;
 /// The most tasks that `repartition` gives a small write.
 pub const ROUND_ROBIN_PARTITIONS: usize = 1000;
 
+/// The most files whose statistics are read for an estimate.
+pub const SAMPLED_FILES: usize = 64;
+
+/// The most keys of a join that are sorted to prune by.
+pub const PRUNING_KEYS: usize = 1 << 17;
+
+/// A join's keys are no longer tested once they have dropped few of this many rows.
+pub const TRIAL_ROWS: usize = 1 << 16;
+
 /// What a file without a row count is guessed to spend on a row.
 pub const GUESSED_ROW_BYTES: u64 = 32;
 

@@ -86,6 +86,10 @@ class Queries(Calls):
                 (5 * grows, self.projection),
                 (5 * grows, self.filter),
                 (7 * grows, self.join),
+                (4 * grows, self.snowflake),
+                (2 * grows, self.range_join),
+                (2 * grows, self.top_per_group),
+                (1 * grows * (not outer), self.reused_aggregate),
                 (1 * grows, self.flagged),
                 (5 * grows, self.aggregation),
                 (2 * grows, self.distinct),
@@ -267,6 +271,68 @@ class Queries(Calls):
         if self.chance(0.15):
             parts.append(self.condition(self.pick([left, right]).scope(depth=min(depth, 1))))
         return " AND ".join(parts)
+
+    def snowflake(self, depth, outer):
+        """Inner joins in a row, whose keys often meet again. The planner may reorder them."""
+        first = self.query(self.below(depth + 1), outer)
+        sides, columns, rows = self.nested(first), first.columns, first.rows
+        for _ in range(self.pick([2, 2, 3, 4, 13])):
+            other, terms = self.table(0, ()), []
+            if len(other.key) == 1 and (rows * other.rows > self.most_rows or self.chance(0.5)):
+                other = self.cut(other, 100)
+                terms.append(self.shared_key(columns, other.key))
+            else:
+                other = self.cut(other, self.most_rows // max(rows, 1))
+                rows *= other.rows
+            terms += [self.shared_key(columns, other.columns) for _ in range(self.pick([0, 0, 1]))]
+            if self.chance(0.3) or not terms:
+                terms.append(self.join_condition(replace(first, columns=columns), other, 0, ()))
+            sides += f" JOIN {self.nested(other)} ON {' AND '.join(terms)}"
+            columns += other.columns
+        kept = tuple(self.some(columns, 1, MOST_COLUMNS))
+        return Relation(f"SELECT {names(kept)} FROM {sides}", kept, rows)
+
+    def shared_key(self, left, right):
+        """An equality of plain columns, if there are two of a kind."""
+        key = self.pick(right)
+        same = [it.name for it in left if it.kind == key.kind] or [self.constant(key.kind)]
+        return " = ".join(self.ordered(it, key.kind) for it in (self.pick(same), key.name))
+
+    def range_join(self, depth, outer):
+        left, kind = self.query(depth, outer), self.pick(JOINS[:-1])
+        right = self.within(self.most_rows // max(left.rows, 1), 0, outer)
+        if self.chance(0.5):
+            left, right = right, left
+        terms = []
+        for compare in (self.pick(["<", "<="]), self.pick([">", ">="])):
+            terms.append(
+                self.shared_key(left.columns, right.columns).replace(" = ", f" {compare} ")
+            )
+        if self.chance(0.3):
+            terms.append(self.condition(Scope(left.columns + right.columns)))
+        sides = f"{self.nested(left)} {kind} JOIN {self.nested(right)} ON {' AND '.join(terms)}"
+        if kind in ("SEMI", "ANTI"):
+            return replace(left, text=f"SELECT * FROM {sides}", is_open=True)
+        return self.joined(left, right, sides, outer)
+
+    def top_per_group(self, depth, outer):
+        relation, call = self.query(depth, outer), self.pick(["row_number", "rank", "dense_rank"])
+        order = self.sort_keys(self.sort_columns(relation, call == "row_number"))
+        window = f"OVER ({self.partition(relation)} ORDER BY {order})"
+        calls = [f"rank() {window}"] * self.chance(0.3) + [f"{call}() {window}"]
+        ranked = self.select(relation, relation.columns, [(it, "int") for it in calls])
+        test = f"{ranked.columns[-1].name} {self.pick(['=', '<=', '<'])} {self.pick([1, 2, 3, 0])}"
+        return self.select(ranked, ranked.columns, [], f" WHERE {test}")
+
+    def reused_aggregate(self, depth, _outer):
+        """Two uses of one aggregation, which the planner may compute once."""
+        totals, name = self.aggregation(depth, ()), f"w{next(self.numbers)}"
+        totals = self.cut(totals, int(self.most_rows**0.5))
+        others, self.sources = self.sources, [replace(totals, text=name)]
+        body = self.pick([self.join, self.set_operation])(0, ())
+        self.sources = others
+        text = f"WITH {name} AS ({totals.text}) SELECT * FROM {self.nested(body)}"
+        return replace(body, text=text, is_open=False)
 
     def lateral(self, depth, outer):
         left = self.query(depth, outer)

@@ -4,6 +4,7 @@
 //! in another way. A sort that keeps very many first rows becomes a whole sort, which can spill.
 
 mod join;
+pub(crate) mod ranks;
 mod window;
 
 use std::fmt;
@@ -29,6 +30,7 @@ use datafusion::physical_plan::{
 use futures::{Stream, TryStreamExt};
 
 use self::join::Joining;
+use self::ranks::Ranks;
 use self::window::Window;
 use crate::{Plan, Result, limits};
 
@@ -48,9 +50,10 @@ pub(crate) fn bound_memory(plan: Plan, config: &ConfigOptions) -> EngineResult<P
 
 /// An operator with the same rows, which is wrapped if it needs to be.
 pub fn bounded(planned: Plan) -> Plan {
-    let run: Box<dyn Run> = match (Joining::of(&planned), Window::of(&planned)) {
-        (Some(join), _) => Box::new(join),
-        (_, Some(window)) => Box::new(window),
+    let run: Box<dyn Run> = match &planned {
+        plan if let Some(join) = Joining::of(plan) => Box::new(join),
+        plan if let Some(window) = Window::of(plan) => Box::new(window),
+        plan if let Some(ranks) = Ranks::of(plan) => Box::new(ranks),
         _ => return planned,
     };
     Arc::new(BoundedExec { planned, run, metrics: ExecutionPlanMetricsSet::new() })
@@ -62,6 +65,11 @@ pub fn as_planned(operator: &Plan) -> &Plan {
 }
 
 trait Run: Send + Sync {
+    /// What EXPLAIN adds to the line of the planned operator.
+    fn detail(&self) -> &str {
+        ""
+    }
+
     fn stream(
         &self,
         stream: usize,
@@ -91,7 +99,8 @@ impl fmt::Debug for BoundedExec {
 
 impl DisplayAs for BoundedExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.planned.fmt_as(format, f)
+        self.planned.fmt_as(format, f)?;
+        f.write_str(self.run.detail())
     }
 }
 

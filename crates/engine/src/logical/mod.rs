@@ -15,6 +15,7 @@ pub mod parameters;
 mod semi_joins;
 pub mod simplify;
 pub mod subqueries;
+pub(crate) mod used_fields;
 
 use std::sync::Arc;
 

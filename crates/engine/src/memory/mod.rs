@@ -1,5 +1,6 @@
 //! What rows take of the memory limit, and where they go when they do not fit.
 
+mod kept;
 mod pool;
 mod spill;
 
@@ -20,6 +21,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::PartitionStream;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 
+pub(crate) use self::kept::KeptRows;
 pub(crate) use self::pool::within;
 use self::pool::{Pool, default_limit};
 use self::spill::SpillFiles;

@@ -4,7 +4,6 @@
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::config::ConfigOptions;
-use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
 use datafusion::physical_plan::projection::ProjectionExec;
@@ -23,10 +22,7 @@ pub fn into_filters(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
 }
 
 fn stopping(plan: Plan, rows: usize) -> Result<Transformed<Plan>> {
-    if plan.is::<ProjectionExec>()
-        || plan.is::<CoalescePartitionsExec>()
-        || plan.is::<LocalLimitExec>()
-    {
+    if plan.is::<ProjectionExec>() || plan.is::<LocalLimitExec>() {
         return plan.map_children(|input| stopping(input, rows));
     }
     let is_open = plan.is::<FilterExec>() && plan.fetch().is_none();

@@ -9,10 +9,13 @@
 mod counts;
 mod layout;
 mod limits;
+mod lineage;
 mod opaque;
 mod projections;
 mod requirements;
-mod semi_join_reduction;
+mod runtime_filters;
+mod scan_filters;
+mod top_per_group;
 
 use std::sync::Arc;
 
@@ -29,10 +32,11 @@ use self::requirements::MeetRequirements;
 use crate::Plan;
 use crate::bounded::bound_memory;
 use crate::in_turn::read_in_turn;
+use crate::marks::drop_estimates;
 use crate::rewrites::{Excluded, Rewrite};
 
 pub use self::opaque::OpaqueExec;
-pub use self::semi_join_reduction::FILE_SCAN;
+pub use self::runtime_filters::BuildKeys;
 
 type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 
@@ -43,14 +47,17 @@ pub fn rules(excluded: &Excluded) -> Vec<Rule> {
         reuses_partitioning: excluded.allows(ReusePartitioning),
     };
     excluded.select(vec![
-        (Some(ReduceBySemiJoins), rule("reduce_by_semi_joins", semi_join_reduction::reduce)),
         (Some(CountFromStatistics), rule("count_from_statistics", counts::from_statistics)),
         (None, Arc::new(JoinSelection::new())),
+        (None, rule("drop_estimates", drop_estimates)),
         (Some(LimitDistinct), Arc::new(LimitedDistinctAggregation::new())),
         (Some(PushProjections), rule("push_projections", projections::push)),
+        (Some(LimitFilters), rule("limit_filters", limits::into_filters)),
+        (Some(FilterInScans), rule("filter_in_scans", scan_filters::into_scans)),
         (None, Arc::new(requirements)),
         (Some(CombineAggregates), Arc::new(CombinePartialFinalAggregate::new())),
-        (Some(LimitFilters), rule("limit_filters", limits::into_filters)),
+        (Some(TopPerGroup), rule("top_per_group", top_per_group::add)),
+        (Some(RuntimeFilters), rule("runtime_filters", runtime_filters::add)),
         (None, Arc::new(EnsureCooperative::new())),
         (None, rule("read_in_turn", read_in_turn)),
         (None, rule("bound_memory", bound_memory)),

@@ -278,7 +278,7 @@ impl Pass<'_> {
     }
 }
 
-fn column(plan: &Plan, at: usize) -> (Arc<dyn PhysicalExpr>, String) {
+pub fn column(plan: &Plan, at: usize) -> (Arc<dyn PhysicalExpr>, String) {
     let name = plan.schema().field(at).name().clone();
     (Arc::new(Column::new(&name, at)), name)
 }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use arrow::array::timezone::Tz;
 use arrow::array::{Array, MapArray, StringArray, StructArray};
 use arrow::datatypes::DataType;
-use bayou_types::{ColumnStatistics, FileFilter, Statistics};
+use bayou_types::{ColumnPath, ColumnStatistics, FileFilter, Statistics};
 
 use super::block::{Block, valid_rows};
 use super::columns::{column, entry, value};
 use crate::checkpoint::Part;
 use crate::stats::{BoundsReader, Leaf};
-use crate::{Error, Result, Snapshot, partition, properties, schema};
+use crate::{Add, Error, Result, Snapshot, partition, properties, schema};
 
 pub(crate) struct Pruner<'a> {
     filter: &'a dyn FileFilter,
@@ -70,6 +70,16 @@ impl<'a> Pruner<'a> {
             kept.extend(judged.filter(|(_, keep)| *keep != Some(false)).map(|(row, _)| row));
         }
         Ok((!kept.is_empty()).then_some((candidates.block, kept)))
+    }
+}
+
+impl Snapshot {
+    /// What the log says of some of this version's files. No column is a partition column.
+    pub fn statistics(&self, files: &[&Add], columns: Vec<ColumnPath>) -> Result<Statistics> {
+        let (_, fields) = self.metadata().physical_fields(self.schema())?;
+        let leaves = columns.into_iter().map(|path| Leaf::find(&fields, path)).collect();
+        let prefix = properties::string_prefix(&self.metadata().configuration);
+        Ok(BoundsReader::new(leaves, prefix).read(files.iter().map(|add| add.stats.as_deref())))
     }
 }
 

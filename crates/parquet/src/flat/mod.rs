@@ -25,7 +25,7 @@ use self::dictionary::Dictionary;
 pub use self::indexed::Indexed;
 use self::pages::Pages;
 pub use self::picker::Picker;
-pub use self::reading::FlatChunk;
+pub use self::reading::{FlatChunk, mean_row_bytes};
 use self::values::{Bounds, Number, Value};
 use super::Chunk;
 use crate::{Error, Result, limits};

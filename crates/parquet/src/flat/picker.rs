@@ -8,13 +8,18 @@ use arrow::array::{Array, ArrayRef, BinaryArray, make_array};
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::DataType;
 use bytes::Bytes;
+use itertools::Itertools;
 use parquet::basic::{Compression, Encoding, Type as PhysicalType};
 use parquet::column::page::Page;
 
-use super::reading::{FlatChunk, PageCursor, is_indexed, next_bytes, parts, stored_values, typed};
+use super::reading::{
+    FlatChunk, PageCursor, is_indexed, mean_row_bytes, next_bytes, parts, stored_values, typed,
+};
 use super::{Indexed, hybrid};
 
 pub struct Picker {
+    /// What a row may take: the longest value of the dictionary, or the mean of all.
+    pub row_bytes: usize,
     pages: Pages,
     is_optional: bool,
     stored: PhysicalType,
@@ -70,7 +75,10 @@ impl Picker {
             dictionary = Plain::new(bytes, count, stored)?;
         }
         let (data_type, places) = (chunk.data_type.clone(), Vec::new());
+        let ends = dictionary.starts.iter().map(|at| *at as usize).chain([dictionary.bytes.len()]);
+        let longest = ends.tuple_windows().map(|(start, end)| end - start).max().unwrap_or(0);
         Some(Self {
+            row_bytes: longest.max(mean_row_bytes(chunk.metadata, chunk.rows)),
             pages,
             is_optional,
             stored,

@@ -76,6 +76,11 @@ impl PageCursor {
     }
 }
 
+pub fn mean_row_bytes(chunk: &ColumnChunkMetaData, rows: usize) -> usize {
+    let bytes = chunk.unencoded_byte_array_data_bytes().unwrap_or(chunk.uncompressed_size());
+    usize::try_from(bytes).unwrap_or(0) / rows.max(1)
+}
+
 pub fn is_indexed(encoding: Encoding) -> bool {
     matches!(encoding, Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY)
 }

@@ -81,6 +81,11 @@ fn part(call: Call, read: fn(NaiveDate) -> i64) -> Result<Typed> {
 fn common_part(call: Call, arrow: DatePart, read: fn(NaiveDate) -> i32) -> Result<Typed> {
     let kernel =
         Kernel::rows(call.name, Int32, move |r| Ok(read(calendar::date(r.at(0).int())?).into()));
+    let days = |year: i64| {
+        let day = |month, day| NaiveDate::from_ymd_opt(year.try_into().ok()?, month, day);
+        Some([day(1, 1)?, day(12, 31)?].map(calendar::days))
+    };
+    let kernel = if arrow == DatePart::Year { kernel.rising(Date32, days) } else { kernel };
     call.takes(&[Date32])?.apply(kernel.shortcut(move |batch| {
         let dates = batch.columns.first()?;
         date_part(dates, arrow).ok().filter(|parts| parts.null_count() == dates.null_count())
@@ -180,28 +185,45 @@ fn period_start(days: i64, period: &str) -> Result<Option<i64>> {
     Ok(NaiveDate::from_ymd_opt(date.year(), month + 1, 1).map(calendar::days))
 }
 
+/// The length of a period that is a day or less.
+fn clock_unit(period: &str) -> Option<i64> {
+    Some(match period {
+        "MICROSECOND" => 1,
+        "MILLISECOND" => 1000,
+        "SECOND" => SECOND,
+        "MINUTE" => MINUTE,
+        "HOUR" => HOUR,
+        "DAY" | "DD" => DAY,
+        _ => return None,
+    })
+}
+
 fn date_trunc(call: Call) -> Result<Typed> {
-    let zone = call.zone();
-    call.takes(&[Utf8, timestamp()])?.try_map(timestamp(), move |r| {
+    let (zone, call) = (call.zone(), call.takes(&[Utf8, timestamp()])?);
+    let kernel = Kernel::rows(call.name, timestamp(), move |r| {
         let (period, instant) = (r.at(0).str().to_uppercase(), r.at(1).int());
         let local = zone.local(instant)?;
-        let unit = match period.as_str() {
-            "MICROSECOND" => 1,
-            "MILLISECOND" => 1000,
-            "SECOND" => SECOND,
-            "MINUTE" => MINUTE,
-            "HOUR" => HOUR,
-            "DAY" | "DD" => DAY,
-            _ => {
-                let start = period_start(local.div_euclid(DAY), &period)?;
-                return Ok(start
-                    .map(|day| zone.instant(calendar::midnight(day)?))
-                    .transpose()?
-                    .into());
-            }
+        let Some(unit) = clock_unit(&period) else {
+            let start = period_start(local.div_euclid(DAY), &period)?;
+            return Ok(start.map(|day| zone.instant(calendar::midnight(day)?)).transpose()?.into());
         };
         Ok(zone.instant_near(local.saturating_sub(local.rem_euclid(unit)), instant)?.into())
-    })
+    });
+    let Ok(period) = call.constant(0).map(|period| period.str().to_uppercase()) else {
+        return call.apply(kernel);
+    };
+    let longest = clock_unit(&period).unwrap_or(match period.as_str() {
+        "WEEK" => 7 * DAY,
+        "MONTH" | "MON" | "MM" => 31 * DAY,
+        _ => 366 * DAY,
+    });
+    call.apply(kernel.rising(timestamp(), move |start| {
+        // The start of a period moves by as much as the clocks do, if they change near it.
+        let local = zone.local(start).ok()?;
+        let [early, late] = zone.instants_around(local)?;
+        let end = local.checked_add(longest - 1)?.checked_add(late - early)?;
+        Some([start.checked_sub(late - early)?, zone.instants_around(end)?[1]])
+    }))
 }
 
 /// Whole months if the days of the month agree or both are the last, and otherwise a month is

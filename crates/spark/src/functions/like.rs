@@ -18,14 +18,21 @@ pub const FUNCTIONS: &[Function] = &[
     }),
 ];
 
+fn escaped(c: char) -> String {
+    if "%_\\".contains(c) { format!("\\{c}") } else { c.to_string() }
+}
+
+pub fn starts_with(text: Typed, prefix: &str) -> Typed {
+    boolean(text.expr.like(lit(prefix.chars().map(escaped).collect::<String>() + "%")))
+}
+
 fn like(call: Call) -> Result<Typed> {
     let call = call.or(2, "\\").takes(&[Utf8])?;
     let escape: char = call.constant(2)?.str().parse().map_err(|_| {
         Error::new("INVALID_ESCAPE_CHAR", "The escape of LIKE must be exactly one character.")
     })?;
     if let Ok(Value::Str(pattern)) = call.constant(1) {
-        let literal = |c: char| if "%_\\".contains(c) { format!("\\{c}") } else { c.to_string() };
-        let native = rewrite_like(&pattern, escape, ["%", "_"], literal)?;
+        let native = rewrite_like(&pattern, escape, ["%", "_"], escaped)?;
         return Ok(boolean(call.arg(0).expr.like(lit(native))));
     }
     let compiler = Compiler::new(&call, 1, move |pattern| {

@@ -7,8 +7,8 @@ use arrow::compute::kernels::concat_elements::concat_elements_utf8_many;
 use arrow::datatypes::DataType::*;
 use itertools::Itertools;
 
-use super::arrays;
 use super::call::{Call, Function, MANY};
+use super::{arrays, like};
 use crate::Result;
 use crate::types::kernel::{Kernel, Row};
 use crate::types::value::{Value, generated_length};
@@ -60,7 +60,11 @@ pub const FUNCTIONS: &[Function] = &[
             (whole, part) => whole.bytes().windows(part.len()).contains(part).into(),
         })
     }),
-    ("startswith", 2, 2, |c| test(c, <[u8]>::starts_with)),
+    ("startswith", 2, 2, |c| match (c.kind(0), c.constant(1)) {
+        // As a pattern it also prunes files.
+        (Utf8, Ok(Value::Str(prefix))) => Ok(like::starts_with(c.arg(0), &prefix)),
+        _ => test(c, <[u8]>::starts_with),
+    }),
     ("endswith", 2, 2, |c| test(c, <[u8]>::ends_with)),
     ("instr", 2, 2, |c| c.call("locate", [c.arg(1), c.arg(0)])),
     ("locate position", 2, 3, |c| c.or(2, 1).takes(&[Utf8, Utf8, Int32])?.map_nulls(Int32, locate)),

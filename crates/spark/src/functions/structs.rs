@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray, StructArray};
 use arrow::compute::{is_null, nullif};
 use arrow::datatypes::DataType::*;
 use arrow::datatypes::{DataType, FieldRef, Fields};
-use bayou_engine::function::Batch;
+use bayou_engine::function::{Batch, GET_FIELD};
 use itertools::Itertools;
 
 use super::call::{Call, Function, MANY};
@@ -71,7 +71,7 @@ fn extract(call: Call) -> Result<Typed> {
         (_, Ok(variant), Some(_)) if types::is_variant(&variant) => Err(not_nested(&variant)),
         (Struct(fields), _, Some(name)) => {
             let (index, field) = find_field(&fields, name.str())?;
-            let kernel = Kernel::columns("get_field", field.data_type().clone(), move |batch| {
+            let kernel = Kernel::columns(GET_FIELD, field.data_type().clone(), move |batch| {
                 column(batch, index)
             });
             Ok(kernel.call(

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, BooleanArray};
 use arrow::datatypes::DataType;
 use bayou_engine::function::{self, Batch, Function, may_raise, shielded};
+use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
 
 use super::value::Value;
@@ -22,6 +23,7 @@ pub type Row<'a> = &'a Value<'a>;
 
 type RowFn = dyn for<'a> Fn(Row<'a>) -> Result<Value<'a>> + Send + Sync;
 type ShortcutFn = dyn Fn(&Batch) -> Option<ArrayRef> + Send + Sync;
+type PreimageFn = dyn Fn(i64) -> Option<[ScalarValue; 2]> + Send + Sync;
 type ColumnsFn = dyn Fn(&Batch) -> Result<ArrayRef> + Send + Sync;
 
 #[derive(Clone)]
@@ -36,6 +38,7 @@ pub struct Kernel {
     returns: DataType,
     body: Body,
     shortcut: Option<Arc<ShortcutFn>>,
+    preimage: Option<Arc<PreimageFn>>,
     /// Whether a NULL argument gives NULL without calling the closure.
     strict: bool,
     fallible: bool,
@@ -45,7 +48,17 @@ pub struct Kernel {
 impl Kernel {
     fn new(name: String, returns: DataType, body: Body) -> Self {
         let (identity, fallible) = (Identity::named(name), matches!(body, Body::Rows(_)));
-        Self { identity, returns, body, shortcut: None, strict: true, fallible, volatile: false }
+        let (shortcut, preimage) = (None, None);
+        Self {
+            identity,
+            returns,
+            body,
+            shortcut,
+            preimage,
+            strict: true,
+            fallible,
+            volatile: false,
+        }
     }
 
     pub fn rows(
@@ -67,6 +80,20 @@ impl Kernel {
 
     pub fn shortcut(self, f: impl Fn(&Batch) -> Option<ArrayRef> + Send + Sync + 'static) -> Self {
         Self { shortcut: Some(Arc::new(f)), ..self }
+    }
+
+    /// Gives it a [`Function::preimage`], for an operand of this type.
+    pub fn rising(
+        self,
+        operand: DataType,
+        bounds: impl Fn(i64) -> Option<[i64; 2]> + Send + Sync + 'static,
+    ) -> Self {
+        let preimage = move |result| {
+            let [low, high] =
+                bounds(result)?.map(|it| ScalarValue::from(it).cast_to(&operand).ok());
+            Some([low?, high?])
+        };
+        Self { preimage: Some(Arc::new(preimage)), ..self }
     }
 
     pub fn seeing_nulls(self) -> Self {
@@ -157,6 +184,10 @@ impl Function for Kernel {
 
     fn can_fail(&self) -> bool {
         self.fallible
+    }
+
+    fn preimage(&self, result: i64) -> Option<[ScalarValue; 2]> {
+        self.preimage.as_ref()?(result)
     }
 
     fn lenient(self: Arc<Self>) -> Arc<dyn Function> {

@@ -112,6 +112,17 @@ impl Zone {
         self.instant_near(local, local.saturating_sub(DAY))
     }
 
+    /// No instant before the first has this wall-clock time or a later one, and none after the
+    /// second has it or an earlier one. They differ only near a change of the clocks.
+    pub(crate) fn instants_around(self, local: i64) -> Option<[i64; 2]> {
+        let instant = |quarter_days: i64| {
+            let offset = self.offset(local.checked_add(quarter_days * DAY / 4)?).ok()?;
+            local.checked_sub(offset * SECOND)
+        };
+        let instants = (-8..=8).map(instant).collect::<Option<Vec<_>>>()?;
+        Some([*instants.iter().min()?, *instants.iter().max()?])
+    }
+
     /// As [`Self::instant`], but a repeated time keeps the offset that held at `reference`.
     pub(crate) fn instant_near(self, local: i64, reference: i64) -> Result<i64> {
         let assuming = |moment: i64| {

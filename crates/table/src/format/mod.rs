@@ -14,7 +14,7 @@ use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use bayou_parquet::{
     FieldNames, FileLayout, Finished, Opening, PageFilter, Parquet, ParquetEncoder, ParquetFile,
-    RowGroupScan,
+    RowFilters, RowGroupScan,
 };
 use bayou_types::ColumnPath;
 use bytes::Bytes;
@@ -37,6 +37,12 @@ pub trait Format: Debug + Send + Sync {
 
     /// Whether [`Format::read`] honours [`FileRead::share`]. If not, it is always the whole file.
     fn is_splittable(&self) -> bool {
+        false
+    }
+
+    /// Whether [`Format::read`] applies the filters of a [`FileRead`], and reads only those fields
+    /// of a struct that its schema has.
+    fn is_columnar(&self) -> bool {
         false
     }
 
@@ -65,6 +71,7 @@ pub struct FileRead {
     pub time_zone: Tz,
     pub(crate) field_names: Option<FieldNames>,
     pub(crate) pruner: Option<Arc<Pruner>>,
+    pub(crate) filters: Option<RowFilters>,
     /// Asks for a last column with each row's position in the file.
     pub(crate) positions: bool,
 }
@@ -93,6 +100,10 @@ impl Format for Parquet {
         true
     }
 
+    fn is_columnar(&self) -> bool {
+        true
+    }
+
     async fn read(&self, read: FileRead) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let FileRead {
             store,
@@ -103,6 +114,7 @@ impl Format for Parquet {
             time_zone,
             field_names,
             positions,
+            filters,
             ..
         } = read;
         let page_index = read.pruner.is_some() || share.start > 0 || share.end < size;
@@ -111,7 +123,7 @@ impl Format for Parquet {
             read.pruner.map(|test| Arc::new(PageFilter { columns: test.columns.clone(), test }));
         let schema = Arc::new(read.schema.project(&read.projection)?);
         let file = ParquetFile::open(store, path, size, opening).await?;
-        file.scan(RowGroupScan { schema, share, batch_rows, pruner, positions })
+        file.scan(RowGroupScan { schema, share, batch_rows, pruner, filters, positions })
     }
 
     fn encoder(&self, schema: &SchemaRef) -> Result<Box<dyn Encoder>> {

@@ -1,12 +1,16 @@
-//! The one scan. It prunes files by partition values and statistics, shares their bytes out among
-//! the cores, and leaves every filter for DataFusion to apply again to the rows.
+//! The one scan. It prunes files by partition values and statistics, and shares their bytes out among
+//! the cores. Pruning is inexact: rows are filtered above the scan, or by it once it is offered that.
 
+mod estimate;
 mod exec;
 mod files;
+mod filters;
 mod keys;
+mod members;
 mod metadata;
 mod packed;
 mod prune;
+mod reader;
 mod selection;
 
 use std::sync::Arc;
@@ -14,10 +18,13 @@ use std::sync::Arc;
 use arrow::array::timezone::Tz;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
+use bayou_engine::scans::estimated;
 use bayou_log::Snapshot;
 use bayou_storage::Location;
 use bayou_types::FileFilter;
-use datafusion::catalog::{Session, TableProvider};
+use datafusion::catalog::{ScanArgs, ScanResult, Session, TableProvider};
+use datafusion::common::Statistics;
+use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::logical_expr::{
@@ -149,28 +156,46 @@ impl Scan {
                 return Err(crate::Error::internal("an ordered scan needs its files"));
             }
         };
+        let all: Vec<_> = (0..self.schema.fields().len()).collect();
         let one_task = SessionConfig::new().with_target_partitions(1);
-        Ok(Arc::new(ScanExec::new(self, files, None, None, &one_task)?))
+        Ok(Arc::new(ScanExec::new(self, files, &all, None, &one_task)?))
     }
 
     async fn plan(
         &self,
         state: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        filters: &[Expr],
-    ) -> Result<ScanExec> {
+        asked: &ScanArgs<'_>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let all = || (0..self.schema.fields().len()).collect();
+        let wanted = asked.projection().map_or_else(all, <[_]>::to_vec);
+        let filters = asked.filters().unwrap_or_default();
         let pruner =
             Pruner::new(state, filters, &self.schema, &self.shape, &self.keys, self.time_zone)?;
+        let mut adds = Vec::new();
         let files = match (&self.files, &pruner) {
             (Files::Logged(snapshot), _) => {
-                let adds =
-                    snapshot.files(pruner.as_ref().map(|pruner| pruner as &dyn FileFilter)).await?;
+                adds = snapshot.files(pruner.as_ref().map(|it| it as &dyn FileFilter)).await?;
                 DataFile::of_adds(&adds, &self.location, &self.shape, self.time_zone)?
             }
             (Files::Listed(files), Some(pruner)) => files::pruned(files, pruner, &self.shape)?,
             (Files::Listed(files), None) => files.to_vec(),
         };
-        ScanExec::new(self.clone(), files, projection, pruner.map(Arc::new), state.config())
+        let scan =
+            ScanExec::new(self.clone(), files, &wanted, pruner.map(Arc::new), state.config())?;
+        let (Files::Logged(snapshot), [_, ..]) = (&self.files, asked.statistics_requests()) else {
+            return Ok(Arc::new(scan));
+        };
+        let statistics = Statistics {
+            num_rows: Precision::Inexact(scan.likely_rows() as usize),
+            total_byte_size: Precision::Absent,
+            column_statistics: self.column_estimates(
+                snapshot,
+                &adds,
+                &wanted,
+                scan.likely_rows(),
+            )?,
+        };
+        Ok(estimated(Arc::new(scan), statistics)?)
     }
 }
 
@@ -234,6 +259,15 @@ impl TableProvider for Scan {
         filters: &[Expr],
         _limit: Option<usize>,
     ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
-        Ok(Arc::new(self.plan(state, projection, filters).await?))
+        let asked = ScanArgs::default().with_projection(projection.map(Vec::as_slice));
+        Ok(self.plan(state, &asked.with_filters(Some(filters))).await?)
+    }
+
+    async fn scan_with_args<'a>(
+        &self,
+        state: &dyn Session,
+        asked: ScanArgs<'a>,
+    ) -> datafusion::error::Result<ScanResult> {
+        Ok(self.plan(state, &asked).await?.into())
     }
 }

@@ -10,10 +10,11 @@ use bayou_types::ColumnPath;
 use itertools::Itertools;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::exec::{ScanReader, Share};
+use super::exec::Share;
 use super::prune::bounds_of;
+use super::reader::ScanReader;
 use super::{DataFile, KeySet, Pruner, ScanExec};
-use crate::portable::{Batch, PackedScan, fields, from_bytes, to_bytes};
+use crate::portable::{Batch, PackedScan, fields, from_bytes, not_portable, to_bytes};
 use crate::{Result, limits};
 
 #[derive(Serialize, Deserialize)]
@@ -21,6 +22,9 @@ struct TaskFiles(#[serde(with = "fields::files")] Vec<DataFile>, Vec<Range<u64>>
 
 impl ScanExec {
     pub fn pack(&self) -> Result<PackedScan> {
+        if self.reader.filters.condition.is_some() {
+            return Err(not_portable("it filters its own rows"));
+        }
         let task = |shares: &Vec<Share>| {
             let parts = shares.iter().map(|it| (it.file.as_ref().clone(), it.bytes.clone()));
             let (files, bytes) = parts.unzip();

@@ -14,6 +14,8 @@ use arrow::array::{
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Float64Type, Schema, SchemaRef};
+use bayou_engine::function::field_path;
+use bayou_engine::preimage::implied;
 use bayou_types::{ColumnPath, ColumnStatistics, FileFilter, Statistics};
 use datafusion::catalog::Session;
 use datafusion::common::pruning::PruningStatistics;
@@ -28,7 +30,7 @@ use super::KeySet;
 use crate::Result;
 use crate::schema::{Shape, column, column_index, column_name};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Pruner {
     /// The columns and struct fields whose statistics are needed. The expressions below know
     /// each by its place in this list.
@@ -63,6 +65,12 @@ pub(super) fn bounds_of(
     bounds.ok().filter(|bounds| !bounds.always_true())
 }
 
+fn schema_of(columns: &[(ColumnPath, DataType)]) -> SchemaRef {
+    let fields = columns.iter().enumerate();
+    let fields = fields.map(|(slot, (_, kind))| Field::new(column_name(slot), kind.clone(), true));
+    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+}
+
 impl Pruner {
     /// `names` has the table's columns as `filters` name them. Returns `None` if nothing prunes.
     pub fn new(
@@ -73,9 +81,8 @@ impl Pruner {
         keys: &[KeySet],
         time_zone: Tz,
     ) -> Result<Option<Self>> {
-        let index = |column: &Column| {
-            names.index_of(&column.name).ok().filter(|&i| i < shape.plain.fields().len())
-        };
+        let index =
+            |column: &Column| names.index_of(&column.name).ok().filter(|&i| shape.is_stored(i));
         let mut flat = Flattener { shape, index: &index, columns: Vec::new() };
         let (mut exact, mut ranged) = (Vec::new(), Vec::new());
         for term in filters.iter().flat_map(split_conjunction).filter(|term| is_static(term)) {
@@ -85,26 +92,34 @@ impl Pruner {
                 Some(used) if used.iter().all(|i| shape.partition.contains(i)) => {
                     exact.push(flat.rewrite(term)?)
                 }
-                Some(_) => ranged.push(flat.rewrite(term)?),
+                Some(_) => ranged.push(flat.rewrite(&implied(term))?),
                 None => {}
             }
         }
-        let path = |keys: &KeySet| vec![shape.plain.field(keys.column).name().clone()];
-        let keys: Vec<_> =
-            keys.iter().filter_map(|keys| Some((flat.slot(path(keys))?, keys.clone()))).collect();
-
-        let columns = flat.columns;
-        let fields = columns
-            .iter()
-            .enumerate()
-            .map(|(slot, c)| Field::new(column_name(slot), c.1.clone(), true));
-        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        let (schema, columns) = (schema_of(&flat.columns), flat.columns);
         let logical = DFSchema::try_from(schema.clone())?;
         let compile = |terms| state.create_physical_expr(conjunction(terms)?, &logical).ok();
         let partitions = compile(exact);
         let bounds = compile(ranged).and_then(|terms| bounds_of(terms, &schema));
-        let prunes = partitions.is_some() || bounds.is_some() || !keys.is_empty();
-        Ok(prunes.then_some(Self { columns, schema, partitions, bounds, keys, time_zone }))
+        let pruner = Self { columns, schema, partitions, bounds, keys: Vec::new(), time_zone };
+        let pruner = pruner.with_keys(keys, shape);
+        let prunes =
+            pruner.partitions.is_some() || pruner.bounds.is_some() || !pruner.keys.is_empty();
+        Ok(prunes.then_some(pruner))
+    }
+
+    pub fn keeping_all(time_zone: Tz) -> Self {
+        let (columns, keys, partitions, bounds) = Default::default();
+        Self { columns, schema: schema_of(&[]), partitions, bounds, keys, time_zone }
+    }
+
+    /// One that also drops what holds none of some keys.
+    pub fn with_keys(mut self, keys: &[KeySet], shape: &Shape) -> Self {
+        let mut flat = Flattener { shape, index: &|_| None, columns: self.columns };
+        let path = |keys: &KeySet| vec![shape.plain.field(keys.column).name().clone()];
+        self.keys
+            .extend(keys.iter().filter_map(|keys| Some((flat.slot(path(keys))?, keys.clone()))));
+        Self { schema: schema_of(&flat.columns), columns: flat.columns, ..self }
     }
 
     /// `None` if the values are not at hand, as for row groups, or if the terms fail on some: the
@@ -190,18 +205,9 @@ impl Flattener<'_> {
     }
 
     fn path(&self, expr: &Expr) -> Option<ColumnPath> {
-        match expr {
-            Expr::Column(column) => {
-                Some(vec![self.shape.plain.field((self.index)(column)?).name().clone()])
-            }
-            Expr::ScalarFunction(call) if call.name() == "get_field" => {
-                let (parent, names) = call.args.split_first()?;
-                let names =
-                    names.iter().map(|name| Some(name.as_literal()?.try_as_str()??.to_owned()));
-                self.path(parent)?.into_iter().map(Some).chain(names).collect()
-            }
-            _ => None,
-        }
+        let (column, within) = field_path(expr)?;
+        let name = self.shape.plain.field((self.index)(column)?).name().clone();
+        Some([name].into_iter().chain(within).collect())
     }
 
     fn slot(&mut self, path: ColumnPath) -> Option<usize> {

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array};
+use arrow::array::{ArrayRef, AsArray, Int64Array};
+use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::Int64Type;
 use bayou_log::DeletionVector;
 use bayou_storage::Location;
@@ -38,7 +39,7 @@ impl RowMask {
     }
 
     /// For each of `count` rows from position `first`, whether it counts.
-    pub fn mask(&self, first: u64, count: usize) -> BooleanArray {
+    pub fn mask(&self, first: u64, count: usize) -> BooleanBuffer {
         let (Self::Except(listed) | Self::Only(listed)) = self;
         let is_only = matches!(self, Self::Only(_));
         let (mut mask, mut rows) = (vec![!is_only; count], listed.iter());

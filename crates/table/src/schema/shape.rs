@@ -109,6 +109,13 @@ impl Shape {
         }))
     }
 
+    /// Whether a column is one of the table's, with the values that are stored. A row id may be
+    /// computed instead, so no statistics hold for it.
+    pub fn is_stored(&self, column: usize) -> bool {
+        column < self.plain.fields().len()
+            && self.row_id.is_none_or(|first| !(first..first + 2).contains(&column))
+    }
+
     /// The physical path and the plain type of a logical path through structs.
     pub fn locate(&self, path: &[String]) -> Option<(ColumnPath, &DataType)> {
         let (mut logical, mut physical) =

@@ -7,6 +7,7 @@
 
 mod operator;
 mod pieces;
+mod range;
 mod side;
 
 use std::collections::HashMap;
@@ -17,6 +18,7 @@ use datafusion::error::DataFusionError;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::coop::make_cooperative;
 use datafusion::physical_plan::metrics::{
     BaselineMetrics, ExecutionPlanMetricsSet, MetricBuilder, RecordOutput,
 };
@@ -29,10 +31,11 @@ use parking_lot::Mutex;
 
 use self::operator::{Operator, given, unlimited};
 use self::pieces::Pieces;
+use self::range::{Intervals, RangeJoin};
 use self::side::{Held, sorted_by_hash};
 use crate::bounded::{Run, rows_of};
 use crate::memory::{Spilled, has_room, memory_share};
-use crate::{Plan, Result};
+use crate::{Excluded, Plan, Result, Rewrite};
 
 pub struct Joining {
     join: Arc<Join>,
@@ -43,6 +46,7 @@ pub struct Joining {
 struct Join {
     planned: Plan,
     operator: Operator,
+    range: Option<RangeJoin>,
     build: Plan,
     probe: Plan,
 }
@@ -54,6 +58,10 @@ enum Built {
     InMemory {
         plan: Plan,
         first: usize,
+        _memory: MemoryReservation,
+    },
+    Sorted {
+        intervals: Arc<Intervals>,
         _memory: MemoryReservation,
     },
     OnDisk(Spilled),
@@ -83,8 +91,15 @@ impl Join {
                 return Ok(Built::OnDisk(sorted_by_hash(rows, keys, &context).await?));
             }
         }
+        if let Some(range) = self.range.clone()
+            && Excluded::of(context.session_config()).allows(Rewrite::RangeJoins)
+        {
+            let intervals = range.sorted(&self.build.schema(), held.batches)?.into();
+            return Ok(Built::Sorted { intervals, _memory: memory });
+        }
         let first = probes.start;
-        let probes = probes.map(|stream| started_later(&self.probe, stream, &context)).collect();
+        let probes = probes.map(|stream| started_later(&self.probe, stream, &context));
+        let probes = probes.map(|probe| self.operator.in_turns(probe, held.rows)).collect();
         let inputs =
             vec![given(vec![rows_of(self.build.schema(), held.into_stream())])?, given(probes)?];
         let anew = ReplaceChildrenOptions::new(ChildrenPropertiesMode::Recompute);
@@ -109,6 +124,19 @@ impl Join {
                     rows.schema(),
                     rows.map_ok(move |it| it.record_output(&metrics)).err_into(),
                 ))
+            }
+            Built::Sorted { intervals, .. } => {
+                let (intervals, schema) = (intervals.clone(), self.planned.schema());
+                let batch_rows = context.session_config().batch_size();
+                let steps = self.probe.execute(stream, context)?.map(move |probe| {
+                    _ = &built;
+                    intervals.clone().probed(probe?, schema.clone(), batch_rows).map(stream::iter)
+                });
+                let steps = make_cooperative(rows_of(self.planned.schema(), steps.try_flatten()));
+                let metrics = BaselineMetrics::new(&metrics, stream);
+                let rows = steps.try_filter(|rows| std::future::ready(rows.num_rows() > 0));
+                let rows = rows.map_ok(move |it| it.record_output(&metrics));
+                Ok(rows_of(self.planned.schema(), rows.err_into()))
             }
             Built::InMemory { plan, first, .. } => {
                 let rows = plan.execute(stream - first, unlimited(&context))?;
@@ -163,7 +191,13 @@ impl Joining {
             (Operator::of(planned)?, planned.children()[..].try_into().ok()?);
         let [planned, build, probe] = [planned, build, probe].map(Arc::clone);
         Some(Self {
-            join: Arc::new(Join { planned, operator, build, probe }),
+            join: Arc::new(Join {
+                range: RangeJoin::of(&operator),
+                planned,
+                operator,
+                build,
+                probe,
+            }),
             waiting: Mutex::default(),
         })
     }
@@ -187,6 +221,10 @@ impl Joining {
 }
 
 impl Run for Joining {
+    fn detail(&self) -> &str {
+        if self.join.range.is_some() { ", searched by range" } else { "" }
+    }
+
     fn stream(
         &self,
         stream: usize,
@@ -195,9 +233,8 @@ impl Run for Joining {
     ) -> Result<SendableRecordBatchStream> {
         let building = self.building(stream, context.clone());
         let rows = self.join.clone().rows(building, stream, context, metrics.clone());
-        Ok(rows_of(
-            self.join.planned.schema(),
-            rows.map_ok(TryStreamExt::err_into).try_flatten_stream(),
-        ))
+        let rows = rows.map_ok(TryStreamExt::err_into).try_flatten_stream();
+        // One batch of the probe side may give very many.
+        Ok(make_cooperative(rows_of(self.join.planned.schema(), rows)))
     }
 }

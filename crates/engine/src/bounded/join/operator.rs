@@ -13,11 +13,12 @@ use datafusion::physical_plan::joins::{
     CrossJoinExec, HashJoinExec, HashJoinExecBuilder, NestedLoopJoinExec, PartitionMode,
 };
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
-use futures::stream;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
 use super::side::Keys;
 use crate::bounded::rows_of;
+use crate::limits::PAIRS_PER_TURN;
 use crate::{Error, Plan, Result};
 
 #[derive(Clone)]
@@ -25,7 +26,7 @@ pub struct Operator {
     pub kind: JoinType,
     on: JoinOn,
     nulls: NullEquality,
-    filter: Option<JoinFilter>,
+    pub filter: Option<JoinFilter>,
     /// Which columns the planned join keeps of those that [`Self::run`] gives.
     pub projection: Option<Arc<[usize]>>,
 }
@@ -56,6 +57,10 @@ impl Operator {
         }
     }
 
+    pub fn has_keys(&self) -> bool {
+        !self.on.is_empty()
+    }
+
     pub fn build_keys(&self) -> Keys {
         Keys { values: self.on.iter().map(|(key, _)| key.clone()).collect(), nulls: self.nulls }
     }
@@ -82,6 +87,26 @@ impl Operator {
 
     pub fn of_kind(&self, kind: JoinType) -> Self {
         Self { kind, ..self.clone() }
+    }
+
+    /// A nested loop gives no other task a turn while it has a batch of the probe side, nor sees that
+    /// it is cancelled. So it gets small ones.
+    pub fn in_turns(
+        &self,
+        probe: SendableRecordBatchStream,
+        build_rows: usize,
+    ) -> SendableRecordBatchStream {
+        if self.has_keys() || self.filter.is_none() {
+            return probe;
+        }
+        let (schema, step) = (probe.schema(), (PAIRS_PER_TURN / build_rows.max(1)).max(1));
+        let pieces = probe.err_into::<Error>().map_ok(move |batch| {
+            stream::iter((0..batch.num_rows()).step_by(step)).then(move |start| {
+                let piece = batch.slice(start, step.min(batch.num_rows() - start));
+                tokio::task::yield_now().map(|()| Ok::<_, Error>(piece))
+            })
+        });
+        rows_of(schema, pieces.try_flatten())
     }
 
     pub fn run(

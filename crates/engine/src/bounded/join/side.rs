@@ -22,7 +22,7 @@ const SEED: u64 = 0x9E37_79B9_7F4A_7C15;
 #[derive(Default)]
 pub struct Held {
     pub batches: Vec<RecordBatch>,
-    rows: usize,
+    pub rows: usize,
     column_bytes: Vec<usize>,
 }
 

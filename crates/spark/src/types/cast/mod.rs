@@ -148,6 +148,14 @@ impl Caster {
             kernel =
                 kernel.shortcut(move |b| cast_with_options(b.columns.first()?, &to, &strict).ok());
         }
+        if let (Timestamp(_, zone), Date32) = (from, to) {
+            let zone = zone.as_ref().map(|_| self.zone);
+            kernel = kernel.rising(from.clone(), move |day| {
+                let around = |local| zone.map_or(Some([local; 2]), |it| it.instants_around(local));
+                let start = day.checked_mul(DAY)?;
+                Some([around(start)?[0], around(start.checked_add(DAY - 1)?)?[1]])
+            });
+        }
         Ok(match self.mode {
             _ if to.is_floating() && from.is_numeric() => kernel.infallible(),
             _ if self.forgives(from, to) => kernel.or_null(),

@@ -1,0 +1,159 @@
+//! How many rows a step of a plan is likely to give, and what values its columns have.
+
+use std::collections::HashMap;
+
+use arrow::datatypes::DataType;
+use datafusion::common::{Column, ColumnStatistics, ScalarValue};
+use datafusion::logical_expr::{Expr, FetchType, Join, JoinType, LogicalPlan};
+use itertools::{Itertools, izip};
+
+use crate::scans;
+
+#[derive(Clone, Debug, Default)]
+pub struct Estimate {
+    pub rows: f64,
+    pub columns: HashMap<Column, Values>,
+}
+
+/// What is known of a column. Filters narrow only its range: a key still has the same chance of
+/// matching another table's.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Values {
+    /// The rows of the table that it comes from.
+    pub table_rows: f64,
+    /// Known for whole numbers and dates that have no more room between their bounds than rows.
+    pub distinct: Option<f64>,
+    pub range: Option<(f64, f64)>,
+    /// The share of rows that have none.
+    pub nulls: Option<f64>,
+}
+
+/// A value's place among those of its type.
+pub fn number(value: &ScalarValue) -> Option<f64> {
+    let value = match value {
+        ScalarValue::Date32(days) => return days.map(f64::from),
+        ScalarValue::TimestampMicrosecond(micros, _) => return micros.map(|it| it as f64),
+        _ if value.data_type().is_numeric() => value.cast_to(&DataType::Float64).ok()?,
+        _ => return None,
+    };
+    let ScalarValue::Float64(number) = value else { return None };
+    number.filter(|number| number.is_finite())
+}
+
+impl Values {
+    fn of(statistics: &ColumnStatistics, data_type: &DataType, rows: f64) -> Self {
+        let [min, max] = [&statistics.min_value, &statistics.max_value];
+        let range = min.get_value().and_then(number).zip(max.get_value().and_then(number));
+        let range = range.filter(|(min, max)| min <= max);
+        let is_whole = data_type.is_integer() || *data_type == DataType::Date32;
+        let room = range.filter(|_| is_whole).map(|(min, max)| max - min + 1.0);
+        let nulls = statistics.null_count.get_value().map(|nulls| *nulls as f64 / rows.max(1.0));
+        Self { table_rows: rows, distinct: room.filter(|room| *room <= rows), range, nulls }
+    }
+
+    fn most_distinct(&self) -> f64 {
+        self.distinct.unwrap_or(self.table_rows).max(1.0)
+    }
+}
+
+/// Of how many pairs of rows one is likely to agree in all these pairs of keys.
+///
+/// Where nothing else is known, the keys are taken to be unique in the smaller table.
+pub fn key_domain(keys: &[[Values; 2]]) -> f64 {
+    let smaller = |[left, right]: &[Values; 2]| left.table_rows.min(right.table_rows).max(1.0);
+    let domain = |pair: &[Values; 2]| {
+        let known = pair.iter().filter_map(|values| values.distinct).reduce(f64::max);
+        known.unwrap_or_else(|| smaller(pair))
+    };
+    // The parts of a key are seldom independent.
+    let most = keys.iter().map(|pair| smaller(pair).max(domain(pair))).fold(1.0, f64::max);
+    keys.iter().map(domain).product::<f64>().min(most)
+}
+
+impl Estimate {
+    /// `inputs` are those of the plan's own, in order.
+    pub fn of(plan: &LogicalPlan, inputs: Vec<Self>) -> Option<Self> {
+        let rows = inputs.iter().map(|input| input.rows).sum::<f64>();
+        let mut inputs = inputs.into_iter();
+        let named = |rows, values: &mut dyn Iterator<Item = Values>| Self {
+            rows,
+            columns: plan.schema().columns().into_iter().zip(values).collect(),
+        };
+        Some(match plan {
+            LogicalPlan::TableScan(scan) => {
+                let statistics = scans::statistics(scan)?;
+                let rows = *statistics.num_rows.get_value()? as f64;
+                let columns = izip!(&statistics.column_statistics, plan.schema().fields());
+                named(rows, &mut columns.map(|(it, field)| Values::of(it, field.data_type(), rows)))
+            }
+            LogicalPlan::Values(list) => named(list.values.len() as f64, &mut [].into_iter()),
+            LogicalPlan::EmptyRelation(_) => named(1.0, &mut [].into_iter()),
+            LogicalPlan::Projection(projection) => {
+                let input = inputs.next()?;
+                named(rows, &mut projection.expr.iter().map(|value| input.values(value)))
+            }
+            LogicalPlan::Filter(filter) => inputs.next()?.filtered(&filter.predicate),
+            LogicalPlan::Aggregate(aggregate) => {
+                let input = inputs.next()?;
+                let keys = aggregate.group_expr.iter().map(|key| input.values(key)).collect_vec();
+                let groups = keys.iter().map(Values::most_distinct).product::<f64>();
+                named(groups.min(rows.max(1.0)), &mut keys.into_iter())
+            }
+            LogicalPlan::Join(join) => Self::of_join(join, inputs.next()?, inputs.next()?),
+            LogicalPlan::Union(union) => {
+                let (first, columns) = (inputs.next()?, union.inputs.first()?.schema().columns());
+                let values = columns.into_iter().map(|it| first.values(&Expr::Column(it)));
+                named(rows, &mut values.map(|values| Values { range: None, ..values }))
+            }
+            LogicalPlan::Limit(limit) => match limit.get_fetch_type() {
+                Ok(FetchType::Literal(most)) => inputs.next()?.cut(most),
+                _ => inputs.next()?,
+            },
+            LogicalPlan::Sort(sort) => inputs.next()?.cut(sort.fetch),
+            _ => inputs.next()?,
+        })
+    }
+
+    fn cut(self, most: Option<usize>) -> Self {
+        Self { rows: most.map_or(self.rows, |most| self.rows.min(most as f64)), ..self }
+    }
+
+    fn of_join(join: &Join, mut left: Self, right: Self) -> Self {
+        use JoinType::*;
+        let keys = join
+            .on
+            .iter()
+            .map(|(of_left, of_right)| [left.values(of_left), right.values(of_right)]);
+        let (domain, [l, r]) = (key_domain(&keys.collect_vec()), [left.rows, right.rows]);
+        left.columns.extend(right.columns);
+        let pairs = Self { rows: l * r / domain, ..left };
+        let pairs = join.filter.iter().fold(pairs, Self::filtered);
+        let rows = match join.join_type {
+            Inner => pairs.rows,
+            Left => pairs.rows.max(l),
+            Right => pairs.rows.max(r),
+            Full => pairs.rows.max(l).max(r),
+            LeftSemi => pairs.rows.min(l),
+            RightSemi => pairs.rows.min(r),
+            LeftAnti | LeftMark => l,
+            RightAnti | RightMark => r,
+        };
+        Self { rows, ..pairs }
+    }
+
+    /// A function of one column is taken to have as many values as that column.
+    pub fn values(&self, value: &Expr) -> Values {
+        let unknown = Values { table_rows: self.rows, ..Values::default() };
+        match value {
+            Expr::Column(column) => self.columns.get(column).copied().unwrap_or(unknown),
+            Expr::Alias(alias) => self.values(&alias.expr),
+            Expr::Cast(cast) if cast.field.data_type().is_numeric() => self.values(&cast.expr),
+            Expr::Literal(..) => Values { distinct: Some(1.0), ..unknown },
+            _ => {
+                let only = value.column_refs().into_iter().exactly_one().ok();
+                let values = only.and_then(|column| self.columns.get(column));
+                values.map_or(unknown, |values| Values { range: None, nulls: None, ..*values })
+            }
+        }
+    }
+}
