@@ -21,6 +21,8 @@ pub struct Estimate {
 pub struct Values {
     /// The rows of the table that it comes from.
     pub table_rows: f64,
+    /// The rows of the step of which it was asked.
+    pub rows: f64,
     /// Known for whole numbers and dates that have no more room between their bounds than rows.
     pub distinct: Option<f64>,
     pub range: Option<(f64, f64)>,
@@ -48,7 +50,7 @@ impl Values {
         let is_whole = data_type.is_integer() || *data_type == DataType::Date32;
         let room = range.filter(|_| is_whole).map(|(min, max)| max - min + 1.0);
         let nulls = statistics.null_count.get_value().map(|nulls| *nulls as f64 / rows.max(1.0));
-        Self { table_rows: rows, distinct: room.filter(|room| *room <= rows), range, nulls }
+        Self { table_rows: rows, rows, distinct: room.filter(|room| *room <= rows), range, nulls }
     }
 
     fn most_distinct(&self) -> f64 {
@@ -58,12 +60,15 @@ impl Values {
 
 /// Of how many pairs of rows one is likely to agree in all these pairs of keys.
 ///
-/// Where nothing else is known, the keys are taken to be unique in the smaller table.
+/// What a filter leaves of the keys with the wider range is taken to lie within the narrower, as
+/// people ask a calendar for days that have sales. Where nothing is known, the keys are taken to be
+/// unique in the smaller table.
 pub fn key_domain(keys: &[[Values; 2]]) -> f64 {
     let smaller = |[left, right]: &[Values; 2]| left.table_rows.min(right.table_rows).max(1.0);
     let domain = |pair: &[Values; 2]| {
-        let known = pair.iter().filter_map(|values| values.distinct).reduce(f64::max);
-        known.unwrap_or_else(|| smaller(pair))
+        let narrower = pair.iter().filter_map(|values| values.distinct).reduce(f64::min);
+        let left = pair.iter().filter_map(|values| Some(values.distinct?.min(values.rows)));
+        narrower.map_or_else(|| smaller(pair), |narrower| left.fold(narrower, f64::max))
     };
     // The parts of a key are seldom independent.
     let most = keys.iter().map(|pair| smaller(pair).max(domain(pair))).fold(1.0, f64::max);
@@ -118,13 +123,19 @@ impl Estimate {
         Self { rows: most.map_or(self.rows, |most| self.rows.min(most as f64)), ..self }
     }
 
-    fn of_join(join: &Join, mut left: Self, right: Self) -> Self {
+    fn of_join(join: &Join, mut left: Self, mut right: Self) -> Self {
         use JoinType::*;
         let keys = join
             .on
             .iter()
             .map(|(of_left, of_right)| [left.values(of_left), right.values(of_right)]);
         let (domain, [l, r]) = (key_domain(&keys.collect_vec()), [left.rows, right.rows]);
+        // A test for NULL above an outer join looks for the rows without a match, often most.
+        for (side, kind) in [(&mut left, Right), (&mut right, Left)] {
+            let padded =
+                side.columns.values_mut().filter(|_| [kind, Full].contains(&join.join_type));
+            padded.for_each(|values| values.nulls = Some(0.5));
+        }
         left.columns.extend(right.columns);
         let pairs = Self { rows: l * r / domain, ..left };
         let pairs = join.filter.iter().fold(pairs, Self::filtered);
@@ -144,7 +155,7 @@ impl Estimate {
     /// A function of one column is taken to have as many values as that column.
     pub fn values(&self, value: &Expr) -> Values {
         let unknown = Values { table_rows: self.rows, ..Values::default() };
-        match value {
+        let values = match value {
             Expr::Column(column) => self.columns.get(column).copied().unwrap_or(unknown),
             Expr::Alias(alias) => self.values(&alias.expr),
             Expr::Cast(cast) if cast.field.data_type().is_numeric() => self.values(&cast.expr),
@@ -154,6 +165,7 @@ impl Estimate {
                 let values = only.and_then(|column| self.columns.get(column));
                 values.map_or(unknown, |values| Values { range: None, nulls: None, ..*values })
             }
-        }
+        };
+        Values { rows: self.rows, ..values }
     }
 }

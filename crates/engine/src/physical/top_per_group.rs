@@ -6,9 +6,10 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch};
+use arrow::buffer::BooleanBuffer;
 use arrow::compute::BatchCoalescer;
 use arrow::datatypes::{DataType, Field, Schema};
-use arrow::row::{RowConverter, Rows, SortField};
+use arrow::row::{Row, RowConverter, SortField};
 use bayou_types::batch::memory_size;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Result, ScalarValue};
@@ -133,14 +134,15 @@ impl Body for TopPerGroup {
     }
 }
 
-/// The rows that may still be among the best, each with its group's number and its sort key.
+/// The rows that may still be among the best, each with its group's number and the start of its sort
+/// key. Rows whose keys start alike count as ties.
 struct Best {
     top: TopPerGroup,
     groups: Box<dyn GroupValues>,
     converter: RowConverter,
     batches: Vec<RecordBatch>,
     numbers: Vec<usize>,
-    keys: Rows,
+    keys: Vec<u128>,
     /// How many rows came in, and how many the last compaction left.
     seen: usize,
     left: usize,
@@ -159,6 +161,12 @@ fn group_values(ranks: &Ranks) -> Result<Box<dyn GroupValues>> {
     new_group_values(Arc::new(Schema::new(fields)), &GroupOrdering::None)
 }
 
+fn prefix(key: Row<'_>) -> u128 {
+    let mut bytes = [0; size_of::<u128>()];
+    bytes.iter_mut().zip(key.as_ref()).for_each(|(byte, own)| *byte = *own);
+    u128::from_be_bytes(bytes)
+}
+
 impl Best {
     fn new(top: TopPerGroup, room: usize, context: &TaskContext) -> Result<Self> {
         let schema = top.ranks.input.schema();
@@ -168,7 +176,7 @@ impl Best {
         let converter = RowConverter::new(fields.try_collect()?)?;
         Ok(Self {
             groups: group_values(&top.ranks)?,
-            keys: converter.empty_rows(0, 0),
+            keys: Vec::new(),
             batches: Vec::new(),
             numbers: Vec::new(),
             seen: 0,
@@ -193,13 +201,13 @@ impl Best {
         if !groups.is_empty() {
             self.groups.intern(&groups, &mut numbers)?;
         }
-        self.converter.append(&mut self.keys, &order)?;
+        self.keys.extend(self.converter.convert_columns(&order)?.iter().map(prefix));
         self.numbers.extend(numbers);
         self.seen += batch.num_rows();
         self.bytes += memory_size(&batch);
         self.batches.push(batch);
         let is_full = !self.fits();
-        if !is_full && self.numbers.len() < (self.left * 2).max(self.batch_rows * TOP_BATCHES) {
+        if !is_full && self.numbers.len() < (self.left * 4).max(self.batch_rows * TOP_BATCHES) {
             return Ok(Vec::new());
         }
         self.compact()?;
@@ -209,43 +217,44 @@ impl Best {
     }
 
     fn fits(&self) -> bool {
-        let numbers = self.numbers.len() * size_of::<usize>();
-        let bytes = self.bytes + self.keys.size() + self.groups.size() + numbers;
+        let keys = size_of_val(self.numbers.as_slice()) + size_of_val(self.keys.as_slice()) * 2;
+        let bytes = self.bytes + self.groups.size() + keys;
         bytes <= self.room && self.memory.try_resize(bytes).is_ok()
     }
 
-    /// For each row that is held, whether fewer than the wanted number are better in its group.
-    fn winners(&self) -> BooleanArray {
-        // A counting sort, after which each group's rows end where `ends` says.
-        let mut ends = vec![0; self.groups.len().max(1)];
+    /// For each group, the key of the last of its best rows.
+    fn thresholds(&self) -> Vec<u128> {
+        let (rows, count) = (self.numbers.iter().zip(&self.keys), self.groups.len().max(1));
+        if self.top.most == 1 {
+            let mut least = vec![u128::MAX; count];
+            rows.for_each(|(group, key)| least[*group] = least[*group].min(*key));
+            return least;
+        }
+        // A counting sort, after which each group's keys end where `ends` says.
+        let (mut ends, mut keys) = (vec![0; count], vec![0; self.keys.len()]);
         self.numbers.iter().for_each(|group| ends[*group] += 1);
         ends.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
-        let mut rows = vec![0; self.numbers.len()];
-        for (row, group) in self.numbers.iter().enumerate() {
-            rows[ends[*group]] = row;
+        for (group, key) in rows {
+            keys[ends[*group]] = *key;
             ends[*group] += 1;
         }
-        let (mut wins, key) = (vec![true; rows.len()], |row: &usize| self.keys.row(*row));
-        for (start, end) in [0].into_iter().chain(ends).tuple_windows() {
-            if end - start > self.top.most {
-                let (_, last, rest) =
-                    rows[start..end].select_nth_unstable_by_key(self.top.most - 1, key);
-                rest.iter().for_each(|row| wins[*row] = key(row) == key(last));
-            }
-        }
-        wins.into()
+        let last = |(start, end): (usize, usize)| match end - start > self.top.most {
+            true => *keys[start..end].select_nth_unstable(self.top.most - 1).1,
+            false => u128::MAX,
+        };
+        [0].into_iter().chain(ends).tuple_windows().map(last).collect()
     }
 
     fn compact(&mut self) -> Result<()> {
-        let wins = self.winners();
+        let last = self.thresholds();
+        let wins = |row: usize| self.keys[row] <= last[self.numbers[row]];
+        let wins = BooleanArray::new(BooleanBuffer::collect_bool(self.keys.len(), wins), None);
         self.left = wins.true_count();
         if self.left == wins.len() {
             return Ok(());
         }
-        let mut keys = self.converter.empty_rows(self.left, 0);
-        wins.values().set_indices().for_each(|row| keys.push(self.keys.row(row)));
         self.numbers = wins.values().set_indices().map(|row| self.numbers[row]).collect();
-        self.keys = keys;
+        self.keys = wins.values().set_indices().map(|row| self.keys[row]).collect();
         // No batch grows past the longest that came, whose rows may be wide.
         let longest = self.batches.iter().map(RecordBatch::num_rows).max().unwrap_or(1);
         let (mut kept, mut start) =
@@ -263,8 +272,7 @@ impl Best {
 
     fn release(&mut self) -> Result<Vec<RecordBatch>> {
         self.groups = group_values(&self.top.ranks)?;
-        self.keys = self.converter.empty_rows(0, 0);
-        (self.numbers, self.seen, self.left, self.bytes) = Default::default();
+        (self.keys, self.numbers, self.seen, self.left, self.bytes) = Default::default();
         self.memory.free();
         Ok(std::mem::take(&mut self.batches))
     }

@@ -76,37 +76,53 @@ fn varint(mut value: usize, out: &mut Vec<u8>) {
     out.push(value as u8);
 }
 
-/// Whether the first run repeats `1` at least `count` times.
-pub fn is_all_ones(bytes: &[u8], count: usize) -> bool {
-    header(bytes).is_some_and(|(header, rest)| {
-        header & 1 == 0 && header >> 1 >= count && rest.first() == Some(&1)
-    })
+/// The places of the zeros among `count` levels of one bit. `None` if the bytes do not hold them.
+pub fn zeros(mut bytes: &[u8], count: usize) -> Option<Vec<u32>> {
+    let (count, mut next, mut zeros) = (u32::try_from(count).ok()?, 0, Vec::new());
+    while next < count {
+        let (header, rest) = header(bytes)?;
+        let (length, is_packed) = (header >> 1, header & 1 == 1);
+        let length = if is_packed { length * 8 } else { length }.min((count - next) as usize);
+        let run;
+        (run, bytes) = rest.split_at_checked(if is_packed { length.div_ceil(8) } else { 1 })?;
+        let end = next + length as u32;
+        if is_packed {
+            for (first, levels) in (next..end).step_by(8).zip(run) {
+                let mut absent = !levels & (u8::MAX >> 8_u32.saturating_sub(end - first));
+                while absent != 0 {
+                    zeros.push(first + absent.trailing_zeros());
+                    absent &= absent - 1;
+                }
+            }
+        } else if run.first()? & 1 == 0 {
+            zeros.extend(next..end);
+        }
+        next = end;
+    }
+    Some(zeros)
 }
 
 /// Appends the first `count` values of `width` bits. `None` if the bytes do not hold them.
-pub fn read(mut bytes: &[u8], width: usize, count: usize, values: &mut Vec<u32>) -> Option<()> {
+pub fn read(bytes: &[u8], width: usize, count: usize, values: &mut Vec<u32>) -> Option<()> {
     let mask = u32::try_from(1u64.checked_shl(width as u32)? - 1).ok()?;
-    let (end, mut padded) = (values.len() + count, Vec::new());
-    while values.len() < end {
-        let (header, rest) = header(bytes)?;
+    // Both have room past their ends, so that whole groups can be moved.
+    let (padded, mut next) = ([bytes, &[0; GROUP_ROOM]].concat(), values.len());
+    let (mut bytes, end) = (padded.as_slice(), next + count);
+    values.resize(end + 8, 0);
+    while next < end {
+        let (header, run) = header(bytes)?;
         let (length, is_packed) = (header >> 1, header & 1 == 1);
-        let wanted = if is_packed { length * 8 } else { length }.min(end - values.len());
+        let wanted = if is_packed { length * 8 } else { length }.min(end - next);
         let size = if is_packed { (wanted * width).div_ceil(8) } else { width.div_ceil(8) };
-        let run;
-        (run, bytes) = rest.split_at_checked(size)?;
-        padded.clear();
-        padded.extend_from_slice(run);
-        padded.extend_from_slice(&[0; GROUP_ROOM]);
-        let filled = values.len() + wanted;
-        if is_packed {
-            let start = values.len();
-            values.resize(start + wanted.next_multiple_of(8), 0);
-            unpack(&padded, width, values[start..].as_chunks_mut().0)?;
-            values.truncate(filled);
-        } else {
-            values.resize(filled, u32::from_le_bytes(*padded.first_chunk()?) & mask);
+        bytes = run.get(size..).filter(|rest| rest.len() >= GROUP_ROOM)?;
+        let groups = values[next..next + wanted.next_multiple_of(8)].as_chunks_mut().0;
+        match is_packed {
+            true => unpack(run, width, groups)?,
+            false => groups.fill([u32::from_le_bytes(*run.first_chunk()?) & mask; 8]),
         }
+        next += wanted;
     }
+    values.truncate(end);
     Some(())
 }
 
@@ -165,7 +181,11 @@ fn unpack_as(bytes: &[u8], width: usize, groups: &mut [[u32; 8]]) -> Option<()> 
     Some(())
 }
 
+#[inline]
 fn header(bytes: &[u8]) -> Option<(usize, &[u8])> {
+    if let [short @ ..0x80, rest @ ..] = bytes {
+        return Some((usize::from(*short), rest));
+    }
     let (header, rest) =
         bytes.split_at(bytes.iter().take(5).position(|byte| byte & 0x80 == 0)? + 1);
     Some((

@@ -7,7 +7,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StringArray, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, StringArray, UInt32Array, make_array};
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::compute::take;
 use arrow::error::ArrowError;
@@ -15,6 +15,7 @@ use parquet::basic::PageType;
 
 use super::hybrid;
 use super::reading::{FlatChunk, is_indexed, parts, stored_values, typed};
+use crate::limits::{PAGE_ROWS, ROW_GROUP_ROWS};
 
 pub struct Indexed {
     pub values: ArrayRef,
@@ -37,12 +38,13 @@ impl Indexed {
         let (plain, size) = pages.dictionary()?;
         let values = stored_values(&plain, size, chunk.metadata.column_type())?;
         let values = typed(&values, chunk.data_type)?;
-        let mut keys = Vec::with_capacity(rows.len().min(crate::limits::ROW_GROUP_ROWS));
+        let mut keys =
+            Vec::with_capacity(rows.len().min(ROW_GROUP_ROWS * 4) + rows.len().min(PAGE_ROWS));
         while keys.len() < rows.len() {
             let next = rows.start + keys.len();
             let (page, own) = pages.page_with(next).filter(|(it, _)| is_indexed(it.encoding()))?;
-            let (present, indices) = parts(&page, chunk.is_optional())?;
-            append_keys(&mut keys, own.len(), present, indices, size)?;
+            let (nulls, indices) = parts(&page, chunk.is_optional())?;
+            append_keys(&mut keys, own.len(), &nulls, indices, size)?;
             keys.drain(..next - own.start);
         }
         keys.truncate(rows.len());
@@ -70,6 +72,16 @@ impl Indexed {
             Some(texts) if texts.offsets().lengths().all(|length| length <= SHORT) => {
                 short_texts(texts, keys, nulls)
             }
+            // Any value will do under a null, and taking is quicker with none.
+            None if has_nulls
+                && self.values.data_type().is_primitive()
+                && !self.values.is_empty() =>
+            {
+                let last = self.values.len() as u32 - 1;
+                let keys = UInt32Array::from_iter_values(keys.iter().map(|key| last.min(*key)));
+                let values = take(&self.values, &keys, None)?.into_data();
+                values.into_builder().nulls(nulls).build().map(make_array)
+            }
             _ => take(&self.values, &UInt32Array::new(keys.to_vec().into(), nulls), None),
         }
     }
@@ -79,7 +91,7 @@ impl Indexed {
 fn append_keys(
     keys: &mut Vec<u32>,
     count: usize,
-    present: Option<Vec<u32>>,
+    nulls: &[u32],
     indices: &[u8],
     size: usize,
 ) -> Option<()> {
@@ -92,15 +104,17 @@ fn append_keys(
             .fold(true, |fits, &index| fits & (index < size))
             .then_some(())
     };
-    let Some(present) = present else { return read(count, keys) };
-    let mut found = Vec::new();
-    read(present.iter().filter(|&&level| level == 1).count(), &mut found)?;
-    let mut found = found.into_iter();
-    keys.extend(
-        present
-            .into_iter()
-            .map(|level| if level == 1 { found.next() } else { None }.unwrap_or(Indexed::NULL)),
-    );
+    if nulls.is_empty() {
+        return read(count, keys);
+    }
+    let (mut found, start) = (Vec::new(), keys.len());
+    read(count - nulls.len(), &mut found)?;
+    let mut found = found.as_slice();
+    for null in nulls {
+        keys.extend_from_slice(found.split_off(..start + *null as usize - keys.len())?);
+        keys.push(Indexed::NULL);
+    }
+    keys.extend_from_slice(found);
     Some(())
 }
 

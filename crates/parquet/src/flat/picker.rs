@@ -126,11 +126,9 @@ impl Picker {
 
     fn open_page(&mut self) -> Option<()> {
         let (page, rows) = self.pages.next()?;
-        let (present, values) = parts(&page, self.is_optional)?;
-        let (mut places, count) = match present {
-            None => (rows, page.num_values()),
-            Some(present) => among_values(&rows, &present),
-        };
+        let (nulls, values) = parts(&page, self.is_optional)?;
+        let (mut places, count) =
+            (among_values(rows, &nulls), page.num_values() - nulls.len() as u32);
         self.own = match is_indexed(page.encoding()) {
             true => {
                 let (&width, indices) = values.split_first().unwrap_or((&0, &[]));
@@ -146,15 +144,14 @@ impl Picker {
     }
 }
 
-/// For each of `rows` its place among the rows that have a value, and how many those are.
-fn among_values(rows: &[u32], present: &[u32]) -> (Vec<u32>, u32) {
-    let mut count = 0;
-    let place = |&level: &u32| {
-        count += level;
-        if level == 1 { count - 1 } else { Indexed::NULL }
-    };
-    let places: Vec<_> = present.iter().map(place).collect();
-    (rows.iter().filter_map(|&row| places.get(row as usize).copied()).collect(), count)
+/// For each of `rows` its place among the rows that have a value.
+fn among_values(mut rows: Vec<u32>, nulls: &[u32]) -> Vec<u32> {
+    let mut before = 0;
+    for row in rows.iter_mut().filter(|_| !nulls.is_empty()) {
+        before += nulls[before..].iter().take_while(|null| **null < *row).count();
+        *row = if nulls.get(before) == Some(row) { Indexed::NULL } else { *row - before as u32 };
+    }
+    rows
 }
 
 fn width(stored: PhysicalType) -> Option<usize> {

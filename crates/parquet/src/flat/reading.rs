@@ -85,8 +85,8 @@ pub fn is_indexed(encoding: Encoding) -> bool {
     matches!(encoding, Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY)
 }
 
-/// For each row of a data page whether it has a value, unless all have, and the bytes of the values.
-pub fn parts(page: &Page, is_optional: bool) -> Option<(Option<Vec<u32>>, &[u8])> {
+/// The rows of a data page that have no value, and the bytes of the values.
+pub fn parts(page: &Page, is_optional: bool) -> Option<(Vec<u32>, &[u8])> {
     let (levels, values) = match page {
         Page::DataPage { buf, .. } if !is_optional => (&[][..], &buf[..]),
         Page::DataPage { buf, def_level_encoding: Encoding::RLE, .. } => {
@@ -98,12 +98,7 @@ pub fn parts(page: &Page, is_optional: bool) -> Option<(Option<Vec<u32>>, &[u8])
         }
         _ => return None,
     };
-    let (count, mut present) = (page.num_values() as usize, Vec::new());
-    if !is_optional || hybrid::is_all_ones(levels, count) {
-        return Some((None, values));
-    }
-    hybrid::read(levels, 1, count, &mut present)?;
-    Some((Some(present), values))
+    Some((hybrid::zeros(levels, if is_optional { page.num_values() as usize } else { 0 })?, values))
 }
 
 /// Cuts the first byte array from `plain`.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::DataType::*;
-use arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, i256};
+use arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, Int64Type, i256};
 use bayou_engine::function::Batch;
 use datafusion::functions_aggregate as native;
 
@@ -48,7 +48,16 @@ pub fn sum(call: Call, modifiers: Modifiers) -> Result<Typed> {
 fn exact_sum(call: Call, modifiers: Modifiers, returns: DataType) -> Result<Typed> {
     let from = Decimal::of(&call.kind(0)).unwrap_or(Decimal { precision: 20, scale: 0 });
     let digits = match call.kind(0) {
-        Int64 | Decimal128(..) => call.cast(call.arg(0), &from.data_type())?,
+        Decimal128(..) => call.arg(0),
+        Int64 => {
+            let kind = from.data_type();
+            let digits = Kernel::columns("digits", kind.clone(), move |batch| {
+                let digits =
+                    only(batch)?.as_primitive::<Int64Type>().unary::<_, Decimal128Type>(i128::from);
+                Ok(Arc::new(digits.with_data_type(kind.clone())))
+            });
+            digits.call(vec![call.arg(0)], &call.recipe)
+        }
         _ => call.clone().named("amount").map(from.data_type(), |r| r.at(0).into())?,
     };
     let room = Decimal::bounded(from.precision + 10, from.scale).data_type();
@@ -66,14 +75,25 @@ fn exact_sum(call: Call, modifiers: Modifiers, returns: DataType) -> Result<Type
         Decimal::of(&returns).and_then(|to| 10_u128.checked_pow(to.precision.unsigned_abs()));
     let wraps = call.wraps() && returns == Int64;
     let call = if limit.is_some() && returns != Int64 { call.forgiving() } else { call };
-    call.with(vec![total]).try_map(returns.clone(), move |r| {
+    let kind = returns.clone();
+    let checked = Kernel::rows(call.name, returns.clone(), move |r| {
         let total = r.at(0).digits();
         let fitting = match returns {
             Decimal128(..) => (Some(total.unsigned_abs()) < limit).then_some(Value::Decimal(total)),
             _ => fitted(total, &returns, wraps),
         };
         fitting.ok_or_else(|| overflow("The sum", &returns))
-    })
+    });
+    call.with(vec![total]).apply(checked.shortcut(move |batch| {
+        let totals = batch.columns.first()?.as_primitive_opt::<Decimal128Type>()?;
+        match kind {
+            Decimal128(..) if totals.values().iter().all(|it| Some(it.unsigned_abs()) < limit) => {
+                Some(Arc::new(totals.clone().with_data_type(kind.clone())))
+            }
+            Int64 => Some(Arc::new(totals.try_unary::<_, Int64Type, _>(i64::try_from).ok()?)),
+            _ => None,
+        }
+    }))
 }
 
 fn only<'b>(batch: &'b Batch) -> Result<&'b ArrayRef> {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use arrow::datatypes::DataType;
 use bayou_engine::nodes;
-use bayou_types::Name;
+use bayou_types::{Name, same_name};
 use datafusion::common::ScalarValue;
 use datafusion::functions_aggregate::count::count;
 use datafusion::logical_expr::{Expr as Lowered, lit, when};
@@ -20,6 +20,16 @@ use super::star::Item;
 use crate::plan::{Expr, Melt, Pivot, Unpivot, value_text};
 use crate::types::{self, Typed};
 use crate::{Error, Result};
+
+fn is_null_for_no_rows(aggregate: &Expr) -> bool {
+    match aggregate {
+        Expr::Alias { expr, .. } => is_null_for_no_rows(expr),
+        Expr::Call(call) => ["sum", "avg", "min", "max", "first"]
+            .iter()
+            .any(|it| same_name(it, &call.name.to_string())),
+        _ => false,
+    }
+}
 
 impl Lowering<'_> {
     pub fn pivot(&mut self, pivot: &Pivot, environment: Environment) -> Result<Relation> {
@@ -53,7 +63,7 @@ impl Lowering<'_> {
                     _ => format!("{label}_{}", context.output_name(written, self.settings)),
                 };
                 let mut expr = restricted(aggregate.expr.clone(), &test)?;
-                if is_simple {
+                if is_simple && !is_null_for_no_rows(written) {
                     expr = when(restricted(count(lit(1)), &test)?.gt(lit(0_i64)), expr).end()?;
                 }
                 output.items.push(Item::new(&name, Typed::new(expr, aggregate.data_type.clone())));

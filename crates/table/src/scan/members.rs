@@ -3,7 +3,7 @@
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{cast, max, min};
-use arrow::datatypes::{DataType, Int64Type};
+use arrow::datatypes::{DataType, Int32Type, Int64Type};
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 
 use crate::Result;
@@ -59,11 +59,27 @@ impl Members {
         Ok(hashes)
     }
 
+    fn found<T: Copy>(&self, values: &[T], bit: impl Fn(T) -> u64) -> BooleanBuffer {
+        let is_set = |value: &T| {
+            let bit = bit(*value);
+            self.words.get((bit / 64) as usize).unwrap_or(&0) >> (bit % 64) & 1
+        };
+        let word = |values: &[T]| values.iter().rev().fold(0, |word, it| word << 1 | is_set(it));
+        let words: Vec<u64> = values.chunks(64).map(word).collect();
+        BooleanBuffer::new(words.into(), 0, values.len())
+    }
+
     /// True for every value that is a key, and for few others. `values` have the keys' type.
     pub fn test(&self, values: &ArrayRef) -> Result<BooleanBuffer> {
-        let bits = self.bits(values)?;
-        let is_set = |bit: u64| self.words.get((bit / 64) as usize).unwrap_or(&0) >> (bit % 64) & 1;
-        let found = BooleanBuffer::collect_bool(bits.len(), |row| is_set(bits[row]) == 1);
+        let found = match self.least {
+            Some(least) if let Some(small) = values.as_primitive_opt::<Int32Type>() => {
+                self.found(small.values(), |it| i64::from(it).wrapping_sub(least) as u64)
+            }
+            Some(least) if let Some(numbers) = whole_numbers(values)? => {
+                self.found(numbers.values(), |it| it.wrapping_sub(least) as u64)
+            }
+            _ => self.found(&self.bits(values)?, |bit| bit),
+        };
         Ok(values.nulls().map_or(found.clone(), |present| &found & present.inner()))
     }
 }
