@@ -94,6 +94,21 @@ def test_a_condition_that_can_fail_meets_no_row_that_an_earlier_join_drops(sql):
     assert sql(query) == [{"n": 2}]
 
 
+@pytest.mark.parametrize("key", ["id", "string(id)"])
+def test_two_small_tables_are_not_joined_on_a_key_that_may_have_few_values(sql, key):
+    sizes = {"shop": 150, "buyer": 200}
+    keys = ", ".join(f"{key.replace('id', f'id % {n}')} AS {name}" for name, n in sizes.items())
+    script = [f"CREATE TABLE sale USING delta AS SELECT {keys} FROM range(9000)"]
+    for name, n in sizes.items():
+        rows = f"SELECT {key} AS id, concat('c', id % 3) AS country FROM range({n})"
+        script.append(f"CREATE TABLE {name} USING delta AS {rows}")
+    sql(";".join(script))
+    query = """SELECT count(*) FROM sale JOIN buyer b ON b.id = buyer
+        JOIN shop s ON s.id = shop AND s.country = b.country"""
+    (_, first) = (line for line in plan(sql, query).splitlines() if "HashJoinExec" in line)
+    assert "country" not in first.partition("projection")[0]
+
+
 def test_a_scan_gives_only_rows_with_the_keys_of_the_other_side(sql, tables):
     query = "SELECT a.n FROM sales a JOIN shops b ON a.up = b.id WHERE b.n < 5"
     ((matching,),) = tables.execute(query.replace("a.n", "count(DISTINCT a.n)"))

@@ -58,6 +58,7 @@ def test_dates_of_timestamps(sql, tmp_path, zone, day):
         ("date(ts) IN ('2024-03-01', '2023-03-01')", 2),
         ("date(ts) BETWEEN '2024-01-01' AND '2024-03-01'", 1),
         ("year(day) = 2024", 2),
+        (f"year(day) IN {tuple(range(2024, 1900, -1))}", 3),
         ("year(ts) < 2024 OR year(ts) > 2024", 2),
         ("date_trunc('month', ts) = '2024-03-01'", 1),
         ("startswith(name, '2024_')", 2),

@@ -8,6 +8,9 @@ pub const MAX_GUARDS: usize = 32;
 /// How many parts of one `AND` chain the optimizer may move or prune by. The rest stay together.
 pub const MAX_PLACED_CONDITIONS: usize = 128;
 
+/// A longer IN list over a function prunes only by its least and greatest item.
+pub const MAX_PRUNING_RANGES: usize = 32;
+
 /// How many terms a filter may grow to, as it takes in the projections that it moves under.
 pub const MAX_PUSHED_CONDITION: usize = 100;
 

@@ -6,6 +6,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, Operator, binary_expr, lit};
 use itertools::Itertools;
 
 use crate::function::called;
+use crate::limits::MAX_PRUNING_RANGES;
 use crate::nodes::balanced;
 
 /// A condition that holds wherever `condition` does. It may hold elsewhere, so it is only for pruning.
@@ -17,17 +18,24 @@ pub fn implied(condition: &Expr) -> Expr {
         Expr::BinaryExpr(BinaryExpr { left, op, right }) => {
             range(left, *op, right).or_else(|| range(right, op.swap()?, left))
         }
+        Expr::InList(test) if !test.negated && test.list.len() > MAX_PRUNING_RANGES => {
+            let items: Option<Vec<_>> = test.list.iter().map(Expr::as_literal).collect();
+            let items = items.filter(|items| items.iter().map(|it| it.data_type()).all_equal());
+            let ends = items.and_then(|items| items.into_iter().minmax().into_option());
+            ends.and_then(|(low, high)| between(&test.expr, &lit(low.clone()), &lit(high.clone())))
+        }
         Expr::InList(test) if !test.negated => {
             let ranges = test.list.iter().map(|item| range(&test.expr, Operator::Eq, item));
             ranges.collect::<Option<Vec<_>>>().and_then(|ranges| balanced(ranges, Expr::or))
         }
-        Expr::Between(test) if !test.negated => {
-            let low = range(&test.expr, Operator::GtEq, &test.low);
-            low.zip(range(&test.expr, Operator::LtEq, &test.high)).map(|(low, high)| low.and(high))
-        }
+        Expr::Between(test) if !test.negated => between(&test.expr, &test.low, &test.high),
         _ => None,
     };
     found.unwrap_or_else(|| condition.clone())
+}
+
+fn between(call: &Expr, low: &Expr, high: &Expr) -> Option<Expr> {
+    Some(range(call, Operator::GtEq, low)?.and(range(call, Operator::LtEq, high)?))
 }
 
 fn range(call: &Expr, op: Operator, constant: &Expr) -> Option<Expr> {

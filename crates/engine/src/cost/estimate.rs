@@ -53,6 +53,10 @@ impl Values {
         Self { table_rows: rows, rows, distinct: room.filter(|room| *room <= rows), range, nulls }
     }
 
+    pub fn is_nearly_unique(&self) -> bool {
+        self.distinct.is_some_and(|distinct| distinct * 10.0 >= self.table_rows)
+    }
+
     fn most_distinct(&self) -> f64 {
         self.distinct.unwrap_or(self.table_rows).max(1.0)
     }

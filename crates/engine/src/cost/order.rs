@@ -39,6 +39,8 @@ pub struct Costs<'a> {
     classes: Vec<Vec<(Relations, Values)>>,
     /// For each relation, those that share a class with it.
     neighbours: Vec<Relations>,
+    /// Those of them with which it may be joined for that alone.
+    links: Vec<Relations>,
     selectivities: Vec<f64>,
 }
 
@@ -59,7 +61,7 @@ impl<'a> Costs<'a> {
     pub fn new(graph: &'a JoinGraph, relations: Vec<Estimate>) -> Self {
         let relation_rows = relations.iter().map(|it| it.rows.max(1.0)).collect_vec();
         let mut neighbours = vec![0; relations.len()];
-        let mut classes = Vec::new();
+        let mut classes: Vec<Vec<_>> = Vec::new();
         for class in &graph.classes {
             let joined = class.iter().fold(0, |all, key| all | key.relation);
             members(joined).for_each(|relation| neighbours[relation] |= joined);
@@ -73,7 +75,8 @@ impl<'a> Costs<'a> {
         let all =
             Estimate { rows, columns: relations.into_iter().flat_map(|it| it.columns).collect() };
         let selectivities = graph.conditions.iter().map(|it| all.selectivity(&it.test)).collect();
-        Self { graph, all, relation_rows, classes, neighbours, selectivities }
+        let links = links(&classes, relation_rows.len());
+        Self { graph, all, relation_rows, classes, neighbours, links, selectivities }
     }
 
     /// The rows of the join of these relations, which are the same in whatever order it runs.
@@ -100,7 +103,7 @@ impl<'a> Costs<'a> {
 
     /// Whether their join would be more than a cross join, which a wrong estimate makes ruinous.
     fn are_linked(&self, left: Relations, right: Relations) -> bool {
-        self.share_a_key(left, right)
+        members(left).any(|relation| self.links[relation] & right != 0)
             || self.graph.conditions.iter().any(|it| !it.may_fail && it.is_due(left, right))
     }
 
@@ -166,6 +169,26 @@ impl<'a> Costs<'a> {
         }
         trees.pop()
     }
+}
+
+/// Two small tables may share a key of few values, such as a country, and their join be enormous.
+/// So a pair is linked only if its key looks nearly unique in one of them, or if nothing else
+/// connects them. The pairs with the largest tables get that chance first.
+fn links(classes: &[Vec<(Relations, Values)>], count: usize) -> Vec<Relations> {
+    let pairs = classes.iter().flat_map(|class| class.iter().array_combinations());
+    let pairs = pairs.map(|[(smaller, a), (larger, b)]| {
+        (a.is_nearly_unique() || b.is_nearly_unique(), b.table_rows, smaller | larger)
+    });
+    let mut links = vec![0; count];
+    let mut connected = (0..count).map(|relation| 1 << relation).collect_vec();
+    for (is_safe, _, pair) in pairs.sorted_by(|a, b| b.0.cmp(&a.0).then(b.1.total_cmp(&a.1))) {
+        if is_safe || members(pair).any(|relation| pair & !connected[relation] != 0) {
+            members(pair).for_each(|relation| links[relation] |= pair);
+            let all = members(pair).fold(0, |all, relation| all | connected[relation]);
+            members(all).for_each(|relation| connected[relation] = all);
+        }
+    }
+    links
 }
 
 fn tree_of(best: &[Option<Best>], relations: Relations) -> Option<Tree> {
