@@ -196,7 +196,7 @@ mod running {
 #[cfg(not(feature = "cluster"))]
 mod running {
     use bayou_session::Warehouse;
-    use bayou_types::{Error, ErrorKind};
+    use bayou_types::Error;
 
     use super::*;
 
