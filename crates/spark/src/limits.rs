@@ -26,6 +26,12 @@ pub const STACK_BYTES: usize = 256 << 20;
 /// How many bytes or elements one function call may make for one row, as `repeat` or `sequence` do.
 pub const MAX_GENERATED_LENGTH: usize = 1 << 24;
 
+/// How many bytes one call may add to its arguments by repeating one, as `replace` does.
+pub const MAX_REPEATED_BYTES: usize = 512 << 20;
+
+/// A lambda is called for fewer elements at a time, where its copies of columns would pass this.
+pub const LAMBDA_CAPTURE_BYTES: usize = 8 << 20;
+
 /// How many terms an argument may have and still be copied by a function that needs it twice.
 pub const MAX_COPIED_TERMS: usize = 32;
 

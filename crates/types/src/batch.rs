@@ -1,9 +1,10 @@
 //! Making record batches, and measuring them.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, SchemaRef};
 
 use crate::Result;
 
@@ -25,18 +26,31 @@ pub fn memory_size(batch: &RecordBatch) -> usize {
 }
 
 pub fn column_size(column: &dyn Array) -> usize {
-    // Arrow counts all of a list's items, also those of rows outside the slice.
-    let of_list = |offsets: &[i32], items: &dyn Array| {
-        let [first, end] = [offsets.first(), offsets.last()].map(|at| *at.unwrap_or(&0) as usize);
-        size_of_val(offsets) + column_size(&items.slice(first, end - first))
-    };
-    if let Some(list) = column.as_list_opt::<i32>() {
-        of_list(list.offsets(), list.values())
-    } else if let Some(map) = column.as_map_opt() {
-        of_list(map.offsets(), map.entries())
-    } else if let Some(fields) = column.as_struct_opt() {
-        fields.columns().iter().map(|field| column_size(field)).sum()
-    } else {
-        column.to_data().get_slice_memory_size().unwrap_or_else(|_| column.get_array_memory_size())
+    size_of_rows(column, 0..column.len())
+}
+
+/// Arrow's own count takes in all of a list's items, also those of other rows.
+pub fn size_of_rows(column: &dyn Array, rows: Range<usize>) -> usize {
+    let ends = rows.len() * size_of::<i32>();
+    let items = |offsets: &[i32]| offsets[rows.start] as usize..offsets[rows.end] as usize;
+    match column.data_type() {
+        DataType::Utf8 => ends + items(column.as_string::<i32>().offsets()).len(),
+        DataType::Binary => ends + items(column.as_binary::<i32>().offsets()).len(),
+        DataType::List(_) => {
+            let list = column.as_list::<i32>();
+            ends + size_of_rows(list.values(), items(list.offsets()))
+        }
+        DataType::Map(..) => {
+            ends + size_of_rows(column.as_map().entries(), items(column.as_map().offsets()))
+        }
+        DataType::Struct(_) => {
+            column.as_struct().columns().iter().map(|field| size_of_rows(field, rows.clone())).sum()
+        }
+        DataType::Boolean => rows.len().div_ceil(8),
+        plain if let Some(width) = plain.primitive_width() => width * rows.len(),
+        _ => {
+            let rows = column.slice(rows.start, rows.len());
+            rows.to_data().get_slice_memory_size().unwrap_or_else(|_| rows.get_array_memory_size())
+        }
     }
 }

@@ -12,7 +12,7 @@ use itertools::Itertools;
 use super::call::{Call, Function, MANY, invalid_parameter};
 use super::maps;
 use crate::types::kernel::{Kernel, Row};
-use crate::types::value::{Value, generated_length};
+use crate::types::value::{Value, check_repeats, generated_length};
 use crate::types::{self, Typed, array};
 use crate::{Error, Result};
 
@@ -81,13 +81,18 @@ pub const FUNCTIONS: &[Function] = &[
         let kind = array(c.kind(0));
         c.takes_at(1, &Int32)?.map_nulls(kind, |r| match r.at(1) {
             Value::Null => Ok(Value::Null),
-            count => Ok(std::iter::repeat_n(r.at(0), generated_length(count.int())?).collect()),
+            count => {
+                let count = generated_length(count.int())?;
+                check_repeats(count, r.at(0).size())?;
+                Ok(std::iter::repeat_n(r.at(0), count).collect())
+            }
         })
     }),
     ("array_join", 2, 3, |c| {
-        c.takes(&[array(Utf8), Utf8])?.map(Utf8, |r| {
+        c.takes(&[array(Utf8), Utf8])?.map_limited(Utf8, |r| {
+            check_repeats(items(r).len(), r.at(1).bytes().len() + r.at(2).bytes().len())?;
             let filled = items(r).iter().map(|x| if x.is_null() { r.at(2) } else { x });
-            filled.filter(|x| !x.is_null()).map(Value::str).join(r.at(1).str()).into()
+            Ok(filled.filter(|x| !x.is_null()).map(Value::str).join(r.at(1).str()).into())
         })
     }),
     ("arrays_zip", 1, MANY, |c| zip(c, Vec::new())),

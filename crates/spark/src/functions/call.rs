@@ -204,8 +204,7 @@ impl<'s> Call<'s> {
         returns: DataType,
         row: impl for<'a> Fn(Row<'a>) -> Value<'a> + Send + Sync + 'static,
     ) -> Result<Typed> {
-        let kernel = Kernel::rows(self.name, returns, move |r| Ok(row(r)));
-        self.apply(kernel.infallible())
+        self.map_limited(returns, move |r| Ok(row(r)))
     }
 
     /// A function of one row that can fail. A NULL argument gives NULL.
@@ -216,6 +215,16 @@ impl<'s> Call<'s> {
     ) -> Result<Typed> {
         let kernel = Kernel::rows(self.name, returns, row);
         self.apply(kernel)
+    }
+
+    /// The same for one that fails only past a limit of size, which the planner need not mind.
+    pub fn map_limited(
+        self,
+        returns: DataType,
+        row: impl for<'a> Fn(Row<'a>) -> Result<Value<'a>> + Send + Sync + 'static,
+    ) -> Result<Typed> {
+        let kernel = Kernel::rows(self.name, returns, row);
+        self.apply(kernel.infallible())
     }
 
     /// A function of one row that also sees NULL arguments.

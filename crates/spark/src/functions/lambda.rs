@@ -1,8 +1,8 @@
 //! Higher-order functions.
 //!
-//! Each but `aggregate` is three steps: a kernel lays out one struct of parameters for each call of
-//! the lambda, `lambda_udf::each` adds the lambda's result to those structs as a last field, and
-//! another kernel makes the answer of them.
+//! Each but `aggregate` and `array_sort` is three steps: a kernel lays out one struct of parameters
+//! for each call of the lambda, `lambda_udf::each` adds the lambda's result to those structs as a
+//! last field, and another kernel makes the answer of them.
 
 use std::sync::Arc;
 
@@ -10,7 +10,6 @@ use arrow::datatypes::DataType::*;
 use arrow::datatypes::{DataType, Field};
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr::LambdaVariable;
-use itertools::Itertools;
 
 use super::arrays::{distinct, zipped};
 use super::call::{Call, Function};
@@ -18,7 +17,7 @@ use super::{Lambda, lambda_udf, maps};
 use crate::recipe::Builder;
 use crate::settings::Settings;
 use crate::types::kernel::Row;
-use crate::types::value::{Value, generated_length};
+use crate::types::value::Value;
 use crate::types::{self, Typed, array, map};
 use crate::{Error, Result};
 
@@ -116,7 +115,7 @@ pub fn higher_order(
     let wanted = match call.name {
         "aggregate" | "reduce" => return aggregate(call, lambda, lambdas.next()),
         "filter" | "exists" | "forall" | "map_filter" => Boolean,
-        "array_sort" => Int32,
+        "array_sort" => return array_sort(call, lambda),
         _ => lambda.body.data_type.clone(),
     };
     lambda.body = returning(&call, lambda.body, &wanted)?;
@@ -135,7 +134,6 @@ pub fn higher_order(
         "filter" => results.map(array(key), |r| passing(r).map(|c| c.at(0)).collect()),
         "exists" => results.map(Boolean, |r| quantify(r, true)),
         "forall" => results.map(Boolean, |r| quantify(r, false)),
-        "array_sort" => results.try_map(array(key), sorted),
         "map_filter" => results.map(call.kind(0), |r| passing(r).map(|c| entry(c, 0, 1)).collect()),
         "transform_values" => {
             results.map(map(key, wanted), |r| calls(r).map(|c| entry(c, 0, 2)).collect())
@@ -173,13 +171,6 @@ fn lay_out(call: Call, kinds: &[DataType]) -> Result<Typed> {
                 .collect()
         }),
         "zip_with" => call.named("side_by_side").map(layout, zipped),
-        "array_sort" => call.named("all_pairs").try_map(layout, |r| {
-            generated_length((calls(r).len() as i64).pow(2))?;
-            Ok(calls(r)
-                .cartesian_product(calls(r))
-                .map(|(a, b)| Value::pair(a.into(), b.into()))
-                .collect())
-        }),
         "map_zip_with" => {
             let key = kinds.first().cloned().unwrap_or(Null);
             let (left, right) = (map(key.clone(), call.entry(0)?.1), map(key, call.entry(1)?.1));
@@ -221,19 +212,18 @@ fn quantify<'a>(r: Row<'a>, decisive: bool) -> Value<'a> {
     }
 }
 
-/// Sorts by a table of every comparison. Insertion is stable, and ends even if they disagree.
-fn sorted(r: Row<'_>) -> Result<Value<'_>> {
-    let (table, count) = (r.at(0), calls(r).len().isqrt());
-    if count > 1 && calls(r).any(|call| call.at(2).is_null()) {
-        return Err(Error::new("COMPARATOR_RETURNS_NULL", "The lambda of `array_sort` gave NULL."));
-    }
-    let mut order: Vec<usize> = Vec::new();
-    for next in 0..count {
-        let place =
-            order.partition_point(|placed| table.at(next * count + placed).at(2).int() >= 0);
-        order.insert(place, next);
-    }
-    Ok(order.into_iter().map(|index| table.at(index).at(1)).collect())
+fn array_sort(call: Call, mut comparator: Lambda) -> Result<Typed> {
+    comparator.body = returning(&call, comparator.body, &Int32)?;
+    let item = call.item(0)?;
+    let list = call.cast(call.arg(0), &array(item.clone()))?;
+    let sorted = lambda_udf::sort(list, item.clone(), comparator, &call.recipe);
+    call.with(vec![sorted]).try_map(array(item), |r| {
+        if calls(r).any(|item| item.at(1).is_true()) {
+            let message = "The lambda of `array_sort` gave NULL.";
+            return Err(Error::new("COMPARATOR_RETURNS_NULL", message));
+        }
+        Ok(calls(r).map(|item| item.at(0)).collect())
+    })
 }
 
 fn aggregate(call: Call, mut merge: Lambda, finish: Option<Lambda>) -> Result<Typed> {

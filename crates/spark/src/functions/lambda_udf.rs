@@ -1,14 +1,19 @@
-//! The ways that DataFusion runs a lambda for us: on every element, as a fold, and once for a row.
+//! The ways that DataFusion runs a lambda for us: on every element, as a fold or a comparator, and
+//! once for a row.
 
+use std::cell::Cell;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, ListArray, StructArray, UInt32Array, new_empty_array,
+    Array, ArrayRef, AsArray, BooleanArray, ListArray, StructArray, UInt32Array, new_empty_array,
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::compute::{interleave, take, take_arrays};
+use arrow::compute::{concat, interleave, take, take_arrays};
 use arrow::datatypes::{DataType, Field, FieldRef};
 use bayou_engine::function::BIND;
+use bayou_types::batch::size_of_rows;
+use datafusion::common::cast::as_int32_array;
 use datafusion::common::{Result, internal_err};
 use datafusion::logical_expr::expr::{self, HigherOrderFunction};
 use datafusion::logical_expr::{
@@ -16,10 +21,14 @@ use datafusion::logical_expr::{
     HigherOrderUDF, HigherOrderUDFImpl, LambdaArgument, LambdaParametersProgress, ValueOrLambda,
     Volatility, try_cast,
 };
+use itertools::Itertools;
 
-use super::Lambda;
+use super::{Lambda, merge_sort};
+use crate::limits::LAMBDA_CAPTURE_BYTES;
 use crate::recipe::{Builder, Identity, Recipe};
 use crate::types::{self, Typed};
+
+const SORT: &str = "sort";
 
 /// The type of a list of structs with fields of these types.
 pub fn layout(kinds: &[DataType]) -> DataType {
@@ -44,6 +53,12 @@ pub fn fold(
 ) -> Typed {
     let returns = layout(std::slice::from_ref(&start.data_type));
     Apply::call("fold", vec![list, start], parameters.into(), returns, lambda, recipe)
+}
+
+/// Sorts each list into one of structs: an item, and whether a comparison of it gave NULL.
+pub fn sort(list: Typed, item: DataType, comparator: Lambda, recipe: &Recipe) -> Typed {
+    let returns = layout(&[item.clone(), DataType::Boolean]);
+    Apply::call(SORT, vec![list], vec![item; 2], returns, comparator, recipe)
 }
 
 /// Calls the lambda once for each row, with these values.
@@ -109,9 +124,7 @@ impl Apply {
     }
 
     fn each(&self, list: &ListArray, lambda: &LambdaArgument) -> Result<ArrayRef> {
-        let items =
-            (0..list.len()).flat_map(|row| items(list, row).map(move |item| (row as u32, item)));
-        let (rows, items): (Vec<u32>, Vec<u32>) = items.unzip();
+        let (rows, items) = all_items(list);
         let calls = take(list.values(), &UInt32Array::from(items), None)?;
         let mut columns = calls.as_struct().columns().to_vec();
         columns.push(match rows.is_empty() {
@@ -120,6 +133,32 @@ impl Apply {
             false => evaluate(lambda, &columns, rows)?,
         });
         self.list((0..list.len()).map(|row| self::items(list, row).len()), columns, list.nulls())
+    }
+
+    fn sort(&self, list: &ListArray, comparator: &LambdaArgument) -> Result<ArrayRef> {
+        let (rows, places) = all_items(list);
+        let values = |items: Vec<usize>| {
+            let places = UInt32Array::from_iter_values(items.iter().map(|item| places[*item]));
+            take(list.values(), &places, None)
+        };
+        let lengths = (0..list.len()).map(|row| items(list, row).len());
+        let lists = lengths.clone().scan(0, |end, length| {
+            *end += length;
+            Some(*end - length..*end)
+        });
+        let mut undecided = vec![false; places.len()];
+        let order = merge_sort::sorted(&lists.collect_vec(), |pairs| -> Result<_> {
+            let side = |side: usize| values(pairs.iter().map(|pair| pair[side]).collect());
+            let rows = pairs.iter().map(|[later, _]| rows[*later]).collect();
+            let signs = evaluate(comparator, &[side(0)?, side(1)?], rows)?;
+            let precedes = as_int32_array(&signs)?.iter().zip(pairs).map(|(sign, [later, _])| {
+                undecided[*later] |= sign.is_none();
+                sign.is_some_and(i32::is_negative)
+            });
+            Ok(precedes.collect())
+        })?;
+        let undecided: BooleanArray = order.iter().map(|item| undecided[*item]).collect();
+        self.list(lengths, vec![values(order)?, Arc::new(undecided)], list.nulls())
     }
 
     /// Takes one step for all rows at once, until the longest list has ended.
@@ -153,28 +192,58 @@ fn result_type(layout: &DataType) -> Option<&DataType> {
 }
 
 /// Where a row's elements are. A NULL list has none, whatever its offsets say.
-fn items(list: &ListArray, row: usize) -> std::ops::Range<u32> {
+fn items(list: &ListArray, row: usize) -> Range<u32> {
     let offset = |row: usize| list.value_offsets().get(row).map_or(0, |offset| *offset as u32);
     if list.is_null(row) { 0..0 } else { offset(row)..offset(row + 1) }
 }
 
-/// `rows` says which row of the input each call belongs to, for the columns that the lambda uses.
+/// The row and the place of each element.
+fn all_items(list: &ListArray) -> (Vec<u32>, Vec<u32>) {
+    (0..list.len()).flat_map(|row| items(list, row).map(move |item| (row as u32, item))).unzip()
+}
+
+/// `rows` says which row of the input each call belongs to. The columns that the lambda uses are
+/// copied for each call, so large ones leave room for only some calls at a time.
 fn evaluate(lambda: &LambdaArgument, parameters: &[ArrayRef], rows: Vec<u32>) -> Result<ArrayRef> {
-    let rows = UInt32Array::from(rows);
-    evaluate_with(lambda, parameters, rows.len(), |captured| {
-        Ok(take_arrays(captured, &rows, None)?)
-    })
+    let (rows, mut results, mut start) = (UInt32Array::from(rows), Vec::new(), 0);
+    while start < rows.len() {
+        // DataFusion shows those columns only here, before it asks for the parameters.
+        let end = Cell::new(rows.len());
+        let spread = |captured: &[ArrayRef]| {
+            end.set(start + fitting_calls(captured, &rows.values()[start..]));
+            Ok(take_arrays(captured, &rows.slice(start, end.get() - start), None)?)
+        };
+        results.push(evaluate_with(lambda, parameters, || start..end.get(), spread)?);
+        start = end.get();
+    }
+    Ok(concat(&results.iter().map(AsRef::as_ref).collect_vec())?)
+}
+
+/// For how many of the first `rows` there is room, which is at least one.
+fn fitting_calls(captured: &[ArrayRef], rows: &[u32]) -> usize {
+    let large = captured.iter().filter(|it| !it.data_type().is_primitive()).collect_vec();
+    let (mut room, mut calls) = (LAMBDA_CAPTURE_BYTES, 0);
+    for same in rows.chunk_by(PartialEq::eq) {
+        let row = same[0] as usize;
+        let size: usize = large.iter().map(|column| size_of_rows(*column, row..row + 1)).sum();
+        let Some(left) = room.checked_sub(size * same.len()) else {
+            return (calls + room / size).max(1);
+        };
+        (room, calls) = (left, calls + same.len());
+    }
+    calls
 }
 
 fn evaluate_with(
     lambda: &LambdaArgument,
     parameters: &[ArrayRef],
-    calls: usize,
+    calls: impl Fn() -> Range<usize>,
     spread: impl FnOnce(&[ArrayRef]) -> Result<Vec<ArrayRef>>,
 ) -> Result<ArrayRef> {
-    let getters: Vec<_> = parameters.iter().map(|column| move || Ok(Arc::clone(column))).collect();
+    let part = |column: &ArrayRef| Ok(column.slice(calls().start, calls().len()));
+    let getters: Vec<_> = parameters.iter().map(|column| move || part(column)).collect();
     let getters: Vec<_> = getters.iter().map(|get| get as &dyn Fn() -> Result<ArrayRef>).collect();
-    lambda.evaluate(&getters, spread)?.into_array(calls)
+    lambda.evaluate(&getters, spread)?.into_array(calls().len())
 }
 
 impl HigherOrderUDFImpl for Apply {
@@ -210,7 +279,10 @@ impl HigherOrderUDFImpl for Apply {
                     Lambda(_) => None,
                 });
                 let values = values.collect::<Result<Vec<_>>>()?;
-                evaluate_with(lambda, &values, rows, |captured| Ok(captured.to_vec()))?
+                evaluate_with(lambda, &values, || 0..rows, |captured| Ok(captured.to_vec()))?
+            }
+            [Value(list), Lambda(lambda)] if self.identity.name.as_str() == SORT => {
+                self.sort(list.to_array(rows)?.as_list(), lambda)?
             }
             [Value(list), Lambda(lambda)] => self.each(list.to_array(rows)?.as_list(), lambda)?,
             [Value(list), Value(start), Lambda(lambda)] => {

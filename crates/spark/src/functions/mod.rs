@@ -30,6 +30,7 @@ mod lambda_udf;
 mod like;
 mod maps;
 mod math;
+mod merge_sort;
 mod number_format;
 mod once;
 mod pandas;

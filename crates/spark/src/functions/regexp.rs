@@ -12,7 +12,7 @@ use super::call::{Call, Function, invalid_parameter};
 use super::java_regex::JavaRegex as Regex;
 use super::maps;
 use crate::types::kernel::Row;
-use crate::types::value::Value;
+use crate::types::value::{Value, check_repeats};
 use crate::types::{self, Typed};
 use crate::{Error, Result};
 
@@ -132,8 +132,9 @@ fn replace<'a>(regex: &Regex, r: Row<'a>) -> Result<Value<'a>> {
     let Some(start) = start.or((skipped == 0).then_some(0)) else { return Ok(text.into()) };
     let (head, tail) = text.split_at(start);
     let (mut out, mut copied) = (head.to_owned(), 0);
-    for found in regex.matches(tail) {
+    for (found, count) in regex.matches(tail).zip(1..) {
         let found = found?;
+        check_repeats(count, r.at(2).bytes().len())?;
         out += tail.get(copied..found.place.start).unwrap_or_default();
         expand(regex, &found.groups, r.at(2).str(), &mut out).ok_or_else(|| {
             let message =

@@ -11,7 +11,7 @@ use super::call::{Call, Function, MANY};
 use super::{arrays, like};
 use crate::Result;
 use crate::types::kernel::{Kernel, Row};
-use crate::types::value::{Value, generated_length};
+use crate::types::value::{Value, check_repeats, generated_length};
 use crate::types::{self, Typed};
 
 pub const FUNCTIONS: &[Function] = &[
@@ -45,12 +45,7 @@ pub const FUNCTIONS: &[Function] = &[
         Binary => c.map(Binary, |r| r.at(0).bytes().iter().rev().copied().collect_vec().into()),
         _ => text(c, |r| r.at(0).str().chars().rev().collect::<String>().into()),
     }),
-    ("replace", 2, 3, |c| {
-        text(c.or(2, ""), |r| match r.at(1).str() {
-            "" => r.at(0).into(),
-            from => r.at(0).str().replace(from, r.at(2).str()).into(),
-        })
-    }),
+    ("replace", 2, 3, |c| c.or(2, "").takes(&[Utf8])?.map_limited(Utf8, replace)),
     ("translate", 3, 3, |c| text(c, translate)),
     ("overlay", 3, 4, overlay),
     ("contains", 2, 2, |c| {
@@ -140,6 +135,7 @@ fn concat_ws(call: Call) -> Result<Typed> {
             single => std::slice::from_ref(single),
         });
         let mut parts = parts.filter(|part| !part.is_null()).map(Value::str);
+        check_repeats(r.list().iter().map(|it| it.list().len()).sum(), r.at(0).bytes().len())?;
         Ok((!r.at(0).is_null()).then(|| parts.join(r.at(0).str())).into())
     })
 }
@@ -212,6 +208,17 @@ fn pad(call: Call, at_start: bool) -> Result<Typed> {
 fn repeat<'a>(text: &str, times: i64) -> Result<Value<'a>> {
     generated_length(times.saturating_mul(text.len() as i64))?;
     Ok(text.repeat(times.max(0) as usize).into())
+}
+
+fn replace(r: Row<'_>) -> Result<Value<'_>> {
+    let (text, from, to) = (r.at(0).str(), r.at(1).str(), r.at(2).str());
+    if from.is_empty() {
+        return Ok(text.into());
+    }
+    // Matches are counted only if there could be too many.
+    check_repeats(text.len(), to.len())
+        .or_else(|_| check_repeats(text.matches(from).count(), to.len()))?;
+    Ok(text.replace(from, to).into())
 }
 
 fn translate(r: Row<'_>) -> Value<'_> {

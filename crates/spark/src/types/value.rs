@@ -6,7 +6,7 @@ use std::cmp::Ordering;
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::*;
 
-use crate::limits::MAX_GENERATED_LENGTH;
+use crate::limits::{MAX_GENERATED_LENGTH, MAX_REPEATED_BYTES};
 use crate::{Error, Result};
 
 /// The type is known to whoever holds the value, so types of one shape share a variant.
@@ -156,6 +156,16 @@ pub fn generated_length(length: i64) -> Result<usize> {
         return Err(Error::new("EXCEED_LIMIT_LENGTH", message));
     }
     Ok(length)
+}
+
+/// Refuses so many `copies` of so many `bytes`, before they are made, if they would be enormous.
+pub fn check_repeats(copies: usize, bytes: usize) -> Result<()> {
+    if copies.saturating_mul(bytes) <= MAX_REPEATED_BYTES {
+        return Ok(());
+    }
+    let limit = MAX_REPEATED_BYTES >> 20;
+    let message = format!("{copies} copies of {bytes} bytes are past a value's limit, {limit} MB.");
+    Err(Error::new("EXCEED_LIMIT_LENGTH", message))
 }
 
 /// The one bit pattern of a float's class: all NaNs are equal, and so are both zeros.
