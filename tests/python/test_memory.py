@@ -1,6 +1,7 @@
 """Work that is larger than --memory-limit spills, gives the same rows, and leaves no file."""
 
 import contextlib
+import hashlib
 import json
 import math
 import operator
@@ -302,3 +303,34 @@ def test_a_killed_statement_leaves_no_spill_file(binary, tmp_path, monkeypatch):
         finally:
             process.kill()
     assert list(spills.iterdir()) == []
+
+
+# Eight thousand copies of it are more than Arrow can hold in one column.
+LONG = """CREATE TABLE one AS SELECT 1L AS k, repeat('x', 270000) AS s;
+    CREATE TABLE many AS SELECT id, 1L AS k FROM range(8100);"""
+COPIES = {
+    "cross": "one CROSS JOIN many",
+    "build": "many JOIN one USING (k)",
+    "probe": "one LEFT JOIN many USING (k)",
+    "loop": "one JOIN many ON id % 2 <= one.k",
+    "range": "one JOIN many ON id BETWEEN one.k - 1 AND one.k + 9000",
+    "explode": "one LATERAL VIEW explode(sequence(0, 8099)) AS id",
+}
+
+
+@pytest.mark.parametrize("rows", COPIES)
+def test_one_long_string_goes_into_many_rows(tight, rows):
+    query = f"""SELECT count(*) AS n, max(octet_length(s) + id) AS most FROM {COPIES[rows]}
+        WHERE octet_length(s) > id"""
+    assert tight(LONG + query, "1GB") == [{"n": 8100, "most": 278099}]
+
+
+def test_wide_rows_are_sorted_and_grouped_within_the_limit(tight):
+    tight("CREATE TABLE t AS SELECT id, repeat(md5(string(id)), 1000) AS s FROM range(2500)", "1GB")
+    ranked = "SELECT id, row_number() OVER (PARTITION BY id % 7 ORDER BY s) AS r FROM t"
+    order = sorted(range(2500), key=lambda n: hashlib.md5(str(n).encode()).hexdigest())
+    ranks = sum(n * r for key in range(7) for r, n in enumerate(n for n in order if n % 7 == key))
+    assert tight(f"SELECT sum(id * (r - 1)) AS n FROM ({ranked})", "64MB") == [{"n": ranks}]
+    assert tight("SELECT count(*) AS n FROM (SELECT DISTINCT s FROM t)", "64MB") == [{"n": 2500}]
+    rows = tight("SELECT id FROM t ORDER BY s", "64MB")
+    assert [row["id"] for row in rows] == order

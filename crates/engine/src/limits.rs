@@ -62,6 +62,9 @@ pub const PAIRS_PER_TURN: usize = 1 << 22;
 /// How many spilled runs a sort merges at once. Left alone it takes all the memory there is.
 pub const MAX_MERGED_RUNS: usize = 4;
 
+/// What an operator that cannot spill gets whatever others hold, up to a quarter of the limit.
+pub const GRANTED_BYTES: usize = 32 * MB;
+
 /// Kept rows stay in memory while no more than one in this many of the limit's bytes is in use.
 pub const KEPT_SHARE: usize = 3;
 

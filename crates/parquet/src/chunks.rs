@@ -1,6 +1,9 @@
 //! The bytes that have been fetched of a file, as the `parquet` crate reads them.
 
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
+use std::sync::Once;
 
 use bytes::{Buf, Bytes};
 use parquet::errors::ParquetError;
@@ -54,7 +57,21 @@ impl ChunkReader for Chunks {
     }
 }
 
-/// The crate panics on some damaged pages. A reader that has done so must not be used again.
+/// The crate panics on some damaged pages, which the caller reports as an error of the file. A reader
+/// that has done so must not be used again.
 pub(crate) fn unless_damaged<T>(read: impl FnOnce() -> T) -> Option<T> {
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(read)).ok()
+    thread_local!(static IS_READING: Cell<bool> = const { Cell::new(false) });
+    static QUIET: Once = Once::new();
+    QUIET.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            if !IS_READING.get() {
+                report(panic);
+            }
+        }));
+    });
+    let was_reading = IS_READING.replace(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(read));
+    IS_READING.set(was_reading);
+    outcome.ok()
 }

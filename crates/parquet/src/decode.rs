@@ -1,5 +1,6 @@
 //! Decodes the fetched chunks of a row group, each column in the quickest way that suits it.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use arrow::array::{
 };
 use arrow::datatypes::{Field, SchemaRef};
 use arrow::error::ArrowError;
-use bayou_types::batch::batch_of;
+use bayou_types::batch::{batch_of, fitting_rows};
 use bayou_types::schema::{find, position};
 use itertools::Itertools;
 use parquet::arrow::ProjectionMask;
@@ -71,6 +72,7 @@ impl ParquetFile {
         let column = |field: &Arc<Field>| self.column(chunks, group, field, selection);
         let mut columns = schema.fields().iter().map(column).collect_vec();
         let mut roots = self.roots(&schema);
+        let batch_rows = self.fitting_rows(group, &roots, batch_rows);
         let general = columns.iter().filter_map(|column| match column {
             Column::General(root) => roots.remove_entry(root),
             _ => None,
@@ -82,7 +84,7 @@ impl ParquetFile {
             Selection::Run(rows) => rows.len(),
             Selection::All => self.rows_in(group),
         };
-        let batch_rows = batch_rows.min(self.fitting_rows(group, &columns, &leaves));
+        let batch_rows = batch_rows.min(self.most_rows(group, &columns, &leaves));
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
             chunks.clone(),
             self.footer.arrow.clone(),
@@ -130,8 +132,24 @@ impl ParquetFile {
         }))
     }
 
-    /// How many rows a batch can take. Arrow counts the bytes of a column in 32 bits.
-    fn fitting_rows(&self, group: usize, columns: &[Column], general: &[usize]) -> usize {
+    /// How many of a group's rows make a batch, by their mean size.
+    pub(crate) fn fitting_rows(
+        &self,
+        group: usize,
+        roots: &BTreeMap<usize, Root>,
+        most: usize,
+    ) -> usize {
+        let width = roots.values().flat_map(|root| self.mean_row_bytes(group, &root.leaves));
+        fitting_rows(most, roots.len(), width.sum())
+    }
+
+    fn mean_row_bytes(&self, group: usize, leaves: &[usize]) -> impl Iterator<Item = usize> {
+        let chunks = leaves.iter().map(move |leaf| self.footer.groups()[group].column(*leaf));
+        chunks.map(move |chunk| mean_row_bytes(chunk, self.rows_in(group)))
+    }
+
+    /// How many rows a batch can take, if each has the longest value of a dictionary.
+    fn most_rows(&self, group: usize, columns: &[Column], general: &[usize]) -> usize {
         let row_bytes = |column: &Column| match column {
             Column::Indexed(Indexed { values, .. }) => {
                 let texts = values.as_string_opt::<i32>().map(|it| it.offsets());
@@ -141,8 +159,7 @@ impl ParquetFile {
             Column::Picked(picker) => Some(picker.row_bytes),
             _ => None,
         };
-        let chunks = general.iter().map(|leaf| self.footer.groups()[group].column(*leaf));
-        let general = chunks.map(|chunk| mean_row_bytes(chunk, self.rows_in(group)));
+        let general = self.mean_row_bytes(group, general);
         let widest = columns.iter().filter_map(row_bytes).chain(general).max().unwrap_or(0);
         (limits::DECODED_COLUMN_BYTES / widest.max(1)).max(1)
     }

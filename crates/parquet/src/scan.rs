@@ -105,7 +105,9 @@ impl ParquetFile {
         let mut next = start + kept.start as u64;
         let batches = match kept.len() {
             0 => stream::empty().boxed(),
-            few if is_part && few <= read.batch_rows => {
+            few if is_part
+                && few <= self.fitting_rows(group, &self.roots(&schema), read.batch_rows) =>
+            {
                 stream::once(self.pick(chunks, group, schema, kept.collect())).boxed()
             }
             _ => {

@@ -8,6 +8,13 @@ use arrow::datatypes::{DataType, SchemaRef};
 
 use crate::Result;
 
+/// The bytes at which a batch is full, unless it has so many columns that each would get too few.
+const BATCH_BYTES: usize = 4 << 20;
+const COLUMN_BYTES: usize = 16 << 10;
+
+/// Copies of an unusually long value may fill a batch this many times over.
+const OUTLIER_BATCHES: usize = 16;
+
 /// A batch that knows its length even when it has no columns.
 pub fn batch_of(schema: SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
     let options = RecordBatchOptions::new().with_row_count(Some(rows));
@@ -53,4 +60,30 @@ pub fn size_of_rows(column: &dyn Array, rows: Range<usize>) -> usize {
             rows.to_data().get_slice_memory_size().unwrap_or_else(|_| rows.get_array_memory_size())
         }
     }
+}
+
+pub fn batch_bytes(columns: usize) -> usize {
+    BATCH_BYTES.max(columns * COLUMN_BYTES)
+}
+
+/// How many rows of `width` bytes make a batch: at least one, and at most `batch_rows`.
+pub fn fitting_rows(batch_rows: usize, columns: usize, width: usize) -> usize {
+    (batch_bytes(columns) / width.max(1)).min(batch_rows).max(1)
+}
+
+pub fn mean_width(batches: &[RecordBatch]) -> usize {
+    let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
+    batches.iter().map(memory_size).sum::<usize>() / rows.max(1)
+}
+
+/// The bytes to allow for each value, where any one of them may be copied into every row.
+pub fn repeated_width(column: &dyn Array) -> usize {
+    let longest = match column.data_type() {
+        DataType::Utf8 => column.as_string::<i32>().offsets().lengths().max(),
+        nested if nested.is_nested() || nested.is_binary() => {
+            (0..column.len()).map(|row| size_of_rows(column, row..row + 1)).max()
+        }
+        _ => None,
+    };
+    (column_size(column) / column.len().max(1)).max(longest.unwrap_or(0) / OUTLIER_BATCHES)
 }

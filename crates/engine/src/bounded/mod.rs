@@ -1,10 +1,15 @@
-//! Runs within the memory limit those of DataFusion's operators that would hold all of their input.
+//! Runs within the memory limit those of DataFusion's operators that would hold all of their input,
+//! or make batches of any size.
 //!
-//! A join or a window is planned as usual, and then wrapped in a node that looks the same and runs
-//! in another way. A sort that keeps very many first rows becomes a whole sort, which can spill.
+//! Each is planned as usual, and then wrapped in a node that looks the same and runs in another way.
+//! A sort that keeps very many first rows becomes a whole sort, which can spill.
 
+pub(crate) mod batches;
+mod given;
 mod join;
 pub(crate) mod ranks;
+mod rebatched;
+mod unnest;
 mod window;
 
 use std::fmt;
@@ -31,6 +36,8 @@ use futures::{Stream, TryStreamExt};
 
 use self::join::Joining;
 use self::ranks::Ranks;
+use self::rebatched::{Coalesced, Fitted};
+use self::unnest::Unnest;
 use self::window::Window;
 use crate::{Plan, Result, limits};
 
@@ -41,7 +48,7 @@ pub(crate) fn bound_memory(plan: Plan, config: &ConfigOptions) -> EngineResult<P
         (Some(sort), Some(rows)) if rows > most => {
             let whole = SortExec::new(sort.expr().clone(), sort.input().clone())
                 .with_preserve_partitioning(sort.preserve_partitioning());
-            Arc::new(LocalLimitExec::new(Arc::new(whole), rows))
+            Arc::new(LocalLimitExec::new(bounded(Arc::new(whole)), rows))
         }
         _ => bounded(node),
     };
@@ -54,6 +61,9 @@ pub fn bounded(planned: Plan) -> Plan {
         plan if let Some(join) = Joining::of(plan) => Box::new(join),
         plan if let Some(window) = Window::of(plan) => Box::new(window),
         plan if let Some(ranks) = Ranks::of(plan) => Box::new(ranks),
+        plan if let Some(unnest) = Unnest::of(plan) => Box::new(unnest),
+        plan if let Some(fitted) = Fitted::of(plan) => Box::new(fitted),
+        plan if let Some(coalesced) = Coalesced::of(plan) => Box::new(coalesced),
         _ => return planned,
     };
     Arc::new(BoundedExec { planned, run, metrics: ExecutionPlanMetricsSet::new() })
@@ -76,6 +86,11 @@ trait Run: Send + Sync {
         context: Arc<TaskContext>,
         metrics: &ExecutionPlanMetricsSet,
     ) -> Result<SendableRecordBatchStream>;
+
+    /// Those of an operator that does the work, in place of any that it records itself.
+    fn metrics(&self) -> Option<MetricsSet> {
+        None
+    }
 }
 
 fn rows_of(
@@ -146,7 +161,7 @@ impl ExecutionPlan for BoundedExec {
     }
 
     fn metrics(&self) -> Option<MetricsSet> {
-        Some(self.metrics.clone_inner())
+        self.run.metrics().or_else(|| Some(self.metrics.clone_inner()))
     }
 
     fn child_stats_requests(&self, stream: Option<usize>) -> Vec<ChildStats> {

@@ -12,7 +12,7 @@ use arrow::datatypes::SchemaRef;
 use bayou_types::batch::renamed;
 use datafusion::catalog::streaming::StreamingTable;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
-use datafusion::execution::memory_pool::MemoryLimit;
+use datafusion::execution::memory_pool::{MemoryLimit, MemoryReservation};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SendableRecordBatchStream, SpillFile, TaskContext};
 use datafusion::physical_plan::SpillManager;
@@ -46,6 +46,12 @@ pub fn memory_share(runtime: &RuntimeEnv) -> usize {
         MemoryLimit::Finite(limit) => limit / 4,
         _ => usize::MAX,
     }
+}
+
+/// Resizes the memory of one that has a way to do without it, and says whether that is within the limit.
+pub fn can_hold(memory: &MemoryReservation, bytes: usize, runtime: &RuntimeEnv) -> bool {
+    memory.resize(bytes);
+    runtime.memory_pool.reserved() / 4 <= memory_share(runtime)
 }
 
 /// Spilling is several times slower, so a thing may pass its share while all that is held, with

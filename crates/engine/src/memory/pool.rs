@@ -1,7 +1,8 @@
 //! The memory pool behind `--memory-limit`.
 //!
 //! In DataFusion's fair pool, sorts that could spill may take every byte, and the merge above
-//! them, which cannot, then fails for want of a few. Here they are held to a part of the limit.
+//! them, which cannot, then fails for want of a few. Here they are held to a part of the limit, and
+//! the few batches without which an operator cannot go on are never refused.
 
 use std::fmt;
 
@@ -11,6 +12,8 @@ use datafusion::execution::memory_pool::{
     FairSpillPool, MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation, human_readable_size,
 };
 use datafusion::prelude::SessionConfig;
+
+use crate::limits::GRANTED_BYTES;
 
 /// Three fifths of the machine's memory, or of the container's if that is less. Only Linux says.
 pub fn default_limit() -> Option<usize> {
@@ -23,8 +26,8 @@ pub fn default_limit() -> Option<usize> {
     container.into_iter().filter_map(first_number).chain(machine).min().map(|bytes| bytes / 5 * 3)
 }
 
-/// Merging spilled runs takes a batch from each, and a reserve for each core. Both are scaled so
-/// that they stay a small part of a small limit.
+/// Merging spilled runs takes a batch from each, so batches are scaled to a small limit. No sort
+/// needs a reserve for that, which many sessions' sorts would add up to the whole limit.
 pub fn within(mut config: SessionConfig, limit: MemoryLimit) -> SessionConfig {
     // A repartition whose inputs spill at once can wait for ever on a file that stays open while
     // the batch it wants is in the next. So each batch gets a file of its own.
@@ -34,8 +37,7 @@ pub fn within(mut config: SessionConfig, limit: MemoryLimit) -> SessionConfig {
     let MemoryLimit::Finite(limit) = limit else { return config };
     let share = limit / config.target_partitions().max(1);
     let rows = (share >> 14).clamp(256, config.batch_size());
-    let reserve = config.options().execution.sort_spill_reservation_bytes.min(share / 8);
-    config.with_batch_size(rows).with_sort_spill_reservation_bytes(reserve)
+    config.with_batch_size(rows).with_sort_spill_reservation_bytes(0)
 }
 
 #[derive(Debug)]
@@ -86,8 +88,9 @@ impl MemoryPool for Pool {
                 tracing::debug!(name: "spill", operator = consumer.name(), "out of memory, so spilling");
             });
         }
+        let is_little = reservation.size() + additional <= GRANTED_BYTES.min(self.limit / 4);
         // Some operators take memory without asking, so the limit may be passed already.
-        if additional > 0 && self.reserved().saturating_add(additional) > self.limit {
+        if !is_little && additional > 0 && self.reserved().saturating_add(additional) > self.limit {
             let message = format!("{} cannot spill, and does not fit in {self}.", consumer.name());
             return Err(DataFusionError::ResourcesExhausted(message));
         }

@@ -15,6 +15,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Result, ScalarValue};
 use datafusion::config::ConfigOptions;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::{BinaryExpr, Literal};
@@ -33,7 +34,7 @@ use super::lineage::{column_below, column_of, ignores_other_rows};
 use crate::Plan;
 use crate::bounded::ranks::{Rank, Ranks};
 use crate::limits::{TOP_BATCHES, TOP_TRIAL_ROWS};
-use crate::memory::memory_share;
+use crate::memory::{can_hold, memory_share};
 use crate::nodes::is_key_type;
 use crate::operator::{Body, first, node, partitions};
 
@@ -148,6 +149,7 @@ struct Best {
     left: usize,
     is_futile: bool,
     batch_rows: usize,
+    runtime: Arc<RuntimeEnv>,
     bytes: usize,
     room: usize,
     memory: MemoryReservation,
@@ -183,6 +185,7 @@ impl Best {
             left: 0,
             is_futile: false,
             batch_rows: context.session_config().batch_size(),
+            runtime: context.runtime_env(),
             bytes: 0,
             memory: MemoryConsumer::new("The top of each group").register(context.memory_pool()),
             top,
@@ -219,7 +222,7 @@ impl Best {
     fn fits(&self) -> bool {
         let keys = size_of_val(self.numbers.as_slice()) + size_of_val(self.keys.as_slice()) * 2;
         let bytes = self.bytes + self.groups.size() + keys;
-        bytes <= self.room && self.memory.try_resize(bytes).is_ok()
+        bytes <= self.room && can_hold(&self.memory, bytes, &self.runtime)
     }
 
     /// For each group, the key of the last of its best rows.

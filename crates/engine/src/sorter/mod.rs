@@ -22,6 +22,7 @@ use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 
 use self::narrow::{narrowed, widened};
+use crate::bounded::batches::slices;
 use crate::memory::{Spilled, memory_share};
 use crate::{Error, Result, limits};
 
@@ -137,9 +138,7 @@ impl Sorter {
         let bytes = self.full_slab_bytes / limits::SPILLED_PIECES;
         let pieces = move |batch: RecordBatch| {
             let step = (bytes / row_bytes(memory_size(&batch), &batch)).max(1);
-            let rows = batch.num_rows();
-            let piece = move |start: usize| Ok(batch.slice(start, step.min(rows - start)));
-            stream::iter((0..rows).step_by(step).map(piece))
+            slices(batch, step)
         };
         self.empty.clone().with(self.merge(runs).map_ok(pieces).try_flatten())
     }

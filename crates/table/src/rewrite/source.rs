@@ -12,7 +12,7 @@ use arrow::array::{ArrayRef, RecordBatch, UInt64Array};
 use arrow::compute::{concat, interleave};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use bayou_engine::Purpose;
-use bayou_engine::memory::{Spilled, has_room, memory_share};
+use bayou_engine::memory::{Spilled, can_hold, has_room, memory_share};
 use bayou_spark::Binding;
 use bayou_spark::types::Typed;
 use bayou_types::batch::memory_size;
@@ -125,7 +125,8 @@ impl MergeSource {
             )));
             let batch = RecordBatch::try_new(source.schema.clone(), columns)?;
             (first, source.rows) = (first + (1 << 32), source.rows + batch.num_rows());
-            let fits = source.memory.try_grow(memory_size(&batch)).is_ok()
+            let bytes = source.memory.size() + memory_size(&batch);
+            let fits = can_hold(&source.memory, bytes, engine.runtime())
                 && source.may_stay(engine.runtime());
             source.batches.push(batch);
             if !fits {

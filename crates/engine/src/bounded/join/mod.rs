@@ -14,6 +14,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use bayou_types::batch::fitting_rows;
 use datafusion::error::DataFusionError;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -29,12 +30,14 @@ use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
-use self::operator::{Operator, given, unlimited};
+use self::operator::{Operator, unlimited};
 use self::pieces::Pieces;
 use self::range::{Intervals, RangeJoin};
-use self::side::{Held, sorted_by_hash};
+use self::side::{Held, measured, sorted_by_hash, width};
+use crate::bounded::batches::fitted;
+use crate::bounded::given::Given;
 use crate::bounded::{Run, rows_of};
-use crate::memory::{Spilled, has_room, memory_share};
+use crate::memory::{Spilled, can_hold, has_room, memory_share};
 use crate::{Excluded, Plan, Result, Rewrite};
 
 pub struct Joining {
@@ -57,11 +60,15 @@ enum Built {
     /// The planned join, with a partition for each of some of the probe side's, from the `first`.
     InMemory {
         plan: Plan,
+        probes: Given,
         first: usize,
+        rows: usize,
+        width: usize,
         _memory: MemoryReservation,
     },
     Sorted {
         intervals: Arc<Intervals>,
+        width: usize,
         _memory: MemoryReservation,
     },
     OnDisk(Spilled),
@@ -81,7 +88,7 @@ impl Join {
         let (mut held, share) = (Held::default(), memory_share(&runtime) / streams(&self.build));
         while let Some(batch) = rows.try_next().await? {
             held.push(batch);
-            let fits = memory.try_resize(held.bytes()).is_ok()
+            let fits = can_hold(&memory, held.bytes(), &runtime)
                 && (held.bytes() <= share || has_room(&runtime, 0));
             if !fits || held.is_too_long() {
                 tracing::debug!(name: "spill", operator = "A join", "out of memory, so spilling");
@@ -91,20 +98,19 @@ impl Join {
                 return Ok(Built::OnDisk(sorted_by_hash(rows, keys, &context).await?));
             }
         }
+        let (rows, width) = (held.rows, held.width);
         if let Some(range) = self.range.clone()
             && Excluded::of(context.session_config()).allows(Rewrite::RangeJoins)
         {
             let intervals = range.sorted(&self.build.schema(), held.batches)?.into();
-            return Ok(Built::Sorted { intervals, _memory: memory });
+            return Ok(Built::Sorted { intervals, width, _memory: memory });
         }
-        let first = probes.start;
-        let probes = probes.map(|stream| started_later(&self.probe, stream, &context));
-        let probes = probes.map(|probe| self.operator.in_turns(probe, held.rows)).collect();
-        let inputs =
-            vec![given(vec![rows_of(self.build.schema(), held.into_stream())])?, given(probes)?];
+        let (first, probes) = (probes.start, Given::new(self.probe.schema(), probes.len())?);
+        let build = Given::once(rows_of(self.build.schema(), held.into_stream()))?;
+        let inputs = vec![build, probes.plan.clone()];
         let anew = ReplaceChildrenOptions::new(ChildrenPropertiesMode::Recompute);
         let plan = self.planned.clone().reset_state()?.replace_children(inputs, anew)?;
-        Ok(Built::InMemory { plan, first, _memory: memory })
+        Ok(Built::InMemory { plan, probes, first, rows, width, _memory: memory })
     }
 
     async fn rows(
@@ -125,12 +131,15 @@ impl Join {
                     rows.map_ok(move |it| it.record_output(&metrics)).err_into(),
                 ))
             }
-            Built::Sorted { intervals, .. } => {
+            &Built::Sorted { ref intervals, width: held, .. } => {
                 let (intervals, schema) = (intervals.clone(), self.planned.schema());
                 let batch_rows = context.session_config().batch_size();
                 let steps = self.probe.execute(stream, context)?.map(move |probe| {
                     _ = &built;
-                    intervals.clone().probed(probe?, schema.clone(), batch_rows).map(stream::iter)
+                    let probe = probe?;
+                    let step =
+                        fitting_rows(batch_rows, schema.fields().len(), held + width(&probe));
+                    intervals.clone().probed(probe, schema.clone(), step).map(stream::iter)
                 });
                 let steps = make_cooperative(rows_of(self.planned.schema(), steps.try_flatten()));
                 let metrics = BaselineMetrics::new(&metrics, stream);
@@ -138,7 +147,15 @@ impl Join {
                 let rows = rows.map_ok(move |it| it.record_output(&metrics));
                 Ok(rows_of(self.planned.schema(), rows.err_into()))
             }
-            Built::InMemory { plan, first, .. } => {
+            Built::InMemory { plan, probes, first, rows, width: held, .. } => {
+                // A join with nothing to build on may never need its probe side.
+                let (width, probe) = match started_later(&self.probe, stream, &context) {
+                    probe if *rows == 0 => (0, probe),
+                    probe => measured(probe, &context).await?,
+                };
+                let context = fitted(context, &plan.schema(), held + width);
+                let batch_rows = context.session_config().batch_size();
+                probes.put(stream - first, self.operator.in_turns(probe, *rows, batch_rows));
                 let rows = plan.execute(stream - first, unlimited(&context))?;
                 let all = plan.metrics().unwrap_or_default();
                 let own = all.iter().filter(|it| it.partition() == Some(stream - first));

@@ -1,9 +1,7 @@
 //! What a join does, apart from its inputs, and how to run it on rows that are at hand.
 
-use std::fmt;
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
 use datafusion::common::{JoinType, NullEquality};
 use datafusion::execution::memory_pool::UnboundedMemoryPool;
 use datafusion::execution::runtime_env::RuntimeEnv;
@@ -12,11 +10,11 @@ use datafusion::physical_plan::joins::utils::{JoinFilter, JoinOn};
 use datafusion::physical_plan::joins::{
     CrossJoinExec, HashJoinExec, HashJoinExecBuilder, NestedLoopJoinExec, PartitionMode,
 };
-use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
-use parking_lot::Mutex;
+use futures::{FutureExt, StreamExt, TryStreamExt};
 
 use super::side::Keys;
+use crate::bounded::batches::{altered, slices};
+use crate::bounded::given::Given;
 use crate::bounded::rows_of;
 use crate::limits::PAIRS_PER_TURN;
 use crate::{Error, Plan, Result};
@@ -89,24 +87,22 @@ impl Operator {
         Self { kind, ..self.clone() }
     }
 
-    /// A nested loop gives no other task a turn while it has a batch of the probe side, nor sees that
-    /// it is cancelled. So it gets small ones.
+    /// A join without keys copies a build row for all of a batch of the probe side. A nested loop also
+    /// gives no other task a turn meanwhile, nor sees that it is cancelled. So it gets small batches.
     pub fn in_turns(
         &self,
         probe: SendableRecordBatchStream,
         build_rows: usize,
+        batch_rows: usize,
     ) -> SendableRecordBatchStream {
-        if self.has_keys() || self.filter.is_none() {
-            return probe;
-        }
-        let (schema, step) = (probe.schema(), (PAIRS_PER_TURN / build_rows.max(1)).max(1));
-        let pieces = probe.err_into::<Error>().map_ok(move |batch| {
-            stream::iter((0..batch.num_rows()).step_by(step)).then(move |start| {
-                let piece = batch.slice(start, step.min(batch.num_rows() - start));
-                tokio::task::yield_now().map(|()| Ok::<_, Error>(piece))
-            })
-        });
-        rows_of(schema, pieces.try_flatten())
+        let step = match self.filter {
+            _ if self.has_keys() => return probe,
+            Some(_) => batch_rows.min(PAIRS_PER_TURN / build_rows.max(1)).max(1),
+            None => batch_rows,
+        };
+        let schema = probe.schema();
+        let pieces = probe.err_into::<Error>().map_ok(move |it| slices(it, step)).try_flatten();
+        rows_of(schema, pieces.then(|piece| tokio::task::yield_now().map(|()| piece)))
     }
 
     pub fn run(
@@ -115,7 +111,7 @@ impl Operator {
         probe: SendableRecordBatchStream,
         context: &TaskContext,
     ) -> Result<SendableRecordBatchStream> {
-        let (build, probe) = (given(vec![build])?, given(vec![probe])?);
+        let (build, probe) = (Given::once(build)?, Given::once(probe)?);
         let filter = self.filter.clone();
         let plan: Plan = match self.on.is_empty() {
             true => Arc::new(NestedLoopJoinExec::try_new(build, probe, filter, &self.kind, None)?),
@@ -133,43 +129,5 @@ impl Operator {
 pub fn unlimited(context: &TaskContext) -> Arc<TaskContext> {
     let memory_pool = Arc::new(UnboundedMemoryPool::default());
     let runtime = Arc::new(RuntimeEnv { memory_pool, ..RuntimeEnv::clone(&context.runtime_env()) });
-    Arc::new(TaskContext::new(
-        context.task_id(),
-        context.session_id(),
-        context.session_config().clone(),
-        Default::default(),
-        Default::default(),
-        Default::default(),
-        Default::default(),
-        runtime,
-    ))
-}
-
-/// A plan that gives these streams, once.
-pub fn given(streams: Vec<SendableRecordBatchStream>) -> Result<Plan> {
-    let schema = streams.first().ok_or_else(|| Error::internal("a join lacks an input"))?.schema();
-    let once = |rows| Arc::new(Once(schema.clone(), Mutex::new(Some(rows)))) as _;
-    let streams = streams.into_iter().map(once).collect();
-    Ok(Arc::new(StreamingTableExec::try_new(schema, streams, None, None, false, None)?))
-}
-
-struct Once(SchemaRef, Mutex<Option<SendableRecordBatchStream>>);
-
-impl fmt::Debug for Once {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("the input of a join")
-    }
-}
-
-impl PartitionStream for Once {
-    fn schema(&self) -> &SchemaRef {
-        &self.0
-    }
-
-    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        self.1.lock().take().unwrap_or_else(|| {
-            let error = Error::internal("the input of a join was read twice");
-            rows_of(self.0.clone(), stream::iter([Err(error)]))
-        })
-    }
+    altered(context, context.session_config().clone(), runtime)
 }

@@ -21,7 +21,8 @@ use futures::{Stream, StreamExt, TryStreamExt, stream};
 use tokio::sync::{Mutex, mpsc};
 
 use super::operator::Operator;
-use super::side::Held;
+use super::side::{Held, measured};
+use crate::bounded::batches::fitted;
 use crate::bounded::rows_of;
 use crate::memory::Spilled;
 use crate::sorter::keys;
@@ -141,9 +142,12 @@ impl Pieces {
         others: impl Stream<Item = Result<RecordBatch>> + Send + 'static,
         arrange: Arrange<'_>,
     ) -> Result<()> {
+        let others = unhashed(others, &self.sides[1 - built]);
+        let (width, others) = measured(others, &self.context).await?;
+        let context = fitted(self.context.clone(), &self.schema, held.width + width);
+        let others = operator.in_turns(others, held.rows, context.session_config().batch_size());
         let build = unhashed(held.into_stream(), &self.sides[built]);
-        let mut rows =
-            operator.run(build, unhashed(others, &self.sides[1 - built]), &self.context)?;
+        let mut rows = operator.run(build, others, &context)?;
         while let Some(batch) = rows.try_next().await? {
             let (_, mut columns, count) = batch.into_parts();
             arrange(&mut columns, count);

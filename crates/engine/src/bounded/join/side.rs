@@ -5,13 +5,14 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, UInt64Array};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Field, Schema};
-use bayou_types::batch::column_size;
+use bayou_types::batch::{column_size, repeated_width};
 use datafusion::common::NullEquality;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::PhysicalExpr;
 use futures::{Stream, TryStreamExt, stream};
 
+use crate::bounded::batches::{peek, varies_in_width};
 use crate::memory::Spilled;
 use crate::sorter::Sorter;
 use crate::{Result, limits};
@@ -23,6 +24,8 @@ const SEED: u64 = 0x9E37_79B9_7F4A_7C15;
 pub struct Held {
     pub batches: Vec<RecordBatch>,
     pub rows: usize,
+    /// The bytes to allow for a row, in a batch of the join's.
+    pub width: usize,
     column_bytes: Vec<usize>,
 }
 
@@ -33,6 +36,7 @@ impl Held {
             *bytes += column_size(column);
         }
         self.rows += batch.num_rows();
+        self.width = width(&batch).max(self.width);
         self.batches.push(batch);
     }
 
@@ -52,6 +56,22 @@ impl Held {
     pub fn into_stream(self) -> impl Stream<Item = Result<RecordBatch>> {
         stream::iter(self.batches.into_iter().map(Ok))
     }
+}
+
+pub fn width(rows: &RecordBatch) -> usize {
+    rows.columns().iter().map(|column| repeated_width(column)).sum()
+}
+
+/// The bytes to allow for a row of a probe side, as far as its first rows show, and all of its rows.
+pub async fn measured(
+    probe: SendableRecordBatchStream,
+    context: &TaskContext,
+) -> Result<(usize, SendableRecordBatchStream)> {
+    if !varies_in_width(&probe.schema()) {
+        return Ok((0, probe));
+    }
+    let (first, probe) = peek(probe, context.session_config().batch_size()).await?;
+    Ok((first.iter().map(width).max().unwrap_or(0), probe))
 }
 
 pub struct Keys {
