@@ -22,7 +22,7 @@ pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
 pub const REQUEST_DEADLINE: Duration = Duration::from_secs(300);
 
 /// The same, for a host that has never answered.
-pub const FIRST_REPLY_DEADLINE: Duration = Duration::from_secs(3);
+pub const FIRST_REPLY_DEADLINE: Duration = Duration::from_secs(15);
 
 /// The first and the longest pause before the files that a bulk delete was too busy for are sent again.
 pub const DELETE_PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(15)];
