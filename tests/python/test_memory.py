@@ -334,3 +334,31 @@ def test_wide_rows_are_sorted_and_grouped_within_the_limit(tight):
     assert tight("SELECT count(*) AS n FROM (SELECT DISTINCT s FROM t)", "64MB") == [{"n": 2500}]
     rows = tight("SELECT id FROM t ORDER BY s", "64MB")
     assert [row["id"] for row in rows] == order
+
+
+@pytest.mark.parametrize("parts", [1, 3])
+def test_a_window_over_whole_partitions_spills_them(tight, parts):
+    over = f"OVER (PARTITION BY id % {parts})" if parts > 1 else "OVER ()"
+    rows = f"""SELECT id, pad, sum(id) {over} AS total, max(pad) {over} AS most
+        FROM (SELECT id, repeat('x', 500) || (100000 + id) AS pad FROM range(90000))"""
+    query = f"""SELECT total, substr(most, 501) AS most, count_if(endswith(pad, string(id))) AS n
+        FROM ({rows}) GROUP BY 1, 2 ORDER BY 1"""
+    groups = [range(key, 90000, parts) for key in range(parts)]
+    assert tight(query, "32MB") == [
+        {"total": sum(ids), "most": str(100000 + ids[-1]), "n": len(ids)} for ids in groups
+    ]
+
+
+def test_a_long_value_of_a_window_goes_into_many_rows(tight):
+    query = """SELECT sum(size(ids)) AS n, sum(ids[0] * 0) AS zero
+        FROM (SELECT collect_list(id) OVER () AS ids FROM range(9000))"""
+    assert tight(query, "32MB") == [{"n": 9000**2, "zero": 0}]
+
+
+@pytest.mark.parametrize("value", ["id", "599999 - id", "id * 7919 % 600000"])
+def test_an_approximate_percentile_keeps_to_its_accuracy_and_the_limit(tight, value):
+    fractions = [0, 0.001, 0.25, 0.5, 0.9, 0.9999, 1]
+    call = f"percentile_approx({value}, array({str(fractions)[1:-1]}))"
+    (row,) = tight(f"SELECT {call} AS found FROM range(600000)", "64MB")
+    assert (row["found"][0], row["found"][-1]) == (0, 599999)
+    assert row["found"] == pytest.approx([600000 * part for part in fractions], abs=60)

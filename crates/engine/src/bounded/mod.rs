@@ -9,6 +9,7 @@ mod given;
 mod join;
 pub(crate) mod ranks;
 mod rebatched;
+mod totals;
 mod unnest;
 mod window;
 
@@ -37,6 +38,7 @@ use futures::{Stream, TryStreamExt};
 use self::join::Joining;
 use self::ranks::Ranks;
 use self::rebatched::{Coalesced, Fitted};
+use self::totals::Totals;
 use self::unnest::Unnest;
 use self::window::Window;
 use crate::{Plan, Result, limits};
@@ -59,6 +61,7 @@ pub(crate) fn bound_memory(plan: Plan, config: &ConfigOptions) -> EngineResult<P
 pub fn bounded(planned: Plan) -> Plan {
     let run: Box<dyn Run> = match &planned {
         plan if let Some(join) = Joining::of(plan) => Box::new(join),
+        plan if let Some(totals) = Totals::of(plan) => Box::new(totals),
         plan if let Some(window) = Window::of(plan) => Box::new(window),
         plan if let Some(ranks) = Ranks::of(plan) => Box::new(ranks),
         plan if let Some(unnest) = Unnest::of(plan) => Box::new(unnest),

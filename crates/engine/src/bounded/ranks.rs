@@ -95,7 +95,7 @@ impl Ranks {
 
 /// For each of `count` rows, whether its keys differ from those before. `last` has the row before
 /// the first, and is left with the last.
-fn changes(keys: Vec<ArrayRef>, last: &mut Vec<ArrayRef>, count: usize) -> Result<Vec<bool>> {
+pub fn changes(keys: Vec<ArrayRef>, last: &mut Vec<ArrayRef>, count: usize) -> Result<Vec<bool>> {
     let mut changes = vec![false; count];
     if keys.is_empty() {
         return Ok(changes);

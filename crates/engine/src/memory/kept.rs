@@ -18,35 +18,48 @@ use super::Spilled;
 use crate::limits::KEPT_SHARE;
 
 pub struct KeptRows {
+    schema: SchemaRef,
+    runtime: Arc<RuntimeEnv>,
     batches: Vec<RecordBatch>,
     memory: MemoryReservation,
+    /// So many bytes stay in memory, whatever else is there.
+    least: usize,
     /// Has all the rows instead, if there is no room for them.
     spilled: Option<Spilled>,
 }
 
 impl KeptRows {
+    pub fn new(schema: SchemaRef, runtime: Arc<RuntimeEnv>, least: usize) -> Self {
+        let memory = MemoryConsumer::new("Kept rows").register(&runtime.memory_pool);
+        Self { schema, runtime, batches: Vec::new(), memory, least, spilled: None }
+    }
+
     pub async fn of(
         mut rows: SendableRecordBatchStream,
         runtime: &Arc<RuntimeEnv>,
     ) -> Result<Self> {
-        let pool = &runtime.memory_pool;
+        let mut kept = Self::new(rows.schema(), Arc::clone(runtime), 0);
+        while let Some(batch) = rows.try_next().await? {
+            kept.push(batch)?;
+        }
+        Ok(kept)
+    }
+
+    pub fn push(&mut self, batch: RecordBatch) -> Result<()> {
+        let pool = &self.runtime.memory_pool;
         let room = match pool.memory_limit() {
             MemoryLimit::Finite(limit) => limit / KEPT_SHARE,
             _ => usize::MAX,
         };
-        let memory = MemoryConsumer::new("Kept rows").register(pool);
-        let mut kept = Self { batches: Vec::new(), memory, spilled: None };
-        while let Some(batch) = rows.try_next().await? {
-            kept.memory.grow(memory_size(&batch));
-            kept.batches.push(batch);
-            if kept.spilled.is_some() || pool.reserved() > room {
-                let empty = || Spilled::new(rows.schema(), Arc::clone(runtime));
-                let spilled = kept.spilled.get_or_insert_with(empty);
-                kept.batches.drain(..).try_for_each(|batch| spilled.push(batch))?;
-                kept.memory.free();
-            }
+        self.memory.grow(memory_size(&batch));
+        self.batches.push(batch);
+        if self.spilled.is_some() || (pool.reserved() > room && self.memory.size() >= self.least) {
+            let empty = || Spilled::new(self.schema.clone(), Arc::clone(&self.runtime));
+            let spilled = self.spilled.get_or_insert_with(empty);
+            self.batches.drain(..).try_for_each(|batch| spilled.push(batch))?;
+            self.memory.free();
         }
-        Ok(kept)
+        Ok(())
     }
 
     /// The rows in their order, under the names of `schema`.

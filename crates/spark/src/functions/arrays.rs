@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Int32Array};
-use arrow::datatypes::DataType;
+use arrow::array::{Array, ArrayRef, AsArray, Int32Array};
+use arrow::compute::take;
 use arrow::datatypes::DataType::*;
+use arrow::datatypes::{DataType, Int32Type};
 use bayou_engine::function::Batch;
 use itertools::Itertools;
 
@@ -207,13 +208,31 @@ pub fn out_of_bounds(class: &'static str, index: i64, length: usize) -> Error {
 
 /// `array[index]`, counting from 0.
 pub fn index(call: Call) -> Result<Typed> {
-    let item = call.item(0)?;
-    call.takes_at(1, &Int32)?.forgiving().try_map(item, |r| {
+    let kernel = Kernel::rows(call.name, call.item(0)?, |r| {
         let found = usize::try_from(r.at(1).int()).ok().and_then(|at| items(r).get(at));
         Ok(found
             .ok_or_else(|| out_of_bounds("INVALID_ARRAY_INDEX", r.at(1).int(), items(r).len()))?
             .into())
-    })
+    });
+    let kernel = kernel.shortcut(|batch| picked(batch, |index, _| usize::try_from(index).ok()));
+    call.takes_at(1, &Int32)?.forgiving().apply(kernel)
+}
+
+/// One element of each list, without reading the others. `offset` gets a position and a length.
+fn picked(batch: &Batch, offset: impl Fn(i64, usize) -> Option<usize>) -> Option<ArrayRef> {
+    let [lists, positions] = batch.columns else { return None };
+    let (lists, positions) =
+        (lists.as_list_opt::<i32>()?, positions.as_primitive_opt::<Int32Type>()?);
+    let item = |row: usize| {
+        let (list, position) = (row.min(lists.len() - 1), row.min(positions.len() - 1));
+        if lists.is_null(list) || positions.is_null(position) {
+            return Some(None);
+        }
+        let length = lists.value_length(list) as usize;
+        let at = offset(positions.value(position).into(), length).filter(|at| *at < length)?;
+        Some(Some(lists.value_offsets()[list] + at as i32))
+    };
+    take(lists.values(), &(0..batch.rows).map(item).collect::<Option<Int32Array>>()?, None).ok()
 }
 
 /// The offset of a position that counts from 1, or from -1 at the end.
@@ -243,6 +262,7 @@ fn element_at(call: Call) -> Result<Typed> {
             found => Ok(found.into()),
         }
     });
+    let kernel = kernel.shortcut(|batch| picked(batch, |at, all| from_either_end(at, all).ok()?));
     let Call { args, recipe, .. } = call.takes_at(1, &Int32)?;
     Ok(kernel.call(args, &recipe))
 }

@@ -63,7 +63,7 @@ impl Gather {
         }
     }
 
-    /// `condense` makes of some rows fewer that give the same result, whatever rows follow.
+    /// `condense` makes of some rows fewer that stand for them, whatever rows follow.
     pub fn condensing(
         mut self,
         condense: impl for<'a> Fn(Vec<Value<'a>>) -> Vec<Value<'a>> + Send + Sync + 'static,

@@ -13,20 +13,32 @@ use crate::types::value::Value;
 use crate::types::{Typed, Units, array, structure};
 use crate::{Error, Result};
 
+/// The default accuracy of `percentile_approx`. A lower one would save little.
+const LEAST_ACCURACY: i64 = 10_000;
+
+/// More bins than there can be values.
+const EXACT: i64 = i64::MAX;
+
 pub const FUNCTIONS: &[Aggregate] = &[
-    ("median", 1, 1, |c, m| percentile(measured(c.or(1, 0.5))?, m, interpolated)),
+    ("median", 1, 1, |c, m| percentile(measured(c.or(1, 0.5))?, m, interpolated, EXACT)),
     ("percentile", 2, 3, |c, m| {
         let mut c = measured(c)?.takes_at(2, &Int64)?;
         if let Some(frequency) = c.args.get(2).cloned() {
             c.args[2] = c.call("coalesce", [frequency, Typed::of(0_i64)])?;
         }
-        percentile(c, m, interpolated)
+        percentile(c, m, interpolated, EXACT)
     }),
     ("percentile_cont", 1, 2, |c, m| within_group(c, m, interpolated)),
     ("percentile_disc", 1, 2, |c, m| within_group(c, m, nearest)),
     ("percentile_approx approx_percentile", 2, 3, |c, m| {
-        let c = c.with(vec![c.arg(0), c.arg(1)]);
-        percentile(if c.kind(0).is_temporal() { c } else { c.number_at(0)? }, m, nearest)
+        let c = c.or(2, LEAST_ACCURACY).takes_at(2, &Int64)?;
+        let accuracy @ 1..=0x7fff_ffff = c.constant(2)?.int() else {
+            return Err(
+                c.mismatch("VALUE_OUT_OF_RANGE", "needs an accuracy that is a positive INT")
+            );
+        };
+        let (c, bins) = (c.with(vec![c.arg(0), c.arg(1)]), accuracy.max(LEAST_ACCURACY) * 4);
+        percentile(if c.kind(0).is_temporal() { c } else { c.number_at(0)? }, m, nearest, bins)
     }),
     ("mode", 0, 2, mode),
     ("histogram_numeric", 2, 2, histogram),
@@ -42,19 +54,47 @@ fn times(row: &Value) -> i64 {
     if row.at(1).is_null() { 1 } else { row.at(1).int() }
 }
 
+fn recount(row: &mut Value, times: i64) {
+    if let Value::List(fields) = row {
+        fields.truncate(1);
+        fields.push(times.into());
+    }
+}
+
 /// One row for each value. A negative count stays, to be refused.
 fn counted(mut rows: Vec<Value<'_>>) -> Vec<Value<'_>> {
     rows.sort_by(|a, b| a.at(0).cmp(b.at(0)));
     rows.dedup_by(|row, kept| {
         let adds_up = row.at(0) == kept.at(0) && times(row).min(times(kept)) >= 0;
         let sum = times(kept).checked_add(times(row)).filter(|_| adds_up);
-        if let (Some(sum), Value::List(fields)) = (sum, kept) {
-            fields.truncate(1);
-            fields.push(sum.into());
-        }
-        sum.is_some()
+        sum.map(|sum| recount(kept, sum)).is_some()
     });
     rows
+}
+
+/// Counted rows, in which neighbours are joined for as long as they count for no more than one of
+/// `bins` equal parts. Either may give its value, with odds by their counts, so that no rank has a
+/// bias and the errors of many rounds cancel. The least and the greatest value stay.
+fn sketched(mut rows: Vec<Value<'_>>, bins: i64) -> Vec<Value<'_>> {
+    if rows.len() as i64 / 2 <= bins {
+        return rows;
+    }
+    let total: i64 = rows.iter().map(times).sum();
+    let (mut chance, greatest) = (JavaRandom::new(total as u64), rows.pop());
+    let least = rows.iter().position(|row| !row.at(0).is_null()).map_or(0, |at| at + 1);
+    let mut middle = rows.split_off(least);
+    middle.dedup_by(|row, kept| {
+        let (own, sum) = (times(row), times(row) + times(kept));
+        if sum > total / bins {
+            return false;
+        }
+        if chance.double() * (sum as f64) < own as f64 {
+            std::mem::swap(row, kept);
+        }
+        recount(kept, sum);
+        true
+    });
+    rows.into_iter().chain(middle).chain(greatest).collect()
 }
 
 /// Sorted values, each with the count of rows up to and including its own.
@@ -94,12 +134,12 @@ fn within_group(mut call: Call, modifiers: Modifiers, pick: Pick) -> Result<Type
         return Err(missing_order(&call));
     }
     call.args.reverse();
-    percentile(measured(call)?, modifiers, pick)
+    percentile(measured(call)?, modifiers, pick, EXACT)
 }
 
 /// The second argument is a fraction, or an array of them for an array of results. A third says
-/// how often each row counts.
-fn percentile(call: Call, modifiers: Modifiers, pick: Pick) -> Result<Typed> {
+/// how often each row counts. Past twice as many distinct values as `bins`, it is an estimate.
+fn percentile(call: Call, modifiers: Modifiers, pick: Pick, bins: i64) -> Result<Typed> {
     let (kind, several) = (call.kind(0), matches!(call.kind(1), List(_)));
     let mut call = call.takes_at(1, &if several { array(Float64) } else { Float64 })?;
     let given = call.constant(1)?;
@@ -135,7 +175,8 @@ fn percentile(call: Call, modifiers: Modifiers, pick: Pick) -> Result<Typed> {
         });
     // What lies between two intervals may need fields that they lack.
     let units = Units::of(&returns).filter(|_| !call.name.contains("approx"));
-    Ok(Typed { units, ..apply(function.condensing(counted).function(), call, modifiers, returns)? })
+    let function = function.condensing(move |rows| sketched(counted(rows), bins)).function();
+    Ok(Typed { units, ..apply(function, call, modifiers, returns)? })
 }
 
 /// The lowest of several modes, or the first in the order of WITHIN GROUP.
