@@ -362,3 +362,10 @@ def test_an_approximate_percentile_keeps_to_its_accuracy_and_the_limit(tight, va
     (row,) = tight(f"SELECT {call} AS found FROM range(600000)", "64MB")
     assert (row["found"][0], row["found"][-1]) == (0, 599999)
     assert row["found"] == pytest.approx([600000 * part for part in fractions], abs=60)
+
+
+def test_wide_values_that_a_function_makes_are_sorted_within_the_limit(tight):
+    rows = "SELECT id, repeat(id || 'x', IF(id % 4 = 0, 20000, 1)) AS s FROM range(3000)"
+    order = [{"id": n} for n in sorted(range(3000), key=lambda n: f"{n}x")]
+    assert tight(f"SELECT id FROM ({rows}) ORDER BY s LIMIT 1", "64MB") == order[:1]
+    assert tight(f"SELECT id FROM ({rows}) ORDER BY s", "96MB") == order

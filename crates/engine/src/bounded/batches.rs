@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::compute::BatchCoalescer;
+use arrow::array::{RecordBatch, UInt32Array};
+use arrow::compute::{BatchCoalescer, take_record_batch};
 use arrow::datatypes::{DataType, Schema};
 use bayou_types::batch::{batch_bytes, fitting_rows, memory_size};
+use datafusion::execution::memory_pool::UnboundedMemoryPool;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::prelude::SessionConfig;
@@ -13,7 +14,7 @@ use futures::{Stream, StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
 use super::rows_of;
-use crate::Result;
+use crate::{Error, Result};
 
 /// Whether its rows can be of any size.
 pub fn varies_in_width(schema: &Schema) -> bool {
@@ -46,7 +47,14 @@ pub fn fitted(context: Arc<TaskContext>, schema: &Schema, width: usize) -> Arc<T
     }
 }
 
-pub fn altered(
+/// For an operator whose memory has been counted already, or is only a batch from each input.
+pub fn unlimited(context: &TaskContext) -> Arc<TaskContext> {
+    let memory_pool = Arc::new(UnboundedMemoryPool::default());
+    let runtime = Arc::new(RuntimeEnv { memory_pool, ..RuntimeEnv::clone(&context.runtime_env()) });
+    altered(context, context.session_config().clone(), runtime)
+}
+
+fn altered(
     context: &TaskContext,
     config: SessionConfig,
     runtime: Arc<RuntimeEnv>,
@@ -68,6 +76,27 @@ pub fn slices(batch: RecordBatch, step: usize) -> impl Stream<Item = Result<Reco
     let rows = batch.num_rows();
     let slice = move |start: usize| Ok(batch.slice(start, step.min(rows - start)));
     stream::iter((0..rows).step_by(step.max(1)).map(slice))
+}
+
+/// The same rows, with large batches cut up. The pieces are copies, since DataFusion counts all of the
+/// buffers that a slice points into.
+pub fn split(rows: SendableRecordBatchStream) -> SendableRecordBatchStream {
+    let pieces = |batch: RecordBatch| {
+        let (bytes, count) = (memory_size(&batch), batch.num_rows());
+        if bytes <= 2 * batch_bytes(batch.num_columns()) {
+            return stream::iter([Ok(batch)]).left_stream();
+        }
+        let copy = |piece: Result<RecordBatch>| {
+            let piece = piece?;
+            Ok(take_record_batch(
+                &piece,
+                &UInt32Array::from_iter_values(0..piece.num_rows() as u32),
+            )?)
+        };
+        let step = fitting_rows(count, batch.num_columns(), bytes / count.max(1));
+        slices(batch, step).map(copy).right_stream()
+    };
+    rows_of(rows.schema(), rows.err_into::<Error>().map_ok(pieces).try_flatten())
 }
 
 /// The same rows, with small batches put together.

@@ -17,7 +17,7 @@ use datafusion::physical_plan::{ChildrenPropertiesMode, PlanProperties, ReplaceC
 use futures::future::try_join_all;
 use futures::{TryFutureExt, TryStreamExt};
 
-use super::batches::{coalesced, fitted, peek, varies_in_width};
+use super::batches::{coalesced, fitted, peek, split, unlimited, varies_in_width};
 use super::given::Given;
 use super::{Run, rows_of};
 use crate::operator::{self, Body, partitions};
@@ -53,7 +53,8 @@ impl Fitted {
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
         let batch_rows = context.session_config().batch_size();
-        let input = |at| self.input.execute(at, context.clone()).map(|it| peek(it, batch_rows));
+        let input =
+            |at| self.input.execute(at, context.clone()).map(|it| peek(split(it), batch_rows));
         let inputs = match partitions(&self.input) {
             count if count == partitions(&self.operator) => vec![(stream, input(stream)?.await?)],
             count => {
@@ -67,6 +68,8 @@ impl Fitted {
             width = mean_width(&first).max(width);
             self.given.put(at, rows);
         }
+        let merges = self.operator.is::<SortPreservingMergeExec>();
+        let context = if merges { unlimited(&context) } else { context };
         Ok(self.operator.execute(stream, fitted(context, &self.input.schema(), width))?)
     }
 }

@@ -30,11 +30,11 @@ use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
-use self::operator::{Operator, unlimited};
+use self::operator::Operator;
 use self::pieces::Pieces;
 use self::range::{Intervals, RangeJoin};
 use self::side::{Held, measured, sorted_by_hash, width};
-use crate::bounded::batches::fitted;
+use crate::bounded::batches::{fitted, unlimited};
 use crate::bounded::given::Given;
 use crate::bounded::{Run, rows_of};
 use crate::memory::{Spilled, can_hold, has_room, memory_share};

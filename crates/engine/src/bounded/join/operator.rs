@@ -3,8 +3,6 @@
 use std::sync::Arc;
 
 use datafusion::common::{JoinType, NullEquality};
-use datafusion::execution::memory_pool::UnboundedMemoryPool;
-use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::joins::utils::{JoinFilter, JoinOn};
 use datafusion::physical_plan::joins::{
@@ -13,7 +11,7 @@ use datafusion::physical_plan::joins::{
 use futures::{FutureExt, StreamExt, TryStreamExt};
 
 use super::side::Keys;
-use crate::bounded::batches::{altered, slices};
+use crate::bounded::batches::{slices, unlimited};
 use crate::bounded::given::Given;
 use crate::bounded::rows_of;
 use crate::limits::PAIRS_PER_TURN;
@@ -123,11 +121,4 @@ impl Operator {
         };
         Ok(plan.execute(0, unlimited(context))?)
     }
-}
-
-/// For a join whose memory has been counted already.
-pub fn unlimited(context: &TaskContext) -> Arc<TaskContext> {
-    let memory_pool = Arc::new(UnboundedMemoryPool::default());
-    let runtime = Arc::new(RuntimeEnv { memory_pool, ..RuntimeEnv::clone(&context.runtime_env()) });
-    altered(context, context.session_config().clone(), runtime)
 }
