@@ -50,9 +50,8 @@ impl SourceTable {
 
     pub fn location(&self) -> Result<&Location> {
         self.location.as_ref().ok_or_else(|| {
-            let message =
-                format!("Using {} without a path is not supported.", self.definition.format);
-            Error::invalid("DATA_SOURCE_NOT_FOUND", message)
+            let message = format!("The format {} needs a path.", self.definition.format);
+            Error::invalid("INVALID_EMPTY_LOCATION", message)
         })
     }
 
