@@ -359,7 +359,7 @@ def test_a_long_value_of_a_window_goes_into_many_rows(tight):
 def test_an_approximate_percentile_keeps_to_its_accuracy_and_the_limit(tight, value):
     fractions = [0, 0.001, 0.25, 0.5, 0.9, 0.9999, 1]
     call = f"percentile_approx({value}, array({str(fractions)[1:-1]}))"
-    (row,) = tight(f"SELECT {call} AS found FROM range(600000)", "64MB")
+    (row,) = tight(f"SELECT {call} AS found FROM range(600000)", "32MB")
     assert (row["found"][0], row["found"][-1]) == (0, 599999)
     assert row["found"] == pytest.approx([600000 * part for part in fractions], abs=60)
 

@@ -95,7 +95,14 @@ impl Work {
             self.condense = Some(Arc::new(each_once));
         }
         let distinct = args.is_distinct.then_some(args.exprs.len());
-        Ok(Box::new(Rows { work: self, distinct, rows: Vec::new(), condensed: 0, bytes: 0 }))
+        Ok(Box::new(Rows {
+            work: self,
+            distinct,
+            rows: Vec::new(),
+            condensed: 0,
+            bytes: 0,
+            peak: 0,
+        }))
     }
 }
 
@@ -146,6 +153,8 @@ struct Rows {
     /// How many rows were left when they were last condensed.
     condensed: usize,
     bytes: usize,
+    /// The most that they ever took. DataFusion counts each growth, and takes nothing back.
+    peak: usize,
 }
 
 impl Rows {
@@ -158,6 +167,7 @@ impl Rows {
             (self.condensed, self.bytes) = (rows.len(), 0);
         }
         self.bytes += rows.iter().map(Value::size).sum::<usize>();
+        self.peak = self.peak.max(self.bytes);
         self.rows.extend(rows.into_iter().map(Value::into_owned));
     }
 }
@@ -207,7 +217,7 @@ impl Accumulator for Rows {
     }
 
     fn size(&self) -> usize {
-        size_of::<Self>() + self.bytes
+        size_of::<Self>() + self.peak
     }
 }
 
