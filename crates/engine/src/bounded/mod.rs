@@ -155,6 +155,11 @@ impl ExecutionPlan for BoundedExec {
         self.planned.clone().replace_children(children, anew).map(bounded)
     }
 
+    /// Before each round of a recursion, a sort must forget the last row of its top.
+    fn reset_state(self: Arc<Self>) -> EngineResult<Plan> {
+        self.planned.clone().reset_state().map(bounded)
+    }
+
     fn execute(
         &self,
         stream: usize,
