@@ -1,13 +1,13 @@
 //! From the rewritten logical plan to a physical one: the steps that need open scans, and then
 //! DataFusion's planner, taught our own nodes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::Session;
 use datafusion::common::stats::Precision;
-use datafusion::common::tree_node::TreeNode;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Result, Statistics};
 use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
@@ -16,6 +16,7 @@ use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, Phy
 use parking_lot::Mutex;
 
 use crate::marks::{Mark, Marked, estimated};
+use crate::nodes::new_id;
 use crate::python::MapNode;
 use crate::reuse::{Reuse, mark_copies};
 use crate::tap::TapNode;
@@ -41,10 +42,23 @@ impl QueryPlanner for Planner {
         if estimates {
             plan = cost::arrange_joins(plan, excluded.allows(Rewrite::ReorderJoins))?;
         }
+        let plan = plan.transform_up(name_keys)?.data;
         let ours = Arc::new(OwnNodes::default());
         let planner = DefaultPhysicalPlanner::with_extension_planners(vec![ours]);
         planner.create_physical_plan(&plan, session).await
     }
+}
+
+/// DataFusion names a join's computed keys by their text, without the casts in it. So some need a name.
+fn name_keys(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    let LogicalPlan::Join(mut join) = plan else { return Ok(Transformed::no(plan)) };
+    let mut taken = HashSet::new();
+    for key in join.on.iter_mut().flat_map(|(left, right)| [left, right]) {
+        if key.try_as_col().is_none() && !taken.insert(key.schema_name().to_string()) {
+            *key = std::mem::take(key).alias(new_id("key"));
+        }
+    }
+    Ok(Transformed::yes(LogicalPlan::Join(join)))
 }
 
 /// Plans the nodes of one plan.
