@@ -120,7 +120,9 @@ impl Client {
         };
         let second = second.await;
         // One that stays is litter, which the clean-up of the log removes.
-        let deletion = self.request(&key, self.store.delete(&key));
+        // A store may close the connection on which it refused, and the client then does not retry.
+        let delete = || self.request(&key, self.store.delete(&key));
+        let deletion = async { if delete().await.is_ok() { Ok(()) } else { delete().await } };
         let _ = tokio::time::timeout(limits::LITTER_PATIENCE, deletion).await;
         match second {
             Err(StoreError::AlreadyExists { .. }) => Ok(()),
