@@ -76,8 +76,12 @@ pub fn mean_width(batches: &[RecordBatch]) -> usize {
     batches.iter().map(memory_size).sum::<usize>() / rows.max(1)
 }
 
-/// The bytes to allow for each value, where any one of them may be copied into every row.
-pub fn repeated_width(column: &dyn Array) -> usize {
+/// The bytes to allow for each row, where any one of them may be copied into all of a batch.
+pub fn repeated_width<'a>(columns: impl IntoIterator<Item = &'a ArrayRef>) -> usize {
+    columns.into_iter().map(|column| repeated_value_width(column)).sum()
+}
+
+fn repeated_value_width(column: &dyn Array) -> usize {
     let longest = match column.data_type() {
         DataType::Utf8 => column.as_string::<i32>().offsets().lengths().max(),
         nested if nested.is_nested() || nested.is_binary() => {

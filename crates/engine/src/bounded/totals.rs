@@ -22,6 +22,7 @@ use itertools::Itertools;
 
 use super::batches::slices;
 use super::ranks::changes;
+use super::window::partition_keys;
 use super::{Run, rows_of};
 use crate::memory::KeptRows;
 use crate::{Error, Plan, Result};
@@ -78,8 +79,7 @@ impl Totalling {
     /// Takes in a batch, and gives the rows of the partitions that it ends.
     fn add(&mut self, batch: RecordBatch) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let (calls, count) = (&self.totals.calls, batch.num_rows());
-        let keys = calls.iter().take(1).flat_map(|call| call.partition_by());
-        let keys = keys.map(|key| key.evaluate(&batch)?.into_array(count)).try_collect()?;
+        let keys = partition_keys(calls, &batch)?;
         let arguments: Vec<_> = calls.iter().map(|it| it.evaluate_args(&batch)).try_collect()?;
         let (mut closed, mut start) = (Closed::new(), 0);
         for end in changes(keys, &mut self.keys, count)?.into_iter().positions(|is_new| is_new) {
@@ -125,9 +125,8 @@ impl Totalling {
         let column =
             |call: usize| ScalarValue::iter_to_array(closed.iter().map(|it| it.1[call].clone()));
         let values: Vec<ArrayRef> = (0..self.totals.calls.len()).map(column).try_collect()?;
-        let (schema, width) =
-            (self.totals.schema.clone(), values.iter().map(|it| repeated_width(it)));
-        let step = fitting_rows(usize::MAX, schema.fields().len(), width.sum());
+        let schema = self.totals.schema.clone();
+        let step = fitting_rows(usize::MAX, schema.fields().len(), repeated_width(&values));
         let counts = closed.into_iter().map(|(count, _)| count).collect_vec();
         let mut owners = counts.into_iter().zip(0..).flat_map(|(n, at)| std::iter::repeat_n(at, n));
         let kept = std::mem::replace(&mut self.rows, Self::no_rows(&self.totals, &self.context));
@@ -135,7 +134,7 @@ impl Totalling {
         let rows = rows.chain(stream::iter(rest.map(Ok))).map_ok(move |rows| slices(rows, step));
         let complete = move |rows: Result<RecordBatch>| {
             let (_, mut columns, count) = rows?.into_parts();
-            let owners = UInt32Array::from_iter_values(owners.by_ref().take(count).collect_vec());
+            let owners = UInt32Array::from_iter_values(owners.by_ref().take(count));
             columns.extend(take_arrays(&values, &owners, None)?);
             Ok(RecordBatch::try_new(schema.clone(), columns)?)
         };

@@ -56,7 +56,7 @@ impl Unnest {
         batch_rows: usize,
     ) -> impl Iterator<Item = Result<RecordBatch>> {
         let others = (0..batch.num_columns()).filter(|at| !self.lists.contains(at));
-        let width = others.map(|at| repeated_width(batch.column(at))).sum();
+        let width = repeated_width(others.map(|at| batch.column(at)));
         let step = fitting_rows(batch_rows, batch.num_columns(), width);
         let lists = self.lists.iter().map(|at| batch.column(*at).as_list::<i32>().clone());
         let (lists, least) = (lists.collect_vec(), u32::from(self.is_outer));

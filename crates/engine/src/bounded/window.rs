@@ -23,6 +23,12 @@ pub struct Window {
     schema: SchemaRef,
 }
 
+/// The values of PARTITION BY, which all calls of one window share.
+pub fn partition_keys(calls: &[Arc<dyn WindowExpr>], rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
+    let keys = calls.iter().take(1).flat_map(|call| call.partition_by());
+    Ok(keys.map(|key| key.evaluate(rows)?.into_array(rows.num_rows())).try_collect()?)
+}
+
 impl Window {
     pub fn of(plan: &Plan) -> Option<Self> {
         let window = plan.downcast_ref::<WindowAggExec>()?;
@@ -34,11 +40,6 @@ impl Window {
         })
     }
 
-    fn keys(&self, rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
-        let keys = self.calls.iter().take(1).flat_map(|call| call.partition_by());
-        Ok(keys.map(|key| key.evaluate(rows)?.into_array(rows.num_rows())).try_collect()?)
-    }
-
     /// Adds `batch` to the rows of the `open` partition, and takes out those that it completes.
     fn completed(
         &self,
@@ -48,9 +49,11 @@ impl Window {
         // The row before shows whether a partition starts with the batch.
         let before = open.last().map(|rows| rows.slice(rows.num_rows() - 1, 1));
         let keys = match before {
-            None => self.keys(&batch)?,
+            None => partition_keys(&self.calls, &batch)?,
             Some(before) => {
-                let keys = self.keys(&before)?.into_iter().zip(self.keys(&batch)?);
+                let keys = partition_keys(&self.calls, &before)?
+                    .into_iter()
+                    .zip(partition_keys(&self.calls, &batch)?);
                 keys.map(|(before, own)| concat(&[&before, &own])).try_collect()?
             }
         };
@@ -67,7 +70,7 @@ impl Window {
     fn computed(&self, partitions: Vec<RecordBatch>) -> Result<RecordBatch> {
         let rows = concat_batches(&self.input.schema(), &partitions)?;
         drop(partitions);
-        let ranges = partition(&self.keys(&rows)?)?.ranges();
+        let ranges = partition(&partition_keys(&self.calls, &rows)?)?.ranges();
         let partitions = ranges.iter().map(|it| rows.slice(it.start, it.len())).collect_vec();
         let mut columns = rows.columns().to_vec();
         for call in &self.calls {

@@ -14,7 +14,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use bayou_types::batch::fitting_rows;
+use bayou_types::batch::{fitting_rows, repeated_width};
 use datafusion::error::DataFusionError;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -33,8 +33,8 @@ use parking_lot::Mutex;
 use self::operator::Operator;
 use self::pieces::Pieces;
 use self::range::{Intervals, RangeJoin};
-use self::side::{Held, measured, sorted_by_hash, width};
-use crate::bounded::batches::{fitted, unlimited};
+use self::side::{Held, sorted_by_hash};
+use crate::bounded::batches::unlimited;
 use crate::bounded::given::Given;
 use crate::bounded::{Run, rows_of};
 use crate::memory::{Spilled, can_hold, has_room, memory_share};
@@ -137,8 +137,8 @@ impl Join {
                 let steps = self.probe.execute(stream, context)?.map(move |probe| {
                     _ = &built;
                     let probe = probe?;
-                    let step =
-                        fitting_rows(batch_rows, schema.fields().len(), held + width(&probe));
+                    let width = held + repeated_width(probe.columns());
+                    let step = fitting_rows(batch_rows, schema.fields().len(), width);
                     intervals.clone().probed(probe, schema.clone(), step).map(stream::iter)
                 });
                 let steps = make_cooperative(rows_of(self.planned.schema(), steps.try_flatten()));
@@ -147,15 +147,11 @@ impl Join {
                 let rows = rows.map_ok(move |it| it.record_output(&metrics));
                 Ok(rows_of(self.planned.schema(), rows.err_into()))
             }
-            Built::InMemory { plan, probes, first, rows, width: held, .. } => {
-                // A join with nothing to build on may never need its probe side.
-                let (width, probe) = match started_later(&self.probe, stream, &context) {
-                    probe if *rows == 0 => (0, probe),
-                    probe => measured(probe, &context).await?,
-                };
-                let context = fitted(context, &plan.schema(), held + width);
-                let batch_rows = context.session_config().batch_size();
-                probes.put(stream - first, self.operator.in_turns(probe, *rows, batch_rows));
+            Built::InMemory { plan, probes, first, rows, width, .. } => {
+                let probe = started_later(&self.probe, stream, &context);
+                let (probe, context) =
+                    self.operator.fit(probe, (*rows, *width), &plan.schema(), context).await?;
+                probes.put(stream - first, probe);
                 let rows = plan.execute(stream - first, unlimited(&context))?;
                 let all = plan.metrics().unwrap_or_default();
                 let own = all.iter().filter(|it| it.partition() == Some(stream - first));

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::Schema;
+use bayou_types::batch::repeated_width;
 use datafusion::common::{JoinType, NullEquality};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::joins::utils::{JoinFilter, JoinOn};
@@ -11,7 +13,7 @@ use datafusion::physical_plan::joins::{
 use futures::{FutureExt, StreamExt, TryStreamExt};
 
 use super::side::Keys;
-use crate::bounded::batches::{slices, unlimited};
+use crate::bounded::batches::{fitted, peek, slices, unlimited, varies_in_width};
 use crate::bounded::given::Given;
 use crate::bounded::rows_of;
 use crate::limits::PAIRS_PER_TURN;
@@ -85,9 +87,28 @@ impl Operator {
         Self { kind, ..self.clone() }
     }
 
+    /// The probe side, and the context to run in, for batches of `schema` that are not too large. The
+    /// build side has so many rows of such a width. The probe side's width is that of its first rows.
+    pub async fn fit(
+        &self,
+        mut probe: SendableRecordBatchStream,
+        (build_rows, mut width): (usize, usize),
+        schema: &Schema,
+        context: Arc<TaskContext>,
+    ) -> Result<(SendableRecordBatchStream, Arc<TaskContext>)> {
+        // A join with nothing to build on may never need its probe side.
+        if build_rows > 0 && varies_in_width(&probe.schema()) {
+            let first;
+            (first, probe) = peek(probe, context.session_config().batch_size()).await?;
+            width += first.iter().map(|it| repeated_width(it.columns())).max().unwrap_or(0);
+        }
+        let context = fitted(context, schema, width);
+        Ok((self.in_turns(probe, build_rows, context.session_config().batch_size()), context))
+    }
+
     /// A join without keys copies a build row for all of a batch of the probe side. A nested loop also
     /// gives no other task a turn meanwhile, nor sees that it is cancelled. So it gets small batches.
-    pub fn in_turns(
+    fn in_turns(
         &self,
         probe: SendableRecordBatchStream,
         build_rows: usize,

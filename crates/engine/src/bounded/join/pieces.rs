@@ -21,8 +21,7 @@ use futures::{Stream, StreamExt, TryStreamExt, stream};
 use tokio::sync::{Mutex, mpsc};
 
 use super::operator::Operator;
-use super::side::{Held, measured};
-use crate::bounded::batches::fitted;
+use super::side::Held;
 use crate::bounded::rows_of;
 use crate::memory::Spilled;
 use crate::sorter::keys;
@@ -143,9 +142,9 @@ impl Pieces {
         arrange: Arrange<'_>,
     ) -> Result<()> {
         let others = unhashed(others, &self.sides[1 - built]);
-        let (width, others) = measured(others, &self.context).await?;
-        let context = fitted(self.context.clone(), &self.schema, held.width + width);
-        let others = operator.in_turns(others, held.rows, context.session_config().batch_size());
+        let (others, context) = operator
+            .fit(others, (held.rows, held.width), &self.schema, self.context.clone())
+            .await?;
         let build = unhashed(held.into_stream(), &self.sides[built]);
         let mut rows = operator.run(build, others, &context)?;
         while let Some(batch) = rows.try_next().await? {

@@ -12,7 +12,6 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::PhysicalExpr;
 use futures::{Stream, TryStreamExt, stream};
 
-use crate::bounded::batches::{peek, varies_in_width};
 use crate::memory::Spilled;
 use crate::sorter::Sorter;
 use crate::{Result, limits};
@@ -36,7 +35,7 @@ impl Held {
             *bytes += column_size(column);
         }
         self.rows += batch.num_rows();
-        self.width = width(&batch).max(self.width);
+        self.width = repeated_width(batch.columns()).max(self.width);
         self.batches.push(batch);
     }
 
@@ -56,22 +55,6 @@ impl Held {
     pub fn into_stream(self) -> impl Stream<Item = Result<RecordBatch>> {
         stream::iter(self.batches.into_iter().map(Ok))
     }
-}
-
-pub fn width(rows: &RecordBatch) -> usize {
-    rows.columns().iter().map(|column| repeated_width(column)).sum()
-}
-
-/// The bytes to allow for a row of a probe side, as far as its first rows show, and all of its rows.
-pub async fn measured(
-    probe: SendableRecordBatchStream,
-    context: &TaskContext,
-) -> Result<(usize, SendableRecordBatchStream)> {
-    if !varies_in_width(&probe.schema()) {
-        return Ok((0, probe));
-    }
-    let (first, probe) = peek(probe, context.session_config().batch_size()).await?;
-    Ok((first.iter().map(width).max().unwrap_or(0), probe))
 }
 
 pub struct Keys {
