@@ -84,7 +84,7 @@ impl ParquetFile {
             Selection::Run(rows) => rows.len(),
             Selection::All => self.rows_in(group),
         };
-        let batch_rows = batch_rows.min(Self::most_rows(&columns));
+        let batch_rows = batch_rows.min(self.most_rows(group, &columns, &leaves));
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
             chunks.clone(),
             self.footer.arrow.clone(),
@@ -139,14 +139,17 @@ impl ParquetFile {
         roots: &BTreeMap<usize, Root>,
         most: usize,
     ) -> usize {
-        let leaves = roots.values().flat_map(|root| &root.leaves);
-        let chunks = leaves.map(|leaf| self.footer.groups()[group].column(*leaf));
-        let width = chunks.map(|chunk| mean_row_bytes(chunk, self.rows_in(group))).sum();
-        fitting_rows(most, roots.len(), width)
+        let width = roots.values().flat_map(|root| self.mean_row_bytes(group, &root.leaves));
+        fitting_rows(most, roots.len(), width.sum())
+    }
+
+    fn mean_row_bytes(&self, group: usize, leaves: &[usize]) -> impl Iterator<Item = usize> {
+        let chunks = leaves.iter().map(move |leaf| self.footer.groups()[group].column(*leaf));
+        chunks.map(move |chunk| mean_row_bytes(chunk, self.rows_in(group)))
     }
 
     /// How many rows a batch can take, if each has the longest value of a dictionary.
-    fn most_rows(columns: &[Column]) -> usize {
+    fn most_rows(&self, group: usize, columns: &[Column], general: &[usize]) -> usize {
         let row_bytes = |column: &Column| match column {
             Column::Indexed(Indexed { values, .. }) => {
                 let texts = values.as_string_opt::<i32>().map(|it| it.offsets());
@@ -156,7 +159,8 @@ impl ParquetFile {
             Column::Picked(picker) => Some(picker.row_bytes),
             _ => None,
         };
-        let widest = columns.iter().filter_map(row_bytes).max().unwrap_or(0);
+        let general = self.mean_row_bytes(group, general);
+        let widest = columns.iter().filter_map(row_bytes).chain(general).max().unwrap_or(0);
         (limits::DECODED_COLUMN_BYTES / widest.max(1)).max(1)
     }
 
