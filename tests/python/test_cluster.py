@@ -255,6 +255,17 @@ def test_a_join_that_outgrows_an_executor_spills(remote, cluster):
     assert remote(f"CREATE TABLE u USING delta AS {join}; TABLE u") == [{"same": 140000}]
 
 
+def test_the_keys_of_a_join_spare_executors_whole_files(sql, remote, cluster, s3):
+    cluster.grow(2)
+    sql("""CREATE TABLE t USING delta PARTITIONED BY (day)
+        AS SELECT id, id % 4 AS day FROM range(4000);
+        CREATE TABLE days USING delta AS SELECT id AS day FROM range(4)""")
+    query = "SELECT count(*) AS n FROM t JOIN days USING (day) WHERE string(days.day + 1) = '3'"
+    s3.write(next(name for name in data_files(s3) if "day=1" in name), b"damaged")
+    remote("SELECT sum(id) FROM t", error="FAILED_READ_FILE")
+    assert remote(query) == [{"n": 1000}]
+
+
 def test_a_file_that_the_driver_cannot_see_is_not_committed(sql, remote, watch, s3):
     sql("CREATE TABLE t (id INT) USING delta")
     watch().answer = lambda _: (200, [("ETag", '"0"'), ("Content-Length", "0")], b"")

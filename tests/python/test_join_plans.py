@@ -157,3 +157,58 @@ def test_only_the_fields_that_are_used_are_read(sql, tmp_path):
     rests = f"SELECT p.x, p.rest FROM delta.`{tmp_path}/points` ORDER BY x LIMIT 50"
     found = sql(f"SELECT x, rest.y FROM ({rests}) WHERE x > 20")
     assert found == [{"x": n, "y": -n} for n in (22, 23, 25)]
+
+
+def operators(sql, query):
+    return [line.strip() for line in plan(sql, query).splitlines()[1:]]
+
+
+def test_a_fact_table_is_aggregated_before_it_is_joined(sql, tables):
+    calls = "count(*) AS rows, count(a.id) AS ids, sum(a.n) AS total, min(a.id) AS least"
+    query = f"SELECT b.up, {calls} FROM sales a JOIN shops b ON a.up = b.id GROUP BY b.up"
+    assert agrees(sql, tables, query)
+    names = [line.partition(":")[0] for line in operators(sql, query)]
+    assert "AggregateExec" in names[names.index("HashJoinExec") :]
+
+
+@pytest.mark.usefixtures("tables")
+def test_a_total_that_can_fail_meets_no_row_that_its_join_drops(sql):
+    query = """SELECT b.up, sum(7 DIV (a.up - 65)) AS n FROM sales a JOIN shops b ON a.up = b.id
+        GROUP BY b.up"""
+    assert sql("SELECT count(*) > 0 AS has FROM sales WHERE up = 65") == [{"has": True}]
+    assert len(sql(query)) > 10
+
+
+def test_a_rollup_adds_its_rows_up_before_it_repeats_them(sql, tables):
+    rollup = "SELECT up, count(*) AS n FROM sales GROUP BY ROLLUP (up)"
+    ((groups,),) = tables.execute("SELECT count(*) FROM (SELECT DISTINCT up FROM sales)")
+    assert sum(row["n"] for row in sql(rollup)) == 2 * 3000
+    (line,) = (it for it in plan(sql, rollup, "ANALYZE").splitlines() if "CrossJoinExec" in it)
+    assert int(re.search(r"output_rows=(\d+),", line)[1]) <= 2 * 2 * groups
+
+
+@pytest.mark.parametrize(
+    ("rest", "kinds"),
+    [
+        ("JOIN lands c ON b.up = c.id", {"Inner"}),
+        ("WHERE a.n % 90 > b.n + 1", {"Inner"}),
+        ("WHERE b.n < 9 OR b.up > 4", {"Inner"}),
+        ("WHERE b.n < 9 OR a.n < 40", {"outer"}),
+        ("WHERE coalesce(b.n, 0) < 9", {"outer"}),
+        ("WHERE b.n IS NULL", {"outer"}),
+        ("JOIN lands c ON coalesce(b.up, 1) = c.id", {"Inner", "outer"}),
+    ],
+)
+def test_an_outer_join_is_inner_where_its_padded_rows_are_dropped(sql, tables, rest, kinds):
+    query = f"SELECT a.n AS sale, b.n AS shop FROM sales a LEFT JOIN shops b ON a.up = b.id {rest}"
+    assert agrees(sql, tables, query)
+    found = re.findall(r"join_type=(\w+)", plan(sql, query))
+    assert {kind if kind == "Inner" else "outer" for kind in found} == kinds
+
+
+def test_a_correlated_aggregate_reads_only_the_groups_that_are_asked_for(sql, tables):
+    query = """SELECT n, (SELECT max(a.n) FROM sales a WHERE a.up = b.id) AS most,
+        (SELECT count(*) FROM lands c WHERE c.id = b.up) AS lands FROM shops b WHERE n < 3"""
+    assert agrees(sql, tables, query)
+    wanted = "SELECT count(*) FROM sales WHERE up IN (SELECT id FROM shops WHERE n < 3)"
+    assert [tuple(rows_scanned(sql, query, "sales"))] == list(tables.execute(wanted))

@@ -349,6 +349,41 @@ def test_a_window_over_whole_partitions_spills_them(tight, parts):
     ]
 
 
+def test_a_window_holds_only_the_columns_that_its_calls_use(tight):
+    calls = {
+        "ntile(7) OVER w": lambda n: n * 7 // 70000 + 1,
+        "round(percent_rank() OVER w * 69999)": lambda n: n,
+        "round(cume_dist() OVER w * 70000)": lambda n: n + 1,
+        "lag(id, 1, 0) OVER w": lambda n: max(n - 1, 0),
+        "count(*) OVER (ORDER BY id ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING)": lambda n: (
+            69999 - n
+        ),
+    }
+    items = ", ".join(f"{call} AS c{n}" for n, call in enumerate(calls))
+    rows = f"""SELECT id, pad, {items} FROM (SELECT id, repeat('x', 900) || id AS pad
+        FROM range(70000)) WINDOW w AS (ORDER BY id)"""
+    totals = ", ".join(f"bigint(sum(c{n} * id)) AS c{n}" for n in range(len(calls)))
+    (got,) = tight(f"SELECT count_if(endswith(pad, string(id))) n, {totals} FROM ({rows})", "32MB")
+    due = [sum(n * value(n) for n in range(70000)) for value in calls.values()]
+    assert list(got.values()) == [70000, *due]
+
+
+def test_a_window_whose_arguments_do_not_fit_is_refused(tight):
+    over = "OVER (ORDER BY id ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING)"
+    query = f"SELECT max(m) FROM (SELECT max(repeat('x', 900) || id) {over} m FROM range(70000))"
+    with pytest.raises(AssertionError, match="UNABLE_TO_ACQUIRE_MEMORY"):
+        tight(query, "32MB")
+
+
+@pytest.mark.parametrize("value", ["id", "string(id)", "id / 8", "timestamp_micros(id)"])
+def test_an_approximate_distinct_count_keeps_to_its_error(tight, value):
+    calls = f"approx_count_distinct({value}) AS near, approx_count_distinct({value}, 0.001) AS due"
+    rows = "SELECT nullif(id % 200000, 0) AS id FROM range(300000)"
+    few, many = tight(f"SELECT {calls} FROM ({rows}) GROUP BY (id <= 9) IS TRUE ORDER BY 2", "16MB")
+    assert (few, many["due"]) == ({"near": 9, "due": 9}, 199990)
+    assert many["near"] == pytest.approx(199990, rel=0.03)
+
+
 def test_a_long_value_of_a_window_goes_into_many_rows(tight):
     query = """SELECT sum(size(ids)) AS n, sum(ids[0] * 0) AS zero
         FROM (SELECT collect_list(id) OVER () AS ids FROM range(9000))"""

@@ -1,5 +1,6 @@
 """The protocol under the client: resuming, releasing, interrupting, and the limits."""
 
+import os
 import re
 import time
 import uuid
@@ -172,6 +173,31 @@ def test_interrupt_by_tag_and_all(server, spark, raw):
         with fails("OPERATION_CANCELED"):
             list(stream)
     assert spark.sql("SELECT 1").collect() == [(1,)]
+
+
+# Each is hours of work within one batch.
+LONG_LOOPS = {
+    "function": "SELECT sum(levenshtein(repeat('ab', 2000 + id), repeat('ba', 2000)))"
+    " FROM (SELECT int(id % 2) id FROM range(8000000))",
+    "forgiving function": "SELECT sum(try_divide(1, levenshtein(repeat('ab', 2000 + id), 'b'"
+    " || repeat('ba', 2000)))) FROM (SELECT int(id % 2) id FROM range(8000000))",
+    "frame": "SELECT max(m) FROM (SELECT median(id) OVER (ORDER BY id ROWS BETWEEN CURRENT ROW"
+    " AND UNBOUNDED FOLLOWING) m FROM range(300000))",
+    "lambda": "SELECT aggregate(a, 0L, (s, x) -> s + aggregate(a, 0L, (t, y) -> t + x * y % 7))"
+    " FROM (SELECT sequence(id, 90000) a FROM range(1))",
+}
+
+
+@pytest.mark.parametrize("query", LONG_LOOPS.values(), ids=LONG_LOOPS)
+def test_a_long_loop_lets_others_run_and_stops_when_told(binary, tmp_path, query):
+    """The server could not answer while such loops held all its threads, nor end before they do."""
+    with serving(binary, tmp_path) as url, connected(url) as spark:
+        streams = [started(Raw(spark).execute(query)) for _ in range(os.cpu_count() + 1)]
+        assert spark.sql("SELECT 1").collect() == [(1,)]
+        assert len(spark.interruptAll()) == len(streams)
+        for stream in streams:
+            with fails("OPERATION_CANCELED"):
+                list(stream)
 
 
 def test_an_interrupted_write_commits_nothing(spark, raw, path, operation):

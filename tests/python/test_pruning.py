@@ -73,3 +73,48 @@ def test_files_are_skipped(sql, tmp_path, condition, kept):
     query = f"SELECT name FROM delta.`{tmp_path}/t` WHERE {condition}"
     assert files(sql, query) == kept
     assert len(sql(query)) == (2 if "NOT" in condition else kept)
+
+
+WITHOUT_STATISTICS = "TBLPROPERTIES (delta.dataSkippingNumIndexedCols = 0)"
+GENERATED = {
+    "date": ["DATE GENERATED ALWAYS AS (CAST(ts AS DATE))"],
+    "fields": [f"INT GENERATED ALWAYS AS ({f}(ts))" for f in ("year", "month", "day", "hour")],
+    "gap": [f"INT GENERATED ALWAYS AS ({f}(ts))" for f in ("year", "day")],
+    "month": ["TIMESTAMP GENERATED ALWAYS AS (date_trunc('month', ts))"],
+    "hour": ["TIMESTAMP GENERATED ALWAYS AS (date_trunc('HOUR', ts))"],
+    "week": ["DATE GENERATED ALWAYS AS (trunc(ts, 'week'))"],
+    "text": ["STRING GENERATED ALWAYS AS (date_format(ts, 'yyyy-MM-dd-HH'))"],
+}
+
+
+@pytest.mark.parametrize("kind", ["TIMESTAMP", "TIMESTAMP_NTZ", "DATE"])
+@pytest.mark.parametrize("partitions", GENERATED.values(), ids=GENERATED)
+def test_generated_partitions_skip_files_whatever_zone_wrote_them(sql, partitions, kind):
+    columns = ", ".join(f"p{n} {definition}" for n, definition in enumerate(partitions))
+    names = ", ".join(f"p{n}" for n in range(len(partitions)))
+    times = [datetime(2023, 12, 30, tzinfo=UTC) + timedelta(hours=13 * n) for n in range(8)]
+    values = [f"CAST('{time:%F %T}' AS {kind})" for time in times]
+    rows = ", ".join(f"({it})" for it in [*values, f"CAST('2030-06-01' AS {kind})", "NULL"])
+    script = f"CREATE TABLE t (ts {kind}, {columns}) USING delta PARTITIONED BY ({names}) "
+    script += WITHOUT_STATISTICS
+    for zone in ("+18:00", "-18:00"):
+        script += f"; SET TIME ZONE '{zone}'; INSERT INTO t (ts) VALUES {rows}"
+    sql(script)
+    # These are the very instants that were written.
+    values += [it.replace("' AS", f"{zone}' AS") for it in values for zone in ("+18:00", "-18:00")]
+    tests = [f"ts {sign} {value}" for value in values for sign in ("=", "<=", ">=")]
+    counts = (f"((SELECT count(*) FROM t WHERE {it}) = count_if({it})) AS `{it}`" for it in tests)
+    (agreed,) = sql(f"SELECT {', '.join(counts)} FROM t")
+    assert [test for test in tests if not agreed[test]] == []
+    late = f"SELECT * FROM t WHERE ts > CAST('2029-01-01' AS {kind})"
+    assert len(sql(late)) == 2
+    assert files(sql, late) == 4, "those of 2030, and those of NULL"
+
+
+def test_a_generated_prefix_skips_files(sql):
+    columns = "name STRING, start STRING GENERATED ALWAYS AS (substring(name, 1, 2))"
+    sql(f"""CREATE TABLE t ({columns}) USING delta PARTITIONED BY (start) {WITHOUT_STATISTICS};
+        INSERT INTO t (name) VALUES ('abc'), ('ab\U0010ffffz'), ('b'), ('xyz')""")
+    for condition, rows, kept in [("= 'abc'", 1, 1), ("> 'abd'", 3, 3), (">= 'x'", 1, 1)]:
+        query = f"SELECT name FROM t WHERE name {condition}"
+        assert (len(sql(query)), files(sql, query)) == (rows, kept)

@@ -23,6 +23,9 @@ pub type Plan = Arc<dyn ExecutionPlan>;
 #[derive(Clone)]
 pub struct Engine(Arc<SessionState>);
 
+/// The cores that an engine started with, whatever a plan has cut them down to.
+struct AllCores(usize);
+
 /// What a user may change of how plans run. `None` is the default.
 #[derive(Default)]
 pub struct Tuning {
@@ -51,6 +54,8 @@ impl Engine {
         let Tuning { cores, batch_rows, min_scan_bytes, excluded } = tuning;
         let config = SessionConfig::new().with_create_default_catalog_and_schema(false);
         let config = cores.iter().copied().fold(config, SessionConfig::with_target_partitions);
+        let all = Arc::new(AllCores(config.target_partitions()));
+        let config = config.with_extension(all);
         let config = memory::within(config, runtime.memory_pool.memory_limit());
         let mut config = batch_rows.iter().copied().fold(config, SessionConfig::with_batch_size);
         let options = config.options_mut();
@@ -102,11 +107,12 @@ impl Engine {
 
     pub async fn plan(&self, plan: &LogicalPlan, purpose: Purpose) -> Result<Plan> {
         let mut state = self.state().clone();
+        let readers = self.readers();
         let options = state.config_mut().options_mut();
         match purpose {
             Purpose::Result => sequence::keep_order(plan, options)?,
             Purpose::Write => options.optimizer.enable_round_robin_repartition = false,
-            Purpose::Numbering => options.execution.target_partitions = 1,
+            Purpose::Numbering => sequence::fix_order(plan, options, readers)?,
             Purpose::Intermediate => {}
         }
         Ok(state.create_physical_plan(plan).await?)
@@ -140,6 +146,12 @@ impl Engine {
 
     pub fn cores(&self) -> usize {
         self.0.config().target_partitions().max(1)
+    }
+
+    /// How many parts of its files a plan that is to be numbered may read at once.
+    pub(crate) fn readers(&self) -> usize {
+        let all = self.0.config().get_extension::<AllCores>();
+        all.filter(|_| self.cluster().is_none()).map_or(1, |all| all.0)
     }
 
     pub fn cluster(&self) -> Option<Arc<dyn Cluster>> {

@@ -16,6 +16,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr_common::physical_expr::{DynEq, DynHash};
 
+use crate::turn::pause;
 use crate::{Result, nodes};
 
 /// The name of the higher-order function that calls its lambda once for each row, with its values.
@@ -56,6 +57,11 @@ pub trait Function: Any + Debug + DynEq + DynHash + Send + Sync {
         false
     }
 
+    /// Whether any NULL argument makes it NULL.
+    fn is_strict(&self) -> bool {
+        false
+    }
+
     /// For a function of one operand that rises with it, both whole numbers underneath: no operand
     /// below the first gives `result` or more, and none above the second gives `result` or less.
     fn preimage(&self, _result: i64) -> Option<[ScalarValue; 2]> {
@@ -86,6 +92,7 @@ pub fn shielded(
     let Some(guard) = guard.filter(|_| outcome.is_err()) else { return outcome };
     let all = batch.expanded()?;
     let alone = |row| {
+        pause()?;
         let columns: Vec<_> = all.iter().map(|column| column.slice(row, 1)).collect();
         match whole(&Batch { columns: &columns, rows: 1 }) {
             Err(_) if !may_raise(guard, row) => Ok(new_null_array(returns, 1)),
@@ -208,12 +215,15 @@ impl ScalarUDFImpl for FunctionUdf {
         let constant = args.iter().all(|arg| matches!(arg, ColumnarValue::Scalar(_)));
         let columns =
             args.into_iter().map(|arg| arg.into_array(1)).collect::<Result<Vec<_>, _>>()?;
-        if constant && guard.is_none() && !function.is_volatile() {
-            return Ok(ColumnarValue::Scalar(function.constant(&columns)?));
-        }
-        let guard = guard.as_ref().and_then(|guard| guard.as_boolean_opt());
-        let result = [function.run(&Batch { columns: &columns, rows }, guard)?];
-        Ok(ColumnarValue::Array(Batch { columns: &result, rows }.expanded()?.swap_remove(0)))
+        let result = if constant && guard.is_none() && !function.is_volatile() {
+            ColumnarValue::Scalar(function.constant(&columns)?)
+        } else {
+            let guard = guard.as_ref().and_then(|guard| guard.as_boolean_opt());
+            let result = [function.run(&Batch { columns: &columns, rows }, guard)?];
+            ColumnarValue::Array(Batch { columns: &result, rows }.expanded()?.swap_remove(0))
+        };
+        pause()?;
+        Ok(result)
     }
 }
 

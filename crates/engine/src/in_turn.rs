@@ -3,11 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::Int64Array;
-use arrow::datatypes::{Schema, SchemaRef};
-use bayou_types::batch::batch_of;
+use arrow::array::{Int64Array, RecordBatch};
+use arrow::datatypes::SchemaRef;
+use bayou_types::batch::{batch_of, memory_size};
+use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Result, internal_datafusion_err};
+use datafusion::common::{DataFusionError, Result, internal_datafusion_err};
 use datafusion::config::ConfigOptions;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
@@ -18,9 +19,11 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
     PlanProperties,
 };
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
 
 use crate::Plan;
+use crate::limits::READ_AHEAD_BYTES;
 
 #[derive(Clone, Debug)]
 pub struct InTurnExec {
@@ -29,14 +32,14 @@ pub struct InTurnExec {
     kept: Vec<usize>,
     /// Whether it shows no input, so that the optimizer leaves that as it is.
     is_closed: bool,
+    /// How many partitions are read at once.
+    readers: usize,
     properties: Arc<PlanProperties>,
 }
 
 impl InTurnExec {
-    /// `schema` has the input's columns and then the number.
-    pub fn numbering(input: Plan, schema: &Schema, kept: Vec<usize>) -> Result<Self> {
-        let schema = Arc::new(schema.project(&kept)?);
-        Ok(Self { is_closed: true, ..Self::new(input, schema, kept) })
+    pub fn numbering(input: Plan, schema: SchemaRef, kept: Vec<usize>, readers: usize) -> Self {
+        Self { is_closed: true, readers, ..Self::new(input, schema, kept) }
     }
 
     pub fn over(input: Plan) -> Plan {
@@ -52,7 +55,7 @@ impl InTurnExec {
             input.pipeline_behavior(),
             input.boundedness(),
         ));
-        Self { input, kept, is_closed: false, properties }
+        Self { input, kept, is_closed: false, readers: 1, properties }
     }
 }
 
@@ -95,6 +98,10 @@ impl ExecutionPlan for InTurnExec {
         let (input, kept, schema) = (Arc::clone(&self.input), self.kept.clone(), self.schema());
         let partitions = stream::iter(0..input.output_partitioning().partition_count());
         let batches = partitions.map(move |part| input.execute(part, Arc::clone(&context)));
+        let batches = match self.readers.min(self.input.output_partitioning().partition_count()) {
+            0 | 1 => batches.map_ok(StreamExt::boxed).left_stream(),
+            readers => batches.map_ok(read_ahead).try_buffered(readers).right_stream(),
+        };
         let mut next = 0;
         let batches = batches.try_flatten().map(move |batch| {
             let (_, mut columns, rows) = batch?.into_parts();
@@ -106,6 +113,22 @@ impl ExecutionPlan for InTurnExec {
         });
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }
+}
+
+/// The same rows, of which a task of their own reads the first.
+fn read_ahead(
+    mut rows: SendableRecordBatchStream,
+) -> impl Future<Output = Result<BoxStream<'static, Result<RecordBatch>>>> {
+    let task = SpawnedTask::spawn(async move {
+        let (mut first, mut bytes) = (Vec::new(), 0);
+        while bytes < READ_AHEAD_BYTES && first.last().is_none_or(Result::is_ok) {
+            let Some(batch) = rows.next().await else { return stream::iter(first).boxed() };
+            bytes += batch.as_ref().map_or(0, memory_size);
+            first.push(batch);
+        }
+        stream::iter(first).chain(rows).boxed()
+    });
+    task.map_err(|error| DataFusionError::ExecutionJoin(error.into()))
 }
 
 /// The last physical rule. It opens what was closed, for those who ask which files a plan reads,

@@ -1,5 +1,7 @@
 //! The sizes that plans and operators keep to.
 
+use std::time::Duration;
+
 const MB: usize = 1 << 20;
 
 /// How many neighbouring conditions of one `AND` or `OR` chain can shield an operand from errors.
@@ -73,3 +75,15 @@ pub const MAX_PLANNED_HEIGHT: usize = 24;
 
 /// How many columns one function gives for a series of steps. Planning is quadratic in this.
 pub const MAX_PACKED_COLUMNS: usize = 40;
+
+/// A task that keeps its thread this long looks whether it is to stop, and lets other tasks move off.
+pub const TURN: Duration = Duration::from_millis(100);
+pub const HANDOVER: Duration = Duration::from_micros(200);
+
+/// Rows that are to be numbered are read in up to this many parts for each core, and each core reads
+/// this much ahead.
+pub const NUMBERED_PARTS: usize = 256;
+pub const READ_AHEAD_BYTES: usize = 32 * MB;
+
+/// A schema of up to this many columns is searched for a name. A wider one gets an index.
+pub const SEARCHED_COLUMNS: usize = 64;

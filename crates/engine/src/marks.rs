@@ -17,6 +17,8 @@ pub enum Mark {
     Rows(usize),
     /// Every plan with this number gives the same rows.
     Copy(usize),
+    /// The aggregate may give a group in several rows, each with the results for some of its input.
+    Partial,
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Hash)]
@@ -27,6 +29,11 @@ pub struct Marked {
 
 pub fn marked(input: LogicalPlan, mark: Mark) -> LogicalPlan {
     LogicalPlan::Extension(Extension { node: Arc::new(Marked { input, mark }) })
+}
+
+pub fn mark_of(plan: &LogicalPlan) -> Option<(&LogicalPlan, Mark)> {
+    let LogicalPlan::Extension(extension) = plan else { return None };
+    extension.node.as_any().downcast_ref().map(|Marked { input, mark }| (input, *mark))
 }
 
 impl UserDefinedLogicalNodeCore for Marked {

@@ -22,6 +22,7 @@ use itertools::Itertools;
 
 use crate::compiled::shallow;
 use crate::logical::draws::drawn_once;
+use crate::places::projection;
 
 /// How much of a column's name its id repeats, for people who read plans.
 const HINT_CHARS: usize = 16;
@@ -122,7 +123,7 @@ pub fn one_row() -> LogicalPlan {
 }
 
 pub fn project(input: LogicalPlan, exprs: Vec<Expr>) -> Result<LogicalPlan> {
-    Projection::try_new(all_shallow(exprs, &input)?, Arc::new(input)).map(LogicalPlan::Projection)
+    projection(all_shallow(exprs, &input)?, Arc::new(input))
 }
 
 fn all_shallow(exprs: Vec<Expr>, input: &LogicalPlan) -> Result<Vec<Expr>> {
@@ -130,7 +131,7 @@ fn all_shallow(exprs: Vec<Expr>, input: &LogicalPlan) -> Result<Vec<Expr>> {
 }
 
 /// The columns that have the first ids, under the second. The plan's own projection takes the new
-/// names where it can, since a wide projection over another costs the planner quadratic time.
+/// names where it can, which saves the planner one.
 pub fn rename(plan: LogicalPlan, ids: &[(&str, String)]) -> Result<LogicalPlan> {
     if let LogicalPlan::Projection(top) = &plan {
         let own = top.schema.fields().iter().map(|field| field.name().as_str());
@@ -138,7 +139,7 @@ pub fn rename(plan: LogicalPlan, ids: &[(&str, String)]) -> Result<LogicalPlan> 
         let taken =
             ids.iter().map(|(old, new)| Some(values.remove(old)?.clone().unalias().alias(new)));
         if let Some(exprs) = taken.collect() {
-            return Projection::try_new(exprs, Arc::clone(&top.input)).map(LogicalPlan::Projection);
+            return projection(exprs, Arc::clone(&top.input));
         }
     }
     project(plan, ids.iter().map(|(old, new)| column(old).alias(new)).collect())

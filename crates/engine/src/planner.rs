@@ -12,6 +12,8 @@ use datafusion::common::{Result, Statistics};
 use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{LogicalPlan, UserDefinedLogicalNode};
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
+use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
 use parking_lot::Mutex;
 
@@ -20,7 +22,7 @@ use crate::nodes::new_id;
 use crate::python::MapNode;
 use crate::reuse::{Reuse, mark_copies};
 use crate::tap::TapNode;
-use crate::{Excluded, Plan, Rewrite, cost, operator, scans};
+use crate::{Excluded, Plan, Rewrite, cost, operator, physical, scans};
 
 #[derive(Debug)]
 pub struct Planner;
@@ -40,7 +42,7 @@ impl QueryPlanner for Planner {
             && plan.exists(|node| Ok(matches!(node, LogicalPlan::Join(_))))?;
         plan = scans::open(plan, session, estimates, excluded.allows(Rewrite::PruneFields)).await?;
         if estimates {
-            plan = cost::arrange_joins(plan, excluded.allows(Rewrite::ReorderJoins))?;
+            plan = cost::arrange_joins(plan, &excluded)?;
         }
         let plan = plan.transform_up(name_keys)?.data;
         let ours = Arc::new(OwnNodes::default());
@@ -79,8 +81,23 @@ impl OwnNodes {
                 let reuse = copies.entry(number).or_insert_with(|| Reuse::new(number));
                 operator::node(reuse.clone(), vec![input])
             }
+            Mark::Partial => first_phase(input),
         }
     }
+}
+
+/// DataFusion plans an aggregate in two phases. Where the state of each call is its result so far,
+/// the first gives the same columns under other names.
+fn first_phase(aggregate: Plan) -> Result<Plan> {
+    let first = aggregate.downcast_ref().map(AggregateExec::input);
+    let is_first = |it: &AggregateExec| *it.mode() == AggregateMode::Partial;
+    let Some(first) = first.filter(|it| it.downcast_ref().is_some_and(is_first)) else {
+        return Ok(aggregate);
+    };
+    let schema = aggregate.schema();
+    let names = schema.fields().iter().map(|field| field.name().clone());
+    let items = names.enumerate().map(|(at, name)| (physical::column(first, at).0, name));
+    Ok(Arc::new(ProjectionExec::try_new(items, first.clone())?))
 }
 
 #[async_trait]

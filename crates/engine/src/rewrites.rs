@@ -31,6 +31,7 @@ pub enum Rewrite {
     ReuseAggregates,
     PruneFields,
     ReorderJoins,
+    EagerAggregates,
     CountFromStatistics,
     SwapJoinSides,
     BroadcastJoins,
@@ -64,7 +65,7 @@ impl Excluded {
         !self.0.contains(&rewrite) && !self.0.contains(&Rewrite::All)
     }
 
-    /// These and the rewrites whose operators cannot be sent to an executor.
+    /// These and the rewrites whose operators cannot be sent. An executor makes most of them itself.
     pub(crate) fn on_cluster(&self) -> Self {
         use Rewrite::{FilterInScans, ReuseAggregates, RuntimeFilters, TopPerGroup};
         let local = [ReuseAggregates, FilterInScans, TopPerGroup, RuntimeFilters];

@@ -15,9 +15,12 @@ use datafusion::physical_plan::{ExecutionPlan, WindowExpr};
 use crate::nodes;
 
 /// Functions that give rows that tie the same value, whatever their frame.
-const RANKS: [&str; 4] = ["rank", "dense_rank", "percent_rank", "cume_dist"];
-/// Aggregates of a set of rows. A sum of floats differs only in its rounding.
-const UNORDERED: [&str; 6] = ["count", "sum", "min", "max", "var", "var_pop"];
+const RANKS: [&str; 2] = ["rank", "dense_rank"];
+
+/// Whether it is an aggregate of a set of rows. A sum of floats differs only in its rounding.
+pub fn is_unordered(function: &str) -> bool {
+    ["count", "sum", "min", "max", "var", "var_pop", "approx_distinct"].contains(&function)
+}
 
 /// What the operators above a plan depend on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +37,7 @@ impl Order {
     pub fn below(self, plan: &Arc<dyn ExecutionPlan>) -> Self {
         if let Some(aggregate) = plan.downcast_ref::<AggregateExec>() {
             let mut unsorted = aggregate.aggr_expr().iter().filter(|it| it.order_bys().is_empty());
-            let is_blind = unsorted.all(|call| UNORDERED.contains(&call.fun().name()));
+            let is_blind = unsorted.all(|call| is_unordered(call.fun().name()));
             return if is_blind { Self::Ignored } else { Self::Sorted };
         }
         let is_join = plan.is::<HashJoinExec>()
@@ -70,7 +73,7 @@ pub fn window_function(call: &Arc<dyn WindowExpr>) -> Option<&str> {
 fn tells_ties_apart(function: &str, frame: &WindowFrame) -> bool {
     let has_whole_peers = frame.units != WindowFrameUnits::Rows
         || (frame.start_bound.is_unbounded() && frame.end_bound.is_unbounded());
-    !(RANKS.contains(&function) || (has_whole_peers && UNORDERED.contains(&function)))
+    !(RANKS.contains(&function) || (has_whole_peers && is_unordered(function)))
 }
 
 /// Whether the node has a call that could give another value if its rows came in another order,
@@ -82,7 +85,7 @@ pub fn has_ordered_call(node: &LogicalPlan) -> bool {
         _ => return false,
     };
     let is_ordered = |call: &Expr| match call {
-        Expr::AggregateFunction(call) => !UNORDERED.contains(&call.func.name()),
+        Expr::AggregateFunction(call) => !is_unordered(call.func.name()),
         Expr::WindowFunction(call) => tells_ties_apart(call.fun.name(), &call.params.window_frame),
         _ => false,
     };

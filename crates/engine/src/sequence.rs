@@ -1,5 +1,5 @@
-//! Runs plans whose rows must come in the same order every time. They get one core, on which
-//! partitions are read in turn, so that no race between threads can reorder them.
+//! Runs plans whose rows must come in the same order every time. Their partitions are read in
+//! turn, and any that does more than filter and compute gets one core, so that no race can reorder them.
 //!
 //! Row ids, seeded random values and samples must agree between two actions on one DataFrame, and
 //! between two sides of a join. So a plan whose rows are numbered is also planned apart from
@@ -17,9 +17,10 @@ use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::functions_table::generate_series::GenerateSeriesTable;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableType};
 use datafusion::physical_plan::ExecutionPlan;
+use itertools::Itertools;
 
 use crate::in_turn::InTurnExec;
-use crate::limits::MAX_ROWS_ON_ONE_CORE;
+use crate::limits::{MAX_ROWS_ON_ONE_CORE, NUMBERED_PARTS};
 use crate::logical::parameters::outer_references;
 use crate::logical::subqueries::flatten;
 use crate::nodes::{self, column, new_id};
@@ -58,6 +59,36 @@ pub(crate) fn keep_order(plan: &LogicalPlan, options: &mut ConfigOptions) -> Res
         options.optimizer.repartition_file_scans = false;
     }
     Ok(())
+}
+
+/// Sets up the planning of rows that are to be numbered. Files are cut into many parts, so that other
+/// cores can read the next few.
+pub(crate) fn fix_order(
+    plan: &LogicalPlan,
+    options: &mut ConfigOptions,
+    readers: usize,
+) -> Result<()> {
+    let is_split = readers > 1 && is_row_by_row(plan)?;
+    options.execution.target_partitions = if is_split { readers * NUMBERED_PARTS } else { 1 };
+    options.optimizer.enable_round_robin_repartition = false;
+    options.optimizer.repartition_file_scans = false;
+    Ok(())
+}
+
+/// Whether each row comes of one row of a table of files, whatever else the plan computes.
+fn is_row_by_row(plan: &LogicalPlan) -> Result<bool> {
+    let does_more = plan.exists(|node| match node {
+        LogicalPlan::TableScan(scan) => {
+            let table = source_as_provider(&scan.source)?;
+            let is_plain = table.table_type() == TableType::Base && rows_held(&*table).is_none();
+            Ok(!is_plain || table.get_logical_plan().is_some())
+        }
+        LogicalPlan::Projection(_) | LogicalPlan::Filter(_) | LogicalPlan::Union(_) => {
+            Ok(node.expressions().iter().any(Expr::is_volatile))
+        }
+        _ => Ok(true),
+    });
+    Ok(!does_more?)
 }
 
 /// At most how many rows a table gives, if it gives them in one partition.
@@ -117,7 +148,8 @@ impl TableProvider for Numbered {
         TableType::Temporary
     }
 
-    /// All columns are computed, since a narrower plan might join its tables in another order.
+    /// Unless it goes row by row all columns are computed, since a narrower plan might join its tables
+    /// in another order.
     async fn scan(
         &self,
         state: &dyn Session,
@@ -125,9 +157,23 @@ impl TableProvider for Numbered {
         _: &[Expr],
         _: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let plan = Engine::of(state)?.plan(&self.plan, Purpose::Numbering).await?;
-        let all = || (0..self.schema.fields().len()).collect();
-        let kept = projection.cloned().unwrap_or_else(all);
-        Ok(Arc::new(InTurnExec::numbering(plan, &self.schema, kept)?))
+        let all = (0..self.schema.fields().len()).collect_vec();
+        let (kept, own) = (projection.unwrap_or(&all), nodes::columns(&self.plan));
+        let is_narrowed = is_row_by_row(&self.plan)?;
+        let computed = (0..own.len()).filter(|at| !is_narrowed || kept.contains(at)).collect_vec();
+        let plan = nodes::project(
+            self.plan.clone(),
+            computed.iter().map(|at| own[*at].clone()).collect(),
+        )?;
+        let engine = Engine::of(state)?;
+        let plan = engine.plan(&plan, Purpose::Numbering).await?;
+        let places = kept.iter().map(|at| computed.partition_point(|other| other < at)).collect();
+        let readers = if is_narrowed { engine.readers() } else { 1 };
+        Ok(Arc::new(InTurnExec::numbering(
+            plan,
+            self.schema.project(kept)?.into(),
+            places,
+            readers,
+        )))
     }
 }

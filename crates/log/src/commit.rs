@@ -2,13 +2,10 @@
 //! be millions, on first use.
 
 use std::fmt::Display;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::json::ReaderBuilder;
 use bayou_storage::Location;
-use bytes::Bytes;
-use futures::TryStreamExt;
 use futures::stream::{self, BoxStream, StreamExt};
 use itertools::Itertools;
 use object_store::path::Path;
@@ -16,10 +13,10 @@ use object_store::{ObjectMeta, ObjectStoreExt};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::files::columns::FILE_ACTIONS;
+use crate::piece::Piece;
 use crate::{
     Action, Add, AppVersion, Cdc, CommitInfo, DomainMetadata, Error, ErrorKind, Metadata, Protocol,
-    Remove, Result, Tail, Version, limits, listing, parallel,
+    Remove, Result, Tail, Version, limits, listing,
 };
 
 /// The actions of a commit or a checkpoint that are not about files.
@@ -225,49 +222,6 @@ fn parse_head(bytes: &[u8]) -> Result<Head, Box<dyn std::error::Error>> {
         return Err(format!("it counts {claimed} new files, and lists {}", head.adds).into());
     }
     Ok(head)
-}
-
-/// Some whole lines of a commit.
-pub(crate) struct Piece {
-    path: Path,
-    bytes: Bytes,
-    decoded: OnceLock<Result<RecordBatch>>,
-}
-
-impl Piece {
-    fn split(path: &Path, mut rest: Bytes) -> Vec<Arc<Self>> {
-        let mut pieces = Vec::new();
-        while !rest.is_empty() {
-            let beyond = rest.get(limits::COMMIT_PIECE_BYTES..).unwrap_or_default();
-            let line_end = beyond.iter().position(|byte| *byte == b'\n');
-            let bytes = rest
-                .split_to(line_end.map_or(rest.len(), |end| limits::COMMIT_PIECE_BYTES + end + 1));
-            pieces.push(Arc::new(Self { path: path.clone(), bytes, decoded: OnceLock::new() }));
-        }
-        pieces
-    }
-
-    pub async fn all_file_actions(pieces: Vec<Arc<Self>>) -> Result<Vec<RecordBatch>> {
-        let undecoded = pieces.iter().filter(|piece| piece.decoded.get().is_none());
-        if undecoded.map(|piece| piece.bytes.len()).sum::<usize>() <= limits::BRIEF_BYTES {
-            return pieces.iter().map(|piece| piece.file_actions()).collect();
-        }
-        parallel::map(pieces, |piece: Arc<Self>| piece.file_actions()).try_collect().await
-    }
-
-    /// A row for each line, with the columns `add` and `remove`.
-    fn file_actions(&self) -> Result<RecordBatch> {
-        self.decoded
-            .get_or_init(|| self.decode().map_err(|e| damaged(&self.path, e.message)))
-            .clone()
-    }
-
-    fn decode(&self) -> Result<RecordBatch> {
-        let lines = 1 + self.bytes.iter().filter(|byte| **byte == b'\n').count();
-        let builder = ReaderBuilder::new(FILE_ACTIONS.clone()).with_coerce_primitive(true);
-        let batches = builder.with_batch_size(lines).build(self.bytes.as_ref())?;
-        Ok(arrow::compute::concat_batches(&FILE_ACTIONS, &batches.collect::<Result<Vec<_>, _>>()?)?)
-    }
 }
 
 pub(crate) fn damaged(path: &Path, cause: impl Display) -> Error {

@@ -40,6 +40,7 @@ mod logs;
 mod metadata;
 mod parallel;
 pub mod partition;
+mod piece;
 pub mod properties;
 mod protocol;
 mod replay;

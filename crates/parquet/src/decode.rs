@@ -10,7 +10,6 @@ use arrow::array::{
 use arrow::datatypes::{Field, SchemaRef};
 use arrow::error::ArrowError;
 use bayou_types::batch::{batch_of, fitting_rows};
-use bayou_types::schema::{find, position};
 use itertools::Itertools;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReaderBuilder, RowSelection};
@@ -170,7 +169,7 @@ impl ParquetFile {
             Selection::Run(rows) => Indexed::read(&chunk, rows.clone()).map(Column::Indexed),
             Selection::Picked(rows) => Picker::new(&chunk, rows).map(Box::new).map(Column::Picked),
         });
-        let general = || position(self.footer.fields(), field.name()).map(Column::General);
+        let general = || self.footer.position(field.name()).map(Column::General);
         quick.or_else(general).unwrap_or(Column::Absent)
     }
 
@@ -180,10 +179,9 @@ impl ParquetFile {
         group: usize,
         field: &'a Field,
     ) -> Option<FlatChunk<'a>> {
-        let ((root, stored), data_type) =
-            (find(self.footer.fields(), field.name())?, field.data_type());
+        let (root, data_type) = (self.footer.position(field.name())?, field.data_type());
         let leaf = leaves_of(&self.footer.leaves, root).start;
-        let is_as_wanted = stored.data_type() == data_type
+        let is_as_wanted = self.footer.fields()[root].data_type() == data_type
             && FlatEncoder::handles(data_type)
             && !self.footer.is_legacy(leaf);
         let metadata = is_as_wanted.then(|| self.footer.groups()[group].column(leaf))?;

@@ -1,5 +1,6 @@
 //! What a Parquet footer says, in our terms.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -27,6 +28,8 @@ pub struct Footer {
     pub(crate) arrow: ArrowReaderMetadata,
     /// The file's columns, under the table's physical names if they are matched by id.
     pub(crate) fields: Fields,
+    /// The first of them with each name.
+    pub(crate) places: HashMap<String, usize>,
     pub(crate) leaves: Vec<Leaf>,
     pub(crate) calendar: Calendar,
     /// The leaves known to hold no NaN, which only their writer can know.
@@ -74,7 +77,13 @@ impl Footer {
             return Err(Error::internal("the Parquet schema has a shape that cannot be read"));
         }
         let calendar = Calendar::of(metadata.file_metadata(), opening.time_zone);
-        Ok(Self { without_nan: vec![false; leaves.len()], arrow, fields, leaves, calendar })
+        let places =
+            fields.iter().enumerate().rev().map(|(at, it)| (it.name().clone(), at)).collect();
+        Ok(Self { without_nan: vec![false; leaves.len()], arrow, fields, places, leaves, calendar })
+    }
+
+    pub(crate) fn position(&self, name: &str) -> Option<usize> {
+        self.places.get(name).copied().or_else(|| bayou_types::schema::position(&self.fields, name))
     }
 
     pub fn groups(&self) -> &[RowGroupMetaData] {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use arrow::datatypes::{DataType, Fields, Schema};
 use bayou_types::same_name;
-use bayou_types::schema::{children, position, with_type};
+use bayou_types::schema::{children, with_type};
 use itertools::Itertools;
 
 use super::ParquetFile;
@@ -21,7 +21,7 @@ impl ParquetFile {
     pub(crate) fn roots(&self, schema: &Schema) -> BTreeMap<usize, Root> {
         let (fields, mut roots) = (self.footer.fields(), BTreeMap::new());
         for field in schema.fields() {
-            let Some(root) = position(fields, field.name()) else { continue };
+            let Some(root) = self.footer.position(field.name()) else { continue };
             let (stored, first) =
                 (fields[root].data_type(), leaves_of(&self.footer.leaves, root).start);
             let wanted = if roots.contains_key(&root) { stored } else { field.data_type() };

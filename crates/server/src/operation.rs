@@ -101,7 +101,7 @@ impl Operation {
             let mut state = self.state.subscribe();
             let stopped = async move { drop(state.wait_for(|it| it.outcome.is_some()).await) };
             let stopped = stopped.shared();
-            let work = bayou_session::python::stopping_at(stopped.clone(), work);
+            let work = bayou_session::stopping_at(stopped.clone(), work);
             let outcome = tokio::select! {
                 biased;
                 () = stopped => return,

@@ -42,6 +42,7 @@ mod view;
 mod warehouse;
 mod watch;
 
+pub use bayou_engine::turn::stopping_at;
 pub use bayou_spark::functions::names as function_names;
 pub use bayou_spark::types::Zone;
 pub use bayou_spark::{

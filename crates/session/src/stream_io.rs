@@ -33,6 +33,7 @@ impl Session {
         batch: Option<(&[Input], i64)>,
     ) -> Result<(Resolved, Vec<Stream>)> {
         let mut scope = Scope::new(self)?;
+        scope.language.is_streaming = true;
         if let Some((_, now)) = batch {
             (scope.language.now_micros, scope.language.seed_salt) = (now, rand::random());
         }

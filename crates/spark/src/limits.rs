@@ -75,3 +75,6 @@ pub const MAX_JSON_DEPTH: usize = 100;
 pub const TEXT_BATCH_ROWS: usize = 8192;
 
 pub const TEXT_BATCH_BYTES: usize = 8 << 20;
+
+/// A function of one row at a time looks at the clock after this many.
+pub const ROWS_PER_PAUSE: usize = 32;

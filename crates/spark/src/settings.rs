@@ -14,6 +14,8 @@ pub struct Settings {
     pub last_key_wins: bool,
     /// Changes the seeds of rows that are not numbered, so that each batch of a stream draws anew.
     pub seed_salt: i64,
+    /// Whether the query is a stream's, whose aggregates must have a state that can be stored.
+    pub is_streaming: bool,
     pub recursion: RecursionLimits,
 }
 
@@ -57,6 +59,7 @@ impl Default for Settings {
             ansi: true,
             last_key_wins: false,
             seed_salt: 0,
+            is_streaming: false,
             recursion: RecursionLimits::default(),
         }
     }

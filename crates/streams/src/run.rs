@@ -54,7 +54,7 @@ pub struct Run {
 impl Run {
     pub async fn finish(mut self) -> Result<()> {
         let stop = self.handle.stop_asked();
-        let batches = bayou_session::python::stopping_at(stop, Box::pin(self.batches()));
+        let batches = bayou_session::stopping_at(stop, Box::pin(self.batches()));
         let outcome = AssertUnwindSafe(batches).catch_unwind().await;
         self.checkpoint.close().await;
         outcome.unwrap_or_else(|_| Err(internal("a batch crashed")))

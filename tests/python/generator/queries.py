@@ -88,6 +88,7 @@ class Queries(Calls):
                 (7 * grows, self.join),
                 (4 * grows, self.snowflake),
                 (2 * grows, self.range_join),
+                (3 * grows, self.joined_totals),
                 (2 * grows, self.top_per_group),
                 (1 * grows * (not outer), self.reused_aggregate),
                 (1 * grows, self.flagged),
@@ -291,6 +292,23 @@ class Queries(Calls):
             columns += other.columns
         kept = tuple(self.some(columns, 1, MOST_COLUMNS))
         return Relation(f"SELECT {names(kept)} FROM {sides}", kept, rows)
+
+    def joined_totals(self, _depth, _outer):
+        """Totals of one table's values over its joins, which the planner may add up first."""
+        first = self.cut(self.table(0, ()), self.most_rows // 9)
+        sides, keys, rows = self.nested(first), [], first.rows
+        few = [it for it in first.columns if it not in first.key and it.kind == "int"]
+        for _ in range(self.pick([1, 1, 2])):
+            other = self.cut(self.table(0, ()), self.most_rows // max(rows, 1))
+            own = self.pick(few or first.columns)
+            sides += f" JOIN {self.nested(other)} ON {self.shared_key(other.columns, [own])}"
+            keys, rows = keys + self.some(other.columns, 1, 2), rows * other.rows
+        keys += self.some(first.columns, 0, 1)
+        values = [(key.name, key.kind) for key in keys]
+        values += [self.aggregate(first.scope()) for _ in range(self.pick([1, 2, 0]))]
+        columns, items = self.named(values)
+        text = f"SELECT {', '.join(items)} FROM {sides} GROUP BY {names(keys)}"
+        return Relation(text, columns, rows, columns[: len(keys)])
 
     def shared_key(self, left, right):
         """An equality of plain columns, if there are two of a kind."""

@@ -82,6 +82,9 @@ class Trial:
         """A statement's choices, and the settings to run it under."""
         draws = random.Random(f"{self.seed} {number}")
         some = [name for name in self.rewrites if draws.random() < 0.2]
+        # Without these two, this one would leave a long chain of joins with no keys at all.
+        if {"extract_join_keys", "push_filters"} <= set(some):
+            some.append("eliminate_cross_joins")
         excluded = draws.choice([[], [], [], ["broadcast_joins"], some])
         batch_rows = draws.choice([64, 256] if self.is_large else [2, 5, 16, 64, 8192])
         tested = settings(

@@ -9,7 +9,7 @@ use arrow::array::{AsArray, LargeBinaryArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema};
 use ballista_core::serde::BallistaPhysicalExtensionCodec;
 use bayou_engine::operator::{Body, body_of, first, node, partitions, unknown};
-use bayou_engine::{OpaqueExec, bounded};
+use bayou_engine::{OpaqueExec, finish_task};
 use bayou_table::portable::{self, Batch, PackedScan, from_bytes, to_bytes};
 use datafusion::common::internal_err;
 use datafusion::common::tree_node::{Transformed, TreeNode};
@@ -107,7 +107,7 @@ pub fn opened(plan: Plan, codec: &FunctionCodec) -> Result<Plan> {
         Ok(Transformed::yes(match step.work.as_ref() {
             // A branch of a union in which this task has no share.
             _ if partitions(&node) == 0 => MemorySourceConfig::try_new_exec(&[], schema, None)?,
-            Work::Operator(bytes) => bounded::bounded(unpack_operator(bytes, &inputs, codec)?),
+            Work::Operator(bytes) => unpack_operator(bytes, &inputs, codec)?,
             Work::Merge(bytes) => {
                 let input = first(&inputs)?;
                 let shown = input.downcast_ref().map(CoalescePartitionsExec::input);
@@ -139,7 +139,7 @@ pub fn opened(plan: Plan, codec: &FunctionCodec) -> Result<Plan> {
             }
         }))
     };
-    Ok(plan.transform_up(open)?.data)
+    finish_task(plan.transform_up(open)?.data)
 }
 
 /// Ballista's own codec, taught steps. No message of Ballista's starts with a zero.

@@ -76,7 +76,8 @@ impl QueryStageExecutor for Task {
         // Ballista cancels a task by dropping this future, but its writer would go on without it.
         let cancelled = self.engine.stop.child_token();
         let _cancels = cancelled.clone().drop_guard();
-        let work = self.clone().run(task, cancelled);
+        let stop = cancelled.clone().cancelled_owned();
+        let work = bayou_engine::turn::stopping_at(stop, self.clone().run(task, cancelled));
         let written = self.engine.workers.spawn(work).await;
         self.engine.stirred.notify_one();
         let written = written.map_err(|panic| DataFusionError::ExecutionJoin(panic.into()));

@@ -9,7 +9,7 @@ mod given;
 mod join;
 pub(crate) mod ranks;
 mod rebatched;
-mod totals;
+pub(crate) mod totals;
 mod unnest;
 mod window;
 
@@ -58,7 +58,7 @@ pub(crate) fn bound_memory(plan: Plan, config: &ConfigOptions) -> EngineResult<P
 }
 
 /// An operator with the same rows, which is wrapped if it needs to be.
-pub fn bounded(planned: Plan) -> Plan {
+fn bounded(planned: Plan) -> Plan {
     let run: Box<dyn Run> = match &planned {
         plan if let Some(join) = Joining::of(plan) => Box::new(join),
         plan if let Some(totals) = Totals::of(plan) => Box::new(totals),

@@ -26,6 +26,17 @@ pub enum Rank {
     Dense,
 }
 
+impl Rank {
+    pub fn of(call: &Arc<dyn WindowExpr>) -> Option<Self> {
+        match window_function(call)? {
+            "row_number" => Some(Self::RowNumber),
+            "rank" => Some(Self::WithGaps),
+            "dense_rank" => Some(Self::Dense),
+            _ => None,
+        }
+    }
+}
+
 /// A window whose calls are all ranks in one order.
 #[derive(Clone)]
 pub struct Ranks {
@@ -49,13 +60,9 @@ impl Ranks {
         let window = plan.downcast_ref::<BoundedWindowAggExec>()?;
         let first = window.window_expr().first()?;
         let (groups, order) = (first.partition_by().to_vec(), first.order_by().to_vec());
-        let rank = |call: &Arc<dyn WindowExpr>| match window_function(call)? {
-            _ if call.partition_by() != groups || call.order_by() != order => None,
-            "row_number" => Some(Rank::RowNumber),
-            "rank" => Some(Rank::WithGaps),
-            "dense_rank" => Some(Rank::Dense),
-            _ => None,
-        };
+        let is_alike =
+            |call: &Arc<dyn WindowExpr>| call.partition_by() == groups && call.order_by() == order;
+        let rank = |call| Rank::of(call).filter(|_| is_alike(call));
         let calls = window.window_expr().iter().map(rank).collect::<Option<_>>()?;
         Some(Self { input: window.input().clone(), groups, order, calls, schema: plan.schema() })
     }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::take_arrays;
 use arrow::datatypes::SchemaRef;
-use bayou_types::batch::{batch_bytes, fitting_rows, repeated_width};
+use bayou_types::batch::{fitting_rows, repeated_width};
 use datafusion::common::ScalarValue;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::Accumulator;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
-use datafusion::physical_expr::window::PlainAggregateWindowExpr;
+use datafusion::physical_expr::window::{PlainAggregateWindowExpr, StandardWindowExpr};
 use datafusion::physical_plan::WindowExpr;
 use datafusion::physical_plan::coop::make_cooperative;
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, RecordOutput};
@@ -22,10 +22,10 @@ use itertools::Itertools;
 
 use super::batches::slices;
 use super::ranks::changes;
-use super::window::partition_keys;
+use super::window::{partition_keys, released, waiting_rows};
 use super::{Run, rows_of};
 use crate::memory::KeptRows;
-use crate::{Error, Plan, Result};
+use crate::{Plan, Result};
 
 #[derive(Clone)]
 pub struct Totals {
@@ -35,13 +35,16 @@ pub struct Totals {
     schema: SchemaRef,
 }
 
-fn whole_aggregate(call: &Arc<dyn WindowExpr>) -> Option<AggregateFunctionExpr> {
+pub fn whole_aggregate(call: &Arc<dyn WindowExpr>) -> Option<AggregateFunctionExpr> {
     let plain = call.as_any().downcast_ref::<PlainAggregateWindowExpr>()?;
     let frame = call.get_window_frame();
     let is_whole = frame.start_bound.is_unbounded() && frame.end_bound.is_unbounded();
-    // DataFusion shows a call's FILTER in no other way.
-    let takes_all = format!("{plain:?}").ends_with("filter: None }");
-    (is_whole && takes_all).then(|| plain.get_aggregate_expr().clone())
+    (is_whole && !has_filter(call)).then(|| plain.get_aggregate_expr().clone())
+}
+
+/// DataFusion shows a call's FILTER in no other way.
+pub fn has_filter(call: &Arc<dyn WindowExpr>) -> bool {
+    !call.as_any().is::<StandardWindowExpr>() && !format!("{call:?}").ends_with("filter: None }")
 }
 
 impl Totals {
@@ -71,11 +74,6 @@ struct Totalling {
 type Closed = Vec<(usize, Vec<ScalarValue>)>;
 
 impl Totalling {
-    fn no_rows(totals: &Totals, context: &TaskContext) -> KeptRows {
-        let schema = totals.input.schema();
-        KeptRows::new(schema.clone(), context.runtime_env(), batch_bytes(schema.fields().len()))
-    }
-
     /// Takes in a batch, and gives the rows of the partitions that it ends.
     fn add(&mut self, batch: RecordBatch) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let (calls, count) = (&self.totals.calls, batch.num_rows());
@@ -129,9 +127,9 @@ impl Totalling {
         let step = fitting_rows(usize::MAX, schema.fields().len(), repeated_width(&values));
         let counts = closed.into_iter().map(|(count, _)| count).collect_vec();
         let mut owners = counts.into_iter().zip(0..).flat_map(|(n, at)| std::iter::repeat_n(at, n));
-        let kept = std::mem::replace(&mut self.rows, Self::no_rows(&self.totals, &self.context));
-        let rows = kept.part(0, 1).inspect(move |_| _ = &kept).err_into::<Error>();
-        let rows = rows.chain(stream::iter(rest.map(Ok))).map_ok(move |rows| slices(rows, step));
+        let kept =
+            std::mem::replace(&mut self.rows, waiting_rows(&self.totals.input, &self.context));
+        let rows = released(kept, rest).map_ok(move |rows| slices(rows, step));
         let complete = move |rows: Result<RecordBatch>| {
             let (_, mut columns, count) = rows?.into_parts();
             let owners = UInt32Array::from_iter_values(owners.by_ref().take(count));
@@ -153,7 +151,7 @@ impl Run for Totals {
         let batches = self.input.execute(stream, context.clone())?;
         let mut open = Totalling {
             keys: Vec::new(),
-            rows: Totalling::no_rows(self, &context),
+            rows: waiting_rows(&self.input, &context),
             count: 0,
             accumulators: self.accumulators()?,
             totals: self.clone(),

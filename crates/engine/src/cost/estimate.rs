@@ -7,6 +7,7 @@ use datafusion::common::{Column, ColumnStatistics, ScalarValue};
 use datafusion::logical_expr::{Expr, FetchType, Join, JoinType, LogicalPlan};
 use itertools::{Itertools, izip};
 
+use crate::marks::{Mark, mark_of};
 use crate::scans;
 
 #[derive(Clone, Debug, Default)]
@@ -28,6 +29,8 @@ pub struct Values {
     pub range: Option<(f64, f64)>,
     /// The share of rows that have none.
     pub nulls: Option<f64>,
+    /// Whether an aggregate call gave it.
+    pub is_total: bool,
 }
 
 /// A value's place among those of its type.
@@ -50,7 +53,8 @@ impl Values {
         let is_whole = data_type.is_integer() || *data_type == DataType::Date32;
         let room = range.filter(|_| is_whole).map(|(min, max)| max - min + 1.0);
         let nulls = statistics.null_count.get_value().map(|nulls| *nulls as f64 / rows.max(1.0));
-        Self { table_rows: rows, rows, distinct: room.filter(|room| *room <= rows), range, nulls }
+        let distinct = room.filter(|room| *room <= rows);
+        Self { table_rows: rows, rows, distinct, range, nulls, is_total: false }
     }
 
     pub fn is_nearly_unique(&self) -> bool {
@@ -58,7 +62,8 @@ impl Values {
     }
 
     fn most_distinct(&self) -> f64 {
-        self.distinct.unwrap_or(self.table_rows).max(1.0)
+        let width = self.distinct.and(self.range).map(|(min, max)| max - min + 1.0);
+        width.into_iter().fold(self.distinct.unwrap_or(self.table_rows), f64::min).max(1.0)
     }
 }
 
@@ -71,7 +76,8 @@ pub fn key_domain(keys: &[[Values; 2]]) -> f64 {
     let smaller = |[left, right]: &[Values; 2]| left.table_rows.min(right.table_rows).max(1.0);
     let domain = |pair: &[Values; 2]| {
         let narrower = pair.iter().filter_map(|values| values.distinct).reduce(f64::min);
-        let left = pair.iter().filter_map(|values| Some(values.distinct?.min(values.rows)));
+        // But no filter is taken to leave more than half of them.
+        let left = pair.iter().filter_map(|values| Some(values.distinct?.min(values.rows * 2.0)));
         narrower.map_or_else(|| smaller(pair), |narrower| left.fold(narrower, f64::max))
     };
     // The parts of a key are seldom independent.
@@ -103,10 +109,11 @@ impl Estimate {
             }
             LogicalPlan::Filter(filter) => inputs.next()?.filtered(&filter.predicate),
             LogicalPlan::Aggregate(aggregate) => {
-                let input = inputs.next()?;
-                let keys = aggregate.group_expr.iter().map(|key| input.values(key)).collect_vec();
-                let groups = keys.iter().map(Values::most_distinct).product::<f64>();
-                named(groups.min(rows.max(1.0)), &mut keys.into_iter())
+                let (input, keys) = (inputs.next()?, &aggregate.group_expr);
+                let groups = input.groups(keys);
+                let total = Values { table_rows: groups, is_total: true, ..Values::default() };
+                let keys = keys.iter().map(|key| input.values(key));
+                named(groups, &mut keys.chain(std::iter::repeat(total)))
             }
             LogicalPlan::Join(join) => Self::of_join(join, inputs.next()?, inputs.next()?),
             LogicalPlan::Union(union) => {
@@ -121,6 +128,28 @@ impl Estimate {
             LogicalPlan::Sort(sort) => inputs.next()?.cut(sort.fetch),
             _ => inputs.next()?,
         })
+    }
+
+    /// Of a plan whose joins have been arranged.
+    pub fn of_tree(plan: &LogicalPlan) -> Option<Self> {
+        let inputs = plan.inputs().into_iter().map(Self::of_tree).collect::<Option<_>>()?;
+        let estimate = Self::of(plan, inputs)?;
+        Some(match mark_of(plan) {
+            Some((_, Mark::Rows(rows))) => Self { rows: rows as f64, ..estimate },
+            _ => estimate,
+        })
+    }
+
+    /// Keys from tables of one size are taken to be from one table, which has no more groups than rows.
+    pub fn groups(&self, keys: &[Expr]) -> f64 {
+        let keys = keys.iter().map(|key| self.values(key));
+        let keys = keys.sorted_by(|a, b| a.table_rows.total_cmp(&b.table_rows)).collect_vec();
+        let of_table = |keys: &[Values]| {
+            let groups = keys.iter().map(Values::most_distinct).product::<f64>();
+            keys.iter().map(|key| key.table_rows.max(1.0)).fold(groups, f64::min)
+        };
+        let tables = keys.chunk_by(|a, b| a.table_rows == b.table_rows);
+        tables.map(of_table).product::<f64>().min(self.rows.max(1.0))
     }
 
     fn cut(self, most: Option<usize>) -> Self {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use datafusion::common::{Column, DFSchema, JoinConstraint, NullEquality, Result};
 use datafusion::logical_expr::utils::split_conjunction;
-use datafusion::logical_expr::{Expr, Filter, Join, JoinType, LogicalPlan, Projection};
+use datafusion::logical_expr::{Expr, Filter, Join, JoinType, LogicalPlan};
 use itertools::{Itertools, izip};
 
 use super::estimate::Estimate;
@@ -13,6 +13,7 @@ use super::order::{Costs, Relations, Tree};
 use super::with_rows;
 use crate::function::is_total;
 use crate::nodes::{self, balanced, new_id};
+use crate::places::projection;
 
 #[derive(Default)]
 pub struct JoinGraph {
@@ -120,7 +121,7 @@ impl JoinGraph {
         // Two uses of a WITH table have the same ids inside.
         if plan.schema().fields().iter().any(|field| self.owners.contains_key(field.name())) {
             let renamed = nodes::columns(&plan).into_iter().map(|it| it.alias(new_id("joined")));
-            plan = project(plan, renamed.collect())?;
+            plan = projection(renamed.collect(), plan.into())?;
         }
         let columns = plan.schema().columns();
         self.owners.extend(columns.iter().map(|column| (column.name.clone(), tree.relations)));
@@ -166,7 +167,7 @@ impl JoinGraph {
             let columns = self.output.iter().map(|(name, column)| (name.clone(), values(column)));
             Estimate { rows: costs.rows(self.written.relations), columns: columns.collect() }
         });
-        Ok((project(plan, restored.collect())?, estimate))
+        Ok((projection(restored.collect(), plan.into())?, estimate))
     }
 
     fn plan(
@@ -209,7 +210,11 @@ impl JoinGraph {
         let used: HashSet<_> = used.chain(self.output.iter().map(|(_, column)| column)).collect();
         let kept = plan.schema().columns().into_iter().filter(|column| used.contains(column));
         let kept = kept.map(Expr::Column).collect_vec();
-        if kept.len() == plan.schema().fields().len() { Ok(plan) } else { project(plan, kept) }
+        if kept.len() == plan.schema().fields().len() {
+            Ok(plan)
+        } else {
+            projection(kept, plan.into())
+        }
     }
 }
 
@@ -228,8 +233,4 @@ fn unequated(class: &[Key], joined: Relations) -> Vec<&Key> {
         keys.truncate(1);
     }
     keys
-}
-
-fn project(plan: LogicalPlan, columns: Vec<Expr>) -> Result<LogicalPlan> {
-    Projection::try_new(columns, Arc::new(plan)).map(LogicalPlan::Projection)
 }

@@ -1,5 +1,6 @@
 //! The search for the cheapest order of a graph's joins.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
@@ -13,6 +14,8 @@ pub type Relations = u64;
 
 /// What a row costs on the build side of a join, where one on the probe side costs 1.
 const BUILD_COST: f64 = 3.0;
+
+const BLIND_KEY_RISK: f64 = 1e-3;
 
 #[derive(Clone, Default)]
 pub struct Tree {
@@ -37,6 +40,7 @@ pub struct Costs<'a> {
     relation_rows: Vec<f64>,
     /// Each class's keys, one for a relation, from the smallest table up.
     classes: Vec<Vec<(Relations, Values)>>,
+    class_members: Vec<Relations>,
     /// For each relation, those that share a class with it.
     neighbours: Vec<Relations>,
     /// Those of them with which it may be joined for that alone.
@@ -61,9 +65,10 @@ impl<'a> Costs<'a> {
     pub fn new(graph: &'a JoinGraph, relations: Vec<Estimate>) -> Self {
         let relation_rows = relations.iter().map(|it| it.rows.max(1.0)).collect_vec();
         let mut neighbours = vec![0; relations.len()];
-        let mut classes: Vec<Vec<_>> = Vec::new();
+        let (mut classes, mut class_members) = (Vec::<Vec<_>>::new(), Vec::new());
         for class in &graph.classes {
             let joined = class.iter().fold(0, |all, key| all | key.relation);
+            class_members.push(joined);
             members(joined).for_each(|relation| neighbours[relation] |= joined);
             let keys = class.iter().unique_by(|key| key.relation).map(|key| {
                 (key.relation, relations[key.relation.trailing_zeros() as usize].values(&key.value))
@@ -76,17 +81,27 @@ impl<'a> Costs<'a> {
             Estimate { rows, columns: relations.into_iter().flat_map(|it| it.columns).collect() };
         let selectivities = graph.conditions.iter().map(|it| all.selectivity(&it.test)).collect();
         let links = links(&classes, relation_rows.len());
-        Self { graph, all, relation_rows, classes, neighbours, links, selectivities }
+        Self { graph, all, relation_rows, classes, class_members, neighbours, links, selectivities }
     }
 
     /// The rows of the join of these relations, which are the same in whatever order it runs.
     pub fn rows(&self, joined: Relations) -> f64 {
         let mut edges: BTreeMap<Relations, Vec<_>> = BTreeMap::new();
         for class in &self.classes {
-            let mut keys = class.iter().filter(|(relation, _)| relation & joined != 0);
-            let Some((smallest, its_values)) = keys.next() else { continue };
-            for (other, values) in keys {
-                edges.entry(smallest | other).or_default().push([*its_values, *values]);
+            let keys = class.iter().filter(|(relation, _)| relation & joined != 0);
+            // Each is compared with the smaller one that shares most keys with it, to keep those together.
+            for (count, (own, values)) in keys.clone().enumerate() {
+                let smaller = keys.clone().take(count);
+                let shared = |other: Relations| {
+                    self.class_members
+                        .iter()
+                        .filter(|it| **it & (own | other) == own | other)
+                        .count()
+                };
+                if let Some((other, its)) = smaller.min_by_key(|(other, _)| Reverse(shared(*other)))
+                {
+                    edges.entry(own | other).or_default().push([*its, *values]);
+                }
             }
         }
         let conditions = self.graph.conditions.iter().zip(&self.selectivities);
@@ -110,7 +125,18 @@ impl<'a> Costs<'a> {
     /// What one join costs, given the rows of its sides and its own.
     fn step(&self, [left, right]: [Relations; 2], [l, r, rows]: [f64; 3]) -> f64 {
         let compared = if self.share_a_key(left, right) { l.max(r) } else { l * r };
-        l.min(r) * BUILD_COST + compared + rows
+        l.min(r) * BUILD_COST + compared + rows + l * r * self.risk(left, right)
+    }
+
+    /// The share of all pairs to allow for, if nothing is known of any key: it may be a country.
+    fn risk(&self, left: Relations, right: Relations) -> f64 {
+        let shared = self.classes.iter().zip(&self.class_members);
+        let shared = shared.filter(|(_, members)| *members & left != 0 && *members & right != 0);
+        let is_blind = |class: &[(_, Values)]| {
+            class.iter().all(|(_, it)| it.range.is_none() && it.distinct.is_none())
+        };
+        let risks = shared.map(|(class, _)| if is_blind(class) { BLIND_KEY_RISK } else { 0.0 });
+        risks.reduce(|a, b| a * b).unwrap_or(0.0)
     }
 
     fn cost(&self, tree: &Tree) -> f64 {

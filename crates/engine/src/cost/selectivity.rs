@@ -39,6 +39,8 @@ impl Estimate {
                 }
                 Operator::Eq | Operator::IsNotDistinctFrom => equal(left),
                 Operator::NotEq | Operator::IsDistinctFrom => 1.0 - equal(left),
+                // A bound on a total is there to pick out the few.
+                _ if right.as_literal().is_some() && self.values(left).is_total => EQUAL,
                 _ => self.share_of_range(condition).unwrap_or(OTHER),
             },
             Expr::InList(test) => {
@@ -72,6 +74,7 @@ impl Estimate {
         let (min, max) = self.columns.get(column)?.range?;
         let bound = number(right.as_literal()?)?.clamp(min, max);
         match op {
+            Operator::Eq => Some((column, (bound, bound))),
             Operator::Lt | Operator::LtEq => Some((column, (min, bound))),
             Operator::Gt | Operator::GtEq => Some((column, (bound, max))),
             _ => None,

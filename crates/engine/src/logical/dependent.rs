@@ -8,8 +8,9 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use bayou_types::schema::array;
-use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Result, ScalarValue};
+use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{
     Aggregate, BinaryExpr, EmptyRelation, Expr, ExprSchemable, Filter, JoinType, LogicalPlan,
@@ -19,6 +20,7 @@ use datafusion::logical_expr::{
 use super::parameters::{Parameters, outer_reference, outer_references, substitute_in};
 use crate::builtin::Task;
 use crate::nodes::{self, column, columns, has_column, new_id, outer_id};
+use crate::python;
 
 /// Joins `inner` to `outer`. The result has no columns but theirs, and a mark join's mark.
 pub fn join(
@@ -30,10 +32,11 @@ pub fn join(
     let (outer_columns, inner_columns) = (columns(&outer), columns(&inner));
     let inner = lift(inner, &outer, &mut conditions)?;
     let (outer, inner) = name_outer_keys(outer, inner)?;
-    let parameters = Parameters::new(outer, &inner)?;
+    let parameters = Parameters::new(outer, &inner);
     let (inner, values) = parameters.bind(inner)?;
-    conditions.extend(parameters.matching(&values));
-    let joined = nodes::join(parameters.outer, inner, kind, conditions)?;
+    let (outer, matching) = parameters.matching(&values);
+    conditions.extend(matching);
+    let joined = nodes::join(outer, inner, kind, conditions)?;
     let added = match kind {
         JoinType::LeftSemi | JoinType::LeftAnti => Vec::new(),
         JoinType::LeftMark => columns(&joined).pop().into_iter().collect(),
@@ -42,11 +45,13 @@ pub fn join(
     nodes::project(joined, [outer_columns, added].concat())
 }
 
-/// An inner join with no condition. Expressions at the top of `inner` are computed after it, so
-/// they run only on the values that some outer row asks for.
+/// An inner join with no condition. Expressions at the top of a dependent `inner` are computed after
+/// it, so they run only on the values that some outer row asks for.
 pub fn apply(outer: LogicalPlan, inner: LogicalPlan) -> Result<LogicalPlan> {
     match inner {
         LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: true, .. }) => Ok(outer),
+        // The left side of a join is the one held in memory.
+        _ if !depends_on(&inner, &outer) => nodes::join(inner, outer, JoinType::Inner, Vec::new()),
         LogicalPlan::Projection(Projection { expr, input, .. })
             if !expr.iter().any(Expr::is_volatile) =>
         {
@@ -54,8 +59,6 @@ pub fn apply(outer: LogicalPlan, inner: LogicalPlan) -> Result<LogicalPlan> {
             let output = columns(&outer).into_iter().map(Ok).chain(added).collect::<Result<_>>()?;
             nodes::project(apply(outer, Arc::unwrap_or_clone(input))?, output)
         }
-        // The left side of a join is the one held in memory.
-        _ if !depends_on(&inner, &outer) => nodes::join(inner, outer, JoinType::Inner, Vec::new()),
         LogicalPlan::Aggregate(aggregate) if aggregate.group_expr.is_empty() => {
             apply_aggregate(outer, aggregate)
         }
@@ -66,31 +69,32 @@ pub fn apply(outer: LogicalPlan, inner: LogicalPlan) -> Result<LogicalPlan> {
 /// An outer row that finds no group gets the aggregates of no rows, such as a count of 0.
 fn apply_aggregate(outer: LogicalPlan, aggregate: Aggregate) -> Result<LogicalPlan> {
     let mut output = columns(&outer);
+    let of_no_rows = of_no_rows(&aggregate)?;
     let (outer, inner) = name_outer_keys(outer, LogicalPlan::Aggregate(aggregate))?;
-    let results = columns(&inner);
-    let parameters = Parameters::new(outer, &inner)?;
+    let (results, found) = (columns(&inner), new_id("found"));
+    let parameters = Parameters::new(outer, &inner);
     let (grouped, values) = parameters.bind_groups(inner)?;
-    let found = new_id("found");
-    let empty_ids: Vec<_> = results.iter().map(|_| new_id("empty")).collect();
-    let of_no_rows = of_no_rows(&grouped, &empty_ids)?;
     let grouped = nodes::extend(grouped, vec![lit(true).alias(&found)])?;
-    let matching = parameters.matching(&values);
-    let joined = nodes::join(parameters.outer, grouped, JoinType::Left, matching)?;
-    for (result, empty) in results.into_iter().zip(&empty_ids) {
+    let (outer, matching) = parameters.matching(&values);
+    for (result, empty) in results.into_iter().zip(of_no_rows) {
         let name = result.schema_name().to_string();
-        output.push(when(column(&found).is_null(), column(empty)).otherwise(result)?.alias(name));
+        output.push(match empty.is_null() {
+            true => result,
+            false => when(column(&found).is_null(), lit(empty)).otherwise(result)?.alias(name),
+        });
     }
-    nodes::project(nodes::join(of_no_rows, joined, JoinType::Inner, Vec::new())?, output)
+    nodes::project(nodes::join(outer, grouped, JoinType::Left, matching)?, output)
 }
 
-fn of_no_rows(grouped: &LogicalPlan, ids: &[String]) -> Result<LogicalPlan> {
-    let LogicalPlan::Aggregate(Aggregate { input, aggr_expr, .. }) = grouped else {
-        return datafusion::common::internal_err!("a bound aggregate is no longer one");
-    };
-    let schema = Arc::clone(input.schema());
-    let nothing = LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: false, schema });
-    let calls = aggr_expr.iter().zip(ids).map(|(call, id)| call.clone().unalias().alias(id));
-    nodes::aggregate(nothing, Vec::new(), calls.collect())
+fn of_no_rows(aggregate: &Aggregate) -> Result<Vec<ScalarValue>> {
+    let calls = aggregate.aggr_expr.iter().zip(aggregate.schema.fields());
+    let values = calls.map(|(call, field)| match nodes::unaliased(call) {
+        Expr::AggregateFunction(AggregateFunction { func, .. }) if !python::is_aggregate(func) => {
+            func.default_value(field.data_type())
+        }
+        _ => ScalarValue::try_from(field.data_type()),
+    });
+    values.collect()
 }
 
 fn depends_on(inner: &LogicalPlan, outer: &LogicalPlan) -> bool {

@@ -4,6 +4,7 @@
 //! Subqueries become joins before DataFusion's own rules see them (`subqueries`, `dependent`),
 //! since those rules take only some shapes and positions.
 
+mod coercion;
 pub mod dependent;
 mod distinct_counts;
 pub(crate) mod draws;
@@ -11,19 +12,20 @@ mod filters;
 mod guard;
 mod long_conditions;
 mod null_safe;
+mod outer_joins;
 pub mod parameters;
 mod semi_joins;
 pub mod simplify;
 pub mod subqueries;
+mod used_columns;
 pub(crate) mod used_fields;
 
 use std::sync::Arc;
 
+use datafusion::common::Result;
 use datafusion::common::tree_node::Transformed;
-use datafusion::common::{FunctionalDependencies, Result};
 use datafusion::logical_expr::expr::Alias;
-use datafusion::logical_expr::{Expr, LogicalPlan, Projection, lit, when};
-use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
+use datafusion::logical_expr::{Expr, LogicalPlan, lit, when};
 use datafusion::optimizer::{
     AnalyzerRule, ApplyOrder, Optimizer, OptimizerConfig, OptimizerContext, OptimizerRule,
 };
@@ -33,6 +35,7 @@ pub use self::guard::guard;
 use self::guard::guard_node;
 use self::long_conditions::balance_conditions;
 use self::null_safe::null_safe_keys;
+use self::outer_joins::narrow_outer_joins;
 use self::semi_joins::push_semi_joins;
 use self::simplify::simplify_node;
 use crate::limits::MAX_OPTIMIZER_PASSES;
@@ -47,7 +50,7 @@ pub(crate) fn analyzers() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
         Arc::new(subqueries::SubqueriesToJoins),
         Arc::new(draws::DrawOnce),
         Arc::new(long_conditions::WrapLongConditions),
-        Arc::new(TypeCoercion::new()),
+        Arc::new(coercion::CoerceTypes),
     ]
 }
 
@@ -56,9 +59,7 @@ pub(crate) fn rules(excluded: &Excluded) -> Vec<Rule> {
     use datafusion::optimizer::{
         common_subexpr_eliminate::CommonSubexprEliminate, eliminate_cross_join::EliminateCrossJoin,
         eliminate_filter::EliminateFilter, eliminate_limit::EliminateLimit,
-        eliminate_outer_join::EliminateOuterJoin,
-        extract_equijoin_predicate::ExtractEquijoinPredicate,
-        optimize_projections::OptimizeProjections, optimize_unions::OptimizeUnions,
+        extract_equijoin_predicate::ExtractEquijoinPredicate, optimize_unions::OptimizeUnions,
         propagate_empty_relation::PropagateEmptyRelation, push_down_limit::PushDownLimit,
     };
     let repeated = excluded.select::<Rule>(vec![
@@ -70,13 +71,12 @@ pub(crate) fn rules(excluded: &Excluded) -> Vec<Rule> {
         (Some(EliminateCrossJoins), Arc::new(EliminateCrossJoin::new())),
         (Some(EliminateLimits), Arc::new(EliminateLimit::new())),
         (Some(PropagateEmptyRelations), Arc::new(PropagateEmptyRelation::new())),
-        (Some(EliminateOuterJoins), Arc::new(EliminateOuterJoin::new())),
+        (Some(EliminateOuterJoins), bottom_up("narrow_outer_joins", narrow_outer_joins)),
         (Some(PushLimits), Arc::new(PushDownLimit::new())),
         (Some(PushFilters), Arc::new(filters::PushFilters)),
         (Some(PushSemiJoins), bottom_up("push_semi_joins", push_semi_joins)),
         (Some(CommonSubexpressions), Arc::new(CommonSubexprEliminate::new())),
-        (Some(PruneColumns), bottom_up("keep_grouping_keys", keep_grouping_keys)),
-        (Some(PruneColumns), Arc::new(OptimizeProjections::new())),
+        (Some(PruneColumns), Arc::new(used_columns::PruneColumns)),
     ]);
     excluded.select::<Rule>(vec![
         (None, Arc::new(Rewrites(Optimizer::with_rules(repeated)))),
@@ -86,23 +86,6 @@ pub(crate) fn rules(excluded: &Excluded) -> Vec<Rule> {
         (None, bottom_up("balance_conditions", balance_conditions)),
         (None, bottom_up("hide_nested_constants", hide_nested_constants)),
     ])
-}
-
-/// The rule that prunes columns drops a grouping key which it takes to depend on the others. Such
-/// dependencies wrongly outlive generators, windows and outer joins, so an aggregate is shown none.
-fn keep_grouping_keys(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
-    match plan {
-        LogicalPlan::Aggregate(mut aggregate)
-            if !aggregate.input.schema().functional_dependencies().is_empty() =>
-        {
-            let schema = aggregate.input.schema().as_ref().clone();
-            let schema = schema.with_functional_dependencies(FunctionalDependencies::empty())?;
-            let same = Projection::new_from_schema(aggregate.input, Arc::new(schema));
-            aggregate.input = Arc::new(LogicalPlan::Projection(same));
-            Ok(Transformed::yes(LogicalPlan::Aggregate(aggregate)))
-        }
-        other => Ok(Transformed::no(other)),
-    }
 }
 
 /// A constant column has its value for its bounds, and a filter above fails on bounds that it cannot

@@ -6,6 +6,7 @@
 //! with an inner value, or else from a join with the distinct values on the outer side. Each node
 //! above then keeps the values apart: an aggregate groups by them, a limit counts within them.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
@@ -55,22 +56,29 @@ pub fn outer_references(plan: &LogicalPlan) -> Vec<Expr> {
 }
 
 pub struct Parameters {
-    /// The outer side, which binding may read again for the parameters' values.
-    pub outer: LogicalPlan,
+    outer: LogicalPlan,
+    /// The outer side with the same rows for every reader, once binding reads it for the values.
+    read_again: OnceCell<LogicalPlan>,
     references: Vec<Expr>,
 }
 
 impl Parameters {
-    pub fn new(outer: LogicalPlan, inner: &LogicalPlan) -> Result<Self> {
+    pub fn new(outer: LogicalPlan, inner: &LogicalPlan) -> Self {
         let mut references = outer_references(inner);
         references.retain(|reference| outer_id(reference).is_some_and(|id| has_column(&outer, id)));
-        let is_stable = references.is_empty() || !may_vary(&outer)?;
-        Ok(Self { outer: if is_stable { outer } else { share(outer)? }, references })
+        Self { outer, read_again: OnceCell::new(), references }
     }
 
-    /// The conditions that join each outer row to its rows of a bound plan.
-    pub fn matching(&self, values: &[Expr]) -> Vec<Expr> {
-        same_values(&self.outer_columns(), values)
+    /// The outer side, and the conditions that join each of its rows to its rows of a bound plan.
+    pub fn matching(self, values: &[Expr]) -> (LogicalPlan, Vec<Expr>) {
+        let conditions = self.same_values(&self.outer_columns(), values);
+        (self.read_again.into_inner().unwrap_or(self.outer), conditions)
+    }
+
+    /// A value can be NULL only if it comes from the outer side.
+    fn same_values(&self, left: &[Expr], right: &[Expr]) -> Vec<Expr> {
+        let op = self.read_again.get().map_or(Operator::Eq, |_| Operator::IsNotDistinctFrom);
+        left.iter().zip(right).map(|(a, b)| binary_expr(a.clone(), op, b.clone())).collect()
     }
 
     fn outer_columns(&self) -> Vec<Expr> {
@@ -102,7 +110,12 @@ impl Parameters {
             }
         }
         let (renamed, values) = renamed(self.outer_columns());
-        let plan = nodes::project(self.outer.clone(), renamed)?;
+        let outer = match self.read_again.get() {
+            Some(outer) => outer.clone(),
+            None if may_vary(&self.outer)? => share(self.outer.clone())?,
+            None => self.outer.clone(),
+        };
+        let plan = nodes::project(self.read_again.get_or_init(|| outer).clone(), renamed)?;
         Ok((nodes::aggregate(plan, values.clone(), Vec::new())?, values))
     }
 
@@ -245,7 +258,7 @@ impl Parameters {
         let values =
             if binds_left && kind != JoinType::Right { &left_values } else { &right_values };
         let mut conditions = self.substitute_all(join.filter.into_iter().collect(), values)?;
-        conditions.extend(same_values(&left_values, &right_values));
+        conditions.extend(self.same_values(&left_values, &right_values));
         let joined = nodes::join(left, right, kind, conditions)?;
         if kind != JoinType::Full {
             return Ok((joined, values.clone()));
@@ -276,12 +289,6 @@ pub fn substitute_in(
 fn renamed(exprs: Vec<Expr>) -> (Vec<Expr>, Vec<Expr>) {
     let named = exprs.into_iter().map(|expr| (expr, new_id("outer")));
     named.map(|(expr, id)| (expr.alias(&id), column(&id))).unzip()
-}
-
-fn same_values(left: &[Expr], right: &[Expr]) -> Vec<Expr> {
-    let same =
-        |(a, b): (&Expr, &Expr)| binary_expr(a.clone(), Operator::IsNotDistinctFrom, b.clone());
-    left.iter().zip(right).map(same).collect()
 }
 
 /// The inner value, if `condition` is `parameter = value`.

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::physical_expr::expressions::CastExpr;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::physical_expr::ScalarFunctionExpr;
+use datafusion::physical_expr::expressions::{CastExpr, LambdaExpr};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::PhysicalExpr;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
@@ -15,6 +16,7 @@ use datafusion::physical_plan::union::UnionExec;
 use super::OpaqueExec;
 use super::layout::position;
 use crate::Plan;
+use crate::function::FunctionUdf;
 
 /// The column of `input` whose values these are, perhaps as integers of another width.
 pub fn column_of(value: &Arc<dyn PhysicalExpr>, input: &Plan) -> Option<usize> {
@@ -26,12 +28,26 @@ pub fn column_of(value: &Arc<dyn PhysicalExpr>, input: &Plan) -> Option<usize> {
 /// Whether dropping some rows of its input leaves what the operator makes of the others unchanged.
 /// Row numbers and seeded random numbers would change with the rows before them.
 pub fn ignores_other_rows(plan: &Plan) -> bool {
-    let mut stops = |value: &Arc<dyn PhysicalExpr>| match is_volatile(value) {
+    plan.fetch().is_none() && !has_value(plan, is_volatile)
+}
+
+/// Whether some row could make one of the operator's expressions fail.
+pub fn can_fail(plan: &Plan) -> bool {
+    let fails = |part: &Arc<dyn PhysicalExpr>| match part.downcast_ref::<ScalarFunctionExpr>() {
+        Some(call) => {
+            call.fun().inner().downcast_ref().is_none_or(|it: &FunctionUdf| it.function.can_fail())
+        }
+        None => part.is::<LambdaExpr>(),
+    };
+    has_value(plan, |value| value.exists(|part| Ok(fails(part))).unwrap_or(true))
+}
+
+fn has_value(plan: &Plan, test: impl Fn(&Arc<dyn PhysicalExpr>) -> bool) -> bool {
+    let mut stops = |value: &Arc<dyn PhysicalExpr>| match test(value) {
         true => Ok(TreeNodeRecursion::Stop),
         false => Ok(TreeNodeRecursion::Continue),
     };
-    plan.fetch().is_none()
-        && matches!(plan.apply_expressions(&mut stops), Ok(TreeNodeRecursion::Continue))
+    !matches!(plan.apply_expressions(&mut stops), Ok(TreeNodeRecursion::Continue))
 }
 
 /// For an operator that takes each row alone: the place of `column` in each of its inputs.

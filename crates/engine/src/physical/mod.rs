@@ -16,6 +16,7 @@ mod requirements;
 mod runtime_filters;
 mod scan_filters;
 mod top_per_group;
+mod windows;
 
 use std::sync::Arc;
 
@@ -36,6 +37,7 @@ use crate::marks::drop_estimates;
 use crate::rewrites::{Excluded, Rewrite};
 
 pub use self::opaque::OpaqueExec;
+pub(crate) use self::requirements::column;
 pub use self::runtime_filters::BuildKeys;
 
 type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
@@ -62,6 +64,14 @@ pub fn rules(excluded: &Excluded) -> Vec<Rule> {
         (None, rule("read_in_turn", read_in_turn)),
         (None, rule("bound_memory", bound_memory)),
     ])
+}
+
+/// Readies what an executor runs of a plan. The rewrites whose operators cannot be sent are made here.
+pub fn finish_task(plan: Plan) -> Result<Plan> {
+    let mut config = ConfigOptions::new();
+    config.execution.target_partitions = 1;
+    let rules = [scan_filters::into_scans, top_per_group::add, runtime_filters::add, bound_memory];
+    rules.into_iter().try_fold(plan, |plan, rule| rule(plan, &config))
 }
 
 fn streams(plan: &Plan) -> usize {

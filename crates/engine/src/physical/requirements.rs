@@ -8,7 +8,6 @@ use std::sync::Arc;
 use datafusion::common::Result;
 use datafusion::common::stats::Precision;
 use datafusion::config::ConfigOptions;
-use datafusion::logical_expr::{WindowFrameBound, WindowFrameUnits};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{LexOrdering, PhysicalExpr, PhysicalSortExpr};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -23,7 +22,7 @@ use datafusion::physical_plan::streaming::StreamingTableExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{
-    Distribution, InputOrderMode, Partitioning, StatisticsArgs, StatisticsContext, WindowExpr,
+    Distribution, Partitioning, StatisticsArgs, StatisticsContext, WindowExpr,
     replace_children_if_necessary,
 };
 use itertools::{Itertools, izip};
@@ -31,6 +30,7 @@ use itertools::{Itertools, izip};
 use super::layout::{RowLayout, position, positions};
 use super::opaque::{OpaqueExec, hidden};
 use super::streams;
+use super::windows::windowed;
 use crate::Plan;
 use crate::in_turn::InTurnExec;
 use crate::row_order::{Order, minds_ties};
@@ -230,15 +230,19 @@ impl Pass<'_> {
         let Some(mut wanted) = LexOrdering::new(by_keys.chain(order_by.iter().cloned())) else {
             let input = self.input(input, if is_stable { Order::Arrival } else { order })?;
             let Arranged { plan, layout } = input.in_one_stream();
-            return Ok(Arranged { plan: windowed(calls, hidden(plan), false)?, layout });
+            return Ok(Arranged { plan: windowed(calls, hidden(plan), None, false)?, layout });
         };
         let mut input =
             self.input(input, if is_stable { Order::Arrival } else { Order::Ignored })?;
         let (schema, is_ordered) =
             (input.plan.schema(), keys.is_empty() && order != Order::Ignored);
         if self.is_sorted(&input, keys, &wanted) {
-            let plan =
-                windowed(calls, OpaqueExec::over(input.plan, false, Some(wanted)), !is_whole)?;
+            let plan = windowed(
+                calls,
+                OpaqueExec::over(input.plan, false, Some(wanted.clone())),
+                Some(&wanted),
+                !is_whole,
+            )?;
             return Ok(Arranged { plan, layout: RowLayout { is_ordered, ..input.layout } });
         }
         let width = schema.fields().len();
@@ -254,7 +258,7 @@ impl Pass<'_> {
         if is_whole {
             (plan, input.layout) = (merged(plan, &wanted), RowLayout::default());
         }
-        let mut plan = windowed(calls, plan, !is_whole)?;
+        let mut plan = windowed(calls, plan, Some(&wanted), !is_whole)?;
         if is_stable {
             let kept = (0..plan.schema().fields().len()).filter(|at| *at != width);
             let kept = kept.map(|at| column(&plan, at)).collect_vec();
@@ -298,26 +302,4 @@ fn merged(sorted: Plan, order: &LexOrdering) -> Plan {
             Arc::new(SortPreservingMergeExec::new(order.clone(), sorted).with_fetch(fetch))
         }
     }
-}
-
-fn windowed(calls: &[Arc<dyn WindowExpr>], input: Plan, is_hashed: bool) -> Result<Plan> {
-    let calls = calls.to_vec();
-    Ok(match calls.iter().all(can_stream) {
-        true => Arc::new(BoundedWindowAggExec::try_new(
-            calls,
-            input,
-            InputOrderMode::Sorted,
-            is_hashed,
-        )?),
-        false => Arc::new(WindowAggExec::try_new(calls, input, is_hashed)?),
-    })
-}
-
-/// DataFusion takes a range that ends before its row to need no later rows. But a row whose key is
-/// NULL has all such rows for its frame.
-fn can_stream(call: &Arc<dyn WindowExpr>) -> bool {
-    let frame = call.get_window_frame();
-    let ends_early = frame.units == WindowFrameUnits::Range
-        && matches!(frame.end_bound, WindowFrameBound::Preceding(_));
-    call.uses_bounded_memory() && !ends_early
 }

@@ -12,6 +12,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{JoinSide, JoinType, NullEquality, Result};
 use datafusion::config::ConfigOptions;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::joins::utils::build_join_schema;
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
@@ -20,10 +21,11 @@ use datafusion::physical_plan::{PhysicalExpr, replace_children_if_necessary};
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
-use super::lineage::{before_projection, column_below, column_of, ignores_other_rows};
+use super::lineage::{before_projection, can_fail, column_below, column_of, ignores_other_rows};
 use crate::Plan;
 use crate::limits::RUNTIME_FILTER_BYTES;
 use crate::operator::{Body, body_of, first, node, partitions};
+use crate::row_order::is_unordered;
 use crate::scans::Offer;
 
 /// The values of one key in a join's build side.
@@ -126,7 +128,7 @@ fn with_filters(plan: &Plan) -> Result<Option<Plan>> {
     for (build_key, probe_key) in join.on() {
         let keys = Arc::new(BuildKeys::new(partitions(join.left())));
         if let Some(column) = column_of(probe_key, &probe)
-            && let Some(filtered) = filtered(&probe, column, &keys)?
+            && let Some(filtered) = filtered(&probe, column, &keys, false)?
         {
             probe = filtered;
             collected.push((build_key.clone(), keys));
@@ -140,14 +142,22 @@ fn with_filters(plan: &Plan) -> Result<Option<Plan>> {
 }
 
 /// The plan with `keys` in each scan that its `column` comes from, if any takes them.
-fn filtered(plan: &Plan, column: usize, keys: &Arc<BuildKeys>) -> Result<Option<Plan>> {
+/// `is_fragile` says whether a step between it and the join can fail.
+fn filtered(
+    plan: &Plan,
+    column: usize,
+    keys: &Arc<BuildKeys>,
+    is_fragile: bool,
+) -> Result<Option<Plan>> {
     let mut inputs: Vec<_> = plan.children().into_iter().cloned().collect();
     if inputs.is_empty() {
         return Ok(Offer::Keys(column, keys.clone()).to(plan));
     }
     let mut is_taken = false;
-    for (input, column) in sources(plan, column).unwrap_or_default() {
-        if let Some(filtered) = filtered(&inputs[input], column, keys)? {
+    for (input, column) in sources(plan, column, is_fragile).unwrap_or_default() {
+        if let Some(filtered) =
+            filtered(&inputs[input], column, keys, is_fragile || can_fail(plan))?
+        {
             (inputs[input], is_taken) = (filtered, true);
         }
     }
@@ -155,9 +165,17 @@ fn filtered(plan: &Plan, column: usize, keys: &Arc<BuildKeys>) -> Result<Option<
 }
 
 /// Inputs and columns of theirs. Dropping some rows that have a value there only drops rows of the
-/// plan's with that value in `column`. That is not so for an aggregate, whose doomed groups would
-/// get totals that a later step might fail on.
-fn sources(plan: &Plan, column: usize) -> Option<Vec<(usize, usize)>> {
+/// plan's with that value in `column`. An aggregate's doomed groups may get other totals, so no
+/// step that can fail may see those. The totals of a first phase are only added up.
+fn sources(plan: &Plan, column: usize, is_fragile: bool) -> Option<Vec<(usize, usize)>> {
+    if let Some(aggregate) = plan.downcast_ref::<AggregateExec>() {
+        let is_safe = (!is_fragile || *aggregate.mode() == AggregateMode::Partial)
+            && aggregate.aggr_expr().iter().all(|call| is_unordered(call.fun().name()))
+            && aggregate.limit_options().is_none()
+            && ignores_other_rows(plan);
+        let (key, _) = aggregate.group_expr().expr().get(column).filter(|_| is_safe)?;
+        return Some(vec![(0, column_of(key, aggregate.input())?)]);
+    }
     if let Some(join) = plan.downcast_ref::<HashJoinExec>() {
         return join_sources(join, column).filter(|_| ignores_other_rows(plan));
     }

@@ -27,8 +27,9 @@ use serde::{Deserialize, Serialize};
 use self::file::ParquetFile;
 pub(crate) use self::slice::{Part, Slice};
 pub(crate) use self::write::write;
-use crate::commit::{CommitFile, Head, Piece};
+use crate::commit::{CommitFile, Head};
 use crate::listing::{self, CheckpointFiles};
+use crate::piece::Piece;
 use crate::{Error, ErrorKind, Result, Version, limits, parallel};
 
 /// The class of the errors after which older log files may still serve, and of those after which

@@ -19,7 +19,8 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
 use crate::checksum::Totals;
-use crate::commit::{CommitFile, Piece};
+use crate::commit::CommitFile;
+use crate::piece::Piece;
 use crate::replay::Segment;
 use crate::{Add, Remove, Result, limits, parallel};
 pub(crate) use block::Block;

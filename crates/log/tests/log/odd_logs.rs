@@ -306,3 +306,17 @@ async fn statistics_that_are_not_tight_still_skip_files() {
     assert_eq!(paths(&snapshot, Some(&equals("id", "5"))).await, ["a"]);
     assert!(paths(&snapshot, Some(&equals("id", "6"))).await.is_empty());
 }
+
+#[tokio::test]
+async fn small_commits_that_are_decoded_together_keep_their_order_and_their_names() {
+    let table = plain();
+    for version in 1..=300 {
+        let (new, old) = (format!("f{}", version % 7), format!("f{}", (version + 5) % 7));
+        table.write(version, &[add(&new), remove(&old)]);
+    }
+    assert_eq!(table.live().await, ["f5", "f6"]);
+
+    table.write(150, &[json!({"add": {"path": "f", "size": "large"}}), add("f3")]);
+    let error = table.reopen().await.unwrap().files(None).await.unwrap_err();
+    assert!(error.message.contains("00000000000000000150.json"), "{error}");
+}

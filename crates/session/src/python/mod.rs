@@ -27,7 +27,6 @@ use pool::Pool;
 use crate::{Error, Result};
 
 pub use process::installed_python;
-pub use runner::stopping_at;
 
 /// A session's registered functions, importable files and workers.
 #[derive(Default)]

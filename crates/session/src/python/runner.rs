@@ -8,10 +8,10 @@ use arrow::datatypes::{Field, Schema, SchemaRef};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use bayou_engine::python::{Batches, Runner, UdfUse};
+use bayou_engine::turn::{self, Stop};
 use bayou_spark::types::Zone;
 use datafusion::error::DataFusionError;
-use futures::future::{self, BoxFuture, Shared};
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 use tokio::runtime::{Handle, RuntimeFlavor};
 
@@ -28,21 +28,6 @@ const RUN: u8 = b'R';
 const WANT: u8 = b'W';
 const BATCH: u8 = b'B';
 const END: u8 = b'E';
-
-type Stop = Shared<BoxFuture<'static, ()>>;
-
-tokio::task_local! {
-    static STOP: Stop;
-}
-
-/// Runs `work`, whose calls into Python are broken off once `stop` is ready. Dropping `work` is not
-/// enough for that, since an expression waits for its worker on a thread that is set aside.
-pub async fn stopping_at<T>(
-    stop: impl Future<Output = ()> + Send + 'static,
-    work: impl Future<Output = T>,
-) -> T {
-    STOP.scope(stop.boxed().shared(), work).await
-}
 
 struct Function {
     id: u64,
@@ -81,7 +66,7 @@ impl Python {
             schema: Arc::new(Schema::new(vec![Field::new("_0", used.udf.returns.clone(), true)])),
             pool: Arc::clone(&self.pool),
             runtime,
-            stop: STOP.try_with(Stop::clone).unwrap_or_else(|_| future::pending().boxed().shared()),
+            stop: turn::stop(),
             alive: Arc::default(),
         }))
     }
@@ -151,9 +136,7 @@ impl Runner for Function {
         let calling = async {
             tokio::select! {
                 biased;
-                () = self.stop.clone() => {
-                    Err(Error::invalid("OPERATION_CANCELED", "The operation has ended."))
-                }
+                () = self.stop.clone() => Err(turn::stopped()),
                 values = self.evaluate(arguments) => values,
             }
         };

@@ -184,8 +184,18 @@ fn floats(call: Call, op: Op, kind: DataType) -> Result<Typed> {
             Op::Remainder | Op::Modulus => a % b,
         }))
     });
-    let kernel = if op.check_divisor(true).is_ok() { kernel.infallible() } else { kernel };
-    call.takes(&[kind])?.apply(kernel.shortcut(move |batch| vector::doubles(batch, op)))
+    let call = call.takes(&[kind])?;
+    let kernel = if has_no_zero_divisor(&call, op) { kernel.infallible() } else { kernel };
+    call.apply(kernel.shortcut(move |batch| vector::doubles(batch, op)))
+}
+
+fn has_no_zero_divisor(call: &Call, op: Op) -> bool {
+    let is_not_zero = |divisor: Value| match divisor {
+        Value::Float(number) => number != 0.0,
+        Value::Int(_) | Value::Decimal(_) => divisor.digits() != 0,
+        _ => false,
+    };
+    op.check_divisor(true).is_ok() || (op == Op::Divide && call.constant(1).is_ok_and(is_not_zero))
 }
 
 fn decimals(call: Call, op: Op, common: &DataType) -> Result<Typed> {
@@ -207,7 +217,7 @@ fn decimals(call: Call, op: Op, common: &DataType) -> Result<Typed> {
         let quotient = digits.to_i128().and_then(|digits| fitted(digits, &Int64, wraps));
         quotient.ok_or_else(|| overflow("The quotient", &Int64))
     });
-    let has_room = op.check_divisor(true).is_ok() && whole + scale <= decimal::MAX_PRECISION;
+    let has_room = has_no_zero_divisor(&call, op) && whole + scale <= decimal::MAX_PRECISION;
     let kernel = if has_room { kernel.infallible() } else { kernel };
     let kernel = kernel.shortcut(move |batch| vector::decimals(batch, op, [a, b, result]));
     call.takes(&[a.data_type(), b.data_type()])?.apply(kernel)
@@ -260,13 +270,16 @@ fn signed(call: Call, flip: fn(bool) -> bool) -> Result<Typed> {
     let call = signable(call)?;
     let (name, kind) = (call.name, call.kind(0));
     let wraps = call.wraps() && kind.is_integer();
-    call.try_map(kind.clone(), move |r| match r.at(0) {
+    let can_overflow = !matches!(kind, Float32 | Float64 | Decimal128(..));
+    let kernel = Kernel::rows(name, kind.clone(), move |r| match r.at(0) {
         Value::Float(x) if flip(x.is_sign_negative()) => Ok(Value::Float(-x)),
         Value::Decimal(x) if flip(*x < 0) => Ok(Value::Decimal(x.wrapping_neg())),
         Value::Int(x) if flip(*x < 0) => fitted(-i128::from(*x), &kind, wraps)
             .ok_or_else(|| overflow(&format!("{name}({x})"), &kind)),
         unchanged => Ok(unchanged.into()),
-    })
+    });
+    let kernel = if can_overflow { kernel } else { kernel.infallible() };
+    call.apply(kernel.shortcut(move |batch| vector::signed(batch, flip)))
 }
 
 fn bitwise(call: Call, op: fn(i64, i64) -> i64) -> Result<Typed> {

@@ -12,6 +12,7 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::{concat, interleave, take, take_arrays};
 use arrow::datatypes::{DataType, Field, FieldRef};
 use bayou_engine::function::BIND;
+use bayou_engine::turn::pause;
 use bayou_types::batch::size_of_rows;
 use datafusion::common::cast::as_int32_array;
 use datafusion::common::{Result, internal_err};
@@ -240,6 +241,7 @@ fn evaluate_with(
     calls: impl Fn() -> Range<usize>,
     spread: impl FnOnce(&[ArrayRef]) -> Result<Vec<ArrayRef>>,
 ) -> Result<ArrayRef> {
+    pause()?;
     let part = |column: &ArrayRef| Ok(column.slice(calls().start, calls().len()));
     let getters: Vec<_> = parameters.iter().map(|column| move || part(column)).collect();
     let getters: Vec<_> = getters.iter().map(|get| get as &dyn Fn() -> Result<ArrayRef>).collect();

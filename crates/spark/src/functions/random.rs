@@ -1,7 +1,8 @@
 //! Random values. A seed gives the series that Spark draws for its first partition.
 
-use arrow::datatypes::DataType;
+use arrow::array::{Array, AsArray};
 use arrow::datatypes::DataType::*;
+use arrow::datatypes::{DataType, Int64Type};
 use itertools::Itertools;
 use parking_lot::Mutex;
 use rand_mt::Mt;
@@ -13,7 +14,7 @@ use crate::recipe::Recipe;
 use crate::settings::Settings;
 use crate::types::kernel::Kernel;
 use crate::types::value::{Value, generated_length};
-use crate::types::{self, Typed};
+use crate::types::{self, Sink, Typed};
 
 pub const FUNCTIONS: &[Function] = &[
     ("rand random randn uuid", 0, 1, |c| draw(c, None)),
@@ -129,15 +130,21 @@ fn series<S: Clone + Send + 'static>(
     draw: impl Fn(&mut S) -> Value<'static> + Send + Sync + 'static,
 ) -> Typed {
     let series = Mutex::new(Series { marks: Vec::new(), source, next: 0 });
-    let kernel = Kernel::rows(name, returns, move |r| {
-        let mut series = series.lock();
-        Ok(match r.at(0) {
-            Value::Int(row) => series.at(*row as usize, &draw),
-            _ => draw(&mut series.source),
-        })
+    let kernel = Kernel::columns(name, returns.clone(), move |batch| {
+        let (mut series, mut values) = (series.lock(), Sink::new(&returns));
+        let rows = batch.expanded()?.pop();
+        let rows = rows.as_ref().and_then(|rows| rows.as_primitive_opt::<Int64Type>());
+        for at in 0..batch.rows {
+            values.push(&match rows {
+                Some(rows) if rows.is_null(at) => Value::Null,
+                Some(rows) => series.at(rows.value(at) as usize, &draw),
+                None => draw(&mut series.source),
+            })?;
+        }
+        values.finish()
     });
     let kernel = if row.is_some() { kernel } else { kernel.volatile() };
-    kernel.infallible().call(row.into_iter().collect(), recipe)
+    kernel.call(row.into_iter().collect(), recipe)
 }
 
 #[derive(Clone)]

@@ -8,10 +8,10 @@ use arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, Int64Type, i256
 use bayou_engine::function::Batch;
 use datafusion::functions_aggregate as native;
 
-use super::Modifiers;
 use super::aggregate::{apply, count, gather, is_sliding, present};
-use super::arithmetic::{fitted, overflow};
+use super::arithmetic::{Op, fitted, overflow};
 use super::call::Call;
+use super::{Modifiers, vector};
 use crate::types::decimal::{self, Decimal, wide};
 use crate::types::kernel::Kernel;
 use crate::types::value::Value;
@@ -122,12 +122,18 @@ pub fn average(call: Call, modifiers: Modifiers) -> Result<Typed> {
     let parts = call.with(vec![sum(summing, modifiers.clone())?, count(call.clone(), modifiers)?]);
     let Some(from) = Decimal::of(&call.kind(0)) else { return call.call("try_divide", parts.args) };
     let to = Decimal::bounded(from.precision + 4, from.scale + 4);
-    parts.forgiving().try_map(to.data_type(), move |r| {
+    let kernel = Kernel::rows(call.name, to.data_type(), move |r| {
         let mean = decimal::divide_shifted(
             wide(r.at(0).digits()),
             wide(r.at(1).digits()),
             to.scale - from.scale,
         );
         Ok(mean.map(|mean| to.fit(mean, to.scale)).transpose()?.map(Value::Decimal).into())
-    })
+    });
+    parts.forgiving().apply(kernel.shortcut(move |batch| {
+        let [totals, counts] = batch.columns else { return None };
+        let counts = counts.as_primitive_opt::<Int64Type>()?.unary::<_, Decimal128Type>(i128::from);
+        let parts = Batch { columns: &[totals.clone(), Arc::new(counts)], rows: batch.rows };
+        vector::decimals(&parts, Op::Divide, [from, Decimal::of(&Int64)?, to])
+    }))
 }

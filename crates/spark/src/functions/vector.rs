@@ -78,6 +78,19 @@ pub fn doubles(batch: &Batch, op: Op) -> Option<ArrayRef> {
     }))
 }
 
+/// Negates the decimals or doubles for which `flip`, told whether they are negative, says so.
+pub fn signed(batch: &Batch, flip: fn(bool) -> bool) -> Option<ArrayRef> {
+    let (column, flips) = (batch.columns.first()?, [flip(false), flip(true)]);
+    if let Some(doubles) = column.as_primitive_opt::<Float64Type>() {
+        let signed = |x: f64| if flips[usize::from(x.is_sign_negative())] { -x } else { x };
+        let number = |x: f64| if x.is_nan() { f64::NAN } else { signed(x) };
+        return Some(Arc::new(doubles.unary::<_, Float64Type>(number)));
+    }
+    let signed = |x: i128| if flips[usize::from(x < 0)] { x.wrapping_neg() } else { x };
+    let digits = column.as_primitive_opt::<Decimal128Type>()?.unary::<_, Decimal128Type>(signed);
+    Some(Arc::new(digits.with_data_type(column.data_type().clone())))
+}
+
 /// Works in 128 bits, and gives up when an intermediate result needs more.
 pub fn decimals(batch: &Batch, op: Op, [a, b, result]: [Decimal; 3]) -> Option<ArrayRef> {
     let unit = |exponent: i32| 10_i128.checked_pow(exponent.try_into().ok()?);
@@ -127,7 +140,10 @@ fn multiply(a: i128, b: i128) -> Option<i128> {
 
 /// Rounds half up.
 fn divide(a: i128, b: i128) -> Option<i128> {
-    let quotient = a.checked_div(b)?;
+    let quotient = match (i64::try_from(a), i64::try_from(b)) {
+        (Ok(a), Ok(b)) => a.checked_div(b)?.into(),
+        _ => a.checked_div(b)?,
+    };
     let rest = (a - quotient * b).unsigned_abs();
     let away = rest >= b.unsigned_abs() - rest;
     Some(if away { quotient + a.signum() * b.signum() } else { quotient })

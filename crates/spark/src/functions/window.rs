@@ -4,11 +4,15 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use arrow::datatypes::DataType::*;
-use datafusion::functions_window::{cume_dist, lead_lag, nth_value, ntile, rank, row_number};
+use datafusion::common::ScalarValue;
+use datafusion::functions_window::{lead_lag, nth_value, rank, row_number};
 use datafusion::logical_expr::expr::{NullTreatment, WindowFunction};
-use datafusion::logical_expr::{Expr, WindowFunctionDefinition, WindowUDF, cast, lit};
+use datafusion::logical_expr::{
+    Expr, WindowFrame, WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition, WindowUDF,
+    cast, lit,
+};
 
-use super::aggregate::Aggregate;
+use super::aggregate::{Aggregate, count};
 use super::call::Call;
 use super::{Modifiers, Over};
 use crate::types::Typed;
@@ -18,9 +22,19 @@ pub const FUNCTIONS: &[Aggregate] = &[
     ("row_number", 0, 0, |c, m| numbering(row_number::row_number_udwf(), c, m)),
     ("rank", 0, 0, |c, m| numbering(rank::rank_udwf(), c, m)),
     ("dense_rank", 0, 0, |c, m| numbering(rank::dense_rank_udwf(), c, m)),
-    ("ntile", 0, 1, |c, m| numbering(ntile::ntile_udwf(), positive(c.or(0, 1), 0)?, m)),
-    ("percent_rank", 0, 0, |c, m| apply(rank::percent_rank_udwf(), c, m, Float64)),
-    ("cume_dist", 0, 0, |c, m| apply(cume_dist::cume_dist_udwf(), c, m, Float64)),
+    ("ntile", 0, 1, ntile),
+    ("percent_rank", 0, 0, |c, m| {
+        let rank = cast(apply(rank::rank_udwf(), c.clone(), m.clone(), UInt64)?.expr, Int64);
+        c.with(vec![Typed::new(rank, Int64), counted(&c, m, WHOLE)?]).map(Float64, |r| {
+            ((r.at(0).int() - 1) as f64 / (r.at(1).int() - 1).max(1) as f64).into()
+        })
+    }),
+    ("cume_dist", 0, 0, |c, m| {
+        let so_far =
+            counted(&c, m.clone(), (WindowFrameUnits::Groups, WindowFrameBound::CurrentRow))?;
+        c.with(vec![so_far, counted(&c, m, WHOLE)?])
+            .map(Float64, |r| (r.at(0).int() as f64 / r.at(1).int() as f64).into())
+    }),
     ("lag", 1, 3, |c, m| offset(lead_lag::lag_udwf(), c, m)),
     ("lead", 1, 3, |c, m| offset(lead_lag::lead_udwf(), c, m)),
     ("nth_value", 2, 2, |c, m| {
@@ -58,6 +72,35 @@ fn apply(
 /// DataFusion counts in unsigned 64 bits, and Spark in INT.
 fn numbering(function: Arc<WindowUDF>, call: Call, modifiers: Modifiers) -> Result<Typed> {
     Ok(Typed::new(cast(apply(function, call, modifiers, UInt64)?.expr, Int32), Int32))
+}
+
+/// The units and the end of a frame that starts with its partition.
+type Reach = (WindowFrameUnits, WindowFrameBound);
+
+const WHOLE: Reach =
+    (WindowFrameUnits::Rows, WindowFrameBound::Following(ScalarValue::UInt64(None)));
+
+/// Shares of a partition are made of ranks and counts, which need not hold its rows in memory.
+fn counted(call: &Call, mut modifiers: Modifiers, (units, end): Reach) -> Result<Typed> {
+    if let Some(over) = &mut modifiers.over {
+        let start = WindowFrameBound::Preceding(ScalarValue::UInt64(None));
+        over.frame = WindowFrame::new_bounds(units, start, end);
+    }
+    count(call.with(vec![Typed::of(1)]), modifiers)
+}
+
+/// The first buckets have one row more than the others.
+fn ntile(call: Call, modifiers: Modifiers) -> Result<Typed> {
+    let call = positive(call.or(0, 1), 0)?;
+    let number =
+        apply(row_number::row_number_udwf(), call.with(Vec::new()), modifiers.clone(), UInt64)?;
+    let number = Typed::new(cast(number.expr, Int64), Int64);
+    call.with(vec![number, counted(&call, modifiers, WHOLE)?, call.arg(0)]).map(Int32, |r| {
+        let (before, rows, buckets) = (r.at(0).int() - 1, r.at(1).int(), r.at(2).int());
+        let (size, larger) = (rows / buckets, rows % buckets);
+        let past_larger = (before - larger).checked_div(size).unwrap_or(0);
+        ((before / (size + 1)).max(past_larger) + 1).into()
+    })
 }
 
 fn positive(call: Call, index: usize) -> Result<Call> {

@@ -190,6 +190,7 @@ impl From<Settings> for PackedSettings {
             ansi,
             last_key_wins,
             seed_salt,
+            is_streaming: _,
             recursion: _,
         } = settings;
         let time_zone = time_zone.to_string();
@@ -201,8 +202,15 @@ impl PackedSettings {
     fn unpack(self) -> Result<Settings> {
         let Self { time_zone, now_micros, database, ansi, last_key_wins, seed_salt } = self;
         let time_zone = Zone::parse(&time_zone)?;
-        let recursion = Default::default();
-        Ok(Settings { time_zone, now_micros, database, ansi, last_key_wins, seed_salt, recursion })
+        Ok(Settings {
+            time_zone,
+            now_micros,
+            database,
+            ansi,
+            last_key_wins,
+            seed_salt,
+            ..Settings::default()
+        })
     }
 }
 

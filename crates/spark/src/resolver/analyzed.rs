@@ -148,6 +148,7 @@ impl Lowering<'_> {
         let settings = Settings {
             now_micros: self.settings.now_micros,
             seed_salt: self.settings.seed_salt,
+            is_streaming: self.settings.is_streaming,
             ..own.settings.clone()
         };
         let node = |inside: &mut Lowering| inside.node(query, Environment::default());

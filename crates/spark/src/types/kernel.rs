@@ -10,11 +10,13 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, BooleanArray};
 use arrow::datatypes::DataType;
 use bayou_engine::function::{self, Batch, Function, may_raise, shielded};
+use bayou_engine::turn::pause;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
 
 use super::value::Value;
 use super::{Sink, Typed};
+use crate::limits::ROWS_PER_PAUSE;
 use crate::recipe::{Identity, Recipe};
 use crate::{Error, Result};
 
@@ -186,6 +188,10 @@ impl Function for Kernel {
         self.fallible
     }
 
+    fn is_strict(&self) -> bool {
+        self.strict && matches!(self.body, Body::Rows(_))
+    }
+
     fn preimage(&self, result: i64) -> Option<[ScalarValue; 2]> {
         self.preimage.as_ref()?(result)
     }
@@ -205,6 +211,9 @@ impl Function for Kernel {
         let mut sink = Sink::new(&self.returns);
         let mut args = Value::List(vec![Value::Null; batch.columns.len()]);
         for row in 0..batch.rows {
+            if row % ROWS_PER_PAUSE == ROWS_PER_PAUSE - 1 {
+                pause()?;
+            }
             load(&mut args, batch, row)?;
             let skipped = self.strict && args.list().iter().any(Value::is_null);
             match if skipped { Ok(Value::Null) } else { row_fn(&args) } {

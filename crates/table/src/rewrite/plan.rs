@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use arrow::datatypes::DataType;
+use bayou_engine::places::projection;
 use datafusion::logical_expr::expr::Case;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, ident, lit};
 use datafusion::logical_expr::{cast, when};
@@ -98,7 +99,9 @@ impl Rewrite {
                 }
             };
         }
-        let edits = rows.project(all)?.filter(needed)?.project(edit)?;
+        let changed =
+            LogicalPlanBuilder::from(projection(all, rows.build()?.into())?).filter(needed)?;
+        let edits = LogicalPlanBuilder::from(projection(edit, changed.build()?.into())?);
 
         let computes = |generated| {
             let actions = self.clauses.iter().zip(&clauses);

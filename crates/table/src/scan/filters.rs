@@ -143,9 +143,11 @@ impl ScanReader {
                 let adds = snapshot.files(Some(&pruner)).await?;
                 Some(adds.iter().map(|add| scan.location.resolve(&add.path)).try_collect()?)
             }
-            Files::Listed(all) => Some(
-                files::pruned(all, &pruner, &scan.shape)?.into_iter().map(|it| it.path).collect(),
-            ),
+            Files::Listed(_) => {
+                let all = tasks.iter().flatten().map(|it| it.file.as_ref().clone()).collect_vec();
+                let kept = files::pruned(&all, &pruner, &scan.shape)?;
+                Some(kept.into_iter().map(|it| it.path).collect())
+            }
         };
         Ok(Arc::new(Runtime { pruner: Some(Arc::new(pruner)), files, tests }))
     }

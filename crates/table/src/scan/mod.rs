@@ -5,6 +5,7 @@ mod estimate;
 mod exec;
 mod files;
 mod filters;
+mod generated;
 mod keys;
 mod members;
 mod metadata;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 use arrow::array::timezone::Tz;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
+use bayou_engine::places::projection;
 use bayou_engine::scans::estimated;
 use bayou_log::Snapshot;
 use bayou_storage::Location;
@@ -28,7 +30,7 @@ use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::logical_expr::{
-    Expr, LogicalPlan, LogicalPlanBuilder, TableProviderFilterPushDown, TableType, ident,
+    Expr, LogicalPlan, LogicalPlanBuilder, TableProviderFilterPushDown, TableType,
 };
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionConfig;
@@ -142,10 +144,11 @@ impl Scan {
     }
 
     pub fn into_plan_named(self, name: &str) -> Result<LogicalPlanBuilder> {
-        let columns: Vec<_> =
-            self.schema.fields().iter().map(|f| ident(f.name()).alias(f.name())).collect();
-        Ok(LogicalPlanBuilder::scan(name, provider_as_source(Arc::new(self)), None)?
-            .project(columns)?)
+        let scan =
+            LogicalPlanBuilder::scan(name, provider_as_source(Arc::new(self)), None)?.build()?;
+        let unqualified =
+            scan.schema().columns().into_iter().map(|it| Expr::from(it.clone()).alias(it.name));
+        Ok(projection(unqualified.collect(), scan.into())?.into())
     }
 
     /// Every row in one task, in the order of the files.

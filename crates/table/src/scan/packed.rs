@@ -96,6 +96,7 @@ impl<'de> Deserialize<'de> for Pruner {
             columns: paths.into_iter().zip(types).collect(),
             partitions: None,
             bounds: None,
+            generated: Vec::new(),
             keys: keys.collect(),
             schema,
             time_zone,

@@ -27,6 +27,7 @@ use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicate
 use datafusion::physical_plan::PhysicalExpr;
 
 use super::KeySet;
+use super::generated::Generated;
 use crate::Result;
 use crate::schema::{Shape, column, column_index, column_name};
 
@@ -39,6 +40,7 @@ pub struct Pruner {
     pub(super) partitions: Option<Arc<dyn PhysicalExpr>>,
     pub(super) bounds: Option<PruningPredicate>,
     pub(super) keys: Vec<(usize, KeySet)>,
+    pub(super) generated: Vec<Generated>,
     pub(super) time_zone: Tz,
 }
 
@@ -101,7 +103,7 @@ impl Pruner {
         let compile = |terms| state.create_physical_expr(conjunction(terms)?, &logical).ok();
         let partitions = compile(exact);
         let bounds = compile(ranged).and_then(|terms| bounds_of(terms, &schema));
-        let pruner = Self { columns, schema, partitions, bounds, keys: Vec::new(), time_zone };
+        let pruner = Self { columns, schema, partitions, bounds, ..Self::keeping_all(time_zone) };
         let pruner = pruner.with_keys(keys, shape);
         let prunes =
             pruner.partitions.is_some() || pruner.bounds.is_some() || !pruner.keys.is_empty();
@@ -109,17 +111,21 @@ impl Pruner {
     }
 
     pub fn keeping_all(time_zone: Tz) -> Self {
-        let (columns, keys, partitions, bounds) = Default::default();
-        Self { columns, schema: schema_of(&[]), partitions, bounds, keys, time_zone }
+        let (columns, keys, generated, partitions, bounds) = Default::default();
+        Self { columns, schema: schema_of(&[]), partitions, bounds, keys, generated, time_zone }
     }
 
     /// One that also drops what holds none of some keys.
     pub fn with_keys(mut self, keys: &[KeySet], shape: &Shape) -> Self {
         let mut flat = Flattener { shape, index: &|_| None, columns: self.columns };
-        let path = |keys: &KeySet| vec![shape.plain.field(keys.column).name().clone()];
-        self.keys
-            .extend(keys.iter().filter_map(|keys| Some((flat.slot(path(keys))?, keys.clone()))));
-        Self { schema: schema_of(&flat.columns), columns: flat.columns, ..self }
+        let path = |column: usize| vec![shape.plain.field(column).name().clone()];
+        self.keys.extend(
+            keys.iter().filter_map(|keys| Some((flat.slot(path(keys.column))?, keys.clone()))),
+        );
+        let tested: HashSet<_> = flat.columns.iter().map(|(path, _)| path.concat()).collect();
+        let is_tested = |column| tested.contains(shape.physical.field(column).name());
+        let generated = Generated::all(shape, is_tested, |column| flat.slot(path(column)));
+        Self { schema: schema_of(&flat.columns), columns: flat.columns, generated, ..self }
     }
 
     /// `None` if the values are not at hand, as for row groups, or if the terms fail on some: the
@@ -164,6 +170,8 @@ impl FileFilter for Pruner {
         if !statistics.columns.iter().zip(&self.columns).all(is_comparable) {
             return Ok(BooleanArray::new(all, None));
         }
+        let statistics = &mut statistics.clone();
+        self.generated.iter().try_for_each(|column| column.complete(statistics))?;
         let mut keep = self.by_partition(statistics).unwrap_or(all);
         if let Some(Ok(possible)) =
             self.bounds.as_ref().map(|bounds| bounds.prune(&Bounds(statistics)))

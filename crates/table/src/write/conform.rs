@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
+use bayou_engine::nodes;
+use bayou_engine::places::projection;
 use bayou_spark::plan::{self, InsertColumns};
 use bayou_spark::types::{StoreRules, Typed};
 use bayou_types::same_name;
@@ -27,10 +29,12 @@ pub struct Conformed {
 
 impl Conformed {
     pub fn requiring(mut self, condition: Expr, check: Check) -> Result<Self> {
-        let columns = self.plan.schema().columns().into_iter().map(Expr::Column);
         let passes = condition.alias(format!("check{}", self.checks.len()));
         self.checks.push(check);
-        Ok(Self { plan: self.plan.project(columns.chain([passes]))?, checks: self.checks })
+        Ok(Self {
+            plan: nodes::extend(self.plan.build()?, vec![passes])?.into(),
+            checks: self.checks,
+        })
     }
 }
 
@@ -110,8 +114,9 @@ pub fn conform(
     for (position, Incoming { name, mut value, by_name }) in
         incoming(rows, table.fields(), matching, constants)?.into_iter().enumerate()
     {
-        let (index, field) =
-            find(table.fields(), &name).ok_or_else(|| Error::internal("a column has no place"))?;
+        let in_place = table.fields().get(position).filter(|field| *field.name() == name);
+        let found = in_place.map(|field| (position, field)).or_else(|| find(table.fields(), &name));
+        let (index, field) = found.ok_or_else(|| Error::internal("a column has no place"))?;
         let target = plain(field.data_type());
         let named =
             if by_name { value.data_type.clone() } else { relabelled(&value.data_type, &target) };
@@ -151,7 +156,7 @@ pub fn conform(
     }
     let conditions = omitted.iter().flat_map(Expr::column_refs).cloned().collect_vec();
     columns.extend(conditions.iter().cloned().map(Expr::Column));
-    let plan = LogicalPlanBuilder::from(rows.plan.clone()).project(columns)?;
+    let plan = projection(columns, rows.plan.clone().into())?.into();
     let (plan, checks) = rules.apply(plan, |column| omitted[column].clone(), &lit(true))?;
     if conditions.is_empty() {
         return Ok(Conformed { plan, checks });

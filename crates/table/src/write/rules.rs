@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
+use bayou_engine::places::projection;
 use bayou_log::Metadata;
 use bayou_spark::Binding;
 use bayou_spark::types::StoreRules;
@@ -134,7 +135,7 @@ impl Rules {
                     None => Ok::<_, Error>(Expr::Column(name)),
                 };
             let columns: Vec<_> = rows.schema().columns().into_iter().map(value).try_collect()?;
-            rows = rows.project(columns)?;
+            rows = projection(columns, rows.build()?.into())?.into();
         }
         let given = self.generated.iter().filter(|g| computes(g.column) != lit(true));
         let agrees = given.map(|g| {
@@ -152,7 +153,7 @@ impl Rules {
                     choose(is_new.clone(), condition, lit(true))?.alias(format!("check{number}")),
                 );
             }
-            rows = rows.project(columns)?;
+            rows = projection(columns, rows.build()?.into())?.into();
         }
         Ok((rows, checks))
     }
