@@ -384,6 +384,26 @@ def test_an_approximate_distinct_count_keeps_to_its_error(tight, value):
     assert many["near"] == pytest.approx(199990, rel=0.03)
 
 
+def test_many_groups_of_approximate_counts_spill(tight):
+    groups = "SELECT approx_count_distinct(id) AS n FROM range(600000) GROUP BY id % 2000"
+    (row,) = tight(f"SELECT sum(n) AS n FROM ({groups})", "16MB")
+    assert row["n"] == pytest.approx(600000, rel=0.002)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "length(repeat(repeat('x', 1000), 300 + id % 2)) - 1000 * (id % 2)",
+        "IF(id < 0, 1 / 0, length(transform(array(repeat('x', 300000)), s -> s || id)[0])"
+        " - length(string(id)))",
+    ],
+)
+def test_the_wide_part_of_an_expression_is_made_a_few_rows_at_a_time(tight, value):
+    """For a whole batch it would pass the 2 GiB that a column of strings can hold."""
+    query = f"SET bayou.engine.batchRows = 8192; SELECT sum({value}) AS n FROM range(8192)"
+    assert tight(query, "64MB") == [{"n": 8192 * 300000}]
+
+
 def test_a_long_value_of_a_window_goes_into_many_rows(tight):
     query = """SELECT sum(size(ids)) AS n, sum(ids[0] * 0) AS zero
         FROM (SELECT collect_list(id) OVER () AS ids FROM range(9000))"""

@@ -33,6 +33,14 @@ def test_rows_get_the_same_numbers_on_any_cores(sql, rows):
     assert digest(1)[0] > 1500
 
 
+def test_the_rows_of_a_join_get_the_same_numbers_whatever_reads_them(sql):
+    sql("CREATE TABLE u USING delta AS SELECT id * 7919 % 900 AS k FROM range(900)")
+    rows = NUMBERED.format("t JOIN u ON id % 900 = k")
+    (listed,) = sql(f"SELECT id FROM ({rows}) WHERE n = 777")
+    assert sql(f"SELECT max(id) AS id FROM ({rows}) WHERE n = 777") == [listed]
+    assert sql(f"CREATE TABLE v USING delta AS {rows}; SELECT id FROM v WHERE n = 777") == [listed]
+
+
 def test_only_the_columns_that_are_needed_are_read(sql):
     (row,) = sql(f"EXPLAIN SELECT id, n FROM ({NUMBERED.format('t')})")
     assert re.findall(r"columns=\[(.*?)\]", row["plan"]) == ["id"]

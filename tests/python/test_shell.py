@@ -105,8 +105,12 @@ def test_a_signal_cancels_a_script_and_ends_the_process(start, warehouse, number
     assert (commits(warehouse / "t"), data_files(warehouse / "t")) == (1, set())
 
 
-def test_a_pipe_gets_no_progress(binary, warehouse):
-    script = "CREATE TABLE t (id BIGINT) USING delta; SELECT 1; " + ENDLESS
+SLOW = "SELECT sum(levenshtein(repeat('a', 3000) || id, repeat('b', 3000))) FROM range(9000000)"
+
+
+@pytest.mark.parametrize("endless", [ENDLESS, SLOW], ids=["write", "slow function"])
+def test_a_pipe_gets_no_progress(binary, warehouse, endless):
+    script = "CREATE TABLE t (id BIGINT) USING delta; SELECT 1; " + endless
     command = [binary, "sql", "--warehouse", warehouse, "-e", script]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.readline()

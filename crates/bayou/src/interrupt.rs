@@ -36,13 +36,16 @@ impl Interrupts {
     /// step of the work, so no commit starts after the signal.
     pub async fn or<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         progress::reset();
-        let mut work = Box::pin(bayou_session::stopping_at(self.signalled(), work));
-        let outcome = tokio::select! {
-            biased;
-            () = self.signalled() => None,
-            outcome = &mut work => Some(outcome),
-        };
-        if let Some(outcome) = outcome.filter(|it| it.is_ok() || self.pending().is_none()) {
+        let work = bayou_session::stopping_at(self.signalled(), work);
+        let (mut work, mut lookout) = (Box::pin(work), tokio::time::interval(LOOKOUT_PAUSE));
+        let watched = std::future::poll_fn(|context| {
+            if self.is_pending.load(SeqCst) {
+                return Poll::Ready(None);
+            }
+            while lookout.poll_tick(context).is_ready() {}
+            work.as_mut().poll(context).map(Some)
+        });
+        if let Some(outcome) = watched.await.filter(|it| it.is_ok() || self.pending().is_none()) {
             return outcome;
         }
         drop(work);
@@ -59,13 +62,12 @@ impl Interrupts {
         Err(Error::invalid("OPERATION_CANCELED", message))
     }
 
+    /// It wakes nobody, and is for loops that look by themselves.
     fn signalled(&self) -> impl Future<Output = ()> + use<> {
-        let (is_pending, mut lookout) =
-            (self.is_pending.clone(), tokio::time::interval(LOOKOUT_PAUSE));
-        std::future::poll_fn(move |context| {
-            while lookout.poll_tick(context).is_ready() {}
-            if is_pending.load(SeqCst) { Poll::Ready(()) } else { Poll::Pending }
-        })
+        let is_pending = self.is_pending.clone();
+        std::future::poll_fn(
+            move |_| if is_pending.load(SeqCst) { Poll::Ready(()) } else { Poll::Pending },
+        )
     }
 
     pub fn forget(&self) {

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::Result;
 use crate::compiled::{Compiled, lost};
 use crate::function::{self, Batch, Function, shielded};
+use crate::paced::in_slices;
 
 #[derive(Clone)]
 pub struct Builtin {
@@ -43,6 +44,8 @@ pub struct Program {
     /// The slots of the struct that it gives. Without them it gives the last slot.
     pub(crate) fields: Option<Vec<usize>>,
     pub(crate) is_volatile: bool,
+    /// If it runs in slices, the bytes that each row is known to take.
+    pub(crate) paced: Option<usize>,
 }
 
 impl Task {
@@ -64,6 +67,13 @@ impl Builtin {
     }
 
     fn run_steps(&self, program: &Program, batch: &Batch) -> Result<ArrayRef> {
+        match program.paced {
+            Some(width) => in_slices(batch, width, |slice| self.run_at_once(program, slice)),
+            None => self.run_at_once(program, batch),
+        }
+    }
+
+    fn run_at_once(&self, program: &Program, batch: &Batch) -> Result<ArrayRef> {
         let pick = |values: &[ArrayRef], slots: &[usize]| -> Result<Vec<ArrayRef>> {
             slots.iter().map(|slot| values.get(*slot).cloned().ok_or_else(lost)).collect()
         };

@@ -102,7 +102,7 @@ fn bounded(expr: Expr, schema: &DFSchema) -> Result<(Expr, Option<usize>)> {
         (open @ Expr::BinaryExpr(BinaryExpr { op: Operator::And | Operator::Or, .. }), _)
         | (open @ Expr::Alias(_), _) => (open, below),
         (tall, Some(MAX_PLANNED_HEIGHT..)) if stands_alone(&tall) => {
-            (sealed(tall, schema)?, Some(1))
+            (sealed(tall, schema, None)?, Some(1))
         }
         // Each of these builds all below it again, so a series of them takes exponential time.
         (scope @ (Expr::Case(_) | Expr::Lambda(_)), _) => (scope, below.map(|height| height + 3)),
@@ -111,7 +111,7 @@ fn bounded(expr: Expr, schema: &DFSchema) -> Result<(Expr, Option<usize>)> {
 }
 
 /// Whether it is a value that uses no variable of a lambda around it.
-fn stands_alone(expr: &Expr) -> bool {
+pub(crate) fn stands_alone(expr: &Expr) -> bool {
     fn uses_others(expr: &Expr, declared: &[&String]) -> bool {
         let found = expr.apply(|part| {
             Ok(match part {
@@ -128,12 +128,12 @@ fn stands_alone(expr: &Expr) -> bool {
     !matches!(expr, Expr::Lambda(_)) && !uses_others(expr, &[])
 }
 
-fn sealed(expr: Expr, schema: &DFSchema) -> Result<Expr> {
+pub(crate) fn sealed(expr: Expr, schema: &DFSchema, paced: Option<usize>) -> Result<Expr> {
     let inputs = inputs_of(&expr, |used| Ok(schema.data_type(used)?.clone()))?;
     let (returns, is_volatile) = (expr.get_type(&inputs)?, expr.is_volatile());
     let args = inputs.columns().into_iter().map(Expr::Column).collect_vec();
     let reads = vec![(0..args.len()).collect()];
-    let program = Program { name: new_id("expression"), reads, fields: None, is_volatile };
+    let program = Program { name: new_id("expression"), reads, fields: None, is_volatile, paced };
     let steps = vec![Arc::new(Compiled::new(expr, inputs))];
     Ok(function::call(Builtin::new(Task::Program(program), returns, steps), args))
 }
@@ -216,7 +216,8 @@ fn packed(
         slots.insert(id, data_type);
     }
     let fields = Fields::from(fields);
-    let program = Program { name: new_id("steps"), reads, fields: Some(outputs), is_volatile };
+    let program =
+        Program { name: new_id("steps"), reads, fields: Some(outputs), is_volatile, paced: None };
     let (task, returns) = (Task::Program(program), DataType::Struct(fields.clone()));
     Ok((function::call(Builtin::new(task, returns, parts), args), fields))
 }

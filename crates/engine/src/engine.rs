@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use datafusion::catalog::Session;
 use datafusion::common::DFSchema;
+use datafusion::config::ConfigOptions;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{
     SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext,
@@ -23,8 +24,8 @@ pub type Plan = Arc<dyn ExecutionPlan>;
 #[derive(Clone)]
 pub struct Engine(Arc<SessionState>);
 
-/// The cores that an engine started with, whatever a plan has cut them down to.
-struct AllCores(usize);
+/// An engine's options, before a plan changed any for itself.
+struct Original(Arc<ConfigOptions>);
 
 /// What a user may change of how plans run. `None` is the default.
 #[derive(Default)]
@@ -54,8 +55,6 @@ impl Engine {
         let Tuning { cores, batch_rows, min_scan_bytes, excluded } = tuning;
         let config = SessionConfig::new().with_create_default_catalog_and_schema(false);
         let config = cores.iter().copied().fold(config, SessionConfig::with_target_partitions);
-        let all = Arc::new(AllCores(config.target_partitions()));
-        let config = config.with_extension(all);
         let config = memory::within(config, runtime.memory_pool.memory_limit());
         let mut config = batch_rows.iter().copied().fold(config, SessionConfig::with_batch_size);
         let options = config.options_mut();
@@ -107,12 +106,18 @@ impl Engine {
 
     pub async fn plan(&self, plan: &LogicalPlan, purpose: Purpose) -> Result<Plan> {
         let mut state = self.state().clone();
-        let readers = self.readers();
+        let (original, readers) = (self.original(), self.readers());
+        state.config_mut().set_extension(original.clone());
         let options = state.config_mut().options_mut();
         match purpose {
             Purpose::Result => sequence::keep_order(plan, options)?,
             Purpose::Write => options.optimizer.enable_round_robin_repartition = false,
-            Purpose::Numbering => sequence::fix_order(plan, options, readers)?,
+            Purpose::Numbering => {
+                // Whatever reads the rows must not change how their tables are joined.
+                options.clone_from(&original.0);
+                sequence::keep_order(plan, options)?;
+                sequence::fix_order(plan, options, readers)?;
+            }
             Purpose::Intermediate => {}
         }
         Ok(state.create_physical_plan(plan).await?)
@@ -150,8 +155,12 @@ impl Engine {
 
     /// How many parts of its files a plan that is to be numbered may read at once.
     pub(crate) fn readers(&self) -> usize {
-        let all = self.0.config().get_extension::<AllCores>();
-        all.filter(|_| self.cluster().is_none()).map_or(1, |all| all.0)
+        self.cluster().map_or(self.original().0.execution.target_partitions, |_| 1)
+    }
+
+    fn original(&self) -> Arc<Original> {
+        let own = || Arc::new(Original(self.0.config().options().clone()));
+        self.0.config().get_extension().unwrap_or_else(own)
     }
 
     pub fn cluster(&self) -> Option<Arc<dyn Cluster>> {

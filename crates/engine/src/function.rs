@@ -9,6 +9,7 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, new_empty_array, new_
 use arrow::compute::concat;
 use arrow::datatypes::DataType;
 use bayou_types::ColumnPath;
+use bayou_types::batch::column_size;
 use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature,
@@ -16,6 +17,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr_common::physical_expr::{DynEq, DynHash};
 
+use crate::paced::note_made;
 use crate::turn::pause;
 use crate::{Result, nodes};
 
@@ -59,6 +61,11 @@ pub trait Function: Any + Debug + DynEq + DynHash + Send + Sync {
 
     /// Whether any NULL argument makes it NULL.
     fn is_strict(&self) -> bool {
+        false
+    }
+
+    /// Whether its value can be far larger than its arguments.
+    fn widens(&self) -> bool {
         false
     }
 
@@ -220,6 +227,9 @@ impl ScalarUDFImpl for FunctionUdf {
         } else {
             let guard = guard.as_ref().and_then(|guard| guard.as_boolean_opt());
             let result = [function.run(&Batch { columns: &columns, rows }, guard)?];
+            if function.widens() {
+                note_made(column_size(&result[0]));
+            }
             ColumnarValue::Array(Batch { columns: &result, rows }.expanded()?.swap_remove(0))
         };
         pause()?;

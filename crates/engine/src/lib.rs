@@ -23,6 +23,7 @@ mod marks;
 pub mod memory;
 pub mod nodes;
 pub mod operator;
+mod paced;
 mod physical;
 pub mod places;
 mod planner;

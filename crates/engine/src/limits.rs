@@ -87,3 +87,9 @@ pub const READ_AHEAD_BYTES: usize = 32 * MB;
 
 /// A schema of up to this many columns is searched for a name. A wider one gets an index.
 pub const SEARCHED_COLUMNS: usize = 64;
+
+/// An expression with wide parts takes at most this many times the rows of its last slice.
+pub const PACE_GROWTH: usize = 16;
+
+/// A constant of more bytes is not copied for all the rows of a batch at once.
+pub const LARGE_CONSTANT_BYTES: usize = 1 << 10;

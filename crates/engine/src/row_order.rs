@@ -19,7 +19,7 @@ const RANKS: [&str; 2] = ["rank", "dense_rank"];
 
 /// Whether it is an aggregate of a set of rows. A sum of floats differs only in its rounding.
 pub fn is_unordered(function: &str) -> bool {
-    ["count", "sum", "min", "max", "var", "var_pop", "approx_distinct"].contains(&function)
+    ["count", "sum", "min", "max", "var", "var_pop"].contains(&function)
 }
 
 /// What the operators above a plan depend on.

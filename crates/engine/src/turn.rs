@@ -10,6 +10,7 @@ use std::time::Instant;
 
 use datafusion::common::runtime::{JoinSetTracer, set_join_set_tracer};
 use futures::FutureExt;
+use futures::channel::oneshot;
 use futures::future::{self, BoxFuture, Shared};
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::task::coop::unconstrained;
@@ -29,14 +30,16 @@ tokio::task_local! {
     static CURRENT: Turn;
 }
 
-/// Runs `work`. Once `stop` is ready, each [`pause`] fails, in it and in the tasks that its plans spawn.
+/// Runs `work`. Once `stop` is ready or the work is over, each [`pause`] fails,
+/// in it and in the tasks that its plans spawn.
 pub async fn stopping_at<T>(
     stop: impl Future<Output = ()> + Send + 'static,
     work: impl Future<Output = T>,
 ) -> T {
     // It fails only if it has been set.
     let _ = set_join_set_tracer(&Inherit);
-    in_turns(stop.boxed().shared(), work).await
+    let (_running, ended) = oneshot::channel::<()>();
+    in_turns(future::select(stop.boxed(), ended).map(drop).boxed().shared(), work).await
 }
 
 async fn in_turns<T>(stop: Stop, work: impl Future<Output = T>) -> T {

@@ -3,13 +3,16 @@
 use crate::{Cleanups, Error, InputRows, Result, TableOptions, Versions};
 use arrow::datatypes::{DataType, Field, Schema};
 use bayou_engine::Engine;
+use bayou_engine::limits::SEARCHED_COLUMNS;
 use bayou_log::{Log, Snapshot};
 use bayou_spark::plan::{self, Query};
 use bayou_spark::types::{self, StoreRules, Typed};
 use bayou_spark::{Binding, FrameColumn, Lookup, Resolved, Resolver, Settings};
 use bayou_types::batch::batch_of;
+use bayou_types::same_name;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::{Expr, lit};
+use std::cell::RefCell;
 use std::sync::Arc;
 
 #[derive(Clone, Copy)]
@@ -56,7 +59,12 @@ impl<'a> CommandContext<'a> {
     pub(crate) async fn resolve(&self, expr: &plan::Expr, scope: &[Binding]) -> Result<Typed> {
         let resolver =
             self.frames.into_iter().map(<[_]>::to_vec).fold(self.resolver(), Resolver::among);
-        let typed = resolver.expr(expr, scope).await?;
+        let named = named_in(expr, scope).filter(|_| self.frames.is_none_or(<[_]>::is_empty));
+        let typed = match named {
+            Some(named) if let Ok(typed) = resolver.expr(expr, &named).await => typed,
+            // An error suggests other columns.
+            _ => resolver.expr(expr, scope).await?,
+        };
         Ok(Typed::new(typed.expr, typed.data_type))
     }
 
@@ -104,4 +112,21 @@ impl<'a> CommandContext<'a> {
         let constant = self.engine.compile(constant, &DFSchema::empty())?;
         Ok(ScalarValue::try_from_array(&constant.evaluate(&one_row)?.into_array(1)?, 0)?)
     }
+}
+
+/// All that an expression can use of a wide `scope`, if its own names say so. Each expression of a
+/// command would otherwise take time for every column of the table.
+fn named_in(expr: &plan::Expr, scope: &[Binding]) -> Option<Vec<Binding>> {
+    use plan::Expr::{Column, Columns, Exists, InSubquery, ScalarSubquery, Star};
+    let names = RefCell::new(Vec::new());
+    let is_open = expr.any(&|part| {
+        if let Column { name, .. } = part {
+            names.borrow_mut().extend(name.0.iter().cloned());
+        }
+        matches!(part, Star { .. } | Columns(_) | ScalarSubquery(_) | Exists(_) | InSubquery { .. })
+    });
+    let names = names.into_inner();
+    let is_named = |it: &&Binding| names.iter().any(|name| same_name(name, &it.name));
+    (!is_open && scope.len() > SEARCHED_COLUMNS)
+        .then(|| scope.iter().filter(is_named).cloned().collect())
 }

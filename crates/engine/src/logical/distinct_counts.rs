@@ -28,7 +28,7 @@ use crate::nodes::{self, balanced, column, is_key_type, new_id};
 
 /// What may stand beside a count. Each takes a few bytes for each of the many groups in which it
 /// sees no row, and gives null or zero for no rows at all.
-const COMPANIONS: [&str; 7] = ["count", "sum", "min", "max", "var", "var_pop", "approx_distinct"];
+const COMPANIONS: [&str; 6] = ["count", "sum", "min", "max", "var", "var_pop"];
 
 pub fn count_distinct_in_two(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let LogicalPlan::Aggregate(aggregate) = &plan else { return Ok(Transformed::no(plan)) };
@@ -117,19 +117,17 @@ fn in_two(aggregate: &Aggregate, calls: Vec<Call>) -> Result<LogicalPlan> {
                 second.column(function.call(set.map(|(_, set)| set.clone()).into_iter().collect()))
             }
             Call::Companion(mut call) => {
-                let data_type = aggregate.schema.field(results.len()).data_type().clone();
                 let params = &mut call.params;
                 params.args = params.args.drain(..).map(|arg| read.column(arg)).collect();
                 let own = params.filter.take().map(|filter| read.column(*filter));
                 let filter = own.into_iter().fold(is_copy(values.len()), Expr::and);
                 params.filter = Some(filter.into());
-                let (function, call) = (call.func.clone(), Expr::AggregateFunction(call));
-                let of_no_rows = function.default_value(&data_type)?;
-                let finished = first_value(first.column(call), Vec::new());
+                let is_count = call.func.name() == "count";
+                let finished = first_value(first.column(Expr::AggregateFunction(call)), Vec::new());
                 let kept = second.column(finished.filter(has_no_value.clone()).build()?);
-                match of_no_rows.is_null() {
-                    true => kept,
-                    false => when(kept.clone().is_null(), lit(of_no_rows)).otherwise(kept)?,
+                match is_count {
+                    true => when(kept.clone().is_null(), lit(0_i64)).otherwise(kept)?,
+                    false => kept,
                 }
             }
         });

@@ -39,6 +39,7 @@ use self::outer_joins::narrow_outer_joins;
 use self::semi_joins::push_semi_joins;
 use self::simplify::simplify_node;
 use crate::limits::MAX_OPTIMIZER_PASSES;
+use crate::paced::pace_node;
 use crate::python::python_last;
 use crate::rewrites::{Excluded, Rewrite};
 pub use guard::may_fail;
@@ -83,6 +84,7 @@ pub(crate) fn rules(excluded: &Excluded) -> Vec<Rule> {
         (Some(SplitDistinctAggregates), bottom_up("count_distinct_in_two", count_distinct_in_two)),
         (None, bottom_up("guard_operands", guard_node)),
         (None, bottom_up("python_last", python_last)),
+        (None, bottom_up("pace_wide_parts", pace_node)),
         (None, bottom_up("balance_conditions", balance_conditions)),
         (None, bottom_up("hide_nested_constants", hide_nested_constants)),
     ])

@@ -18,7 +18,6 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{Field, Schema};
 use bayou_types::batch::batch_of;
 use futures::stream::BoxStream;
-use scalar::calls_python;
 
 use crate::Result;
 use crate::nodes::new_id;
@@ -26,7 +25,7 @@ use crate::nodes::new_id;
 pub use aggregate::{aggregate, is_aggregate};
 pub use last::python_last;
 pub use map::{MapLayout, MapNode};
-pub use scalar::{is_varying_call, scalar};
+pub use scalar::{calls_python, is_varying_call, scalar};
 pub use udf::{Udf, UdfKind, UdfUse};
 
 pub type Batches = BoxStream<'static, datafusion::error::Result<RecordBatch>>;

@@ -7,16 +7,17 @@ use bayou_engine::logical::may_fail;
 use datafusion::common::ScalarValue;
 use datafusion::functions_aggregate as native;
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment};
-use datafusion::logical_expr::{AggregateUDF, Expr, cast, when};
+use datafusion::logical_expr::{AggregateUDF, Expr, when};
 use itertools::Itertools;
 
 use super::arrays::distinct;
 use super::call::{Call, Entry, MANY};
 use super::gather::{Gather, each_once};
+use super::sketch::approximate_count;
 use super::sums::{average, sum};
 use super::variance::Variance;
 use super::{Kind, Modifiers, window};
-use crate::types::value::{Value, canonical};
+use crate::types::value::Value;
 use crate::types::{self, Typed, array, normalize};
 use crate::{Error, Result};
 
@@ -169,37 +170,6 @@ pub fn count(mut call: Call, modifiers: Modifiers) -> Result<Typed> {
     }
     let call = if call.kind(0) == Null { call.cast_at(0, &Boolean)? } else { call };
     apply(native::count::count_udaf(), call, modifiers, Int64)
-}
-
-/// The standard error of DataFusion's HyperLogLog, which has 16,384 registers.
-const SKETCH_ERROR: f64 = 0.0081;
-
-/// A sketch takes 16 KB however many values it sees. Where that cannot serve, the count is exact.
-fn approximate_count(call: Call, modifiers: Modifiers) -> Result<Typed> {
-    let call = call.or(1, 0.05).takes_at(1, &Float64)?;
-    let is_precise = call.constant(1)?.float() < SKETCH_ERROR;
-    let call = call.with(vec![call.arg(0)]);
-    if modifiers.over.is_some() {
-        return gather_set(call, modifiers, Int64, |rows| {
-            Ok(distinct(present(rows)).list().len().into())
-        });
-    }
-    let kind = call.kind(0);
-    let has_few_values = matches!(kind, Null | Boolean | Int8 | Int16);
-    if is_precise || has_few_values || kind.is_nested() || call.settings.is_streaming {
-        return count(call, Modifiers { distinct: true, ..modifiers });
-    }
-    let mut value = call.arg(0);
-    if kind.is_floating() {
-        let bits = call.clone().named("float_bits");
-        value = bits.map(Int64, |r| canonical(r.at(0).float()).to_bits().cast_signed().into())?;
-    }
-    let (function, modifiers) = (
-        native::approx_distinct::approx_distinct_udaf(),
-        Modifiers { distinct: false, ..modifiers },
-    );
-    let estimate = apply(function, call.with(vec![value]), modifiers, UInt64)?;
-    Ok(Typed::new(cast(estimate.expr, Int64), Int64))
 }
 
 fn extreme(call: Call, modifiers: Modifiers, greatest: bool) -> Result<Typed> {

@@ -42,6 +42,7 @@ mod registry;
 mod round;
 mod sequence;
 mod session;
+mod sketch;
 mod statistics;
 mod strings;
 mod structs;

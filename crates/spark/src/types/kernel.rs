@@ -20,6 +20,9 @@ use crate::limits::ROWS_PER_PAUSE;
 use crate::recipe::{Identity, Recipe};
 use crate::{Error, Result};
 
+/// The functions whose values have a length that an argument chooses.
+const WIDENING: [&str; 4] = ["sequence", "repeat", "space", "array_repeat"];
+
 /// The arguments of one row, as a `Value::List`.
 pub type Row<'a> = &'a Value<'a>;
 
@@ -186,6 +189,10 @@ impl Function for Kernel {
 
     fn can_fail(&self) -> bool {
         self.fallible
+    }
+
+    fn widens(&self) -> bool {
+        WIDENING.contains(&self.name().trim_start_matches("try_"))
     }
 
     fn is_strict(&self) -> bool {
