@@ -15,6 +15,7 @@ pub type Relations = u64;
 /// What a row costs on the build side of a join, where one on the probe side costs 1.
 const BUILD_COST: f64 = 3.0;
 
+/// The share of all pairs of rows that a join is charged for, on a key of which nothing is known.
 const BLIND_KEY_RISK: f64 = 1e-3;
 
 #[derive(Clone, Default)]
@@ -40,6 +41,7 @@ pub struct Costs<'a> {
     relation_rows: Vec<f64>,
     /// Each class's keys, one for a relation, from the smallest table up.
     classes: Vec<Vec<(Relations, Values)>>,
+    /// The relations that have a key in each class.
     class_members: Vec<Relations>,
     /// For each relation, those that share a class with it.
     neighbours: Vec<Relations>,
@@ -89,17 +91,11 @@ impl<'a> Costs<'a> {
         let mut edges: BTreeMap<Relations, Vec<_>> = BTreeMap::new();
         for class in &self.classes {
             let keys = class.iter().filter(|(relation, _)| relation & joined != 0);
-            // Each is compared with the smaller one that shares most keys with it, to keep those together.
+            // Each meets the smaller one that shares most keys with it, so those count as one key.
             for (count, (own, values)) in keys.clone().enumerate() {
-                let smaller = keys.clone().take(count);
-                let shared = |other: Relations| {
-                    self.class_members
-                        .iter()
-                        .filter(|it| **it & (own | other) == own | other)
-                        .count()
-                };
-                if let Some((other, its)) = smaller.min_by_key(|(other, _)| Reverse(shared(*other)))
-                {
+                let distance =
+                    |(other, _): &&(Relations, _)| Reverse(self.shared_keys(own | other));
+                if let Some((other, its)) = keys.clone().take(count).min_by_key(distance) {
                     edges.entry(own | other).or_default().push([*its, *values]);
                 }
             }
@@ -110,6 +106,10 @@ impl<'a> Costs<'a> {
         // The product of many tables' rows would overflow.
         let factors = members(joined).map(|relation| self.relation_rows[relation]).chain(shares);
         factors.map(f64::ln).sum::<f64>().exp().clamp(1.0, 1e100)
+    }
+
+    fn shared_keys(&self, pair: Relations) -> usize {
+        self.class_members.iter().filter(|members| *members & pair == pair).count()
     }
 
     fn share_a_key(&self, left: Relations, right: Relations) -> bool {
@@ -128,7 +128,7 @@ impl<'a> Costs<'a> {
         l.min(r) * BUILD_COST + compared + rows + l * r * self.risk(left, right)
     }
 
-    /// The share of all pairs to allow for, if nothing is known of any key: it may be a country.
+    /// A key without bounds may be a country as well as an id.
     fn risk(&self, left: Relations, right: Relations) -> f64 {
         let shared = self.classes.iter().zip(&self.class_members);
         let shared = shared.filter(|(_, members)| *members & left != 0 && *members & right != 0);

@@ -87,7 +87,8 @@ fn narrowed(plan: &LogicalPlan, condition: &Expr) -> Result<Option<LogicalPlan>>
     Ok(is_changed.then_some(plan))
 }
 
-/// Below an inner join, or as its key, a condition meets rows that have no match. It must not fail there.
+/// Below an inner join, or as its key, a condition meets rows that have no match.
+/// It must not fail there.
 fn may_move(condition: &Expr, sides: [&LogicalPlan; 2]) -> bool {
     let is_used =
         |side: &LogicalPlan| condition.column_refs().iter().any(|it| side.schema().has_column(it));
