@@ -3,13 +3,13 @@
 Imports and server start-up are left out of a peer's time.
 """
 
-import atexit
 import os
 import sys
 import time
 from collections.abc import Callable
 from typing import Any
 
+from sessions import sail_session
 from workloads import COMMITS, KEY, ONE_PERCENT, WORKLOADS, Workload
 
 Job = Callable[[], object]
@@ -64,16 +64,6 @@ def sql_job(spark: Any, work: Workload, table: str, source: str) -> Job:
             spark.sql(statement).collect()
 
     return run
-
-
-def sail_session() -> Any:
-    from pysail.spark import SparkConnectServer
-    from pyspark.sql import SparkSession
-
-    server = SparkConnectServer("127.0.0.1", 0)
-    server.start()
-    atexit.register(server.stop)
-    return SparkSession.builder.remote(f"sc://127.0.0.1:{server.listening_address[1]}").create()
 
 
 def sail_job(work: Workload, table: str, source: str) -> Job:

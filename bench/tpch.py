@@ -19,6 +19,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 from deltalake import write_deltalake
+from sessions import sail_session
 
 TABLES = ("customer", "lineitem", "nation", "orders", "part", "partsupp", "region", "supplier")
 Engine = Callable[[str], pa.Table]
@@ -48,8 +49,6 @@ def bayou(binary: str, root: Path) -> Engine:
 
 
 def sail(root: Path) -> Engine:
-    from peers import sail_session
-
     spark = sail_session()
     for statement in registrations(root):
         spark.sql(statement).collect()
