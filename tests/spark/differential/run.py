@@ -102,17 +102,20 @@ def main():
     answers = spark_answers(args.spark, args.cache, [(mode, case.sql()) for mode, case in trials])
     lines = Path(__file__).with_name("known.txt").read_text().splitlines()
     known = [re.compile(line) for line in lines if line and not line.startswith("#")]
-    counts = Counter()
+    counts, unused = Counter(), set(known)
     with serving(args.bayou) as bayou, ThreadPoolExecutor(3) as pool:
         results = pool.map(lambda trial, it: [*differences(bayou, *trial, it)], trials, answers)
         for (settings, case), found in zip(trials, results, strict=True):
             mode = "ansi" if settings is MODES[0] else "legacy"
             found = [f"{kind} {mode} {case.expression} -- {what}" for kind, what in found]
             found = [report.replace("\n", "\\n") for report in found]
+            unused -= {it for it in unused if any(map(it.search, found))}
             new = [report for report in found if not any(it.search(report) for it in known)]
             counts["differ" if new else "differ as known.txt says" if found else "agree"] += 1
             if new:
                 print(*new[:3], f"    {case.rows[:1]} from {case.line}", sep="\n", flush=True)
+    if not args.only:
+        print(*(f"Nothing matches {it.pattern}\n" for it in known if it in unused), sep="", end="")
     print(f"Of {len(trials)} expressions:", ", ".join(f"{n} {how}" for how, n in counts.items()))
     return 1 if counts["differ"] else 0
 
