@@ -48,9 +48,8 @@ fn run<F: Future<Output = ()> + Send + 'static>(test: impl FnOnce(World) -> F + 
 async fn lines(rows: bayou_session::Rows) -> Vec<String> {
     let zone = rows.time_zone();
     let batches: Vec<_> = rows.try_collect().await.unwrap();
-    let text: String =
-        batches.iter().map(|batch| render::csv_lines(batch, zone).unwrap()).collect();
-    text.lines().map(str::to_owned).collect()
+    let text = batches.iter().flat_map(|batch| render::csv_lines(batch, zone).unwrap());
+    String::from_utf8(text.collect()).unwrap().lines().map(str::to_owned).collect()
 }
 
 impl World {

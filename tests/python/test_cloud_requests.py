@@ -6,6 +6,8 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from clouds import Proxy, export, refusal
 from servers import connected, eventually, serving
@@ -49,18 +51,50 @@ def test_an_append_and_a_point_query_cost_what_the_docs_say(s3, proxy, sql, bina
     opening = {"GET hint": 1, "LIST": 1, "GET checkpoint": 1, "GET commit": 2, "GET checksum": 1}
     writing = {"LIST": 2, "PUT data": 1, "PUT commit": 1, "PUT checksum": 1}
 
-    assert cost(proxy, lambda: sql(query)) == opening | {"GET data": 2}
+    assert cost(proxy, lambda: sql(query)) == opening | {"GET data": 1}
     [listing] = [request for request in proxy.requests if kind(request) == "LIST"]
     assert re.search(rf"start-after=[^&]*{10:020}", listing.target)
     assert cost(proxy, lambda: sql(append.format(13))) == opening | writing | {"probe": 3}
 
     with serving(binary, warehouse) as url, connected(url) as spark:
         spark.sql(append.format(14))
-        catching_up = {"GET commit": 1, "GET checksum": 1}
-        assert cost(proxy, lambda: spark.sql(append.format(15))) == catching_up | writing
+        assert cost(proxy, lambda: spark.sql(append.format(15))) == writing
         frame = spark.sql(query)
-        assert cost(proxy, frame.collect) == {"LIST": 1, "GET data": 2}
+        assert cost(proxy, frame.collect) == {"LIST": 1, "GET data": 1}
+        assert cost(proxy, frame.collect) == {"LIST": 1}
         assert cost(proxy, lambda: spark.sql(query)) == {"LIST": 1}
+        sql(append.format(16))
+        catching_up = {"LIST": 1, "GET commit": 1, "GET checksum": 1}
+        assert cost(proxy, lambda: spark.sql(query)) == catching_up
+
+
+def test_a_plain_file_that_is_replaced_is_read_anew(s3, proxy, binary, warehouse):
+    with serving(binary, warehouse) as url, connected(url) as spark:
+        for value in range(3):
+            file = pa.BufferOutputStream()
+            pq.write_table(pa.table({"n": [value] * 9}), file)
+            s3.write("f/rows.parquet", file.getvalue().to_pybytes())
+            found = spark.read.parquet(f"{s3.url}/f").where(f"n = {value}")
+            assert found.count() == 9
+
+
+def test_a_text_file_is_fetched_ahead_of_its_reader(s3, proxy, sql):
+    """No range after the first is answered until three are under way."""
+    s3.write("f/rows.csv", b"".join(b"%d,%s\n" % (n, b"x" * 999) for n in range(40_000)))
+    under_way, gate = [], threading.Event()
+
+    def answer(request):
+        if re.match("bytes=[1-9]", request.headers.get("range", "")):
+            under_way.append(request)
+            if len(under_way) >= 3:
+                gate.set()
+            assert gate.wait(30)
+        return proxy.forward(request)
+
+    proxy.answer = answer
+    view = f"CREATE TEMP VIEW v (n LONG, text STRING) USING csv OPTIONS (path '{s3.url}/f')"
+    assert sql(f"{view}; SELECT sum(n) n FROM v") == [{"n": sum(range(40_000))}]
+    assert gate.is_set()
 
 
 def test_a_writer_lists_the_whole_log_for_its_first_clean_up_only(s3, proxy, sql, table):
@@ -178,13 +212,13 @@ def test_every_page_of_a_listing_is_read(proxy, sql, table):
     assert sql(f"SELECT sum(id) n FROM {table}") == [{"n": 3}]
 
 
-def test_azure_is_not_asked_twice_for_a_commit(azure, sql, monkeypatch):
+def test_azure_is_not_asked_for_a_commit_of_our_own(azure, sql, monkeypatch):
     table = f"delta.`{azure.url}/t`"
     with Proxy(azure.port) as proxy:
         endpoint = azure.endpoint.replace(str(azure.port), str(proxy.port))
         export(monkeypatch, azure.environment() | {"AZURE_STORAGE_ENDPOINT": endpoint})
         script = f"CREATE TABLE {table} USING delta AS SELECT 1 id; TABLE {table}; TABLE {table}"
-        assert cost(proxy, lambda: sql(script))["GET commit"] == 1
+        assert cost(proxy, lambda: sql(script))["GET commit"] == 0
 
 
 def test_a_commit_that_cannot_be_fetched_is_not_the_end_of_the_log(proxy, sql, table):

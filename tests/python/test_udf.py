@@ -55,28 +55,44 @@ def test_every_type_arrives_and_returns_as_itself(spark, use_arrow):
     assert list(seen) == [repr(value) for value in VALUES.values()]
 
 
-def test_a_plain_udf_makes_null_of_a_value_of_another_type(spark):
+def test_a_plain_udf_converts_a_value_of_another_type_if_that_keeps_it(spark):
     cases = [
-        (1, "double", None),
-        (1.5, "int", None),
-        ("1", "int", None),
-        (True, "int", None),
-        (1, "boolean", None),
-        (1.5, "decimal(5,2)", None),
+        (1, "double", 1.0),
+        (2.0, "int", 2),
+        (float("nan"), "int", None),
+        (Decimal("0.1"), "double", 0.1),
+        (0.1, "decimal(5,2)", Decimal("0.10")),
         (Decimal("1.005"), "decimal(5,2)", Decimal("1.01")),
         (True, "string", "true"),
         (1e10, "string", "1.0E10"),
         ([1, None, "a"], "string", "[1, null, a]"),
         ({"a": 1.0}, "string", "{a=1.0}"),
         ("é", "binary", "é".encode()),
-        ("ab", "array<string>", None),
-        ((1, "x"), "array<int>", [1, None]),
+        ((1, 2.0), "array<int>", [1, 2]),
         ({"b": 2}, "a int, b int", Row(a=None, b=2)),
         (datetime(2020, 1, 2, 3), "date", date(2020, 1, 2)),
         (datetime(2020, 1, 2, 3, tzinfo=UTC), "timestamp", datetime(2020, 1, 2, 3)),
     ]
     calls = [F.udf(lambda v=value: v, kind, useArrow=False)() for value, kind, _ in cases]
     assert list(spark.range(1).select(calls).first()) == [expected for *_, expected in cases]
+
+
+@pytest.mark.parametrize(
+    ("value", "kind"),
+    [
+        (1.5, "int"),
+        ("1", "int"),
+        (True, "int"),
+        (1, "boolean"),
+        (2**53 + 1, "double"),
+        (float("inf"), "bigint"),
+        ("ab", "array<string>"),
+        ((1, "x"), "array<int>"),
+    ],
+)
+def test_a_plain_udf_never_loses_a_value_of_another_type(spark, value, kind):
+    with pytest.raises(Exception, match="not a value of the declared type"):
+        spark.range(1).select(F.udf(lambda: value, kind, useArrow=False)()).collect()
 
 
 @pytest.mark.parametrize(

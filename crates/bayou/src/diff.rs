@@ -108,8 +108,8 @@ async fn print_json(mut diff: TableDiff, mut tally: Tally) -> Result<()> {
     tally.out.write(head.to_string().trim_end_matches("]}"))?;
     let mut separator = "\n";
     while let Some(batch) = tally.next(&mut diff.rows).await? {
-        let mut text = String::new();
-        for line in render::json_lines(&batch, diff.rows.time_zone())?.lines() {
+        let (mut text, lines) = (String::new(), render::json_lines(&batch, diff.rows.time_zone())?);
+        for line in String::from_utf8_lossy(&lines).lines() {
             text.extend([std::mem::replace(&mut separator, ",\n"), line]);
         }
         tally.out.write(text)?;

@@ -35,7 +35,7 @@ pub async fn print(rows: Rows, format: Format) -> Result<Option<u64>> {
 pub async fn print_plan(rows: Rows) -> Result<()> {
     let lines: render::Lines = |batch, _| {
         let columns = batch.columns().iter().filter_map(|column| column.as_string_opt::<i32>());
-        Ok(columns.flatten().flatten().flat_map(|plan| [plan, "\n"]).collect())
+        Ok(columns.flatten().flatten().flat_map(|plan| plan.bytes().chain([b'\n'])).collect())
     };
     print_lines(rows, lines, &mut Stdout::default()).await
 }
@@ -52,9 +52,19 @@ async fn print_tables(mut rows: Rows, out: &mut Stdout) -> Result<()> {
     out.draw(table)
 }
 
-async fn print_lines(mut rows: Rows, lines: render::Lines, out: &mut Stdout) -> Result<()> {
-    while let Some(batch) = out.next_of(&mut rows).await? {
-        out.write(lines(&batch, rows.time_zone())?)?;
+/// Each batch is turned into text on a core of its own.
+async fn print_lines(rows: Rows, lines: render::Lines, out: &mut Stdout) -> Result<()> {
+    let (zone, cores) =
+        (rows.time_zone(), std::thread::available_parallelism().map_or(1, usize::from));
+    let text = move |batch: RecordBatch| async move {
+        tokio::spawn(async move { Ok((batch.num_rows(), lines(&batch, zone)?)) }).await?
+    };
+    let mut texts = rows.map_ok(text).try_buffered(cores + 1);
+    while !out.closed
+        && let Some((count, text)) = texts.try_next().await?
+    {
+        out.rows += count as u64;
+        out.write(text)?;
     }
     Ok(())
 }

@@ -65,7 +65,7 @@ impl Log {
                 let commit = commit?;
                 check_counts(&commit, &commit.actions()?)?;
                 if listing.checksums.contains_key(&commit.version) {
-                    Checksum::read(self.location(), &commit).await?;
+                    Checksum::read(self.location(), &commit, None).await?;
                 }
                 Ok(())
             };

@@ -8,7 +8,7 @@
 use std::collections::HashMap;
 
 use bayou_storage::{Disposable, Location};
-use object_store::{ObjectStoreExt, PutMode, PutOptions};
+use object_store::{ObjectMeta, PutMode, PutOptions};
 use serde::{Deserialize, Serialize};
 
 use crate::commit::CommitFile;
@@ -38,10 +38,17 @@ pub(crate) struct Checksum {
 
 impl Checksum {
     /// Nothing depends on a checksum being there, so any failure to read it is its absence.
-    pub async fn read(table: &Location, commit: &CommitFile) -> Result<Option<Self>> {
+    pub async fn read(
+        table: &Location,
+        commit: &CommitFile,
+        listed: Option<&ObjectMeta>,
+    ) -> Result<Option<Self>> {
         let read = async {
             let path = listing::checksum_path(table, commit.version);
-            serde_json::from_slice(&table.store().get(&path).await.ok()?.bytes().await.ok()?).ok()
+            serde_json::from_slice(
+                &listing::get(table, &path, listed).await.ok()?.bytes().await.ok()?,
+            )
+            .ok()
         };
         let Some(checksum): Option<Self> = read.await else { return Ok(None) };
         match &commit.head.info {

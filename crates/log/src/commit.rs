@@ -8,8 +8,8 @@ use arrow::array::RecordBatch;
 use bayou_storage::Location;
 use futures::stream::{self, BoxStream, StreamExt};
 use itertools::Itertools;
+use object_store::ObjectMeta;
 use object_store::path::Path;
-use object_store::{ObjectMeta, ObjectStoreExt};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -120,11 +120,10 @@ impl CommitFile {
 
     /// A file of the tail may have gone, once its commit has been published.
     pub async fn find(table: &Location, version: Version, tail: &Tail) -> Result<Option<Self>> {
-        let published = listing::commit_path(table, version);
-        for path in
-            [tail.get(&version).map(|file| &file.location), Some(&published)].into_iter().flatten()
-        {
-            match Self::read_at(table, path, version).await {
+        let (listed, published) = (tail.get(&version), listing::commit_path(table, version));
+        let staged = listed.map(|file| &file.location).filter(|path| **path != published);
+        for path in [staged, Some(&published)].into_iter().flatten() {
+            match Self::read_at(table, path, listed, version).await {
                 Err(error) if error.kind == ErrorKind::NotFound => {}
                 found => return found.map(Some),
             }
@@ -132,8 +131,13 @@ impl CommitFile {
         Ok(None)
     }
 
-    pub async fn read_at(table: &Location, path: &Path, version: Version) -> Result<Self> {
-        let reply = table.store().get(path).await?;
+    pub async fn read_at(
+        table: &Location,
+        path: &Path,
+        listed: Option<&ObjectMeta>,
+        version: Version,
+    ) -> Result<Self> {
+        let reply = listing::get(table, path, listed).await?;
         let file = reply.meta.clone();
         let bytes = reply.bytes().await?;
         let head = parse_head(&bytes).map_err(|cause| damaged(path, cause))?;
@@ -171,7 +175,10 @@ impl CommitFile {
                 }
             }
         };
-        stream::iter(versions).map(read).buffered(limits::CONCURRENT_REQUESTS).boxed()
+        stream::iter(versions)
+            .map(read)
+            .buffered(limits::CONCURRENT_REQUESTS.max(table.requests_ahead()))
+            .boxed()
     }
 
     /// Every action of a kind that we know, in order.

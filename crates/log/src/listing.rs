@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use bayou_storage::{Location, is_staged_upload};
+use bayou_storage::{Listed, Location, is_staged_upload};
 use futures::TryStreamExt;
 use object_store::path::Path;
-use object_store::{ObjectMeta, ObjectStoreExt};
+use object_store::{GetOptions, GetResult, ObjectMeta, ObjectStoreExt};
 use uuid::Uuid;
 
 use crate::{Result, Tail, Version, limits};
@@ -37,6 +37,19 @@ pub(crate) fn checksum_path(table: &Location, version: Version) -> Path {
 
 pub(crate) fn hint_path(table: &Location) -> Path {
     folder(table).join("_last_checkpoint")
+}
+
+/// Reads a file of the log. If it is `listed`, and this process wrote it, that may take no request.
+pub(crate) async fn get(
+    table: &Location,
+    path: &Path,
+    listed: Option<&ObjectMeta>,
+) -> Result<GetResult> {
+    let mut options = GetOptions::new();
+    listed
+        .filter(|file| file.location == *path)
+        .map(|file| options.extensions.insert(Listed(file.clone())));
+    Ok(table.store().get_opts(path, options).await?)
 }
 
 /// Whether a listing shows the very file that was read. A cloud's reply to a read has only whole

@@ -89,7 +89,7 @@ impl Segment {
             commits.push(compaction);
             next = end.next();
         }
-        let rest = CommitFile::read_each(table, next.through(version), &listing.tail, unchanged);
+        let rest = CommitFile::read_each(table, next.through(version), &listing.commits, unchanged);
         commits.extend(rest.try_collect::<Vec<_>>().await?);
         Ok(Self { checkpoint, commits })
     }
@@ -105,7 +105,7 @@ impl Segment {
         if let Some(known) = self.ending_at(end).filter(|known| is_same_file(file, &known.file)) {
             return Some(known);
         }
-        let compaction = CommitFile::read_at(table, &file.location, end).await.ok()?;
+        let compaction = CommitFile::read_at(table, &file.location, None, end).await.ok()?;
         let batches = compaction.file_actions().await.ok()?;
         let is_reconciled =
             compaction.head.is_reconciled() && files::are_distinct(&batches, table).ok()?;

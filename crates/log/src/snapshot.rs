@@ -112,7 +112,7 @@ impl Snapshot {
             return Ok(None);
         }
         let Ok(commit) = self.commit(self.version).await else { return Ok(None) };
-        match Checksum::read(&self.location, &commit).await? {
+        match Checksum::read(&self.location, &commit, listing.checksums.get(&self.version)).await? {
             Some(found) if found.shows_lost_head(&commit, &self.protocol, &self.metadata) => {
                 Err(checksum::mismatch(&self.location, self.version))
             }

@@ -14,10 +14,6 @@ use parquet::file::reader::{ChunkReader, Length};
 pub struct Chunks(pub(crate) Arc<[(u64, Bytes)]>);
 
 impl Chunks {
-    pub fn whole(bytes: Bytes) -> Self {
-        Self(Arc::new([(0, bytes)]))
-    }
-
     /// The rest of the chunk that holds offset `start`.
     fn from(&self, start: u64) -> parquet::errors::Result<Bytes> {
         let chunk = self

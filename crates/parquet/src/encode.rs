@@ -1,11 +1,12 @@
 //! Encodes one column of one row group, apart from the others and so on any core.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayData, ArrayRef, make_array};
 use arrow::datatypes::{FieldRef, Schema};
+use bayou_storage::pages;
 use datafusion_common::hash_utils::{RandomState, create_hashes};
+use hashbrown::HashSet;
 use itertools::Itertools;
 use parquet::arrow::arrow_writer::{
     ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
@@ -15,13 +16,14 @@ use parquet::file::statistics::Statistics;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{Type, TypePtr};
 
-use super::flat::FlatEncoder;
+use super::flat::{FlatEncoder, piece_rows, shred};
 use super::statistics::has_nan;
 use super::{Chunk, FileLayout};
 use crate::{Result, adapt};
 
 pub enum ColumnEncoder {
-    Flat(Box<FlatEncoder>),
+    /// With one for each leaf, unless that is not to be encoded.
+    Own(FieldRef, Vec<Option<FlatEncoder>>),
     General(GeneralEncoder),
 }
 
@@ -33,24 +35,49 @@ impl ColumnEncoder {
         wanted: impl Fn(usize) -> bool,
         sample: &ArrayRef,
     ) -> Result<Self> {
-        let with_dictionary = suits_dictionary(sample)?;
-        if layout.is_flat(column) {
-            let descriptor = layout.descriptor.column(layout.leaves_of(column).start);
-            return Ok(Self::Flat(Box::new(FlatEncoder::new(descriptor, with_dictionary))));
+        if !layout.is_own(column) {
+            return GeneralEncoder::new(layout, column, wanted, suits_dictionary(sample)?)
+                .map(Self::General);
         }
-        GeneralEncoder::new(layout, column, wanted, with_dictionary).map(Self::General)
+        let field = layout.schema.fields()[column].clone();
+        let samples = match field.data_type().is_nested() {
+            true => shred(&field, &adapt(sample, field.data_type())?)?
+                .into_iter()
+                .map(|it| it.1)
+                .collect(),
+            false => vec![sample.clone()],
+        };
+        let encoder = |(index, (leaf, sample)): (usize, (usize, ArrayRef))| {
+            let encoder =
+                |with| FlatEncoder::new(layout.descriptor.column(leaf), layout.codec, with);
+            wanted(index).then(|| suits_dictionary(&sample).map(encoder)).transpose()
+        };
+        Ok(Self::Own(
+            field,
+            layout.leaves_of(column).zip(samples).enumerate().map(encoder).try_collect()?,
+        ))
     }
 
     pub fn write(&mut self, values: &ArrayRef) -> Result<()> {
         match self {
-            Self::Flat(encoder) => encoder.write(values),
+            Self::Own(field, leaves) if field.data_type().is_nested() => {
+                let (values, step) = (adapt(values, field.data_type())?, piece_rows(values));
+                for start in (0..values.len()).step_by(step) {
+                    let piece = values.slice(start, step.min(values.len() - start));
+                    for (encoder, leaf) in leaves.iter_mut().zip(shred(field, &piece)?) {
+                        encoder.iter_mut().try_for_each(|it| it.write_leaf(&leaf, piece.len()))?;
+                    }
+                }
+                Ok(())
+            }
+            Self::Own(_, leaves) => leaves.iter_mut().flatten().try_for_each(|it| it.write(values)),
             Self::General(encoder) => encoder.write(values),
         }
     }
 
     pub fn estimated_bytes(&self) -> usize {
         match self {
-            Self::Flat(encoder) => encoder.estimated_bytes(),
+            Self::Own(_, leaves) => leaves.iter().flatten().map(FlatEncoder::estimated_bytes).sum(),
             Self::General(encoder) => encoder
                 .leaves
                 .iter()
@@ -63,7 +90,7 @@ impl ColumnEncoder {
     /// A chunk for each leaf that was wanted.
     pub fn finish(self) -> Result<Vec<Chunk>> {
         match self {
-            Self::Flat(encoder) => Ok(vec![encoder.finish()?]),
+            Self::Own(_, leaves) => leaves.into_iter().flatten().map(FlatEncoder::finish).collect(),
             Self::General(encoder) => {
                 let leaves = encoder.leaves.into_iter().flatten();
                 leaves.map(|leaf| leaf.finish(&encoder.root)).collect()
@@ -139,7 +166,9 @@ impl LeafEncoder {
         let start = file.bytes_written();
         chunk.append_to_row_group(&mut file.next_row_group()?)?;
         file.flush()?;
-        Chunk::encoded(&[file.inner().get(start..).unwrap_or_default()], close)
+        let (bytes, close) =
+            pages::with_checksums(file.inner().get(start..).unwrap_or_default(), close)?;
+        Ok(Chunk::encoded(vec![bytes], close))
     }
 }
 
@@ -177,9 +206,10 @@ fn suits_dictionary(sample: &ArrayRef) -> Result<bool> {
     if sample.len() < FEWEST_TO_JUDGE || sample.data_type().is_nested() {
         return Ok(true);
     }
+    let sample = sample.slice(0, sample.len().min(crate::limits::BATCH_ROWS));
     let mut hashes = vec![0; sample.len()];
-    create_hashes([sample], &RandomState::default(), &mut hashes)?;
+    create_hashes([&sample], &RandomState::default(), &mut hashes)?;
     let runs = hashes.iter().dedup().count();
     let distinct = hashes.iter().collect::<HashSet<_>>().len();
-    Ok(distinct * 10 < runs * 9 || distinct * 8 < sample.len())
+    Ok(distinct * 16 < runs * 15 || distinct * 8 < sample.len())
 }

@@ -7,13 +7,13 @@ use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
 use arrow::datatypes::Schema;
-use bayou_storage::{Location, pages, shown};
+use bayou_storage::{Immutable, Location, pages, shown};
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 use itertools::Itertools;
 use object_store::path::Path;
-use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
+use object_store::{GetOptions, GetResult, ObjectMeta, ObjectStore};
 use parquet::arrow::async_reader::MetadataFetch;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{
@@ -30,6 +30,8 @@ pub struct ParquetFile {
     pub path: Path,
     pub(crate) size: u64,
     pub footer: Footer,
+    /// All of a file that is no larger than a footer is taken to be.
+    whole: Option<Bytes>,
 }
 
 /// The physical name for each field id.
@@ -42,12 +44,19 @@ pub struct Opening {
     pub field_names: Option<FieldNames>,
     /// Whether to read the page index, to skip pages by or for copied chunks to take with them.
     pub page_index: bool,
+    /// Lets a bucket keep the footer.
+    pub immutable: Option<Immutable>,
 }
 
 impl Opening {
     /// For a look at the schema and the statistics alone.
     pub fn plain() -> Result<Self> {
-        Ok(Self { time_zone: "+00:00".parse()?, field_names: None, page_index: false })
+        Ok(Self {
+            time_zone: "+00:00".parse()?,
+            field_names: None,
+            page_index: false,
+            immutable: None,
+        })
     }
 }
 
@@ -66,7 +75,9 @@ impl ParquetFile {
                 ParquetMetaDataOptions::new().with_encoding_stats_as_mask(false),
             ))
             .with_prefetch_hint(Some(limits::FOOTER_GUESS_BYTES));
-        let metadata = reader.load_and_finish(Object(&store, &path), size).await;
+        let mut object =
+            Object { store: &store, path: &path, size, immutable: opening.immutable, whole: None };
+        let (metadata, whole) = (reader.load_and_finish(&mut object, size).await, object.whole);
         let metadata = metadata.map_err(|error| match error {
             ParquetError::External(cause) => match cause.downcast::<object_store::Error>() {
                 Ok(cause) => not_fetched(&path, *cause),
@@ -76,7 +87,7 @@ impl ParquetFile {
         })?;
         let footer =
             Footer::new(metadata, &opening).map_err(|error| unreadable(&path, NO_HINT, error))?;
-        let file = Self { store, path, size, footer };
+        let file = Self { store, path, size, footer, whole };
         // The decoder panics on offsets and counts that make no sense, so they are checked here.
         for group in file.footer.groups() {
             let inside = group.columns().iter().all(|chunk| file.range(chunk).is_some());
@@ -117,13 +128,21 @@ impl ParquetFile {
     }
 
     /// What [`Self::decode`] needs for these columns: all of a row group, or only `some` rows.
-    /// Every page that is decoded or copied comes by here, so this is where checksums are checked.
     pub async fn fetch(
         &self,
         group: usize,
         schema: &Schema,
         some: Option<Range<usize>>,
     ) -> Result<Chunks> {
+        self.fetch_ranges(&self.ranges(group, schema, some)).await
+    }
+
+    pub(crate) fn ranges(
+        &self,
+        group: usize,
+        schema: &Schema,
+        some: Option<Range<usize>>,
+    ) -> Vec<Range<u64>> {
         let some = some.map(|rows| Selection::Run(rows).among(self.rows_in(group)));
         let leaves = self.roots(schema).into_values().flat_map(|root| root.leaves);
         let ranges = leaves.flat_map(|leaf| {
@@ -132,15 +151,22 @@ impl ParquetFile {
                 .and_then(|rows| self.footer.page_ranges(group, leaf, &whole, rows))
                 .unwrap_or(vec![whole])
         });
-        let ranges = ranges
-            .filter(|range| !range.is_empty())
-            .sorted_by_key(|range| range.start)
-            .collect_vec();
-        let bytes = self
-            .store
-            .get_ranges(&self.path, &ranges)
-            .await
-            .map_err(|error| not_fetched(&self.path, error))?;
+        ranges.filter(|range| !range.is_empty()).sorted_by_key(|range| range.start).collect()
+    }
+
+    /// Every page that is decoded or copied comes by here, so this is where checksums are checked.
+    pub(crate) async fn fetch_ranges(&self, ranges: &[Range<u64>]) -> Result<Chunks> {
+        let bytes = match &self.whole {
+            Some(whole) if ranges.iter().all(|range| range.end <= self.size) => ranges
+                .iter()
+                .map(|range| whole.slice(range.start as usize..range.end as usize))
+                .collect(),
+            _ => self
+                .store
+                .get_ranges(&self.path, ranges)
+                .await
+                .map_err(|error| not_fetched(&self.path, error))?,
+        };
         for pages in &bytes {
             pages::verify(pages).map_err(|error| unreadable(&self.path, NO_HINT, error))?;
         }
@@ -163,7 +189,7 @@ pub async fn open_all(
         )
     };
     stream::iter(files.map(open).collect_vec())
-        .buffered(limits::CONCURRENT_REQUESTS)
+        .buffered(limits::CONCURRENT_REQUESTS.max(location.requests_ahead()))
         .try_collect()
         .await
 }
@@ -185,18 +211,26 @@ fn not_fetched(path: &Path, error: object_store::Error) -> Error {
     Error::storage(NO_HINT, format!("Cannot read {path}: {cause}"))
 }
 
-struct Object<'a>(&'a Arc<dyn ObjectStore>, &'a Path);
+struct Object<'a> {
+    store: &'a Arc<dyn ObjectStore>,
+    path: &'a Path,
+    size: u64,
+    immutable: Option<Immutable>,
+    whole: Option<Bytes>,
+}
 
-impl MetadataFetch for Object<'_> {
+impl MetadataFetch for &mut Object<'_> {
     fn fetch(&mut self, range: Range<u64>) -> BoxFuture<'_, parquet::errors::Result<Bytes>> {
         async move {
-            let bytes = self
-                .0
-                .get_range(self.1, range.clone())
-                .await
-                .map_err(|error| ParquetError::External(error.into()))?;
+            let mut options = GetOptions::new().with_range(Some(range.clone()));
+            self.immutable.map(|mark| options.extensions.insert(mark));
+            let bytes = self.store.get_opts(self.path, options).and_then(GetResult::bytes).await;
+            let bytes = bytes.map_err(|error| ParquetError::External(error.into()))?;
             if bytes.len() as u64 != range.end.saturating_sub(range.start) {
                 return Err(ParquetError::EOF("the file is shorter than the log says".into()));
+            }
+            if range == (0..self.size) {
+                self.whole = Some(bytes.clone());
             }
             Ok(bytes)
         }

@@ -21,7 +21,7 @@ pub struct FileLayout {
     pub origins: Vec<usize>,
     pub descriptor: SchemaDescriptor,
     pub leaves: Vec<Leaf>,
-    codec: Codec,
+    pub codec: Codec,
 }
 
 /// A primitive at the bottom of a column. Leaves are listed in Parquet's order.
@@ -68,9 +68,15 @@ impl FileLayout {
     }
 
     /// Whether our own encoder takes this column.
-    pub fn is_flat(&self, column: usize) -> bool {
-        self.codec == Codec::default()
-            && super::FlatEncoder::handles(self.schema.field(column).data_type())
+    pub fn is_own(&self, column: usize) -> bool {
+        let is_own = |leaf: usize| {
+            super::FlatEncoder::encodes(
+                &self.leaves[leaf].data_type,
+                &self.descriptor.column(leaf),
+                self.codec,
+            )
+        };
+        self.leaves_of(column).all(is_own)
     }
 
     pub fn properties(&self) -> WriterPropertiesBuilder {

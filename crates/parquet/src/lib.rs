@@ -1,10 +1,11 @@
 //! Parquet, read and written a column chunk at a time, so that a chunk can also be copied.
 //!
 //! A [`ParquetFile`] fetches and decodes the chunks of a row group. An [`Assembler`] makes a file of
-//! chunks, which come from a [`ColumnEncoder`] or from another file. Flat columns have an encoder and
-//! two decoders of our own (`flat`), and all others go through the `parquet` crate's.
+//! chunks, which come from a [`ColumnEncoder`] or from another file. Most columns have an encoder of our
+//! own, and flat ones two decoders (`flat`). All others go through the `parquet` crate's.
 
 mod adapt;
+mod ahead;
 mod assemble;
 mod calendar;
 mod chunks;
@@ -27,6 +28,7 @@ use parquet::basic::Compression;
 use serde::{Deserialize, Serialize};
 
 pub use self::adapt::{adapt, relabel};
+pub use self::ahead::ReadAhead;
 pub use self::assemble::{Assembler, Chunk, Finished};
 pub use self::chunks::Chunks;
 pub use self::decode::Selection;

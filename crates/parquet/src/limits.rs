@@ -44,3 +44,6 @@ pub const BOUND_BYTES: usize = 64;
 /// Rows are handed to the column encoders in slabs of this many, or of [`SLAB_BYTES`].
 pub const SLAB_ROWS: usize = 1 << 14;
 pub const SLAB_BYTES: usize = 16 * MB;
+
+/// How much a reader fetches ahead of itself before it has used any row group.
+pub const FIRST_AHEAD_BYTES: u64 = 16 * MB as u64;

@@ -1,5 +1,6 @@
 //! Reads the row groups of a file, and of each only the run of rows that a filter may want.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -13,7 +14,8 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 
-use super::{Chunks, ParquetFile, Selection};
+use super::ahead::Lease;
+use super::{Chunks, ParquetFile, ReadAhead, Selection};
 use crate::{PageFilter, Result, RowFilters, limits};
 
 pub(crate) type Batches = BoxStream<'static, Result<RecordBatch>>;
@@ -28,6 +30,7 @@ pub struct RowGroupScan {
     pub filters: Option<RowFilters>,
     /// Asks for a last column with each row's position in the file.
     pub positions: bool,
+    pub ahead: Option<Arc<ReadAhead>>,
 }
 
 impl RowGroupScan {
@@ -36,11 +39,45 @@ impl RowGroupScan {
     }
 }
 
+/// Some rows of a group, whose first row has the position `start`, and the bytes that hold them.
+struct Wanted {
+    group: usize,
+    start: u64,
+    rows: Range<usize>,
+    ranges: Vec<Range<u64>>,
+    coming: Option<(SpawnedTask<Result<Chunks>>, Lease)>,
+}
+
+impl Wanted {
+    fn bytes(&self) -> u64 {
+        self.ranges.iter().map(|range| range.end - range.start).sum()
+    }
+}
+
 impl ParquetFile {
     pub fn scan(self, read: RowGroupScan) -> Result<Batches> {
         let (groups, file, read) = (self.wanted_groups(&read)?, Arc::new(self), Arc::new(read));
-        let groups = stream::iter(groups).then(move |it| file.clone().read_group(it, read.clone()));
-        Ok(groups.try_flatten().boxed())
+        let groups = groups.into_iter().filter_map(|it| file.wanted_rows(it, &read).transpose());
+        let mut groups: VecDeque<_> = groups.try_collect()?;
+        file.fetch_ahead(&mut groups, &read);
+        let next = move || {
+            let wanted = groups.pop_front()?;
+            read.ahead.iter().for_each(|ahead| ahead.note_used(wanted.bytes()));
+            file.fetch_ahead(&mut groups, &read);
+            Some(file.clone().read_group(wanted, read.clone()))
+        };
+        Ok(stream::iter(std::iter::from_fn(next)).then(|group| group).try_flatten().boxed())
+    }
+
+    fn fetch_ahead(self: &Arc<Self>, groups: &mut VecDeque<Wanted>, read: &RowGroupScan) {
+        let Some(ahead) = &read.ahead else { return };
+        let started = groups.partition_point(|wanted| wanted.coming.is_some());
+        for wanted in groups.iter_mut().skip(started) {
+            let Some(lease) = ahead.lease(wanted.bytes()) else { return };
+            let (file, ranges) = (self.clone(), wanted.ranges.clone());
+            wanted.coming =
+                Some((SpawnedTask::spawn(async move { file.fetch_ranges(&ranges).await }), lease));
+        }
     }
 
     pub(crate) fn run(&self, group: usize, rows: Range<usize>) -> Selection {
@@ -79,20 +116,35 @@ impl ParquetFile {
         }
     }
 
-    /// What is wanted of some `rows` of a group, whose first row has the position `start`.
+    /// Those of a reader's `rows` of a group that the page index leaves, if any.
+    fn wanted_rows(
+        &self,
+        (group, start, rows): (usize, u64, Range<usize>),
+        read: &RowGroupScan,
+    ) -> Result<Option<Wanted>> {
+        let pages = read.pruner.as_ref().map(|it| self.footer.kept_rows(group, it)).transpose()?;
+        let rows = pages.map_or(rows.clone(), |it| it.start.max(rows.start)..it.end.min(rows.end));
+        Ok((!rows.is_empty()).then(|| {
+            let ranges = self.ranges(
+                group,
+                &read.schema,
+                (rows.len() < self.rows_in(group)).then(|| rows.clone()),
+            );
+            Wanted { group, start, rows, ranges, coming: None }
+        }))
+    }
+
     async fn read_group(
         self: Arc<Self>,
-        (group, start, rows): (usize, u64, Range<usize>),
+        wanted: Wanted,
         read: Arc<RowGroupScan>,
     ) -> Result<Batches> {
-        let pages = read.pruner.as_ref().map(|it| self.footer.kept_rows(group, it)).transpose()?;
-        let mut kept =
-            pages.map_or(rows.clone(), |it| it.start.max(rows.start)..it.end.min(rows.end));
-        if kept.is_empty() {
-            return Ok(stream::empty().boxed());
-        }
+        let Wanted { group, start, rows: mut kept, ranges, coming } = wanted;
         let (schema, is_part) = (read.schema.clone(), kept.len() < self.rows_in(group));
-        let chunks = self.fetch(group, &schema, is_part.then(|| kept.clone())).await?;
+        let chunks = match coming {
+            Some((chunks, _lease)) => chunks.await??,
+            None => self.fetch_ranges(&ranges).await?,
+        };
         if let Some(filter) = read.filters.as_ref().and_then(|filters| filters()) {
             return self.filtered(chunks, (group, start, kept), read, filter);
         }

@@ -73,7 +73,7 @@ impl ParquetEncoder {
             chunks.extend(column.finish()?);
         }
         if std::mem::take(&mut self.group_rows) > 0 {
-            self.ready.push(self.assembler.append(chunks)?);
+            self.ready.extend(self.assembler.append(chunks)?);
         }
         Ok(())
     }
@@ -107,7 +107,7 @@ fn sample(values: &[ArrayRef]) -> Result<ArrayRef> {
 
 impl ParquetEncoder {
     /// Returns the bytes that are ready to be stored, which may be none.
-    pub async fn write(&mut self, mut batch: RecordBatch) -> Result<Bytes> {
+    pub async fn write(&mut self, mut batch: RecordBatch) -> Result<Vec<Bytes>> {
         while batch.num_rows() > 0 {
             let rows = batch.num_rows().min(self.format.row_group_rows - self.group_rows);
             let piece = batch.slice(0, rows);
@@ -124,20 +124,13 @@ impl ParquetEncoder {
                 self.close_group().await?;
             }
         }
-        Ok(joined(std::mem::take(&mut self.ready)))
+        Ok(std::mem::take(&mut self.ready))
     }
 
     pub async fn finish(mut self, indexed: &[ColumnPath]) -> Result<Finished> {
         self.close_group().await?;
         let Finished { bytes, statistics } = self.assembler.finish(indexed)?;
-        self.ready.push(bytes);
-        Ok(Finished { bytes: joined(self.ready), statistics })
-    }
-}
-
-fn joined(pieces: Vec<Bytes>) -> Bytes {
-    match pieces.as_slice() {
-        [only] => only.clone(),
-        several => several.concat().into(),
+        self.ready.extend(bytes);
+        Ok(Finished { bytes: self.ready, statistics })
     }
 }

@@ -54,7 +54,10 @@ fn columns() -> impl Strategy<Value = Vec<Column>> {
         Decimal128(9, 0),
         Decimal128(18, 0),
         Decimal128(38, 0),
+        Decimal128(22, 0),
         array(Utf8),
+        array(array(Boolean)),
+        array(structure([("a", Decimal128(22, 0)), ("b", structure([("c", array(Utf8))]))])),
         structure([("a", Int32), ("b", array(Float64))]),
     ];
     let (distinct, shares) = (vec![1, 2, 255, 257, 5000, u64::MAX], vec![0.0, 0.02, 0.9, 1.0]);
@@ -142,10 +145,10 @@ fn encode_with_ours(rows: &RecordBatch, format: Parquet, random: &mut StdRng) ->
         let (mut file, mut done) = (Vec::new(), 0);
         while done < rows.num_rows() {
             let count = random.random_range(1..=rows.num_rows() - done);
-            file.extend(encoder.write(rows.slice(done, count)).await.unwrap());
+            file.extend(encoder.write(rows.slice(done, count)).await.unwrap().concat());
             done += count;
         }
-        file.extend(encoder.finish(&[]).await.unwrap().bytes);
+        file.extend(encoder.finish(&[]).await.unwrap().bytes.concat());
         file.into()
     })
 }

@@ -52,7 +52,7 @@ impl Fixture {
 pub async fn json_rows(mut rows: Rows) -> Result<Vec<String>> {
     let mut lines = Vec::new();
     while let Some(batch) = rows.try_next().await? {
-        let text = render::json_lines(&batch, rows.time_zone())?;
+        let text = String::from_utf8(render::json_lines(&batch, rows.time_zone())?).unwrap();
         lines.extend(text.split_terminator('\n').map(str::to_owned));
     }
     Ok(lines)

@@ -76,5 +76,14 @@ pub const TEXT_BATCH_ROWS: usize = 8192;
 
 pub const TEXT_BATCH_BYTES: usize = 8 << 20;
 
+/// How much of such a file is decoded ahead, to be cut into pieces for other cores.
+pub const TEXT_BLOCK_BYTES: usize = 2 << 20;
+
 /// A function of one row at a time looks at the clock after this many.
 pub const ROWS_PER_PAUSE: usize = 32;
+
+/// The rows that an aggregate gathers are not condensed while they take less.
+pub const UNCONDENSED_BYTES: usize = 1 << 20;
+
+/// One thread at a time cuts a file into pieces, which is too slow to feed more.
+pub const INFERRING_THREADS: usize = 16;

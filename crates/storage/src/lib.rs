@@ -14,7 +14,7 @@ mod url;
 
 use bayou_types::{Error, Result};
 
-pub use cloud::{shown, storage_setting, uploads_settled};
+pub use cloud::{Immutable, Listed, shown, storage_setting, uploads_settled};
 pub use create::{Creation, create_once};
 pub use local::{Disposable, LocalStore, Unlisted, left_unsynced};
 pub use location::Location;

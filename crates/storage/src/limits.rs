@@ -12,6 +12,23 @@ pub const FOLDER_ATTEMPTS: u32 = 8;
 /// Requests for files that are under way to one bucket with one set of credentials.
 pub const BUCKET_REQUESTS: usize = 64;
 
+/// A bucket is kept busy by one more request for each such part of its latency.
+pub const LATENCY_PER_REQUEST: Duration = Duration::from_micros(500);
+
+/// The fewest requests that are sent ahead to a bucket, however quick it is.
+pub const LEAST_REQUESTS_AHEAD: usize = 4;
+
+/// How much of the footers of data files is kept for one bucket, and what each is taken to need besides.
+pub const KEPT_BYTES: usize = 64 << 20;
+pub const KEPT_ENTRY_BYTES: usize = 512;
+/// A commit of our own is kept too, up to this size.
+pub const KEPT_CREATED_BYTES: usize = 1 << 20;
+
+/// Ranges of an object share a request if they are this near, until it is this large. One
+/// connection is too slow for more.
+pub const JOINED_GAP_BYTES: u64 = 1 << 20;
+pub const JOINED_BYTES: u64 = 8 << 20;
+
 /// Files that are handed to a store to delete together. S3 takes a thousand in a request.
 pub const DELETES_AT_ONCE: usize = 8000;
 
@@ -53,3 +70,5 @@ pub const EAGER_READ_BYTES: u64 = 256 << 10;
 
 /// Local files that are deleted at once.
 pub const LOCAL_DELETES: usize = 16;
+/// The most that one thread deletes in a row.
+pub const LOCAL_DELETES_TOGETHER: usize = 32;

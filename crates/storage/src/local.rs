@@ -112,12 +112,22 @@ impl ObjectStore for LocalStore {
         &self,
         paths: BoxStream<'static, Result<Path>>,
     ) -> BoxStream<'static, Result<Path>> {
-        let delete = |path: &Path| {
-            fs::remove_file(on_disk(path)).map_err(failed("delete", path))?;
-            Ok(path.clone())
+        let delete = |path: Result<Path>| {
+            let path = path?;
+            fs::remove_file(on_disk(&path)).map_err(failed("delete", &path))?;
+            Ok(path)
         };
-        let start = move |path: Result<Path>| async move { blocking(&path?, delete).await };
-        paths.map(start).buffered(limits::LOCAL_DELETES).boxed()
+        let start = move |paths: Vec<_>| async move {
+            let deleted =
+                tokio::task::spawn_blocking(move || paths.into_iter().map(delete).collect());
+            stream::iter(deleted.await.unwrap_or_else(|error| vec![Err(error.into())]))
+        };
+        paths
+            .ready_chunks(limits::LOCAL_DELETES_TOGETHER)
+            .map(start)
+            .buffered(limits::LOCAL_DELETES)
+            .flatten()
+            .boxed()
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {

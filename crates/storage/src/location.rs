@@ -132,6 +132,12 @@ impl Location {
         &self.store
     }
 
+    /// How many requests to have under way, besides those that the cores are waiting for. It grows
+    /// with a bucket's latency, and is none for the local disk.
+    pub fn requests_ahead(&self) -> usize {
+        self.stores.as_ref().map_or(0, |stores| stores.requests_ahead(&self.root))
+    }
+
     pub fn root(&self) -> &Path {
         &self.root
     }

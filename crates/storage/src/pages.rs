@@ -93,14 +93,14 @@ pub fn verify(bytes: &[u8]) -> Result<()> {
     pages(bytes).try_for_each(|(header, _, body)| verify_body(body, header.checksum))
 }
 
-/// A column chunk from the `parquet` crate, whose pages lie in `pieces`, with a checksum on each.
+/// A column chunk from the `parquet` crate, with a checksum on each.
 /// The new chunk starts at offset 0.
 pub fn with_checksums(
-    pieces: &[&[u8]],
+    chunk: &[u8],
     mut close: ColumnCloseResult,
 ) -> Result<(Bytes, ColumnCloseResult)> {
     const MOST_ADDED_BYTES: usize = 6;
-    let pages: Vec<_> = pieces.iter().flat_map(|piece| pages(piece)).collect();
+    let pages: Vec<_> = pages(chunk).collect();
     let old_size: usize = pages.iter().map(|(_, head, body)| head.len() + body.len()).sum();
     if i64::try_from(old_size) != Ok(close.metadata.compressed_size()) {
         return Err(ParquetError::General("a new column chunk is not made of pages".into()));
@@ -133,6 +133,35 @@ pub fn with_checksums(
     Ok((chunk.into(), close))
 }
 
+/// A new page: its header, with a checksum, and then its `body`, which has `plain_length` bytes before
+/// it is compressed. `data_encoding` is Parquet's number for a data page's encoding; a dictionary has none.
+pub fn page(
+    body: &[u8],
+    plain_length: usize,
+    values: usize,
+    data_encoding: Option<i32>,
+) -> Option<Bytes> {
+    const LONGEST_HEADER: usize = 48;
+    const NEXT_STRUCT: u8 = 0x1c;
+    const PLAIN: i32 = 0;
+    const RLE: i32 = 3;
+    let mut page = Vec::with_capacity(LONGEST_HEADER + body.len());
+    let [plain_length, length, values] =
+        [plain_length, body.len(), values].map(|it| i32::try_from(it).ok());
+    let (kind, field, own) = match data_encoding {
+        Some(encoding) => (0, NEXT_STRUCT, &[values?, encoding, RLE, RLE][..]),
+        None => (DICTIONARY_PAGE, NEXT_STRUCT + 2 * ID_STEP, &[values?, PLAIN][..]),
+    };
+    for number in [kind, plain_length?, length?, crc32fast::hash(body).cast_signed()] {
+        push_number(number, &mut page);
+    }
+    page.push(field);
+    own.iter().for_each(|number| push_number(*number, &mut page));
+    page.extend_from_slice(&[0, 0]);
+    page.extend_from_slice(body);
+    Some(page.into())
+}
+
 fn push_number(number: i32, bytes: &mut Vec<u8>) {
     bytes.push(NEXT_NUMBER);
     let mut zigzag = ((number << 1) ^ (number >> 31)).cast_unsigned();
@@ -160,7 +189,7 @@ pub fn file_with_checksums(file: &[u8], footer: &ParquetMetaData) -> Result<Vec<
                 offset_index: footer.offset_index().and_then(|it| it.get(at)?.get(leaf).cloned()),
             };
             let pages = file.get(start as usize..(start + length) as usize).unwrap_or_default();
-            let (bytes, close) = with_checksums(&[pages], close)?;
+            let (bytes, close) = with_checksums(pages, close)?;
             group.append_column(&bytes, close)?;
         }
         group.close()?;

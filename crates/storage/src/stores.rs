@@ -8,15 +8,15 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::future::try_join_all;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use lru::LruCache;
 use object_store::path::Path;
 use object_store::{
-    CopyOptions, GetOptions, GetResult, ListResult, MultipartUpload, OBJECT_STORE_COALESCE_DEFAULT,
-    ObjectMeta, ObjectStore, ObjectStoreExt, PutMultipartOptions, PutOptions, PutPayload,
-    PutResult, Result, coalesce_ranges,
+    CopyOptions, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore,
+    ObjectStoreExt, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
 };
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
@@ -64,6 +64,11 @@ impl Stores {
         let cell = self.cell(bucket.clone());
         let build = || async { Client::new(bucket, &self.settings).await.map(Arc::new) };
         Ok(Some((cell.get_or_try_init(build).await.map_err(unsent)?.clone(), Path::parse(key)?)))
+    }
+
+    pub fn requests_ahead(&self, path: &Path) -> usize {
+        let Some((bucket, _)) = Bucket::of_path(path) else { return 0 };
+        self.cell(bucket).get().map_or(limits::BUCKET_REQUESTS, |client| client.requests_ahead())
     }
 
     fn cell(&self, bucket: Bucket) -> Arc<OnceCell<Arc<Client>>> {
@@ -115,16 +120,30 @@ impl ObjectStore for Stores {
         if Bucket::of_path(path).is_none() {
             return LocalStore.get_ranges(path, ranges).await;
         }
-        // `coalesce_ranges` panics if a reply is short.
-        let fetch = |range: Range<u64>| async move {
-            let bytes = self.get_range(path, range.clone()).await?;
-            if (bytes.len() as u64) < range.end.saturating_sub(range.start) {
-                let message = format!("{} is shorter than the log says.", shown(path));
-                return Err(unsent(Error::corrupt("FAILED_READ_FILE", message)));
+        let mut joined: Vec<Range<u64>> = Vec::new();
+        for range in ranges.iter().sorted_by_key(|range| range.start) {
+            match joined.last_mut() {
+                Some(last)
+                    if range.start < last.end
+                        || (range.start - last.end <= limits::JOINED_GAP_BYTES
+                            && range.end - last.start <= limits::JOINED_BYTES) =>
+                {
+                    last.end = last.end.max(range.end);
+                }
+                _ => joined.push(range.clone()),
             }
-            Ok(bytes)
+        }
+        let replies =
+            try_join_all(joined.iter().map(|range| self.get_range(path, range.clone()))).await?;
+        let part = |range: &Range<u64>| {
+            let at = joined.partition_point(|other| other.start <= range.start).saturating_sub(1);
+            let [start, end] = [range.start, range.end].map(|it| (it - joined[at].start) as usize);
+            (end <= replies[at].len()).then(|| replies[at].slice(start..end)).ok_or_else(|| {
+                let message = format!("{} is shorter than the log says.", shown(path));
+                unsent(Error::corrupt("FAILED_READ_FILE", message))
+            })
         };
-        coalesce_ranges(ranges, fetch, OBJECT_STORE_COALESCE_DEFAULT).await
+        ranges.iter().map(part).collect()
     }
 
     fn delete_stream(

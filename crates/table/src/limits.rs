@@ -2,10 +2,13 @@
 
 const MB: usize = 1 << 20;
 
-/// Files that a task opens ahead of the one that it is reading. Those smaller than
-/// [`SMALL_FILE_BYTES`] are decoded ahead too.
+/// Files that a task opens ahead of the one that it is reading, and more where requests are slow.
+/// Those smaller than [`SMALL_FILE_BYTES`] are decoded ahead too.
 pub const FILES_AHEAD: usize = 3;
 pub const SMALL_FILE_BYTES: u64 = MB as u64;
+/// How much one scan of a bucket fetches before it is needed, and what an open text file takes of that.
+pub const AHEAD_BYTES: usize = 256 * MB;
+pub const OPEN_TEXT_BYTES: usize = 4 * MB;
 /// Files that are read or deleted at once.
 pub const CONCURRENT_REQUESTS: usize = 16;
 
@@ -21,10 +24,17 @@ pub const OPEN_FILES: usize = 32;
 pub const OPEN_FILE_BYTES: usize = 32 * MB;
 /// The rows of the files that one task is still closing.
 pub const CLOSING_BYTES: usize = 16 * MB;
-/// Parts of one file being stored at once.
-pub const PARTS_AT_ONCE: usize = 2;
-/// Row groups being rewritten at once, beyond one for each core.
+/// Pages smaller than this are copied together before they are stored.
+pub const SMALL_PIECE_BYTES: usize = 32 << 10;
+/// Parts of one file being stored at once: on the local disk, and at most.
+pub const PARTS_AT_ONCE: [usize; 2] = [2, 6];
+/// Full row groups being rewritten at once, beyond one for each core.
 pub const SPARE_ROW_GROUPS: usize = 3;
+/// A small one takes only some of so many parts of a full one's place, and waits beside more others
+/// for its store. It takes one for each of these rows or bytes.
+pub const ROW_GROUP_PARTS: u32 = 32;
+pub const ROW_GROUP_PART_ROWS: i64 = 8192;
+pub const ROW_GROUP_PART_BYTES: i64 = MB as i64;
 /// Values of a source are copied in runs, if those have this many rows on average.
 pub const SOURCE_RUN_ROWS: usize = 64;
 /// Deletion vectors that share one file.
@@ -66,5 +76,10 @@ pub const STAGED_DAYS: i64 = 7;
 /// How many paths the braces of one pattern may stand for.
 pub const MAX_GLOB_ALTERNATIVES: usize = 10_000;
 
-/// How much of a CSV or JSON file is fetched at a time.
-pub const READ_BYTES: usize = 1 << 20;
+/// How much of a CSV or JSON file is fetched at a time: at first or from the local disk, and from a
+/// bucket, with up to so many requests under way.
+pub const READ_BYTES: usize = MB;
+pub const REMOTE_READ_BYTES: usize = 8 * MB;
+pub const READS_AHEAD: usize = 8;
+/// The most cores that parse or write one such file.
+pub const TEXT_PIECES_AHEAD: usize = 16;

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import array
+import contextlib
 import datetime
 import decimal
 import itertools
@@ -16,12 +17,23 @@ from pyspark.sql import types as spark
 
 Leaf = Callable[[list[Any], pa.DataType], pa.Array]
 
-# What Spark's JVM can unpickle. It makes NULL of one of these that is not of the declared type.
+# What Spark's JVM can unpickle.
 KNOWN = (
     *(type(None), int, float, complex, str, bytes, bytearray, decimal.Decimal),
     *(datetime.date, datetime.time, datetime.timedelta),
     *(list, tuple, dict, set, frozenset, array.array),
 )
+NUMBERS = (int, float, decimal.Decimal)
+# The Python types that a plain `udf` may return for each type of column, but for times.
+TAKEN: list[tuple[Callable[[pa.DataType], bool], tuple[type, ...]]] = [
+    (pa.types.is_string, (str,)),
+    (pa.types.is_integer, (int,)),
+    (pa.types.is_floating, (float,)),
+    (pa.types.is_decimal, (decimal.Decimal,)),
+    (pa.types.is_boolean, (bool,)),
+    (pa.types.is_binary, (bytes, bytearray, str)),
+    (pa.types.is_null, (type(None),)),
+]
 WIDE = decimal.Context(prec=80, rounding=decimal.ROUND_HALF_UP)
 
 
@@ -56,11 +68,15 @@ def to_objects(column: pa.Array) -> list[Any]:
 
 
 def from_objects(values: list[Any], kind: pa.DataType, leaf: Leaf) -> pa.Array:
-    """`leaf` converts what is not nested, and judges values that do not fit a nested type."""
+    """`leaf` converts what is not nested."""
     if not pa.types.is_nested(kind):
-        return leaf([it.item() if isinstance(it, np.generic) else it for it in values], kind)
+        if any(issubclass(given, np.generic) for given in set(map(type, values))):
+            values = [it.item() if isinstance(it, np.generic) else it for it in values]
+        return leaf(values, kind)
     parts = [None if value is None else _parts(value, kind) for value in values]
-    leaf([value for value, part in zip(values, parts, strict=True) if part is None], pa.null())
+    for value, part in zip(values, parts, strict=True):
+        if part is None and value is not None:
+            raise _misfit(value, kind)
     mask = pa.array([part is None for part in parts], pa.bool_())
     if is_variant(kind):
         return pa.array([part and tuple(part) for part in parts], kind)
@@ -109,23 +125,42 @@ def _parts(value: Any, kind: pa.DataType) -> Sequence[Any] | None:
 
 
 def pickled_leaf(values: list[Any], kind: pa.DataType) -> pa.Array:
-    """Spark's rule for a plain `udf`: a value of another type becomes NULL."""
-    for given in set(map(type, values)):
-        if not issubclass(given, KNOWN):
-            raise TypeError(f"The function returned a {given.__name__}, which no column can hold.")
+    """The rule for a plain `udf`. Where Spark makes NULL of a value of another type, a number is
+    converted if that keeps it as it is, and anything else is an error."""
+    given = set(map(type, values)) - {type(None)}
+    for found in given:
+        if not issubclass(found, KNOWN):
+            raise TypeError(f"The function returned a {found.__name__}, which no column can hold.")
+    if pa.types.is_string(kind) and given - {str}:
+        values = [None if it is None else _java_text(it) for it in values]
+    wanted = next((types for is_kind, types in TAKEN if is_kind(kind)), None)
+    if wanted is None:
+        return arrow_leaf(values, kind)
+    if given - set(wanted) and not pa.types.is_string(kind):
+        values = [None if it is None else _converted(it, wanted, kind) for it in values]
     if pa.types.is_integer(kind):
-        return _integers([None if isinstance(it, bool) else it for it in _only(values, int)], kind)
-    if pa.types.is_string(kind):
-        return pa.array([None if it is None else _java_text(it) for it in values], kind)
-    if pa.types.is_binary(kind):
-        return pa.array(_only(values, (str, bytes, bytearray)), kind)
-    if pa.types.is_floating(kind):
-        return pa.array(_only(values, float), kind)
-    if pa.types.is_boolean(kind):
-        return pa.array(_only(values, bool), kind)
-    if pa.types.is_decimal(kind):
-        return arrow_leaf(_only(values, decimal.Decimal), kind)
-    return pa.nulls(len(values)) if pa.types.is_null(kind) else arrow_leaf(values, kind)
+        return _integers(values, kind)
+    return arrow_leaf(values, kind) if pa.types.is_decimal(kind) else pa.array(values, kind)
+
+
+def _converted(value: Any, wanted: tuple[type, ...], kind: pa.DataType) -> Any:
+    if isinstance(value, wanted) and isinstance(value, bool) == (bool in wanted):
+        return value
+    if isinstance(value, NUMBERS) and not isinstance(value, bool) and wanted[0] in NUMBERS:
+        if value != value:
+            return None
+        with contextlib.suppress(OverflowError):
+            number = wanted[0](repr(value) if wanted == (decimal.Decimal,) else value)
+            if decimal.Decimal(str(number)) == decimal.Decimal(str(value)):
+                return number
+    raise _misfit(value, kind)
+
+
+def _misfit(value: Any, kind: pa.DataType) -> TypeError:
+    return TypeError(
+        f"The function returned {value!r:.80}, which is not a value of the declared type, {kind}. "
+        "Convert it in the function, or declare another returnType."
+    )
 
 
 def arrow_leaf(values: list[Any], kind: pa.DataType) -> pa.Array:
@@ -148,10 +183,6 @@ def _rounded(value: Any, scale: int) -> Any:
     if not isinstance(value, decimal.Decimal):
         return value
     return None if value.is_nan() else WIDE.quantize(value, decimal.Decimal(1).scaleb(-scale))
-
-
-def _only(values: list[Any], wanted: type | tuple[type, ...]) -> list[Any]:
-    return [value if isinstance(value, wanted) else None for value in values]
 
 
 def _integers(values: list[int | None], kind: pa.DataType) -> pa.Array:

@@ -14,7 +14,7 @@ import pyarrow as pa
 from bayou import exports, scratch
 from bayou.shared_variables import send_updates
 from bayou.worker.channel import Channel, add_import_paths
-from bayou.worker.columns import Arrow, Pandas
+from bayou.worker.columns import Arrow, Style
 from bayou.worker.objects import arrow_leaf, pickled_leaf
 from bayou.worker.partitions import begin_task, over_partitions
 from bayou.worker.scalar import ByIterator, Call, Udf, by_batch, by_group, by_row
@@ -22,28 +22,35 @@ from bayou.worker.tables import Task, over_batches, over_groups
 
 DEFINE, FORGET, RUN, WANT, BATCH, END = b"D", b"F", b"R", b"W", b"B", b"E"
 
+
+def _pandas(zone: str) -> Style:
+    from bayou.worker.pandas_columns import Pandas
+
+    return Pandas(zone)
+
+
 # By PySpark's number for each kind of function. The argument is the session's time zone.
 CALLS: dict[int, Callable[[Udf, str], Call]] = {
     100: lambda udf, _: by_row(udf, pickled_leaf),
     101: lambda udf, _: by_row(udf, arrow_leaf),
-    200: lambda udf, zone: by_batch(udf, Pandas(zone)),
-    202: lambda udf, zone: by_group(udf, Pandas(zone)),
-    204: lambda udf, zone: ByIterator(udf, Pandas(zone)),
-    217: lambda udf, zone: by_group(udf, Pandas(zone), takes_iterator=True),
+    200: lambda udf, zone: by_batch(udf, _pandas(zone)),
+    202: lambda udf, zone: by_group(udf, _pandas(zone)),
+    204: lambda udf, zone: ByIterator(udf, _pandas(zone)),
+    217: lambda udf, zone: by_group(udf, _pandas(zone), takes_iterator=True),
     250: lambda udf, zone: by_batch(udf, Arrow(zone)),
     251: lambda udf, zone: ByIterator(udf, Arrow(zone)),
     252: lambda udf, zone: by_group(udf, Arrow(zone)),
     254: lambda udf, zone: by_group(udf, Arrow(zone), takes_iterator=True),
 }
 TASKS: dict[int, Callable[[Udf, str], Task]] = {
-    201: lambda udf, zone: over_groups(udf, Pandas(zone)),
-    205: lambda udf, zone: over_batches(udf, Pandas(zone)),
-    206: lambda udf, zone: over_groups(udf, Pandas(zone), sides=2),
+    201: lambda udf, zone: over_groups(udf, _pandas(zone)),
+    205: lambda udf, zone: over_batches(udf, _pandas(zone)),
+    206: lambda udf, zone: over_groups(udf, _pandas(zone), sides=2),
     207: lambda udf, zone: over_batches(udf, Arrow(zone)),
     209: lambda udf, zone: over_groups(udf, Arrow(zone)),
     210: lambda udf, zone: over_groups(udf, Arrow(zone), sides=2),
     215: lambda udf, zone: over_groups(udf, Arrow(zone), takes_iterator=True),
-    216: lambda udf, zone: over_groups(udf, Pandas(zone), takes_iterator=True),
+    216: lambda udf, zone: over_groups(udf, _pandas(zone), takes_iterator=True),
     1000: lambda udf, _: over_partitions(udf),
 }
 

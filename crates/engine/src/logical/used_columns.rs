@@ -117,6 +117,7 @@ fn with_pruned_inputs(plan: LogicalPlan, used: Used) -> Result<LogicalPlan> {
         LogicalPlan::Filter(_)
         | LogicalPlan::Sort(_)
         | LogicalPlan::Limit(_)
+        | LogicalPlan::SubqueryAlias(_)
         | LogicalPlan::Union(_) => {
             vec![used; inputs.len()]
         }

@@ -82,7 +82,7 @@ impl Checkpoint {
     }
 
     async fn read_json(&mut self, table: &Location, path: &Path) -> Result<()> {
-        let manifest = CommitFile::read_at(table, path, self.files.version).await?;
+        let manifest = CommitFile::read_at(table, path, None, self.files.version).await?;
         if manifest.head.sidecars.is_empty() {
             // Damage must show now, while older files can still stand in.
             manifest.file_actions().await?;

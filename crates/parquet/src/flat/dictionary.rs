@@ -6,7 +6,7 @@ use arrow::array::{Array, BinaryArray};
 use arrow::datatypes::ToByteSlice;
 use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
 
-use super::values::Number;
+use super::values::{Number, Wide};
 
 /// Slots in the cache that stands before the hash tables.
 const RECENT: usize = 1 << 12;
@@ -56,6 +56,17 @@ impl Dictionary {
         indices.extend(values.iter().map(index));
     }
 
+    #[inline]
+    pub fn index_wide(&mut self, value: Wide) -> u32 {
+        match i64::try_from(value.0) {
+            Ok(short) => self.index_short(short.bits(), |plain| value.store(plain)),
+            Err(_) => self
+                .index_long(&value.0.to_be_bytes()[size_of::<i128>() - value.1..], |plain| {
+                    value.store(plain)
+                }),
+        }
+    }
+
     /// Calls `distinct` once for each of the array's different values.
     pub fn index_bytes<'a>(
         &mut self,
@@ -74,7 +85,7 @@ impl Dictionary {
             let value = &data[start..end];
             let index = match short_key(&data[start..], value.len()) {
                 Some(key) => self.index_short(key, |plain| push_bytes(plain, value)),
-                None => self.index_long(value),
+                None => self.index_long(value, |plain| push_bytes(plain, value)),
             };
             if std::mem::replace(&mut self.seen[index as usize], self.calls) != self.calls {
                 distinct(value);
@@ -98,7 +109,8 @@ impl Dictionary {
         slot.1 - 1
     }
 
-    fn index_long(&mut self, value: &[u8]) -> u32 {
+    /// What `store` adds ends in the `value`.
+    fn index_long(&mut self, value: &[u8], store: impl FnOnce(&mut Vec<u8>)) -> u32 {
         let (plain, hasher) = (&mut self.plain, &self.hasher);
         let hash = hasher.hash_one(value);
         if let Some(&(index, ..)) =
@@ -106,7 +118,7 @@ impl Dictionary {
         {
             return index;
         }
-        push_bytes(plain, value);
+        store(plain);
         let entry = (self.seen.len() as u32, plain.len() - value.len(), plain.len());
         self.long
             .insert_unique(hash, entry, |&(_, start, end)| hasher.hash_one(&plain[start..end]));

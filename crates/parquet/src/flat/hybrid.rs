@@ -24,20 +24,32 @@ pub fn definition_levels(present: &BooleanBuffer, out: &mut Vec<u8>) {
     out.extend_from_slice(&levels);
 }
 
+/// Levels of up to `most`, after their length in bytes.
+pub fn levels(levels: &[u8], most: i16, out: &mut Vec<u8>) {
+    let mut encoded = Vec::new();
+    runs(levels, (i16::BITS - most.leading_zeros()) as usize, &mut encoded);
+    out.extend_from_slice(&(encoded.len() as u32).to_le_bytes());
+    out.extend_from_slice(&encoded);
+}
+
 /// Indices into a dictionary of `size` values, after their width in bits.
 pub fn indices(indices: &[u32], size: usize, out: &mut Vec<u8>) {
     let width = (usize::BITS - size.saturating_sub(1).leading_zeros()).max(1) as usize;
     out.push(width as u8);
+    runs(indices, width, out);
+}
+
+fn runs<T: Copy + Into<u32>>(indices: &[T], width: usize, out: &mut Vec<u8>) {
     // Only the last packed run may be padded, so a repeated run must start on a group.
     let (mut start, mut next) = (0, 0);
     while let Some(window) = indices.get(next..next + SHORTEST_RUN) {
-        let value = window[0];
-        if window.iter().fold(0, |differs, index| differs | (index ^ value)) != 0 {
+        let value = window[0].into();
+        if window.iter().fold(0, |differs, &index| differs | (index.into() ^ value)) != 0 {
             next += 8;
             continue;
         }
         packed(&indices[start..next], width, out);
-        let length = indices[next..].iter().take_while(|&&index| index == value).count();
+        let length = indices[next..].iter().take_while(|&&index| index.into() == value).count();
         repeated(value, length, width, out);
         next += length;
         start = next;
@@ -50,13 +62,13 @@ fn repeated(value: u32, count: usize, width: usize, out: &mut Vec<u8>) {
     out.extend_from_slice(&value.to_le_bytes()[..width.div_ceil(8)]);
 }
 
-fn packed(values: &[u32], width: usize, out: &mut Vec<u8>) {
+fn packed<T: Copy + Into<u32>>(values: &[T], width: usize, out: &mut Vec<u8>) {
     for run in values.chunks(PACKED_GROUPS * 8) {
         varint(run.len().div_ceil(8) << 1 | 1, out);
         let end = out.len() + run.len().div_ceil(8) * width;
         let (mut bits, mut count) = (0u64, 0);
         for &value in run {
-            bits |= u64::from(value) << count;
+            bits |= u64::from(value.into()) << count;
             count += width;
             if count >= 32 {
                 out.extend_from_slice(&(bits as u32).to_le_bytes());
@@ -68,7 +80,7 @@ fn packed(values: &[u32], width: usize, out: &mut Vec<u8>) {
     }
 }
 
-fn varint(mut value: usize, out: &mut Vec<u8>) {
+pub fn varint(mut value: usize, out: &mut Vec<u8>) {
     while value >= 0x80 {
         out.push(value as u8 | 0x80);
         value >>= 7;

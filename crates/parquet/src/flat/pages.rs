@@ -1,52 +1,51 @@
 //! Compresses a chunk's pages, and keeps what the footer and the page index say of them.
 
+use bayou_storage::pages;
 use bytes::Bytes;
 use itertools::Itertools;
-use parquet::basic::{
-    BoundaryOrder, Compression, ConvertedType, Encoding, PageType, Type as PhysicalType,
-};
-use parquet::column::page::{CompressedPage, Page, PageWriter};
+use parquet::basic::{BoundaryOrder, ConvertedType, Encoding, PageType, Type as PhysicalType};
 use parquet::column::writer::ColumnCloseResult;
-use parquet::errors::ParquetError;
 use parquet::file::metadata::{
     ColumnChunkMetaData, ColumnIndexBuilder, OffsetIndexBuilder, PageEncodingStats,
 };
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use parquet::file::statistics::{Statistics, ValueStatistics};
-use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
+use super::compress::compressed;
 use super::values::{Bounds, Value};
-use crate::{Chunk, Result};
+use crate::{Chunk, Codec, Error, Result};
 
 pub struct Pages {
     descriptor: ColumnDescPtr,
-    snappy: snap::raw::Encoder,
-    compressed: Vec<u8>,
-    /// The data pages, each after its header.
-    bytes: Vec<u8>,
+    codec: Codec,
+    /// Each with its header.
+    pages: Vec<Bytes>,
+    size: usize,
     uncompressed_size: usize,
     written: Vec<Written>,
+    /// The length of all the strings, by which a reader can size its batches.
+    pub text_bytes: Option<usize>,
 }
 
-struct Written {
-    size: usize,
-    encoding: Encoding,
-    rows: usize,
-    nulls: usize,
-    bounds: Bounds,
+/// What a data page holds.
+pub struct Written {
+    pub encoding: Encoding,
+    pub rows: usize,
+    /// Its values and its nulls.
+    pub slots: usize,
+    pub nulls: usize,
+    pub bounds: Bounds,
 }
 
 impl Pages {
-    pub fn new(descriptor: ColumnDescPtr) -> Self {
-        Self {
-            descriptor,
-            snappy: snap::raw::Encoder::new(),
-            compressed: Vec::new(),
-            bytes: Vec::new(),
-            uncompressed_size: 0,
-            written: Vec::new(),
-        }
+    pub fn new(descriptor: ColumnDescPtr, codec: Codec) -> Self {
+        let (pages, written) = Default::default();
+        Self { descriptor, codec, pages, size: 0, uncompressed_size: 0, written, text_bytes: None }
+    }
+
+    pub fn descriptor(&self) -> &ColumnDescPtr {
+        &self.descriptor
     }
 
     pub fn physical_type(&self) -> PhysicalType {
@@ -54,65 +53,39 @@ impl Pages {
     }
 
     pub fn len(&self) -> usize {
-        self.bytes.len()
+        self.size
     }
 
-    pub fn add(
-        &mut self,
-        body: &[u8],
-        encoding: Encoding,
-        rows: usize,
-        nulls: usize,
-        bounds: Bounds,
-    ) -> Result<()> {
-        let (def_level_encoding, rep_level_encoding, num_values) =
-            (Encoding::RLE, Encoding::RLE, rows as u32);
-        let size = self.write(body, |buf| Page::DataPage {
-            buf,
-            num_values,
-            encoding,
-            def_level_encoding,
-            rep_level_encoding,
-            statistics: None,
-        })?;
-        self.written.push(Written { size, encoding, rows, nulls, bounds });
+    pub fn add(&mut self, body: &[u8], written: Written) -> Result<()> {
+        let page = self.page(body, written.slots, Some(written.encoding))?;
+        self.pages.push(page);
+        self.written.push(written);
         Ok(())
     }
 
-    /// Appends a page to `bytes`, and returns its size there.
-    fn write(&mut self, body: &[u8], page: impl FnOnce(Bytes) -> Page) -> Result<usize> {
-        self.compressed
-            .resize(self.compressed.len().max(snap::raw::max_compress_len(body.len())), 0);
-        let size = self
-            .snappy
-            .compress(body, &mut self.compressed)
-            .map_err(|error| ParquetError::External(error.into()))?;
-        let page =
-            CompressedPage::new(page(Bytes::copy_from_slice(&self.compressed[..size])), body.len());
-        let mut sink = TrackedWrite::new(&mut self.bytes);
-        let written = SerializedPageWriter::new(&mut sink).write_page(page)?;
-        sink.into_inner()?;
-        self.uncompressed_size += written.uncompressed_size;
-        Ok(written.compressed_size)
+    fn page(&mut self, body: &[u8], values: usize, encoding: Option<Encoding>) -> Result<Bytes> {
+        let page = |stored: &[u8]| {
+            Some((
+                pages::page(stored, body.len(), values, encoding.map(|it| it as i32))?,
+                stored.len(),
+            ))
+        };
+        let too_large =
+            || Error::invalid("EXCEED_LIMIT_LENGTH", "One row's values would pass a page's 2 GiB.");
+        let (page, stored) = compressed(self.codec, body, page)?.ok_or_else(too_large)?;
+        self.size += page.len();
+        self.uncompressed_size += page.len() - stored + body.len();
+        Ok(page)
     }
 
     /// The chunk, with the `dictionary` of these plain bytes and this many values before its pages.
     pub fn finish(mut self, dictionary: Option<(&[u8], usize)>) -> Result<Chunk> {
-        let data = std::mem::take(&mut self.bytes);
-        let mut counts = Vec::new();
-        if let Some((plain, size)) = dictionary {
-            self.write(plain, |buf| Page::DictionaryPage {
-                buf,
-                num_values: size as u32,
-                encoding: Encoding::PLAIN,
-                is_sorted: false,
-            })?;
-            counts.push(PageEncodingStats {
-                page_type: PageType::DICTIONARY_PAGE,
-                encoding: Encoding::PLAIN,
-                count: 1,
-            });
-        }
+        let first = dictionary.map(|(plain, size)| self.page(plain, size, None)).transpose()?;
+        let mut counts = Vec::from_iter(first.as_ref().map(|_| PageEncodingStats {
+            page_type: PageType::DICTIONARY_PAGE,
+            encoding: Encoding::PLAIN,
+            count: 1,
+        }));
         let runs = self.written.iter().map(|page| page.encoding).dedup_with_count();
         counts.extend(runs.map(|(count, encoding)| PageEncodingStats {
             page_type: PageType::DATA_PAGE,
@@ -120,24 +93,26 @@ impl Pages {
             count: count as i32,
         }));
 
-        let (mut offsets, mut offset) = (OffsetIndexBuilder::new(), self.bytes.len());
-        for page in &self.written {
-            offsets.append_offset_and_size(offset as i64, page.size as i32);
-            offsets.append_row_count(page.rows as i64);
-            offset += page.size;
+        let start = first.as_ref().map_or(0, Bytes::len);
+        let (mut offsets, mut offset) = (OffsetIndexBuilder::new(), start);
+        for (page, written) in self.pages.iter().zip(&self.written) {
+            offsets.append_offset_and_size(offset as i64, page.len() as i32);
+            offsets.append_row_count(written.rows as i64);
+            offset += page.len();
         }
         let rows: usize = self.written.iter().map(|page| page.rows).sum();
         let metadata = ColumnChunkMetaData::builder(self.descriptor.clone())
-            .set_compression(Compression::SNAPPY)
+            .set_compression(self.codec.compression())
             .set_encodings(
                 counts.iter().map(|count| count.encoding).chain([Encoding::RLE]).unique().collect(),
             )
             .set_page_encoding_stats(counts)
             .set_total_compressed_size(offset as i64)
             .set_total_uncompressed_size(self.uncompressed_size as i64)
-            .set_num_values(rows as i64)
+            .set_num_values(self.written.iter().map(|page| page.slots as i64).sum())
+            .set_unencoded_byte_array_data_bytes(self.text_bytes.map(|bytes| bytes as i64))
             .set_dictionary_page_offset(dictionary.map(|_| 0))
-            .set_data_page_offset(self.bytes.len() as i64)
+            .set_data_page_offset(start as i64)
             .set_statistics(self.statistics())
             .build()?;
         let close = ColumnCloseResult {
@@ -148,7 +123,7 @@ impl Pages {
             column_index: self.column_index()?,
             offset_index: Some(offsets.build()),
         };
-        Chunk::encoded(&[&self.bytes, &data], close)
+        Ok(Chunk::encoded(first.into_iter().chain(self.pages).collect(), close))
     }
 
     fn is_text(&self) -> bool {
@@ -177,6 +152,8 @@ impl Pages {
             }};
         }
         match self.physical_type() {
+            PhysicalType::BOOLEAN => typed!(Boolean, Boolean),
+            PhysicalType::FIXED_LEN_BYTE_ARRAY => typed!(FixedLenByteArray, Wide),
             PhysicalType::INT32 => typed!(Int32, Int32),
             PhysicalType::INT64 => typed!(Int64, Int64),
             PhysicalType::FLOAT => typed!(Float, Float),

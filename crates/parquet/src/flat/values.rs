@@ -1,16 +1,39 @@
 //! Values as Parquet stores them, and the bounds of a page or a chunk.
 
 use arrow::datatypes::ArrowNativeType;
+use parquet::data_type::FixedLenByteArray;
 
 use crate::limits;
 
 #[derive(Clone, Debug, PartialEq, PartialOrd)]
 pub enum Value {
+    Boolean(bool),
     Int32(i32),
     Int64(i64),
     Float(f32),
     Double(f64),
     Bytes(Vec<u8>),
+    Wide(Wide),
+}
+
+/// The digits of a decimal that is too long for 64 bits, and how many bytes hold them.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub struct Wide(pub i128, pub usize);
+
+impl Wide {
+    #[inline]
+    pub fn store(self, plain: &mut Vec<u8>) {
+        // A copy of a fixed length is far quicker than one of the exact length.
+        let unused = size_of::<i128>() - self.1;
+        plain.extend_from_slice(&(self.0 << (8 * unused)).to_be_bytes());
+        plain.truncate(plain.len() - unused);
+    }
+}
+
+impl From<Wide> for FixedLenByteArray {
+    fn from(wide: Wide) -> Self {
+        Value::Wide(wide).into_bytes().into()
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -68,6 +91,10 @@ fn above(value: &[u8], is_text: bool) -> Vec<u8> {
 impl Value {
     pub fn into_bytes(self) -> Vec<u8> {
         match self {
+            Self::Boolean(value) => vec![value.into()],
+            Self::Wide(Wide(digits, length)) => {
+                digits.to_be_bytes()[size_of::<i128>() - length..].into()
+            }
             Self::Int32(value) => value.to_le_bytes().into(),
             Self::Int64(value) => value.to_le_bytes().into(),
             Self::Float(value) => value.to_le_bytes().into(),

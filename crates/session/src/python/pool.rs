@@ -11,10 +11,11 @@ use super::process::Process;
 use crate::limits::WORKER_IDLE_TIME;
 use crate::{Result, python_module};
 
-const MODULES: [Module; 9] = [
+const MODULES: [Module; 10] = [
     python_module!("worker"."udfs"),
     python_module!("worker"."columns"),
     python_module!("worker"."objects"),
+    python_module!("worker"."pandas_columns"),
     python_module!("worker"."partitions"),
     python_module!("worker"."scalar"),
     python_module!("worker"."tables"),

@@ -19,23 +19,23 @@ pub use fit::printable;
 pub use table::{Style, Table, TableLayout};
 
 /// Turns a batch into one line of text for each row.
-pub type Lines = fn(&RecordBatch, Zone) -> Result<String>;
+pub type Lines = fn(&RecordBatch, Zone) -> Result<Vec<u8>>;
 
 /// The header line for [`csv_lines`].
-pub fn csv_header(schema: &Schema) -> String {
-    CsvStyle::standard().header(schema)
+pub fn csv_header(schema: &Schema) -> Vec<u8> {
+    CsvStyle::standard().header(schema).0
 }
 
 /// RFC 4180 lines. A null is an empty field, and an empty string is `""`.
-pub fn csv_lines(batch: &RecordBatch, zone: Zone) -> Result<String> {
-    Ok(CsvStyle::standard().lines(&Texts::of_rows(batch, &Leaves::shown(zone))?))
+pub fn csv_lines(batch: &RecordBatch, zone: Zone) -> Result<Vec<u8>> {
+    Ok(CsvStyle::standard().lines(&Texts::of_rows(batch, &Leaves::shown(zone))?).0)
 }
 
 /// One object for each row, with its nulls.
-pub fn json_lines(batch: &RecordBatch, zone: Zone) -> Result<String> {
-    let mut rows = Texts::of_rows(batch, &Leaves::shown(zone).with_base64())?;
+pub fn json_lines(batch: &RecordBatch, zone: Zone) -> Result<Vec<u8>> {
+    let mut rows = Texts::of_rows(batch, &Leaves::shown(zone).for_json())?;
     number_repeats(rows.names_mut().collect());
-    Ok(JsonStyle { null_fields: true, line_end: "\n".into() }.lines(&rows))
+    Ok(JsonStyle { null_fields: true, is_ascii: false, line_end: "\n".into() }.lines(&rows).0)
 }
 
 /// JSON readers keep one value for each key, so a second column `a` becomes `a_1`.

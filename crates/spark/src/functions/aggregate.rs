@@ -183,14 +183,13 @@ fn extreme(call: Call, modifiers: Modifiers, greatest: bool) -> Result<Typed> {
     }
     // DataFusion's comparison of floats skips NaN, so it is given integers in the same order.
     let flip = |bits: i64| bits ^ ((bits >> 63) & i64::MAX);
-    let rank = call.clone().named("float_rank").map(Int64, move |r| {
-        let number = r.at(0).float();
-        flip(if number.is_nan() { f64::NAN } else { number }.to_bits() as i64).into()
+    let rank = call.clone().named("float_rank").compute(Int64, move |number: f64| {
+        flip(if number.is_nan() { f64::NAN } else { number }.to_bits() as i64)
     })?;
     let best = apply(function, call.with(vec![rank]), modifiers, Int64)?;
     call.with(vec![best])
         .named("ranked_float")
-        .map(kind, move |r| f64::from_bits(flip(r.at(0).int()) as u64).into())
+        .compute(kind, move |rank: i64| f64::from_bits(flip(rank) as u64))
 }
 
 /// Of rows that tie, the last wins.

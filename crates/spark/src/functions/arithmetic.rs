@@ -7,10 +7,10 @@ use arrow::datatypes::DataType::*;
 use arrow::datatypes::{DataType, i256};
 
 use super::call::{Call, Function, invalid_parameter};
-use super::{temporal, time, vector};
-use crate::types::coerce::{narrow, wrapped};
+use super::{temporal, time};
+use crate::types::coerce::{bounds, narrow, wrapped};
 use crate::types::decimal::{self, Decimal, Rounding, wide};
-use crate::types::kernel::Kernel;
+use crate::types::kernel::{Closure, Kernel, Returned};
 use crate::types::value::Value;
 use crate::types::{CALENDAR, CastMode, TIME, Typed, Units, cast, sql_name};
 use crate::{Error, Result};
@@ -27,10 +27,10 @@ pub const FUNCTIONS: &[Function] = &[
     ("negative", 1, 1, |c| signed(c, |_| true)),
     ("abs", 1, 1, |c| signed(c, |negative| negative)),
     ("positive", 1, 1, |c| Ok(Typed { written: false, ..signable(c)?.arg(0) })),
-    ("&", 2, 2, |c| bitwise(c, |a, b| a & b)),
-    ("|", 2, 2, |c| bitwise(c, |a, b| a | b)),
-    ("^", 2, 2, |c| bitwise(c, |a, b| a ^ b)),
-    ("~", 1, 1, |c| bitwise(c, |a, _| !a)),
+    ("&", 2, 2, |c| bitwise(c, |a: i64, b: i64| a & b)),
+    ("|", 2, 2, |c| bitwise(c, |a: i64, b: i64| a | b)),
+    ("^", 2, 2, |c| bitwise(c, |a: i64, b: i64| a ^ b)),
+    ("~", 1, 1, |c| bitwise(c, |a: i64| !a)),
     ("shiftleft <<", 2, 2, |c| shift(c, |value, by, _| value << by)),
     ("shiftright >>", 2, 2, |c| shift(c, |value, by, _| value >> by)),
     ("shiftrightunsigned >>>", 2, 2, |c| {
@@ -39,8 +39,8 @@ pub const FUNCTIONS: &[Function] = &[
     ("bit_get getbit", 2, 2, |c| {
         let c = if c.kind(0).is_integer() { c } else { c.takes_at(0, &Int32)? };
         let width = 8 * c.kind(0).primitive_width().unwrap_or(8) as i64;
-        c.takes_at(1, &Int32)?.try_map(Int8, move |r| match r.at(1).int() {
-            at if (0..width).contains(&at) => Ok((r.at(0).int() >> at & 1).into()),
+        c.takes_at(1, &Int32)?.compute(Int8, move |value: i64, at: i64| match at {
+            at if (0..width).contains(&at) => Ok(value >> at & 1),
             at => {
                 let message = format!("The value has bits 0 to {}, not {at}.", width - 1);
                 Err(invalid_parameter("BIT_POSITION_RANGE", message))
@@ -49,7 +49,7 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     ("bit_count", 1, 1, |c| {
         let c = if c.kind(0) == Boolean { c.cast_at(0, &Int64)? } else { c.takes(&[Int64])? };
-        c.map(Int32, |r| r.at(0).int().count_ones().into())
+        c.compute(Int32, |value: i64| value.count_ones())
     }),
 ];
 
@@ -69,6 +69,7 @@ pub enum Op {
 
 impl Op {
     /// The error for a divisor of zero.
+    #[inline]
     pub fn check_divisor(self, is_zero: bool) -> Result<()> {
         let (class, lenient) = match self {
             Self::Divide | Self::Quotient if is_zero => ("DIVIDE_BY_ZERO", "try_divide"),
@@ -79,14 +80,16 @@ impl Op {
     }
 }
 
+#[cold]
 pub fn overflow(what: &str, data_type: &DataType) -> Error {
     let help = "Cast to a wider type, or use a function such as `try_add` to get NULL instead.";
     Error::new("ARITHMETIC_OVERFLOW", format!("{what} overflows {}. {help}", sql_name(data_type)))
 }
 
 /// The number as an integer type holds it, if it does.
-pub fn fitted<'a>(number: i128, kind: &DataType, wraps: bool) -> Option<Value<'a>> {
-    if wraps { Some(wrapped(number, kind)) } else { narrow(number, kind) }.map(Value::Int)
+#[inline]
+pub fn fitted(number: i128, kind: &DataType, wraps: bool) -> Option<i64> {
+    if wraps { Some(wrapped(number, kind)) } else { narrow(number, kind) }
 }
 
 fn binary(call: Call, op: Op) -> Result<Typed> {
@@ -146,47 +149,65 @@ pub fn shrink_literal(call: Call) -> Result<Call> {
     Ok(call)
 }
 
-fn integers(call: Call, op: Op, kind: DataType) -> Result<Typed> {
-    let (name, returns, wraps) = (call.name, kind.clone(), call.wraps());
-    let kernel = Kernel::rows(name, kind.clone(), move |r| {
-        let (a, b) = (r.at(0).digits(), r.at(1).digits());
-        op.check_divisor(b == 0)?;
-        let exact = match op {
-            Op::Add => a + b,
-            Op::Subtract => a - b,
-            Op::Multiply => a * b,
-            Op::Divide | Op::Quotient => a / b,
-            Op::Modulus if a % b < 0 && returns == Int32 => {
-                i128::from(wrapped(a % b + b, &Int32)) % b
+/// Makes a kernel with `OP` as a constant, so that each operator gets a loop of its own.
+macro_rules! for_each_op {
+    ($op:expr, $constant:ident => $kernel:expr) => {
+        for_each_op!($op, $constant => $kernel, Add Subtract Multiply Divide Remainder Modulus Quotient)
+    };
+    ($op:expr, $constant:ident => $kernel:expr, $($name:ident)*) => {
+        match $op {$(
+            Op::$name => {
+                const $constant: Op = Op::$name;
+                $kernel
             }
-            Op::Modulus if a % b < 0 => i128::from(wrapped(a % b + b, &Int64)) % b,
-            Op::Remainder | Op::Modulus => a % b,
-        };
-        fitted(exact, &returns, wraps).ok_or_else(|| {
+        )*}
+    };
+}
+
+fn integers(call: Call, op: Op, kind: DataType) -> Result<Typed> {
+    let (name, returns, wraps, (least, greatest)) =
+        (call.name, kind.clone(), call.wraps(), bounds(&kind));
+    // Java adds anything narrower than a BIGINT as an INT.
+    let is_int = returns == Int32;
+    let misfit = move |a: i64, b: i64, low_bits: i64| {
+        fitted(low_bits.into(), &returns, true).filter(|_| wraps).ok_or_else(|| {
             let error = overflow(&format!("{a} {name} {b}"), &returns);
             let is_small = matches!(returns, Int8 | Int16);
             if is_small { Error::new("BINARY_ARITHMETIC_OVERFLOW", error.message) } else { error }
         })
-    });
-    call.takes(&[kind])?.apply(kernel.shortcut(move |batch| vector::integers(batch, op)))
+    };
+    let kernel = for_each_op!(op, OP => Kernel::of(name, kind.clone(), move |a: i64, b: i64| {
+        OP.check_divisor(b == 0)?;
+        let (result, overflows) = match OP {
+            Op::Add => a.overflowing_add(b),
+            Op::Subtract => a.overflowing_sub(b),
+            Op::Multiply => a.overflowing_mul(b),
+            Op::Divide | Op::Quotient => a.overflowing_div(b),
+            Op::Modulus if a.wrapping_rem(b) < 0 => {
+                let sum = a.wrapping_rem(b).wrapping_add(b);
+                (if is_int { (sum as i32).into() } else { sum }.wrapping_rem(b), false)
+            }
+            Op::Remainder | Op::Modulus => (a.wrapping_rem(b), false),
+        };
+        if overflows || result < least || result > greatest { misfit(a, b, result) } else { Ok(result) }
+    }));
+    call.takes(&[kind])?.apply(kernel)
 }
 
 fn floats(call: Call, op: Op, kind: DataType) -> Result<Typed> {
-    let kernel = Kernel::rows(call.name, kind.clone(), move |r| {
-        let (a, b) = (r.at(0).float(), r.at(1).float());
-        op.check_divisor(b == 0.0)?;
-        Ok(Value::Float(match op {
+    let kernel = for_each_op!(op, OP => Kernel::of(call.name, kind.clone(), |a: f64, b: f64| {
+        OP.check_divisor(b == 0.0).map(|()| match OP {
             Op::Add => a + b,
             Op::Subtract => a - b,
             Op::Multiply => a * b,
             Op::Divide | Op::Quotient => a / b,
             Op::Modulus if a % b < 0.0 => (a % b + b) % b,
             Op::Remainder | Op::Modulus => a % b,
-        }))
-    });
+        })
+    }));
     let call = call.takes(&[kind])?;
     let kernel = if has_no_zero_divisor(&call, op) { kernel.infallible() } else { kernel };
-    call.apply(kernel.shortcut(move |batch| vector::doubles(batch, op)))
+    call.apply(kernel)
 }
 
 fn has_no_zero_divisor(call: &Call, op: Op) -> bool {
@@ -205,21 +226,29 @@ fn decimals(call: Call, op: Op, common: &DataType) -> Result<Typed> {
     let (whole, scale) = result_digits(op, a, b);
     let result = Decimal::adjusted(whole, scale);
     let returns = if op == Op::Quotient { Int64 } else { result.data_type() };
-    let wraps = call.wraps();
-    let kernel = Kernel::rows(call.name, returns, move |r| {
-        let (x, y) = (wide(r.at(0).digits()), wide(r.at(1).digits()));
-        op.check_divisor(y == i256::ZERO)?;
-        let exact = exact_decimal(op, (x, a.scale), (y, b.scale), result.scale);
-        let (digits, scale) = exact.ok_or_else(|| result.out_of_range("The result"))?;
-        if op != Op::Quotient {
-            return result.fit(digits, scale).map(Value::Decimal);
+    let (name, wraps, fits) = (call.name, call.wraps(), whole + scale <= decimal::MAX_PRECISION);
+    let unit = |of: Decimal| decimal::pow10(scale - of.scale).and_then(i256::to_i128).unwrap_or(0);
+    let kernel = match op {
+        // The result's type was chosen so that every result fits, and none is rounded.
+        Op::Multiply if fits => Kernel::of(name, returns, i128::wrapping_mul),
+        Op::Add | Op::Subtract if fits => {
+            let (left, right) = (unit(a), if op == Op::Add { unit(b) } else { -unit(b) });
+            Kernel::of(name, returns, move |x: i128, y: i128| {
+                x.wrapping_mul(left).wrapping_add(y.wrapping_mul(right))
+            })
         }
-        let quotient = digits.to_i128().and_then(|digits| fitted(digits, &Int64, wraps));
-        quotient.ok_or_else(|| overflow("The quotient", &Int64))
-    });
-    let has_room = has_no_zero_divisor(&call, op) && whole + scale <= decimal::MAX_PRECISION;
-    let kernel = if has_room { kernel.infallible() } else { kernel };
-    let kernel = kernel.shortcut(move |batch| vector::decimals(batch, op, [a, b, result]));
+        _ => for_each_op!(op, OP => Kernel::of(name, returns, move |x: i128, y: i128| {
+            OP.check_divisor(y == 0)?;
+            let exact = exact_decimal(OP, (wide(x), a.scale), (wide(y), b.scale), result.scale);
+            let (digits, scale) = exact.ok_or_else(|| result.out_of_range("The result"))?;
+            if OP != Op::Quotient {
+                return result.fit(digits, scale);
+            }
+            let quotient = digits.to_i128().and_then(|digits| fitted(digits, &Int64, wraps));
+            quotient.map(i128::from).ok_or_else(|| overflow("The quotient", &Int64))
+        })),
+    };
+    let kernel = if fits && has_no_zero_divisor(&call, op) { kernel.infallible() } else { kernel };
     call.takes(&[a.data_type(), b.data_type()])?.apply(kernel)
 }
 
@@ -234,6 +263,7 @@ fn result_digits(op: Op, a: Decimal, b: Decimal) -> (i32, i32) {
 }
 
 /// The digits and scale of a result: exact, or for a division rounded to `quotient_scale`.
+#[inline(always)]
 fn exact_decimal(
     op: Op,
     a: (i256, i32),
@@ -242,11 +272,14 @@ fn exact_decimal(
 ) -> Option<(i256, i32)> {
     let scale = a.1.max(b.1);
     let aligned = |(digits, own)| decimal::rescale(digits, own, scale, Rounding::Down);
-    let (x, y) = (aligned(a)?, aligned(b)?);
+    let (x, y) = match op {
+        Op::Multiply | Op::Divide => (a.0, b.0),
+        _ => (aligned(a)?, aligned(b)?),
+    };
     Some(match op {
         Op::Add => (x.checked_add(y)?, scale),
         Op::Subtract => (x.checked_sub(y)?, scale),
-        Op::Multiply => (a.0.checked_mul(b.0)?, a.1 + b.1),
+        Op::Multiply => (decimal::multiply(a.0, b.0)?, a.1 + b.1),
         Op::Divide => {
             (decimal::divide_shifted(a.0, b.0, quotient_scale - a.1 + b.1)?, quotient_scale)
         }
@@ -270,31 +303,40 @@ fn signed(call: Call, flip: fn(bool) -> bool) -> Result<Typed> {
     let call = signable(call)?;
     let (name, kind) = (call.name, call.kind(0));
     let wraps = call.wraps() && kind.is_integer();
-    let can_overflow = !matches!(kind, Float32 | Float64 | Decimal128(..));
-    let kernel = Kernel::rows(name, kind.clone(), move |r| match r.at(0) {
-        Value::Float(x) if flip(x.is_sign_negative()) => Ok(Value::Float(-x)),
-        Value::Decimal(x) if flip(*x < 0) => Ok(Value::Decimal(x.wrapping_neg())),
-        Value::Int(x) if flip(*x < 0) => fitted(-i128::from(*x), &kind, wraps)
-            .ok_or_else(|| overflow(&format!("{name}({x})"), &kind)),
-        unchanged => Ok(unchanged.into()),
-    });
-    let kernel = if can_overflow { kernel } else { kernel.infallible() };
-    call.apply(kernel.shortcut(move |batch| vector::signed(batch, flip)))
+    let flips = [flip(false), flip(true)];
+    match kind.clone() {
+        Float32 | Float64 => {
+            call.compute(
+                kind,
+                move |x: f64| if flips[usize::from(x.is_sign_negative())] { -x } else { x },
+            )
+        }
+        Decimal128(..) => {
+            call.compute(
+                kind,
+                move |x: i128| if flips[usize::from(x < 0)] { x.wrapping_neg() } else { x },
+            )
+        }
+        returns => call.compute(returns, move |x: i64| match flips[usize::from(x < 0)] {
+            true => fitted(-i128::from(x), &kind, wraps)
+                .ok_or_else(|| overflow(&format!("{name}({x})"), &kind)),
+            false => Ok(x),
+        }),
+    }
 }
 
-fn bitwise(call: Call, op: fn(i64, i64) -> i64) -> Result<Typed> {
+fn bitwise<S: 'static>(call: Call, op: impl Closure<(Returned, S)>) -> Result<Typed> {
     let kind = match call.common(&call.kinds()) {
         Some(Null) => Int32,
         Some(kind) if kind.is_integer() => kind,
         _ => return Err(call.wrong_operands()),
     };
-    call.takes(std::slice::from_ref(&kind))?
-        .map(kind, move |r| op(r.at(0).int(), r.at(1).int()).into())
+    call.takes(std::slice::from_ref(&kind))?.compute(kind, op)
 }
 
 /// As in Java, the distance wraps around at the width of the type.
 fn shift(call: Call, op: fn(i64, i64, i64) -> i64) -> Result<Typed> {
     let (kind, bits) = if call.kind(0) == Int64 { (Int64, 64) } else { (Int32, 32) };
     let call = call.takes(&[kind.clone(), Int32])?;
-    call.map(kind, move |r| op(r.at(0).int(), r.at(1).int() & (bits - 1), bits).into())
+    call.compute(kind, move |value: i64, by: i64| op(value, by & (bits - 1), bits))
 }

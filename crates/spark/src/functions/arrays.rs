@@ -1,18 +1,17 @@
 //! Functions of arrays.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Int32Array};
-use arrow::compute::take;
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::DataType;
 use arrow::datatypes::DataType::*;
-use arrow::datatypes::{DataType, Int32Type};
-use bayou_engine::function::Batch;
 use itertools::Itertools;
 
 use super::call::{Call, Function, MANY, invalid_parameter};
-use super::maps;
-use crate::types::kernel::{Kernel, Row};
+use super::elements::Elements;
+use super::pool::{NULL, Pooled};
+use super::{maps, strings};
+use crate::types::kernel::{Kernel, Row, Stored};
 use crate::types::value::{Value, check_repeats, generated_length};
 use crate::types::{self, Typed, array};
 use crate::{Error, Result};
@@ -20,7 +19,7 @@ use crate::{Error, Result};
 pub const FUNCTIONS: &[Function] = &[
     ("array", 0, MANY, |c| {
         let (c, item) = c.unify_all()?;
-        c.apply(Kernel::rows("array", array(item), |r| Ok(r.into())).seeing_nulls().infallible())
+        c.pooled(item, |pool| pool.list(|row, out| out.extend(row.all_from(0))).seeing_nulls())
     }),
     ("size cardinality array_size", 1, 1, size),
     ("element_at try_element_at", 2, 2, element_at),
@@ -29,71 +28,88 @@ pub const FUNCTIONS: &[Function] = &[
         if c.kind(1) == Null {
             return Err(c.mismatch("NULL_TYPE", "cannot take an untyped NULL"));
         }
-        searching(c)?.map(Boolean, |r| found_or_unknown(items(r).contains(r.at(1)), r.list()))
+        let c = searching(c)?;
+        let item = c.kind(1);
+        c.pooled(item, |pool| {
+            pool.comparing().value(Boolean, |row| found_or_unknown(row.find().is_some(), row))
+        })
     }),
     ("array_position", 2, 2, |c| {
-        searching(c)?.map(Int64, |r| {
-            items(r).iter().position(|x| x == r.at(1)).map_or(0, |at| at + 1).into()
+        let c = searching(c)?;
+        let item = c.kind(1);
+        c.pooled(item, |pool| {
+            pool.comparing().value(Int64, |row| row.find().map_or(0, |at| at - row.item(0) + 1))
         })
     }),
     ("array_remove", 2, 2, |c| {
-        rearrange(searching(c)?, |r| items(r).iter().filter(|x| *x != r.at(1)).collect())
-    }),
-    ("array_append", 2, 2, |c| extend(c, |r| items(r).iter().chain([r.at(1)]).collect())),
-    ("array_prepend", 2, 2, |c| extend(c, |r| [r.at(1)].into_iter().chain(items(r)).collect())),
-    ("array_insert", 3, 3, insert),
-    ("array_compact", 1, 1, |c| rearrange(c, |r| present(r).collect())),
-    ("array_distinct", 1, 1, |c| rearrange(sets(c)?, |r| distinct(items(r).iter()))),
-    ("array_union", 2, 2, |c| {
-        rearrange(sets(c)?, |r| distinct(r.list().iter().flat_map(Value::list)))
-    }),
-    ("array_intersect", 2, 2, |c| rearrange(sets(c)?, |r| distinct(compared(r, true)))),
-    ("array_except", 2, 2, |c| rearrange(sets(c)?, |r| distinct(compared(r, false)))),
-    ("arrays_overlap", 2, 2, |c| {
-        sets(c)?.map(Boolean, |r| match r.list().iter().any(|side| side.list().is_empty()) {
-            true => false.into(),
-            false => found_or_unknown(compared(r, true).any(|x| !x.is_null()), r.list()),
+        select(searching(c)?, |row, out| {
+            out.extend(row.items(0).filter(|item| row.order(*item, row.item(1)).is_ne()));
         })
     }),
-    ("array_min", 1, 1, |c| sets(c.clone())?.map(c.item(0)?, |r| present(r).min().into())),
-    ("array_max", 1, 1, |c| sets(c.clone())?.map(c.item(0)?, |r| present(r).max().into())),
+    ("array_append", 2, 2, |c| extend(c, [0, 1])),
+    ("array_prepend", 2, 2, |c| extend(c, [1, 0])),
+    ("array_insert", 3, 3, insert),
+    ("array_compact", 1, 1, |c| rearrange(c, |row, out| out.extend(present(row)))),
+    ("array_distinct", 1, 1, |c| set(c, |row, out| out.extend(row.items(0)))),
+    ("array_union", 2, 2, |c| set(c, |row, out| out.extend(row.all_from(0)))),
+    ("array_intersect", 2, 2, |c| set(c, |row, out| row.compare(true, out))),
+    ("array_except", 2, 2, |c| set(c, |row, out| row.compare(false, out))),
+    ("arrays_overlap", 2, 2, |c| {
+        let c = sets(c)?;
+        let item = c.item(0)?;
+        c.pooled(item, |pool| pool.comparing().value(Boolean, overlap))
+    }),
+    ("array_min", 1, 1, |c| extreme(c, |row| present(row).min_by(|a, b| row.order(*a, *b)))),
+    ("array_max", 1, 1, |c| extreme(c, |row| present(row).max_by(|a, b| row.order(*a, *b)))),
     ("sort_array", 1, 2, |c| {
         c.orderable(&c.item(0)?)?;
-        rearrange(c.or(1, true).takes_at(1, &Boolean)?, |r| {
-            items(r)
-                .iter()
-                .sorted_by(|a, b| if r.at(1).is_true() { a.cmp(b) } else { b.cmp(a) })
-                .collect()
-        })
+        let c = c.or(1, true).takes_at(1, &Boolean)?.cast_at(1, &Int32)?;
+        let kernel = c.pooling(1, c.item(0)?).comparing().list(|row, out| {
+            out.extend(row.items(0));
+            out.sort_by(|a, b| if row.int(1) == 1 { row.order(*a, *b) } else { row.order(*b, *a) });
+        });
+        c.apply(kernel)
     }),
     ("array_sort", 1, 1, |c| {
-        rearrange(sets(c)?, |r| items(r).iter().sorted_by_key(|x| (x.is_null(), *x)).collect())
+        select(sets(c)?, |row, out| {
+            out.extend(present(row));
+            row.sort(out);
+            out.resize(row.items(0).len(), NULL);
+        })
     }),
     ("slice", 3, 3, slice),
     ("flatten", 1, 1, |c| match c.item(0)? {
-        inner @ List(_) => c.map(inner, |r| {
-            (!items(r).contains(&Value::Null))
-                .then(|| items(r).iter().flat_map(Value::list).collect::<Value>())
-                .into()
+        inner @ List(_) => c.over_elements(inner, |all, to| {
+            let outer = all.whole()?;
+            let inner = Elements::of(&outer.values)?;
+            let ends = outer.offsets.iter().map(|list| inner.offsets[*list as usize]);
+            Elements { offsets: OffsetBuffer::new(ends.collect()), ..outer }
+                .holding(inner.values, to)
         }),
         _ => Err(c.wrong_type(0, "an array of arrays")),
     }),
     ("array_repeat", 2, 2, |c| {
         let kind = array(c.kind(0));
-        c.takes_at(1, &Int32)?.map_nulls(kind, |r| match r.at(1) {
+        let kernel = Kernel::rows(c.name, kind, |r| match r.at(1) {
             Value::Null => Ok(Value::Null),
             count => {
                 let count = generated_length(count.int())?;
                 check_repeats(count, r.at(0).size())?;
                 Ok(std::iter::repeat_n(r.at(0), count).collect())
             }
-        })
+        });
+        c.takes_at(1, &Int32)?.apply(kernel.seeing_nulls().widening())
     }),
     ("array_join", 2, 3, |c| {
-        c.takes(&[array(Utf8), Utf8])?.map_limited(Utf8, |r| {
-            check_repeats(items(r).len(), r.at(1).bytes().len() + r.at(2).bytes().len())?;
-            let filled = items(r).iter().map(|x| if x.is_null() { r.at(2) } else { x });
-            Ok(filled.filter(|x| !x.is_null()).map(Value::str).join(r.at(1).str()).into())
+        c.takes(&[array(Utf8), Utf8])?.pooled(Utf8, |pool| {
+            let kernel = pool.text(|row, out| {
+                let [separator, filler] =
+                    [1, 2].map(|at| row.all_from(at).next().and_then(|it| row.text(it)));
+                check_repeats(row.items(0).len(), filler.map_or(0, str::len))?;
+                let parts = row.items(0).filter_map(|item| row.text(item).or(filler));
+                strings::join(out, parts, separator.unwrap_or_default())
+            });
+            kernel.infallible()
         })
     }),
     ("arrays_zip", 1, MANY, |c| zip(c, Vec::new())),
@@ -105,8 +121,9 @@ fn items(r: Row<'_>) -> &[Value<'_>] {
     r.at(0).list()
 }
 
-fn present(r: Row<'_>) -> impl Iterator<Item = &Value<'_>> {
-    items(r).iter().filter(|item| !item.is_null())
+/// The elements of the first argument that are not NULL.
+fn present(row: Pooled<'_>) -> impl Iterator<Item = usize> {
+    row.items(0).filter(move |item| !row.is_null(*item))
 }
 
 /// The first of each value, in order.
@@ -115,22 +132,27 @@ pub fn distinct<'a>(values: impl Iterator<Item = &'a Value<'a>>) -> Value<'a> {
     values.filter(|value| seen.insert(*value)).collect()
 }
 
-/// The elements of the first array that are, or are not, in the second.
-fn compared(r: Row<'_>, shared: bool) -> impl Iterator<Item = &Value<'_>> {
-    let others: BTreeSet<_> = r.at(1).list().iter().collect();
-    items(r).iter().filter(move |item| others.contains(item) == shared)
+/// A search that finds nothing is NULL if it passed a NULL element.
+fn found_or_unknown(found: bool, row: Pooled) -> Option<bool> {
+    (found || !row.all_from(0).any(|item| row.is_null(item))).then_some(found)
 }
 
-/// A search that finds nothing is NULL if it passed a NULL element.
-fn found_or_unknown<'a>(found: bool, args: &[Value]) -> Value<'a> {
-    let unknown = !found && args.iter().flat_map(Value::list).any(Value::is_null);
-    (!unknown).then_some(found).into()
+fn overlap(row: Pooled) -> Option<bool> {
+    if row.items(0).is_empty() || row.items(1).is_empty() {
+        return Some(false);
+    }
+    let mut shared = Vec::new();
+    row.compare(true, &mut shared);
+    found_or_unknown(shared.iter().any(|item| !row.is_null(*item)), row)
 }
 
 /// The arguments' elements side by side, the shorter arrays padded with NULL.
-pub fn zipped(r: Row<'_>) -> Value<'_> {
-    let longest = r.list().iter().map(|array| array.list().len()).max().unwrap_or(0);
-    (0..longest).map(|at| r.list().iter().map(|array| array.at(at)).collect::<Value>()).collect()
+pub fn zipped(call: Call, returns: DataType) -> Result<Typed> {
+    let kernel = Kernel::columns(call.name, returns.clone(), move |batch| {
+        let (shape, fields) = Elements::side_by_side(&batch.expanded()?)?;
+        shape.holding_fields(fields, &returns)
+    });
+    call.apply(kernel)
 }
 
 /// The fields have `names`, or else their positions.
@@ -138,13 +160,36 @@ pub fn zip(call: Call, names: Vec<Option<String>>) -> Result<Typed> {
     let name = |at: usize| names.get(at).cloned().flatten().unwrap_or_else(|| at.to_string());
     let fields = (0..call.args.len()).map(|at| Ok((name(at), call.item(at)?)));
     let kind = array(types::structure(fields.collect::<Result<Vec<_>>>()?));
-    call.map(kind, zipped)
+    zipped(call, kind)
 }
 
-/// A function from an array to another of its type.
-fn rearrange(call: Call, row: for<'a> fn(Row<'a>) -> Value<'a>) -> Result<Typed> {
-    let kind = array(call.item(0)?);
-    call.map(kind, row)
+/// A function that chooses among the elements of its arguments, for an array like the first.
+pub fn rearrange(call: Call, choose: fn(Pooled, &mut Vec<usize>)) -> Result<Typed> {
+    let item = call.item(0)?;
+    call.pooled(item, |pool| pool.list(choose))
+}
+
+/// The same for one that compares them.
+fn select(
+    call: Call,
+    choose: impl Fn(Pooled, &mut Vec<usize>) + Send + Sync + 'static,
+) -> Result<Typed> {
+    let item = call.item(0)?;
+    call.pooled(item, |pool| pool.comparing().list(choose))
+}
+
+/// The same for one that keeps only the first of each value.
+fn set(call: Call, choose: fn(Pooled, &mut Vec<usize>)) -> Result<Typed> {
+    select(sets(call)?, move |row, out| {
+        choose(row, out);
+        row.keep_distinct(out);
+    })
+}
+
+fn extreme(call: Call, choose: fn(Pooled) -> Option<usize>) -> Result<Typed> {
+    let call = sets(call)?;
+    let item = call.item(0)?;
+    call.pooled(item.clone(), |pool| pool.comparing().element(item, choose))
 }
 
 /// Brings arrays whose elements will be compared to one type.
@@ -178,23 +223,25 @@ fn searching(call: Call) -> Result<Call> {
     with_element(call, 1)
 }
 
-fn extend(call: Call, row: for<'a> fn(Row<'a>) -> Value<'a>) -> Result<Typed> {
+/// The array and the element, in this `order`.
+fn extend(call: Call, order: [usize; 2]) -> Result<Typed> {
     let call = with_element(call, 1)?;
-    let kind = call.kind(0);
-    call.map_nulls(kind, move |r| Ok(if r.at(0).is_null() { Value::Null } else { row(r) }))
+    let item = call.kind(1);
+    call.pooled(item, |pool| {
+        let kernel = pool.list(move |row, out| {
+            (!row.is_absent(0)).then(|| out.extend(order.into_iter().flat_map(|at| row.items(at))))
+        });
+        kernel.seeing_nulls()
+    })
 }
 
 fn size(call: Call) -> Result<Typed> {
-    fn lengths(batch: &Batch) -> Option<ArrayRef> {
-        let column = batch.columns.first()?;
-        let lengths = column.as_list_opt::<i32>()?.offsets().lengths().map(|length| length as i32);
-        Some(Arc::new(Int32Array::new(lengths.collect(), column.nulls().cloned())))
-    }
     if call.entry(0).is_err() {
         call.item(0)?;
     }
-    let kernel = Kernel::rows("size", Int32, |r| Ok(items(r).len().into()));
-    let size = call.clone().apply(kernel.infallible().shortcut(lengths))?;
+    let size = call.clone().named("size").over_elements(Int32, |all, to| {
+        i64::array(all.offsets.lengths().map(|length| length as i64).collect(), all.nulls, to)
+    })?;
     if call.settings.ansi || call.name == "array_size" {
         return Ok(size);
     }
@@ -208,34 +255,17 @@ pub fn out_of_bounds(class: &'static str, index: i64, length: usize) -> Error {
 
 /// `array[index]`, counting from 0.
 pub fn index(call: Call) -> Result<Typed> {
-    let kernel = Kernel::rows(call.name, call.item(0)?, |r| {
-        let found = usize::try_from(r.at(1).int()).ok().and_then(|at| items(r).get(at));
-        Ok(found
-            .ok_or_else(|| out_of_bounds("INVALID_ARRAY_INDEX", r.at(1).int(), items(r).len()))?
-            .into())
+    let item = call.item(0)?;
+    let kernel = call.pooling(1, item.clone()).element(item, |row| {
+        let (mut items, index, length) = (row.items(0), row.int(1), row.items(0).len());
+        let found = usize::try_from(index).ok().and_then(|at| items.nth(at));
+        found.ok_or_else(|| out_of_bounds("INVALID_ARRAY_INDEX", index, length))
     });
-    let kernel = kernel.shortcut(|batch| picked(batch, |index, _| usize::try_from(index).ok()));
     call.takes_at(1, &Int32)?.forgiving().apply(kernel)
 }
 
-/// One element of each list, without reading the others. `offset` gets a position and a length.
-fn picked(batch: &Batch, offset: impl Fn(i64, usize) -> Option<usize>) -> Option<ArrayRef> {
-    let [lists, positions] = batch.columns else { return None };
-    let (lists, positions) =
-        (lists.as_list_opt::<i32>()?, positions.as_primitive_opt::<Int32Type>()?);
-    let item = |row: usize| {
-        let (list, position) = (row.min(lists.len() - 1), row.min(positions.len() - 1));
-        if lists.is_null(list) || positions.is_null(position) {
-            return Some(None);
-        }
-        let length = lists.value_length(list) as usize;
-        let at = offset(positions.value(position).into(), length).filter(|at| *at < length)?;
-        Some(Some(lists.value_offsets()[list] + at as i32))
-    };
-    take(lists.values(), &(0..batch.rows).map(item).collect::<Option<Int32Array>>()?, None).ok()
-}
-
 /// The offset of a position that counts from 1, or from -1 at the end.
+#[inline]
 pub fn from_either_end(position: i64, length: usize) -> Result<Option<usize>> {
     match position {
         0 => Err(Error::new(
@@ -253,30 +283,32 @@ fn element_at(call: Call) -> Result<Typed> {
     }
     let (item, lenient) = (call.item(0)?, call.is_try() || !call.settings.ansi);
     // Position 0 is an error even for `try_element_at`.
-    let kernel = Kernel::rows(call.name, item, move |r| {
-        let (position, length) = (r.at(1).int(), items(r).len());
-        match from_either_end(position, length)?.and_then(|at| items(r).get(at)) {
+    let kernel = call.pooling(1, item.clone()).element(item, move |row| {
+        let (position, length) = (row.int(1), row.items(0).len());
+        match from_either_end(position, length)?.and_then(|at| row.items(0).nth(at)) {
             None if !lenient => {
                 Err(out_of_bounds("INVALID_ARRAY_INDEX_IN_ELEMENT_AT", position, length))
             }
-            found => Ok(found.into()),
+            found => Ok(found),
         }
     });
-    let kernel = kernel.shortcut(|batch| picked(batch, |at, all| from_either_end(at, all).ok()?));
     let Call { args, recipe, .. } = call.takes_at(1, &Int32)?;
     Ok(kernel.call(args, &recipe))
 }
 
 fn slice(call: Call) -> Result<Typed> {
-    let kind = array(call.item(0)?);
-    call.takes(&[kind.clone(), Int32])?.try_map(kind, |r| {
-        let start = from_either_end(r.at(1).int(), items(r).len());
+    let item = call.item(0)?;
+    let call = call.takes(&[array(item.clone()), Int32])?;
+    let kernel = call.pooling(1, item).list(|row, out| -> Result<()> {
+        let start = from_either_end(row.int(1), row.items(0).len());
         let start = start.map_err(|error| invalid_parameter("START", error.message))?;
-        let length = usize::try_from(r.at(2).int()).map_err(|_| {
+        let length = usize::try_from(row.int(2)).map_err(|_| {
             invalid_parameter("LENGTH", "The length of a slice cannot be negative.".into())
         })?;
-        Ok(items(r).iter().skip(start.unwrap_or(usize::MAX)).take(length).collect())
-    })
+        out.extend(row.items(0).skip(start.unwrap_or(usize::MAX)).take(length));
+        Ok(())
+    });
+    call.apply(kernel)
 }
 
 /// A position past either end pads the array with NULLs.

@@ -13,21 +13,21 @@ const BITS: i64 = 8 * BYTES as i64;
 
 pub const FUNCTIONS: &[Function] = &[
     ("bitmap_bucket_number", 1, 1, |c| {
-        c.takes(&[Int64])?.map(Int64, |r| match r.at(0).int() {
-            number @ 1.. => (1 + (number - 1) / BITS).into(),
-            number => (number / BITS).into(),
+        c.takes(&[Int64])?.compute(Int64, |number: i64| match number {
+            1.. => 1 + (number - 1) / BITS,
+            _ => number / BITS,
         })
     }),
     ("bitmap_bit_position", 1, 1, |c| {
-        c.takes(&[Int64])?.map(Int64, |r| match r.at(0).int() {
-            number @ 1.. => ((number - 1) % BITS).into(),
-            number => (-(number % BITS)).into(),
+        c.takes(&[Int64])?.compute(Int64, |number: i64| match number {
+            1.. => (number - 1) % BITS,
+            _ => -(number % BITS),
         })
     }),
     ("bitmap_count", 1, 1, |c| {
         let ones =
             |bytes: &[u8]| bytes.iter().map(|byte| i64::from(byte.count_ones())).sum::<i64>();
-        c.takes(&[Binary])?.map(Int64, move |r| ones(r.at(0).bytes()).into())
+        c.takes(&[Binary])?.compute(Int64, ones)
     }),
 ];
 
@@ -49,12 +49,18 @@ pub const AGGREGATES: &[Aggregate] = &[
     ("bitmap_and_agg", 1, 1, |c, m| merged(c, m, u8::MAX, |a, b| a & b)),
 ];
 
-fn merged(call: Call, modifiers: Modifiers, start: u8, op: fn(u8, u8) -> u8) -> Result<Typed> {
+fn merged(
+    call: Call,
+    modifiers: Modifiers,
+    start: u8,
+    op: impl Fn(u8, u8) -> u8 + Copy + Send + Sync + 'static,
+) -> Result<Typed> {
     reduce(call.takes(&[Binary])?, modifiers, move |rows| {
         let mut bitmap = vec![start; BYTES];
         for other in present(rows) {
-            let padded = other.bytes().iter().chain(std::iter::repeat(&0));
-            bitmap.iter_mut().zip(padded).for_each(|(own, other)| *own = op(*own, *other));
+            let (own, rest) = bitmap.split_at_mut(other.bytes().len().min(BYTES));
+            own.iter_mut().zip(other.bytes()).for_each(|(own, other)| *own = op(*own, *other));
+            rest.iter_mut().for_each(|own| *own = op(*own, 0));
         }
         bitmap.into()
     })

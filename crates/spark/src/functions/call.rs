@@ -11,7 +11,7 @@ use super::registry::Builder;
 use crate::recipe::Recipe;
 use crate::settings::Settings;
 use crate::types::declared::uncollated;
-use crate::types::kernel::{Kernel, Row};
+use crate::types::kernel::{Closure, Kernel, Returned, Row, Written};
 use crate::types::value::Value;
 use crate::types::{self, Typed, Zone, coerce, sql_name};
 use crate::{Error, Result};
@@ -198,13 +198,35 @@ impl<'s> Call<'s> {
         types::convert(value, to, self.settings)
     }
 
-    /// A function of one row that cannot fail. A NULL argument gives NULL.
+    /// A function of one row's plain values, such as `|text: &str, count: i64|`. A NULL argument
+    /// gives NULL, unless the closure takes `Option`s.
+    pub fn compute<S: 'static>(
+        self,
+        returns: DataType,
+        row: impl Closure<(Returned, S)>,
+    ) -> Result<Typed> {
+        let kernel = Kernel::of(self.name, returns, row);
+        self.apply(kernel)
+    }
+
+    /// The same for one that writes a string or bytes to its first parameter.
+    pub fn write<S: 'static>(
+        self,
+        returns: DataType,
+        row: impl Closure<(Written, S)>,
+    ) -> Result<Typed> {
+        let kernel = Kernel::of(self.name, returns, row);
+        self.apply(kernel)
+    }
+
+    /// A function of one row's boxed values that cannot fail. A NULL argument gives NULL.
     pub fn map(
         self,
         returns: DataType,
         row: impl for<'a> Fn(Row<'a>) -> Value<'a> + Send + Sync + 'static,
     ) -> Result<Typed> {
-        self.map_limited(returns, move |r| Ok(row(r)))
+        let kernel = Kernel::rows(self.name, returns, move |r| Ok(row(r)));
+        self.apply(kernel.infallible())
     }
 
     /// A function of one row that can fail. A NULL argument gives NULL.
@@ -215,16 +237,6 @@ impl<'s> Call<'s> {
     ) -> Result<Typed> {
         let kernel = Kernel::rows(self.name, returns, row);
         self.apply(kernel)
-    }
-
-    /// The same for one that fails only past a limit of size, which the planner need not mind.
-    pub fn map_limited(
-        self,
-        returns: DataType,
-        row: impl for<'a> Fn(Row<'a>) -> Result<Value<'a>> + Send + Sync + 'static,
-    ) -> Result<Typed> {
-        let kernel = Kernel::rows(self.name, returns, row);
-        self.apply(kernel.infallible())
     }
 
     /// A function of one row that also sees NULL arguments.

@@ -4,8 +4,8 @@ use arrow::datatypes::DataType::*;
 use itertools::Itertools;
 
 use super::call::{Call, Function, MANY, invalid_parameter};
-use crate::types::Typed;
 use crate::types::value::Value;
+use crate::types::{TextBuffer, Typed};
 use crate::{Error, Result};
 
 pub const FUNCTIONS: &[Function] = &[
@@ -24,17 +24,18 @@ pub const FUNCTIONS: &[Function] = &[
         _ => choose(c),
     }),
     ("is_valid_utf8", 1, 1, |c| {
-        raw(c)?.map(Boolean, |r| str::from_utf8(r.at(0).bytes()).is_ok().into())
+        raw(c)?.compute(Boolean, |bytes: &[u8]| str::from_utf8(bytes).is_ok())
     }),
     ("make_valid_utf8", 1, 1, |c| {
-        raw(c)?.map(Utf8, |r| Value::Str(String::from_utf8_lossy(r.at(0).bytes())))
+        raw(c)?.write(Utf8, |out: &mut TextBuffer, bytes: &[u8]| {
+            out.push(String::from_utf8_lossy(bytes).as_bytes());
+        })
     }),
     ("validate_utf8 try_validate_utf8", 1, 1, |c| {
-        raw(c)?.try_map(Utf8, |r| {
-            let invalid = |cause| {
+        raw(c)?.write(Utf8, |out: &mut TextBuffer, bytes: &[u8]| {
+            str::from_utf8(bytes).map(|text| out.push(text)).map_err(|cause| {
                 Error::new("INVALID_UTF8_STRING", format!("The bytes are not UTF-8: {cause}."))
-            };
-            Ok(str::from_utf8(r.at(0).bytes()).map_err(invalid)?.into())
+            })
         })
     }),
 ];

@@ -1,5 +1,7 @@
 //! Choosing between values.
 
+use std::cmp::Ordering;
+
 use arrow::array::ArrayRef;
 use arrow::compute::is_not_null;
 use arrow::compute::kernels::zip::zip;
@@ -26,17 +28,15 @@ pub const FUNCTIONS: &[Function] = &[
     ("nullif", 2, 2, null_if),
     ("nullifzero", 1, 1, |c| null_if(c.or(1, 0))),
     ("zeroifnull", 1, 1, |c| coalesce(c.or(1, 0))),
-    ("greatest", 2, MANY, |c| extreme(c, |values| values.iter().rev().max().into())),
-    ("least", 2, MANY, |c| {
-        extreme(c, |values| values.iter().filter(|v| !v.is_null()).min().into())
-    }),
+    ("greatest", 2, MANY, |c| extreme(c, Ordering::Greater)),
+    ("least", 2, MANY, |c| extreme(c, Ordering::Less)),
     ("isnan", 1, 1, |c| {
-        c.takes(&[Float64])?.map_nulls(Boolean, |r| Ok(r.at(0).float().is_nan().into()))
+        c.takes(&[Float64])?.compute(Boolean, |number: Option<f64>| number.is_some_and(f64::is_nan))
     }),
     ("nanvl", 2, 2, |c| {
         let kind = if c.kinds() == [Float32, Float32] { Float32 } else { Float64 };
         let c = c.takes(std::slice::from_ref(&kind))?;
-        c.map_nulls(kind, |r| Ok(r.at(r.at(0).float().is_nan().into()).into()))
+        c.compute(kind, |a: Option<f64>, b: Option<f64>| if a?.is_nan() { b } else { a })
     }),
     ("raise_error", 1, 1, |c| {
         let raise = Kernel::rows(c.name, Null, |r| Err(raised(r.at(0).str())));
@@ -101,12 +101,19 @@ fn null_if(call: Call) -> Result<Typed> {
     call.call("if", [equal, Typed::literal(ScalarValue::Null), call.arg(0)])
 }
 
-fn extreme(call: Call, pick: for<'a> fn(&'a [Value<'a>]) -> Value<'a>) -> Result<Typed> {
+/// The first value to which no other is `beyond`.
+fn extreme(call: Call, beyond: Ordering) -> Result<Typed> {
     if call.kinds().contains(&Utf8) && call.kinds().iter().any(|kind| !matches!(kind, Utf8 | Null))
     {
         return Err(call.differing("DATA_DIFF_TYPES"));
     }
     let (call, kind) = call.unify_all()?;
     call.orderable(&kind)?;
-    call.map_nulls(kind, move |r| Ok(pick(r.list())))
+    call.pooled(kind.clone(), |pool| {
+        let kernel = pool.comparing().element(kind, move |row| {
+            let present = row.all_from(0).filter(|item| !row.is_null(*item));
+            present.reduce(|best, next| if row.order(next, best) == beyond { next } else { best })
+        });
+        kernel.seeing_nulls()
+    })
 }

@@ -5,10 +5,9 @@ use arrow::datatypes::DataType::*;
 
 use super::arithmetic::overflow;
 use super::call::{Call, Function};
-use super::time;
-use crate::types::calendar::SECOND;
-use crate::types::value::Value;
-use crate::types::{self, CastMode, Pattern, TIMESTAMP_NTZ, Typed, Zone, cast_value, timestamp};
+use super::prepared::Prepared;
+use crate::types::calendar::{DAY, SECOND};
+use crate::types::{self, CastMode, Pattern, TIMESTAMP_NTZ, TextBuffer, Typed, Zone, timestamp};
 use crate::{Error, Result};
 
 pub const FUNCTIONS: &[Function] = &[
@@ -34,8 +33,8 @@ pub const FUNCTIONS: &[Function] = &[
         let c = c.or(1, DEFAULT_PATTERN).takes(&[Int64, Utf8])?;
         date_format(c.with(vec![c.call("timestamp_seconds", [c.arg(0)])?, c.arg(1)]))
     }),
-    ("unix_date", 1, 1, |c| c.takes(&[Date32])?.map(Int32, |r| r.at(0).into())),
-    ("date_from_unix_date", 1, 1, |c| c.takes(&[Int32])?.map(Date32, |r| r.at(0).into())),
+    ("unix_date", 1, 1, |c| c.takes(&[Date32])?.compute(Int32, |days: i64| days)),
+    ("date_from_unix_date", 1, 1, |c| c.takes(&[Int32])?.compute(Date32, |days: i64| days)),
     ("unix_seconds", 1, 1, |c| since_epoch(c, SECOND)),
     ("unix_millis", 1, 1, |c| since_epoch(c, 1000)),
     ("unix_micros", 1, 1, |c| since_epoch(c, 1)),
@@ -56,18 +55,11 @@ fn cast(call: Call, to: DataType) -> Result<Typed> {
     types::cast(call.arg(0), &to, mode, call.settings)
 }
 
-/// A function whose second argument is a date-time pattern, compiled once if it is a constant.
-pub fn patterned(
-    call: Call,
-    returns: DataType,
-    row: impl Fn(&Pattern, &Value) -> Result<Value<'static>> + Send + Sync + 'static,
-) -> Result<Typed> {
+/// The date-time pattern that is a call's second argument.
+pub fn patterned(call: Call) -> Result<(Call, Prepared<Pattern>)> {
     let call = call.takes_at(1, &Utf8)?;
-    let constant = call.constant(1).ok().map(|text| Pattern::new(text.str())).transpose()?;
-    call.try_map(returns, move |r| match &constant {
-        Some(pattern) => row(pattern, r),
-        None => row(&Pattern::new(r.at(1).str())?, r),
-    })
+    let patterns = Prepared::new(Pattern::new).ahead(&call, 1)?;
+    Ok((call, patterns))
 }
 
 /// The pattern applies only to a string; a date or timestamp is simply cast.
@@ -75,22 +67,21 @@ fn parse(call: Call, to: DataType) -> Result<Typed> {
     if call.args.len() == 1 || call.kind(0).is_temporal() {
         return cast(call, to);
     }
-    let (zone, returns) = (call.zone(), to.clone());
-    patterned(call.takes(&[Utf8])?.forgiving(), returns, move |pattern, r| {
+    let (zone, (call, mut patterns)) = (call.zone(), patterned(call.takes(&[Utf8])?.forgiving())?);
+    call.compute(to.clone(), move |text: &str, pattern: &str| {
         let parsed = match to {
-            Timestamp(_, None) => pattern.parse_local(r.at(0).str()).map(|(local, _)| local),
-            _ => pattern.parse(r.at(0).str(), zone),
+            Timestamp(_, None) => patterns.get(pattern)?.parse_local(text).map(|(local, _)| local),
+            _ => patterns.get(pattern)?.parse(text, zone),
         };
-        let parsed = Value::Int(parsed.ok_or_else(|| {
-            let (text, pattern) = (r.at(0).str(), r.at(1).str());
+        let parsed = parsed.ok_or_else(|| {
             let help = "Use `try_to_timestamp` to get NULL instead.";
             Error::new(
                 "CANNOT_PARSE_TIMESTAMP",
                 format!("'{text}' does not fit '{pattern}'. {help}"),
             )
-        })?);
+        })?;
         if to == Date32 {
-            cast_value(&parsed, &timestamp(), &to, zone).map(Value::into_owned)
+            zone.local(parsed).map(|local| local.div_euclid(DAY))
         } else {
             Ok(parsed)
         }
@@ -104,29 +95,26 @@ fn unix_timestamp(call: Call) -> Result<Typed> {
     // A TIMESTAMP_NTZ is read as if in UTC.
     let kind = if call.kind(0) == TIMESTAMP_NTZ { TIMESTAMP_NTZ } else { timestamp() };
     let instant = parse(call.clone().or(1, DEFAULT_PATTERN), kind)?;
-    call.with(vec![instant]).named("unix_timestamp").map(Int64, |r| (r.at(0).int() / SECOND).into())
+    call.with(vec![instant]).named("unix_timestamp").compute(Int64, |instant: i64| instant / SECOND)
 }
 
 fn date_format(call: Call) -> Result<Typed> {
-    if call.kind(0) == types::TIME {
-        let write = |pattern: &Pattern, r: &Value| pattern.format(time::micros(r.at(0)), Zone::UTC);
-        return patterned(call, Utf8, move |pattern, r| Ok(write(pattern, r)?.into()));
-    }
-    let zone = call.zone();
-    let call = call.named("date_format").takes_at(0, &timestamp())?;
-    patterned(call, Utf8, move |pattern, r| Ok(pattern.format(r.at(0).int(), zone)?.into()))
+    let (call, zone, per_micro) = match (call.kind(0), call.zone()) {
+        (types::TIME, _) => (call, Zone::UTC, 1000),
+        (_, zone) => (call.named("date_format").takes_at(0, &timestamp())?, zone, 1),
+    };
+    let (call, mut patterns) = patterned(call)?;
+    call.write(Utf8, move |out: &mut TextBuffer, time: i64, pattern: &str| {
+        patterns.get(pattern)?.write(out, time / per_micro, zone)
+    })
 }
 
 fn since_epoch(call: Call, unit: i64) -> Result<Typed> {
-    call.takes(&[timestamp()])?.map(Int64, move |r| r.at(0).int().div_euclid(unit).into())
+    call.takes(&[timestamp()])?.compute(Int64, move |instant: i64| instant.div_euclid(unit))
 }
 
 fn from_epoch(call: Call, unit: i64) -> Result<Typed> {
-    call.takes(&[Int64])?.try_map(timestamp(), move |r| {
-        Ok(r.at(0)
-            .int()
-            .checked_mul(unit)
-            .ok_or_else(|| overflow("The time", &timestamp()))?
-            .into())
+    call.takes(&[Int64])?.compute(timestamp(), move |count: i64| {
+        count.checked_mul(unit).ok_or_else(|| overflow("The time", &timestamp()))
     })
 }

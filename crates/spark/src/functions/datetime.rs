@@ -1,16 +1,15 @@
 //! The parts of dates and timestamps: reading them, cutting them off and putting them together.
 
-use arrow::compute::kernels::temporal::{DatePart, date_part};
 use arrow::datatypes::DataType::*;
 use chrono::{Datelike, NaiveDate};
 use datafusion::common::ScalarValue;
 
 use super::call::{Call, Function};
+use super::prepared::Prepared;
 use super::temporal::{Span, clock_of};
 use super::time;
 use crate::types::calendar::{self, DAY, HOUR, MINUTE, SECOND};
-use crate::types::kernel::{Kernel, Row};
-use crate::types::value::Value;
+use crate::types::kernel::Kernel;
 use crate::types::{
     CALENDAR, DAY_TIME, TIME, TIMESTAMP_NTZ, Typed, Unit, YEAR_MONTH, Zone, timestamp,
 };
@@ -21,10 +20,10 @@ pub const FUNCTIONS: &[Function] = &[
     ("current_date curdate", 0, 0, |c| c.cast(now(&c), &Date32)),
     ("localtimestamp", 0, 0, |c| c.cast(now(&c), &TIMESTAMP_NTZ)),
     ("current_timezone", 0, 0, |c| Ok(Typed::of(c.zone().to_string()))),
-    ("year", 1, 1, |c| common_part(c, DatePart::Year, |date| date.year())),
-    ("quarter", 1, 1, |c| common_part(c, DatePart::Quarter, |date| date.quarter() as i32)),
-    ("month", 1, 1, |c| common_part(c, DatePart::Month, |date| date.month() as i32)),
-    ("day dayofmonth", 1, 1, |c| common_part(c, DatePart::Day, |date| date.day() as i32)),
+    ("year", 1, 1, year),
+    ("quarter", 1, 1, |c| part(c, |date| date.quarter().into())),
+    ("month", 1, 1, |c| part(c, |date| date.month().into())),
+    ("day dayofmonth", 1, 1, |c| part(c, |date| date.day().into())),
     ("dayofyear", 1, 1, |c| part(c, |date| date.ordinal().into())),
     ("dayofweek", 1, 1, |c| part(c, |date| date.weekday().number_from_sunday().into())),
     ("weekday", 1, 1, |c| part(c, |date| date.weekday().num_days_from_monday().into())),
@@ -40,23 +39,23 @@ pub const FUNCTIONS: &[Function] = &[
     ("second", 1, 1, |c| time_part(c, SECOND, MINUTE)),
     ("extract date_part datepart", 2, 2, extract),
     ("last_day", 1, 1, |c| {
-        c.takes(&[Date32])?.try_map(Date32, |r| {
-            let date = calendar::date(r.at(0).int())?;
-            Ok((r.at(0).int() + i64::from(date.num_days_in_month()) - i64::from(date.day())).into())
+        c.takes(&[Date32])?.compute(Date32, |days: i64| {
+            calendar::date(days)
+                .map(|date| days + i64::from(date.num_days_in_month()) - i64::from(date.day()))
         })
     }),
-    ("next_day", 2, 2, |c| c.takes(&[Date32, Utf8])?.forgiving().try_map(Date32, next_day)),
+    ("next_day", 2, 2, |c| c.takes(&[Date32, Utf8])?.forgiving().compute(Date32, next_day)),
     ("trunc", 2, 2, |c| {
-        let c = c.takes(&[Date32, Utf8])?;
-        c.try_map(
-            Date32,
-            |r| Ok(period_start(r.at(0).int(), &r.at(1).str().to_uppercase())?.into()),
-        )
+        let mut period = Prepared::new(Period::named);
+        c.takes(&[Date32, Utf8])?
+            .compute(Date32, move |days: i64, name: &str| period.get(name)?.first_day(days))
     }),
     ("date_trunc", 2, 2, date_trunc),
     ("months_between", 2, 3, months_between),
     ("make_date", 3, 3, |c| {
-        c.takes(&[Int32])?.forgiving().try_map(Date32, |r| Ok(make_date(r)?.into()))
+        c.takes(&[Int32])?
+            .forgiving()
+            .compute(Date32, |year: i64, month: i64, day: i64| make_date(&[year, month, day]))
     }),
     ("make_timestamp try_make_timestamp", 1, 7, |c| make_timestamp(c, true)),
     ("make_timestamp_ltz try_make_timestamp_ltz", 2, 7, |c| make_timestamp(c, true)),
@@ -73,23 +72,22 @@ fn now(call: &Call) -> Typed {
     ))
 }
 
-fn part(call: Call, read: fn(NaiveDate) -> i64) -> Result<Typed> {
-    call.takes(&[Date32])?.try_map(Int32, move |r| Ok(read(calendar::date(r.at(0).int())?).into()))
+fn part_kernel(name: &str, read: fn(NaiveDate) -> i64) -> Kernel {
+    Kernel::of(name, Int32, move |days: i64| calendar::date(days).map(read))
 }
 
-/// A part that Arrow can read from a whole column, giving NULL for a date out of its range.
-fn common_part(call: Call, arrow: DatePart, read: fn(NaiveDate) -> i32) -> Result<Typed> {
-    let kernel =
-        Kernel::rows(call.name, Int32, move |r| Ok(read(calendar::date(r.at(0).int())?).into()));
+fn part(call: Call, read: fn(NaiveDate) -> i64) -> Result<Typed> {
+    let kernel = part_kernel(call.name, read);
+    call.takes(&[Date32])?.apply(kernel)
+}
+
+fn year(call: Call) -> Result<Typed> {
     let days = |year: i64| {
         let day = |month, day| NaiveDate::from_ymd_opt(year.try_into().ok()?, month, day);
         Some([day(1, 1)?, day(12, 31)?].map(calendar::days))
     };
-    let kernel = if arrow == DatePart::Year { kernel.rising(Date32, days) } else { kernel };
-    call.takes(&[Date32])?.apply(kernel.shortcut(move |batch| {
-        let dates = batch.columns.first()?;
-        date_part(dates, arrow).ok().filter(|parts| parts.null_count() == dates.null_count())
-    }))
+    let kernel = part_kernel(call.name, |date| date.year().into());
+    call.takes(&[Date32])?.apply(kernel.rising(Date32, days))
 }
 
 /// How many `unit`s have passed of the current `period`.
@@ -99,8 +97,8 @@ fn time_part(call: Call, unit: i64, period: i64) -> Result<Typed> {
     if call.kind(0) == TIME {
         return call.map(returns, move |r| (time::micros(r.at(0)) % period / unit).into());
     }
-    call.takes(&[kind])?.try_map(returns, move |r| {
-        Ok((zone.local(r.at(0).int())?.rem_euclid(period) / unit).into())
+    call.takes(&[kind])?.compute(returns, move |instant: i64| {
+        zone.local(instant).map(|local| local.rem_euclid(period) / unit)
     })
 }
 
@@ -123,7 +121,7 @@ fn extract(call: Call) -> Result<Typed> {
     };
     let source = call.with(vec![call.arg(1)]).named(name);
     let of_interval = |source: Call, returns, unit: i64, period: i64| {
-        source.map(returns, move |r| (r.at(0).int() % period / unit).into())
+        source.compute(returns, move |amount: i64| amount % period / unit)
     };
     let of_calendar = |source: Call, returns, part: fn(Span) -> i64| {
         source.map(returns, move |r| part(Span::of(r.at(0), &CALENDAR)).into())
@@ -156,10 +154,10 @@ fn extract(call: Call) -> Result<Typed> {
     }
 }
 
-fn next_day(r: Row<'_>) -> Result<Value<'_>> {
+fn next_day(days: i64, name: &str) -> Result<i64> {
     const DAYS: [&str; 7] =
         ["MONDAY", "TUESDAY", "WEDNESDAY", "THURSDAY", "FRIDAY", "SATURDAY", "SUNDAY"];
-    let name = r.at(1).str().to_uppercase();
+    let name = name.to_uppercase();
     let named =
         |day: &&str| *day == name || (matches!(name.len(), 2 | 3) && day.starts_with(&name));
     let wanted = DAYS.iter().position(named).ok_or_else(|| {
@@ -168,55 +166,74 @@ fn next_day(r: Row<'_>) -> Result<Value<'_>> {
             format!("'{name}' is not a day of the week, as 'MON' is."),
         )
     })?;
-    let today = calendar::date(r.at(0).int())?.weekday().num_days_from_monday();
-    Ok((r.at(0).int() + 1 + (wanted as i64 - i64::from(today) - 1).rem_euclid(7)).into())
+    let today = calendar::date(days)?.weekday().num_days_from_monday();
+    Ok(days + 1 + (wanted as i64 - i64::from(today) - 1).rem_euclid(7))
 }
 
-/// The first day of the year, quarter, month or week. An unknown period gives `None`.
-fn period_start(days: i64, period: &str) -> Result<Option<i64>> {
-    let date = calendar::date(days)?;
-    let month = match period {
-        "YEAR" | "YYYY" | "YY" => 0,
-        "QUARTER" => date.month0() / 3 * 3,
-        "MONTH" | "MON" | "MM" => date.month0(),
-        "WEEK" => return Ok(Some(days - i64::from(date.weekday().num_days_from_monday()))),
-        _ => return Ok(None),
-    };
-    Ok(NaiveDate::from_ymd_opt(date.year(), month + 1, 1).map(calendar::days))
+#[derive(Clone, Copy)]
+enum Period {
+    Months(u32),
+    Week,
+    /// A day or less, in microseconds.
+    Clock(i64),
+    /// Spark gives NULL for it.
+    Unknown,
 }
 
-/// The length of a period that is a day or less.
-fn clock_unit(period: &str) -> Option<i64> {
-    Some(match period {
-        "MICROSECOND" => 1,
-        "MILLISECOND" => 1000,
-        "SECOND" => SECOND,
-        "MINUTE" => MINUTE,
-        "HOUR" => HOUR,
-        "DAY" | "DD" => DAY,
-        _ => return None,
-    })
+impl Period {
+    fn named(name: &str) -> Result<Self> {
+        Ok(match name.to_uppercase().as_str() {
+            "YEAR" | "YYYY" | "YY" => Self::Months(12),
+            "QUARTER" => Self::Months(3),
+            "MONTH" | "MON" | "MM" => Self::Months(1),
+            "WEEK" => Self::Week,
+            "DAY" | "DD" => Self::Clock(DAY),
+            "HOUR" => Self::Clock(HOUR),
+            "MINUTE" => Self::Clock(MINUTE),
+            "SECOND" => Self::Clock(SECOND),
+            "MILLISECOND" => Self::Clock(1000),
+            "MICROSECOND" => Self::Clock(1),
+            _ => Self::Unknown,
+        })
+    }
+
+    /// The start of the period that has this day, if that is a week or longer.
+    #[inline]
+    fn first_day(self, days: i64) -> Result<Option<i64>> {
+        let date = calendar::date(days)?;
+        Ok(match self {
+            Self::Months(count) => {
+                NaiveDate::from_ymd_opt(date.year(), date.month0() / count * count + 1, 1)
+                    .map(calendar::days)
+            }
+            Self::Week => Some(days - i64::from(date.weekday().num_days_from_monday())),
+            Self::Clock(_) | Self::Unknown => None,
+        })
+    }
 }
 
 fn date_trunc(call: Call) -> Result<Typed> {
     let (zone, call) = (call.zone(), call.takes(&[Utf8, timestamp()])?);
-    let kernel = Kernel::rows(call.name, timestamp(), move |r| {
-        let (period, instant) = (r.at(0).str().to_uppercase(), r.at(1).int());
+    let mut period = Prepared::new(Period::named);
+    let kernel = Kernel::of(call.name, timestamp(), move |name: &str, instant: i64| {
         let local = zone.local(instant)?;
-        let Some(unit) = clock_unit(&period) else {
-            let start = period_start(local.div_euclid(DAY), &period)?;
-            return Ok(start.map(|day| zone.instant(calendar::midnight(day)?)).transpose()?.into());
-        };
-        Ok(zone.instant_near(local.saturating_sub(local.rem_euclid(unit)), instant)?.into())
+        match *period.get(name)? {
+            Period::Clock(unit) => {
+                zone.instant_near(local.saturating_sub(local.rem_euclid(unit)), instant).map(Some)
+            }
+            longer => {
+                let start = longer.first_day(local.div_euclid(DAY))?;
+                start.map(|day| zone.instant(calendar::midnight(day)?)).transpose()
+            }
+        }
     });
-    let Ok(period) = call.constant(0).map(|period| period.str().to_uppercase()) else {
-        return call.apply(kernel);
+    let longest = match call.constant(0).and_then(|name| Period::named(name.str())) {
+        Err(_) => return call.apply(kernel),
+        Ok(Period::Clock(unit)) => unit,
+        Ok(Period::Week) => 7 * DAY,
+        Ok(Period::Months(1)) => 31 * DAY,
+        Ok(_) => 366 * DAY,
     };
-    let longest = clock_unit(&period).unwrap_or(match period.as_str() {
-        "WEEK" => 7 * DAY,
-        "MONTH" | "MON" | "MM" => 31 * DAY,
-        _ => 366 * DAY,
-    });
     call.apply(kernel.rising(timestamp(), move |start| {
         // The start of a period moves by as much as the clocks do, if they change near it.
         let local = zone.local(start).ok()?;
@@ -230,29 +247,31 @@ fn date_trunc(call: Call) -> Result<Typed> {
 /// taken as 31 days.
 fn months_between(call: Call) -> Result<Typed> {
     let zone = call.zone();
-    call.or(2, true).takes(&[timestamp(), timestamp(), Boolean])?.try_map(Float64, move |r| {
-        let read = |instant: i64| {
-            let day = zone.local(instant)?.div_euclid(DAY);
-            let seconds = (instant - zone.instant(calendar::midnight(day)?)?) / SECOND;
-            Ok::<_, Error>((calendar::date(day)?, seconds))
-        };
-        let ((a, a_seconds), (b, b_seconds)) = (read(r.at(0).int())?, read(r.at(1).int())?);
-        let months =
-            f64::from((a.year() - b.year()) * 12) + f64::from(a.month()) - f64::from(b.month());
-        let is_last = |date: NaiveDate| date.day() == u32::from(date.num_days_in_month());
-        if a.day() == b.day() || (is_last(a) && is_last(b)) {
-            return Ok(months.into());
-        }
-        let seconds =
-            (i64::from(a.day()) - i64::from(b.day())) * (DAY / SECOND) + a_seconds - b_seconds;
-        let exact = months + seconds as f64 / (31 * DAY / SECOND) as f64;
-        Ok(if r.at(2).is_true() { (exact * 1e8 + 0.5).floor() / 1e8 } else { exact }.into())
-    })
+    call.or(2, true).takes(&[timestamp(), timestamp(), Boolean])?.compute(
+        Float64,
+        move |end: i64, start: i64, rounds: bool| -> Result<f64> {
+            let read = |instant: i64| {
+                let day = zone.local(instant)?.div_euclid(DAY);
+                let seconds = (instant - zone.instant(calendar::midnight(day)?)?) / SECOND;
+                Ok::<_, Error>((calendar::date(day)?, seconds))
+            };
+            let ((a, a_seconds), (b, b_seconds)) = (read(end)?, read(start)?);
+            let months =
+                f64::from((a.year() - b.year()) * 12) + f64::from(a.month()) - f64::from(b.month());
+            let is_last = |date: NaiveDate| date.day() == u32::from(date.num_days_in_month());
+            if a.day() == b.day() || (is_last(a) && is_last(b)) {
+                return Ok(months);
+            }
+            let seconds =
+                (i64::from(a.day()) - i64::from(b.day())) * (DAY / SECOND) + a_seconds - b_seconds;
+            let exact = months + seconds as f64 / (31 * DAY / SECOND) as f64;
+            Ok(if rounds { (exact * 1e8 + 0.5).floor() / 1e8 } else { exact })
+        },
+    )
 }
 
-fn out_of_bounds(fields: &Value) -> Error {
-    let fields: Vec<_> =
-        fields.list().iter().take(5).map(|field| field.int().to_string()).collect();
+fn out_of_bounds(fields: &[i64]) -> Error {
+    let fields: Vec<_> = fields.iter().map(i64::to_string).collect();
     let message = format!("No date or time has the fields ({}).", fields.join(", "));
     Error::new("DATETIME_FIELD_OUT_OF_BOUNDS.WITH_SUGGESTION", message)
 }
@@ -260,13 +279,14 @@ fn out_of_bounds(fields: &Value) -> Error {
 /// Spark's dates reach this far from the year 0.
 const SPARK_YEARS: i64 = 5_881_580;
 
-fn make_date(r: &Value) -> Result<i64> {
-    let [year, month, day] = [0, 1, 2].map(|at| r.at(at).int());
+/// `fields` start with the year, the month and the day.
+fn make_date(fields: &[i64]) -> Result<i64> {
+    let &[year, month, day, ..] = fields else { return Err(out_of_bounds(fields)) };
     if (i64::from(NaiveDate::MAX.year()) + 1..=SPARK_YEARS).contains(&year.abs()) {
         return Err(Error::lacking(format!("A date in the year {year}")));
     }
     let date = NaiveDate::from_ymd_opt(year as i32, month as u32, day as u32);
-    date.map(calendar::days).ok_or_else(|| out_of_bounds(r))
+    date.map(calendar::days).ok_or_else(|| out_of_bounds(fields))
 }
 
 /// The seconds may be exactly 60, which rolls over.
@@ -284,29 +304,33 @@ fn make_timestamp(call: Call, zoned: bool) -> Result<Typed> {
     }
     let call = call.takes(&[Int32, Int32, Int32, Int32, Int32, Decimal128(16, 6), Utf8])?;
     call.forgiving().try_map(kind, move |r| {
-        let (hour, minute, micros) = (r.at(3).int(), r.at(4).int(), r.at(5).digits() as i64);
+        let (fields @ [.., hour, minute], micros) =
+            ([0, 1, 2, 3, 4].map(|at| r.at(at).int()), r.at(5).digits() as i64);
         if !(0..24).contains(&hour) || !(0..60).contains(&minute) || !(0..=MINUTE).contains(&micros)
         {
-            return Err(out_of_bounds(r));
+            return Err(out_of_bounds(&fields));
         }
         let zone = if r.at(6).is_null() { zone } else { Zone::parse(r.at(6).str())? };
-        Ok(zone.instant(make_date(r)? * DAY + hour * HOUR + minute * MINUTE + micros)?.into())
+        Ok(zone.instant(make_date(&fields)? * DAY + hour * HOUR + minute * MINUTE + micros)?.into())
     })
 }
 
 fn rezone(call: Call, convert: fn(Zone, i64) -> Result<i64>) -> Result<Typed> {
     let call = call.takes(&[timestamp(), Utf8])?;
-    call.try_map(timestamp(), move |r| {
-        Ok(convert(Zone::parse(r.at(1).str())?, r.at(0).int())?.into())
-    })
+    let mut zone = Prepared::new(Zone::parse);
+    call.compute(timestamp(), move |time: i64, id: &str| convert(*zone.get(id)?, time))
 }
 
 fn convert_timezone(mut call: Call) -> Result<Typed> {
     if call.args.len() == 2 {
         call.args.insert(0, Typed::of(call.zone().to_string()));
     }
-    call.takes(&[Utf8, Utf8, TIMESTAMP_NTZ])?.try_map(TIMESTAMP_NTZ, |r| {
-        let (from, to) = (Zone::parse(r.at(0).str())?, Zone::parse(r.at(1).str())?);
-        Ok(to.local(from.instant(r.at(2).int())?)?.into())
-    })
+    let (mut source, mut target) = (Prepared::new(Zone::parse), Prepared::new(Zone::parse));
+    call.takes(&[Utf8, Utf8, TIMESTAMP_NTZ])?.compute(
+        TIMESTAMP_NTZ,
+        move |from: &str, to: &str, local: i64| {
+            let (from, to) = (source.get(from)?, target.get(to)?);
+            to.local(from.instant(local)?)
+        },
+    )
 }

@@ -7,15 +7,21 @@ use itertools::Itertools;
 
 use super::arithmetic::overflow;
 use super::call::{Call, Function};
-use crate::types::Typed;
 use crate::types::kernel::Row;
 use crate::types::value::Value;
+use crate::types::{TextBuffer, Typed};
 use crate::{Error, Result};
 
 pub const FUNCTIONS: &[Function] = &[
     ("base64", 1, 1, |c| {
-        c.takes(&[Binary])?
-            .map(Utf8, |r| r.at(0).bytes().chunks(BYTES_PER_LINE).map(base64).join("\r\n").into())
+        c.takes(&[Binary])?.write(Utf8, |out: &mut TextBuffer, bytes: &[u8]| {
+            let mut line = [0; BYTES_PER_LINE / 3 * 4];
+            for (number, bytes) in bytes.chunks(BYTES_PER_LINE).enumerate() {
+                let length = STANDARD.encode_slice(bytes, &mut line).unwrap_or(0);
+                out.push(if number > 0 { "\r\n" } else { "" });
+                out.push(&line[..length]);
+            }
+        })
     }),
     ("unbase64", 1, 1, |c| {
         c.takes(&[Utf8])?.try_map(Binary, |r| {
@@ -26,7 +32,10 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     ("hex", 1, 1, hex),
     ("unhex", 1, 1, |c| c.takes(&[Utf8])?.map(Binary, |r| unhex(r.at(0).str()).into())),
-    ("bin", 1, 1, |c| c.takes(&[Int64])?.map(Utf8, |r| format!("{:b}", r.at(0).int()).into())),
+    ("bin", 1, 1, |c| {
+        c.takes(&[Int64])?
+            .write(Utf8, |out: &mut TextBuffer, number: i64| out.show(format_args!("{number:b}")))
+    }),
     ("conv", 3, 3, |c| {
         let saturates = c.wraps();
         c.takes(&[Utf8, Int32])?.try_map(Utf8, move |r| conv(r, saturates))
@@ -53,13 +62,15 @@ pub fn unbase64(text: &str) -> Option<Vec<u8>> {
 fn hex(call: Call) -> Result<Typed> {
     match call.kind(0) {
         Utf8 | Binary => {
-            call.map(Utf8, |r| format!("{:02X}", r.at(0).bytes().iter().format("")).into())
+            call.write(Utf8, |out: &mut TextBuffer, bytes: &[u8]| out.push_hex(bytes, b'A'))
         }
-        _ => call.takes(&[Int64])?.map(Utf8, |r| format!("{:X}", r.at(0).int()).into()),
+        _ => call
+            .takes(&[Int64])?
+            .write(Utf8, |out: &mut TextBuffer, number: i64| out.show(format_args!("{number:X}"))),
     }
 }
 
-pub fn unhex(text: &str) -> Option<Vec<u8>> {
+fn unhex(text: &str) -> Option<Vec<u8>> {
     let byte = |pair: &[u8]| {
         pair.iter()
             .try_fold(0, |sum, digit| Some(sum * 16 + char::from(*digit).to_digit(16)? as u8))

@@ -6,9 +6,8 @@ use bayou_types::quote_if_needed;
 use itertools::Itertools;
 
 use super::call::{Call, Function};
-use super::json::Leniency;
 use crate::options::OptionSet;
-use crate::text::{Csv, Json, TextContext, Usage};
+use crate::text::{Csv, Json, Mode, TextContext, Usage};
 use crate::types::kernel::Kernel;
 use crate::types::{self, Typed};
 use crate::{Error, Result};
@@ -38,6 +37,32 @@ pub const FUNCTIONS: &[Function] = &[
     ("schema_of_json", 1, 2, schema_of_json),
 ];
 
+pub fn from_json(mut call: Call) -> Result<Typed> {
+    let (kind, json) =
+        (schema_at(&call, 1)?, format("json", Json::take, &options_at(&call, 2)?, &call)?);
+    if !kind.is_nested() {
+        return Err(
+            call.mismatch("INVALID_JSON_SCHEMA", "needs a struct, array or map as its schema")
+        );
+    }
+    let mode = json.mode();
+    if mode == Mode::DropMalformed {
+        let message = "`from_json` cannot drop rows. Use the mode PERMISSIVE or FAILFAST.";
+        return Err(Error::invalid("PARSE_MODE_UNSUPPORTED", message));
+    }
+    let kernel = Kernel::passing(call.name, kind, move |pass| json.values(pass));
+    call.args.truncate(1);
+    call.takes(&[Utf8])?.apply(if mode == Mode::FailFast { kernel } else { kernel.infallible() })
+}
+
+pub fn to_json(call: Call) -> Result<Typed> {
+    let json = format("json", Json::take, &options_at(&call, 1)?, &call)?;
+    if !call.kind(0).is_nested() {
+        return Err(call.mismatch("INVALID_JSON_SCHEMA", "needs a struct, array or map"));
+    }
+    converting(call, Utf8, move |values| json.texts(values))
+}
+
 fn format<F>(
     name: &str,
     take: fn(TextContext, &mut OptionSet) -> Result<F>,
@@ -62,7 +87,7 @@ fn converting(
 }
 
 /// An argument that is a constant map of strings, or is absent.
-pub fn options_at(call: &Call, index: usize) -> Result<Vec<(String, String)>> {
+fn options_at(call: &Call, index: usize) -> Result<Vec<(String, String)>> {
     if index >= call.args.len() {
         return Ok(Vec::new());
     }
@@ -77,7 +102,7 @@ pub fn options_at(call: &Call, index: usize) -> Result<Vec<(String, String)>> {
 }
 
 /// The type that an argument spells, where a list of columns is a struct.
-pub fn schema_at(call: &Call, index: usize) -> Result<DataType> {
+fn schema_at(call: &Call, index: usize) -> Result<DataType> {
     let schema = call.constant(index)?;
     // A DataFrame gives its schema as the type of a NULL.
     let kind = match call.kind(index) {
@@ -97,19 +122,14 @@ fn sample(call: &Call) -> Result<String> {
 }
 
 fn schema_of_json(call: Call) -> Result<Typed> {
-    let (mut leniency, mut options) = (Leniency::default(), Vec::new());
-    for (name, value) in options_at(&call, 1)? {
-        if !leniency.takes(&name, &value)? {
-            options.push((name, value));
-        }
-    }
-    let json = leniency.document(&sample(&call)?).ok_or_else(|| {
+    let json = format("json", Json::take, &options_at(&call, 1)?, &call)?;
+    let found = json.value_type(&sample(&call)?)?.ok_or_else(|| {
         Error::new(
             "MALFORMED_RECORD_IN_PARSING.WITHOUT_SUGGESTION",
             "The sample of `schema_of_json` is not JSON.",
         )
     })?;
-    Ok(Typed::of(ddl(&format("json", Json::take, &options, &call)?.value_type(json.get())?)))
+    Ok(Typed::of(ddl(&found)))
 }
 
 /// A type in words that parse back to it.

@@ -6,6 +6,7 @@ use arrow::datatypes::DataType::*;
 use super::call::{Call, Function, MANY};
 use super::json;
 use crate::Result;
+use crate::types::json::JsonScanner;
 use crate::types::value::{Value, generated_length};
 use crate::types::{self, Typed, array, structure};
 
@@ -34,13 +35,11 @@ fn explode(call: Call, numbered: bool) -> Result<Typed> {
         _ => return Err(call.wrong_type(0, "an array or a map")),
     };
     let kind = array(structure(numbered.then_some(("pos", Int32)).into_iter().chain(columns)));
-    call.map(kind, move |r| {
-        let rows = r.at(0).list().iter().enumerate().map(|(position, item)| {
-            let values = if is_map { item.list() } else { std::slice::from_ref(item) };
-            let position = numbered.then(|| Value::from(position));
-            position.into_iter().chain(values.iter().map(Value::from)).collect::<Value>()
-        });
-        rows.collect()
+    call.over_elements(kind, move |all, to| {
+        let values =
+            if is_map { vec![all.field(0)?, all.field(1)?] } else { vec![all.values.clone()] };
+        let fields = numbered.then(|| all.positions()).into_iter().chain(values).collect();
+        all.holding_fields(fields, to)
     })
 }
 
@@ -70,11 +69,13 @@ fn stack(call: Call) -> Result<Typed> {
 
 fn json_tuple(call: Call) -> Result<Typed> {
     let kind = array(structure((0..call.args.len() - 1).map(|index| (format!("c{index}"), Utf8))));
-    call.takes(&[Utf8])?.map_nulls(kind, |r| {
-        let document = json::document(r.at(0).str());
-        let members = document.as_deref().and_then(json::members).unwrap_or_default();
-        let field =
-            |name: &Value| json::unquoted(members.get(name.str()).filter(|_| !name.is_null())?);
+    json::of_document(call)?.map_nulls(kind, |r| {
+        let members = JsonScanner::new(r.at(0).str()).members().unwrap_or_default();
+        let field = |name: &Value| {
+            let (_, json) =
+                members.iter().rfind(|(key, _)| !name.is_null() && key == name.str())?;
+            json::unquoted(json).map(Value::Str)
+        };
         Ok(Value::List(vec![r.list().iter().skip(1).map(field).collect()]))
     })
 }

@@ -2,22 +2,44 @@
 
 use arrow::datatypes::DataType;
 use arrow::datatypes::DataType::*;
-use datafusion::functions::crypto;
-use datafusion_spark::function::hash as spark;
+use md5::Md5;
+use sha1::Sha1;
+use sha2::{Digest, Sha224, Sha256, Sha384, Sha512};
 
 use super::call::{Call, Function, MANY};
 use crate::Result;
+use crate::types::kernel::{Column, Kernel};
 use crate::types::value::{Value, canonical};
-use crate::types::{self, Typed};
+use crate::types::{self, TextBuffer, Typed};
 
 pub const FUNCTIONS: &[Function] = &[
-    ("md5", 1, 1, |c| c.takes(&[Binary])?.native(crypto::md5(), Utf8)),
-    ("sha1 sha", 1, 1, |c| c.takes(&[Binary])?.native(spark::sha1(), Utf8)),
-    ("sha2", 2, 2, |c| c.takes(&[Binary, Int32])?.native(spark::sha2(), Utf8)),
-    ("crc32", 1, 1, |c| c.takes(&[Binary])?.native(spark::crc32(), Int64)),
+    ("md5", 1, 1, |c| bytes(c)?.write(Utf8, digest::<Md5>)),
+    ("sha1 sha", 1, 1, |c| bytes(c)?.write(Utf8, digest::<Sha1>)),
+    ("sha2", 2, 2, |c| bytes(c)?.takes_at(1, &Int32)?.write(Utf8, sha2)),
+    ("crc32", 1, 1, |c| bytes(c)?.compute(Int64, crc32fast::hash)),
     ("hash", 1, MANY, |c| hash(c, Int32, |bytes, seed| murmur3(bytes, seed as u32).into())),
     ("xxhash64", 1, MANY, |c| hash(c, Int64, xxh64)),
 ];
+
+fn bytes(call: Call) -> Result<Call> {
+    if call.kind(0) == Utf8 { Ok(call) } else { call.takes_at(0, &Binary) }
+}
+
+fn digest<D: Digest>(out: &mut TextBuffer, bytes: &[u8]) {
+    out.push_hex(&D::digest(bytes), b'a');
+}
+
+fn sha2(out: &mut TextBuffer, bytes: &[u8], bits: i64) -> Option<()> {
+    let digest = match bits {
+        224 => digest::<Sha224>,
+        0 | 256 => digest::<Sha256>,
+        384 => digest::<Sha384>,
+        512 => digest::<Sha512>,
+        _ => return None,
+    };
+    digest(out, bytes);
+    Some(())
+}
 
 const SEED: u64 = 42;
 
@@ -33,7 +55,17 @@ fn hash(call: Call, returns: DataType, hash: Hash) -> Result<Typed> {
             call.mismatch("HASH_MAP_TYPE", "cannot take a map, whose entries have no order")
         );
     }
-    call.map_nulls(returns, move |r| Ok(chain(r, &row, SEED, hash).cast_signed().into()))
+    let kernel = Kernel::passing(call.name, returns, move |pass| {
+        let columns = pass.batch.columns.iter().map(|it| Ok((Column::of(it)?, it.data_type())));
+        let columns = columns.collect::<Result<Vec<_>>>()?;
+        pass.values(|row| {
+            let next = |seed, (column, kind): &(Column, &DataType)| {
+                Ok(chain(&column.value(row)?, kind, seed, hash))
+            };
+            columns.iter().try_fold(SEED, next).map(u64::cast_signed)
+        })
+    });
+    call.apply(kernel.seeing_nulls().infallible())
 }
 
 /// Each value's hash seeds the next one's, and a NULL changes nothing.

@@ -1,32 +1,74 @@
 //! Regular expressions in Java's syntax and with Java's meaning.
 //!
-//! They are translated for `fancy-regex`, which runs in linear time unless a pattern needs
-//! look-around, a back-reference or the like. Then it backtracks, up to a limit.
+//! They are translated for `regex-automata`, which runs in linear time. A pattern that needs
+//! look-around, a back-reference or the like goes to `fancy-regex`, which backtracks up to a limit.
 
+use std::ops::Range;
 use std::str::Chars;
+use std::sync::Arc;
 
-use fancy_regex::{Captures, Regex, RegexBuilder};
+use fancy_regex::RegexBuilder;
+use regex_automata::util::primitives::NonMaxUsize;
+use regex_automata::{Input, PatternID, meta};
 
 use super::call::invalid_parameter;
+use super::simple_regex::SimpleRegex;
 use crate::limits::MAX_BACKTRACKS;
 use crate::{Error, Result};
 
 const BREAKS: [char; 5] = ['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}'];
 const BREAK: &str = r"\n\r\x{85}\x{2028}\x{2029}";
 
-pub struct JavaRegex {
+enum Engine {
+    Simple(SimpleRegex),
+    Linear(meta::Regex),
+    Backtracking(fancy_regex::Regex),
+}
+
+struct Compiled {
     pattern: String,
-    plain: Regex,
+    plain: Engine,
     /// Java's `$` also matches before a line break, which takes look-around to say. So that form
     /// is kept apart, for the texts that need it.
-    with_breaks: Option<Regex>,
+    with_breaks: Option<Engine>,
     is_multiline: bool,
+}
+
+/// A pattern, with the working memory of one thread's searches.
+pub struct JavaRegex {
+    compiled: Arc<Compiled>,
+    cache: Option<Box<meta::Cache>>,
+    /// Where each group of the last match starts and ends.
+    slots: Vec<Option<NonMaxUsize>>,
+}
+
+impl Clone for JavaRegex {
+    fn clone(&self) -> Self {
+        Self { compiled: Arc::clone(&self.compiled), cache: None, slots: self.slots.clone() }
+    }
+}
+
+/// How far the search for all the matches in one text has come.
+pub(super) struct Search<'t> {
+    text: &'t str,
+    next: Option<usize>,
+    has_breaks: bool,
+    /// How many groups are wanted of each match, the whole among them.
+    groups: usize,
 }
 
 impl JavaRegex {
     pub fn new(pattern: &str) -> Result<Self> {
-        let compile = |translated: &str| {
-            RegexBuilder::new(translated).backtrack_limit(MAX_BACKTRACKS).build().map_err(|error| {
+        let compile = |Translation { out, is_plain, .. }: &Translation| {
+            let is_linear = *is_plain && fancy_regex::Expr::parse_tree(out).is_ok();
+            if let Some(simple) = is_linear.then(|| SimpleRegex::of(out)).flatten() {
+                return Ok(Engine::Simple(simple));
+            }
+            if let Some(linear) = is_linear.then(|| meta::Regex::new(out).ok()).flatten() {
+                return Ok(Engine::Linear(linear));
+            }
+            let regex = RegexBuilder::new(out).backtrack_limit(MAX_BACKTRACKS).build();
+            regex.map(Engine::Backtracking).map_err(|error| {
                 invalid_parameter(
                     "PATTERN",
                     format!("Cannot use the pattern '{pattern}': {error}."),
@@ -34,26 +76,115 @@ impl JavaRegex {
             })
         };
         let [plain, exact] = [false, true].map(|breaks| Translation::of(pattern, breaks));
-        Ok(Self {
+        let compiled = Compiled {
             pattern: pattern.to_owned(),
-            plain: compile(&plain.out)?,
-            with_breaks: (exact.out != plain.out).then(|| compile(&exact.out)).transpose()?,
+            plain: compile(&plain)?,
+            with_breaks: (exact.out != plain.out).then(|| compile(&exact)).transpose()?,
             is_multiline: exact.was_multiline,
-        })
+        };
+        let groups = match &compiled.plain {
+            Engine::Simple(_) => 1,
+            Engine::Linear(regex) => regex.captures_len(),
+            Engine::Backtracking(regex) => regex.captures_len(),
+        };
+        Ok(Self { compiled: Arc::new(compiled), cache: None, slots: vec![None; 2 * groups] })
     }
 
     pub fn as_str(&self) -> &str {
-        &self.pattern
+        &self.compiled.pattern
     }
 
-    fn suiting(&self, text: &str) -> &Regex {
-        let has_break = |_: &&Regex| match self.is_multiline {
-            true => text.contains(BREAKS),
-            false => text.ends_with(BREAKS),
+    /// The whole match counts as one.
+    pub(super) fn groups(&self) -> usize {
+        self.slots.len() / 2
+    }
+
+    pub(super) fn group_named(&self, name: &str) -> Option<usize> {
+        match &self.compiled.plain {
+            Engine::Simple(_) => None,
+            Engine::Linear(regex) => regex.group_info().to_index(PatternID::ZERO, name),
+            Engine::Backtracking(regex) => regex.capture_names().position(|own| own == Some(name)),
+        }
+    }
+
+    /// Finding the `groups` inside a match takes several times as long as finding the match.
+    #[inline]
+    pub(super) fn search<'t>(&self, text: &'t str, groups: usize) -> Search<'t> {
+        let Compiled { with_breaks, is_multiline, .. } = &*self.compiled;
+        let has_breaks = with_breaks.is_some()
+            && if *is_multiline { text.contains(BREAKS) } else { text.ends_with(BREAKS) };
+        Search { text, next: Some(0), has_breaks, groups: groups.min(self.groups()) }
+    }
+
+    pub fn is_match(&mut self, text: &str) -> Result<bool> {
+        let mut search = self.search(text, 0);
+        match &self.compiled.plain {
+            Engine::Linear(regex) if !search.has_breaks => {
+                let cache = self.cache.get_or_insert_with(|| regex.create_cache().into());
+                Ok(regex.search_half_with(cache, &Input::new(text).earliest(true)).is_some())
+            }
+            _ => Ok(self.next(&mut search)?.is_some()),
+        }
+    }
+
+    /// The place of the next match. Java finds an empty match where the previous match ended.
+    #[inline]
+    pub(super) fn next(&mut self, search: &mut Search) -> Result<Option<Range<usize>>> {
+        let Engine::Simple(regex) = &self.compiled.plain else {
+            return self.next_by_automaton(search);
         };
-        self.with_breaks.as_ref().filter(has_break).unwrap_or(&self.plain)
+        let place = search.next.and_then(|start| regex.find(search.text.as_bytes(), start));
+        search.next = place.as_ref().map(|place| place.end);
+        if let (Some(place), [start, end]) = (&place, &mut *self.slots) {
+            (*start, *end) = (NonMaxUsize::new(place.start), NonMaxUsize::new(place.end));
+        }
+        Ok(place)
     }
 
+    fn next_by_automaton(&mut self, search: &mut Search) -> Result<Option<Range<usize>>> {
+        let (Some(start), text) = (search.next.take(), search.text) else { return Ok(None) };
+        let (compiled, slots) = (&*self.compiled, &mut self.slots[..2 * search.groups.max(1)]);
+        let input = Input::new(text).range(start..);
+        let is_found =
+            match (&compiled.plain, compiled.with_breaks.as_ref().filter(|_| search.has_breaks)) {
+                (Engine::Linear(regex), None) => {
+                    let cache = self.cache.get_or_insert_with(|| regex.create_cache().into());
+                    regex.search_slots_with(cache, &input, slots).is_some()
+                }
+                (_, Some(Engine::Linear(regex))) => regex.search_slots(&input, slots).is_some(),
+                (_, Some(Engine::Backtracking(regex))) | (Engine::Backtracking(regex), None) => {
+                    let found =
+                        regex.captures_from_pos(text, start).map_err(|_| compiled.gave_up())?;
+                    for (index, ends) in slots.as_chunks_mut().0.iter_mut().enumerate() {
+                        let group = found.as_ref().and_then(|found| found.get(index));
+                        *ends = group
+                            .map_or([None; 2], |it| [it.start(), it.end()].map(NonMaxUsize::new));
+                    }
+                    found.is_some()
+                }
+                // Such a pattern has no `^` or `$`, and so only one form.
+                (Engine::Simple(_), None) | (_, Some(Engine::Simple(_))) => false,
+            };
+        let Some(place) = self.place(0).filter(|_| is_found) else { return Ok(None) };
+        let next = || text.get(place.end..)?.chars().next().map(char::len_utf8);
+        search.next = if place.is_empty() { next() } else { Some(0) }.map(|step| place.end + step);
+        Ok(Some(place))
+    }
+
+    #[inline]
+    fn place(&self, group: usize) -> Option<Range<usize>> {
+        let [start, end] = *self.slots.as_chunks().0.get(group)?;
+        Some(start?.get()..end?.get())
+    }
+
+    /// What a group of the last match holds, if the search wanted it.
+    #[inline]
+    pub(super) fn group<'t>(&self, search: &Search<'t>, index: usize) -> &'t str {
+        self.place(index).and_then(|place| search.text.get(place)).unwrap_or_default()
+    }
+}
+
+impl Compiled {
     fn gave_up(&self) -> Error {
         let message = format!(
             "The pattern '{}' backtracks too much on one value. Make it more specific.",
@@ -61,34 +192,6 @@ impl JavaRegex {
         );
         Error::new("EXCEED_LIMIT_LENGTH", message)
     }
-
-    pub fn is_match(&self, text: &str) -> Result<bool> {
-        self.suiting(text).is_match(text).map_err(|_| self.gave_up())
-    }
-
-    /// Each match with its place. Java finds an empty match where the previous match ended.
-    pub(super) fn matches<'t>(&self, text: &'t str) -> impl Iterator<Item = Result<Found<'t>>> {
-        let (regex, mut start) = (self.suiting(text), Some(0));
-        std::iter::from_fn(move || {
-            let groups = match regex.captures_from_pos(text, start.take()?) {
-                Ok(groups) => groups?,
-                Err(_) => return Some(Err(self.gave_up())),
-            };
-            let place = groups.get(0)?.range();
-            let next = || text.get(place.end..)?.chars().next().map(char::len_utf8);
-            start = if place.is_empty() { next() } else { Some(0) }.map(|step| place.end + step);
-            Some(Ok(Found { place, groups }))
-        })
-    }
-
-    pub(super) fn has_group(&self, name: &str) -> bool {
-        self.plain.capture_names().any(|own| own == Some(name))
-    }
-}
-
-pub(super) struct Found<'t> {
-    pub place: std::ops::Range<usize>,
-    pub groups: Captures<'t>,
 }
 
 struct Translation<'p> {
@@ -102,13 +205,25 @@ struct Translation<'p> {
     /// How many character classes are open.
     depth: usize,
     was_multiline: bool,
+    /// Whether it has nothing that both crates accept and read differently: a possessive quantifier,
+    /// or the flag `x`.
+    is_plain: bool,
 }
 
 impl<'p> Translation<'p> {
     fn of(pattern: &'p str, breaks: bool) -> Self {
         let (out, flags, enclosing) = Default::default();
         let rest = pattern.chars();
-        let mut this = Self { rest, out, breaks, flags, enclosing, depth: 0, was_multiline: false };
+        let mut this = Self {
+            rest,
+            out,
+            breaks,
+            flags,
+            enclosing,
+            depth: 0,
+            was_multiline: false,
+            is_plain: true,
+        };
         while let Some(next) = this.rest.next() {
             let piece = match next {
                 '\\' => this.escape(),
@@ -147,6 +262,7 @@ impl<'p> Translation<'p> {
     }
 
     fn outside_class(&mut self, next: char) -> String {
+        self.is_plain &= !("*+?}".contains(next) && self.rest.as_str().starts_with('+'));
         match next {
             '(' => self.open_group(),
             ')' => {
@@ -189,6 +305,7 @@ impl<'p> Translation<'p> {
         let (on, off) = letters.split_once('-').unwrap_or((letters, ""));
         self.flags = self.flags.chars().chain(on.chars()).filter(|it| !off.contains(*it)).collect();
         self.was_multiline |= self.has('m');
+        self.is_plain &= !self.has('x');
         let (on, off): (String, String) = "ix".chars().partition(|flag| self.has(*flag));
         let minus = if off.is_empty() { "" } else { "-" };
         format!("(?{on}{minus}{off}{}", if is_bare { ')' } else { ':' })

@@ -6,13 +6,17 @@
 
 use std::sync::Arc;
 
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int32Array};
+use arrow::compute::take;
 use arrow::datatypes::DataType::*;
 use arrow::datatypes::{DataType, Field};
+use bayou_types::schema::children;
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr::LambdaVariable;
 
 use super::arrays::{distinct, zipped};
 use super::call::{Call, Function};
+use super::elements::Elements;
 use super::{Lambda, lambda_udf, maps};
 use crate::recipe::Builder;
 use crate::settings::Settings;
@@ -128,23 +132,27 @@ pub fn higher_order(
     )]);
     let key = kinds.first().cloned().unwrap_or(Null);
     match call.name {
-        "transform" | "zip_with" => {
-            results.map(array(wanted), |r| calls(r).map(|c| c.at(2)).collect())
-        }
-        "filter" => results.map(array(key), |r| passing(r).map(|c| c.at(0)).collect()),
-        "exists" => results.map(Boolean, |r| quantify(r, true)),
-        "forall" => results.map(Boolean, |r| quantify(r, false)),
-        "map_filter" => results.map(call.kind(0), |r| passing(r).map(|c| entry(c, 0, 1)).collect()),
-        "transform_values" => {
-            results.map(map(key, wanted), |r| calls(r).map(|c| entry(c, 0, 2)).collect())
-        }
-        "map_zip_with" => {
-            results.map(map(key, wanted), |r| calls(r).map(|c| entry(c, 0, 3)).collect())
+        "transform" | "zip_with" => results.field_of_each(2, wanted),
+        "filter" => results.over_elements(array(key), |all, to| {
+            let (values, passes) = (all.field(0)?, all.field(2)?);
+            let kept = Elements { values, ..all }.retain(passes.as_boolean())?;
+            kept.clone().holding(kept.values, to)
+        }),
+        "exists" => results.over_elements(Boolean, |all, _| quantify(all, true)),
+        "forall" => results.over_elements(Boolean, |all, _| quantify(all, false)),
+        "map_filter" => results.over_elements(call.kind(0), |all, to| {
+            let passes = all.field(2)?;
+            maps::entries(all.retain(passes.as_boolean())?, to)
+        }),
+        "transform_values" | "map_zip_with" => {
+            results.over_elements(map(key, wanted), move |all, to| {
+                let fields = vec![all.field(0)?, all.field(kinds.len())?];
+                all.holding_fields(fields, to)
+            })
         }
         _ => {
             let kind = maps::map_type(&call, wanted, call.entry(0)?.1)?;
-            let keys = maps::Keys::of(&call);
-            results.try_map(kind, move |r| keys.checked(calls(r).map(|c| entry(c, 2, 1))))
+            maps::from_fields(results, [2, 1], kind)
         }
     }
 }
@@ -164,19 +172,23 @@ fn returning(call: &Call, body: Typed, wanted: &DataType) -> Result<Typed> {
 fn lay_out(call: Call, kinds: &[DataType]) -> Result<Typed> {
     let (name, layout) = (call.name, lambda_udf::layout(kinds));
     match name {
-        "transform" | "filter" | "exists" | "forall" => call.named("elements").map(layout, |r| {
-            calls(r)
-                .enumerate()
-                .map(|(index, item)| Value::pair(item.into(), index.into()))
-                .collect()
-        }),
-        "zip_with" => call.named("side_by_side").map(layout, zipped),
+        "transform" | "filter" | "exists" | "forall" => {
+            call.named("elements").over_elements(layout, |all, to| {
+                let with_position =
+                    matches!(to, List(call) if children(call.data_type()).len() == 2);
+                let fields =
+                    [all.values.clone()].into_iter().chain(with_position.then(|| all.positions()));
+                let fields = fields.collect();
+                all.holding_fields(fields, to)
+            })
+        }
+        "zip_with" => zipped(call.named("side_by_side"), layout),
         "map_zip_with" => {
             let key = kinds.first().cloned().unwrap_or(Null);
             let (left, right) = (map(key.clone(), call.entry(0)?.1), map(key, call.entry(1)?.1));
             call.cast_at(0, &left)?.cast_at(1, &right)?.named("by_key").map(layout, by_key)
         }
-        _ => call.named("entries").map(layout, |r| r.at(0).into()),
+        _ => call.named("entries").over_elements(layout, maps::entries),
     }
 }
 
@@ -194,22 +206,29 @@ fn calls(r: Row<'_>) -> std::slice::Iter<'_, Value<'_>> {
     r.at(0).list().iter()
 }
 
-fn passing(r: Row<'_>) -> impl Iterator<Item = &Value<'_>> {
-    calls(r).filter(|call| call.at(2).is_true())
-}
-
-fn entry(call: Row<'_>, key: usize, value: usize) -> Value<'_> {
-    Value::pair(call.at(key).into(), call.at(value).into())
-}
-
 /// One result equal to `decisive` decides. Failing that, a NULL result makes the answer NULL.
-fn quantify<'a>(r: Row<'a>, decisive: bool) -> Value<'a> {
-    let has = |wanted: Value| calls(r).any(|call| *call.at(1) == wanted);
-    if has(decisive.into()) {
-        decisive.into()
-    } else {
-        (!has(Value::Null)).then_some(!decisive).into()
+fn quantify(calls: Elements, decisive: bool) -> Result<ArrayRef> {
+    let results = calls.field(1)?;
+    let results = results.as_boolean();
+    let answer = |row: usize| {
+        let has = |wanted| {
+            calls.of_row(row).any(|at| results.is_valid(at).then(|| results.value(at)) == wanted)
+        };
+        calls.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then_some(())?;
+        if has(Some(decisive)) { Some(decisive) } else { (!has(None)).then_some(!decisive) }
+    };
+    Ok(Arc::new((0..calls.rows()).map(answer).collect::<BooleanArray>()))
+}
+
+/// A field of the one element that each list has, unless it is NULL.
+fn only(all: &Elements, field: usize) -> Result<ArrayRef> {
+    let values = all.field(field)?;
+    if values.len() == all.rows() {
+        return Ok(values);
     }
+    let places: Int32Array =
+        (0..all.rows()).map(|row| all.of_row(row).next().map(|at| at as i32)).collect();
+    Ok(take(&values, &places, None)?)
 }
 
 fn array_sort(call: Call, mut comparator: Lambda) -> Result<Typed> {
@@ -234,9 +253,9 @@ fn aggregate(call: Call, mut merge: Lambda, finish: Option<Lambda>) -> Result<Ty
     let folded =
         lambda_udf::fold(list, call.arg(1), [kind.clone(), call.item(0)?], merge, &call.recipe);
     let Some(finish) = finish else {
-        return call.with(vec![folded]).named("folded").map(kind, |r| r.at(0).at(0).at(0).into());
+        return call.with(vec![folded]).named("folded").over_elements(kind, |all, _| only(&all, 0));
     };
     let returns = finish.body.data_type.clone();
     let finished = lambda_udf::each(folded, &[kind], finish, &call.recipe);
-    call.with(vec![finished]).named("finished").map(returns, |r| r.at(0).at(0).at(1).into())
+    call.with(vec![finished]).named("finished").over_elements(returns, |all, _| only(&all, 1))
 }

@@ -5,11 +5,9 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, ListArray, StructArray, UInt32Array, new_empty_array,
-};
-use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::compute::{concat, interleave, take, take_arrays};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, UInt32Array, new_empty_array};
+use arrow::buffer::{BooleanBuffer, OffsetBuffer};
+use arrow::compute::{concat, filter, interleave, not, take, take_arrays};
 use arrow::datatypes::{DataType, Field, FieldRef};
 use bayou_engine::function::BIND;
 use bayou_engine::turn::pause;
@@ -24,6 +22,7 @@ use datafusion::logical_expr::{
 };
 use itertools::Itertools;
 
+use super::elements::Elements;
 use super::{Lambda, merge_sort};
 use crate::limits::LAMBDA_CAPTURE_BYTES;
 use crate::recipe::{Builder, Identity, Recipe};
@@ -105,49 +104,27 @@ impl Apply {
         )
     }
 
-    fn list(
-        &self,
-        lengths: impl Iterator<Item = usize>,
-        columns: Vec<ArrayRef>,
-        nulls: Option<&NullBuffer>,
-    ) -> Result<ArrayRef> {
-        let DataType::List(item) = &self.returns else { return internal_err!("not a list") };
-        let DataType::Struct(fields) = item.data_type() else {
-            return internal_err!("not a struct");
-        };
-        let structs = Arc::new(StructArray::try_new(fields.clone(), columns, None)?);
-        Ok(Arc::new(ListArray::try_new(
-            Arc::clone(item),
-            OffsetBuffer::from_lengths(lengths),
-            structs,
-            nulls.cloned(),
-        )?))
-    }
-
-    fn each(&self, list: &ListArray, lambda: &LambdaArgument) -> Result<ArrayRef> {
-        let (rows, items) = all_items(list);
-        let calls = take(list.values(), &UInt32Array::from(items), None)?;
-        let mut columns = calls.as_struct().columns().to_vec();
-        columns.push(match rows.is_empty() {
+    fn each(&self, calls: Elements, lambda: &LambdaArgument) -> Result<ArrayRef> {
+        let mut columns = calls.values.as_struct().columns().to_vec();
+        columns.push(match calls.values.is_empty() {
             true => result_type(&self.returns)
                 .map_or_else(|| internal_err!("no result"), |kind| Ok(new_empty_array(kind)))?,
-            false => evaluate(lambda, &columns, rows)?,
+            false => evaluate(lambda, &columns, calls.owners())?,
         });
-        self.list((0..list.len()).map(|row| self::items(list, row).len()), columns, list.nulls())
+        Ok(calls.holding_fields(columns, &self.returns)?)
     }
 
-    fn sort(&self, list: &ListArray, comparator: &LambdaArgument) -> Result<ArrayRef> {
-        let (rows, places) = all_items(list);
+    fn sort(&self, all: Elements, comparator: &LambdaArgument) -> Result<ArrayRef> {
+        let rows = all.owners();
         let values = |items: Vec<usize>| {
-            let places = UInt32Array::from_iter_values(items.iter().map(|item| places[*item]));
-            take(list.values(), &places, None)
+            take(
+                &all.values,
+                &UInt32Array::from_iter_values(items.iter().map(|at| *at as u32)),
+                None,
+            )
         };
-        let lengths = (0..list.len()).map(|row| items(list, row).len());
-        let lists = lengths.clone().scan(0, |end, length| {
-            *end += length;
-            Some(*end - length..*end)
-        });
-        let mut undecided = vec![false; places.len()];
+        let lists = (0..all.rows()).map(|row| all.of_row(row));
+        let mut undecided = vec![false; rows.len()];
         let order = merge_sort::sorted(&lists.collect_vec(), |pairs| -> Result<_> {
             let side = |side: usize| values(pairs.iter().map(|pair| pair[side]).collect());
             let rows = pairs.iter().map(|[later, _]| rows[*later]).collect();
@@ -159,30 +136,44 @@ impl Apply {
             Ok(precedes.collect())
         })?;
         let undecided: BooleanArray = order.iter().map(|item| undecided[*item]).collect();
-        self.list(lengths, vec![values(order)?, Arc::new(undecided)], list.nulls())
+        let fields = vec![values(order)?, Arc::new(undecided)];
+        Ok(all.holding_fields(fields, &self.returns)?)
     }
 
     /// Takes one step for all rows at once, until the longest list has ended.
     fn fold(
         &self,
-        list: &ListArray,
+        all: Elements,
         mut totals: ArrayRef,
         lambda: &LambdaArgument,
     ) -> Result<ArrayRef> {
+        // `totals` are those of the `active` rows. Each row's last is among those that have `ended`.
+        let mut active = (0..all.rows() as u32).collect_vec();
+        let (mut ended, mut places) = (Vec::new(), vec![(0, 0); all.rows()]);
         for step in 0.. {
-            let active =
-                (0..list.len()).filter_map(|row| Some((row as u32, items(list, row).nth(step)?)));
-            let (rows, items): (Vec<u32>, Vec<u32>) = active.unzip();
-            if rows.is_empty() {
+            let goes_on = |at: usize| all.of_row(active[at] as usize).len() > step;
+            let going = BooleanArray::new(BooleanBuffer::collect_bool(active.len(), goes_on), None);
+            if going.false_count() > 0 {
+                for (place, at) in (!going.values()).set_indices().enumerate() {
+                    places[active[at] as usize] = (ended.len(), place);
+                }
+                ended.push(filter(&totals, &not(&going)?)?);
+                totals = filter(&totals, &going)?;
+                active = going.values().set_indices().map(|at| active[at]).collect();
+            }
+            if active.is_empty() {
                 break;
             }
-            let so_far = take(&totals, &UInt32Array::from(rows.clone()), None)?;
-            let next = take(list.values(), &UInt32Array::from(items), None)?;
-            let source = |row| rows.binary_search(&(row as u32)).map_or((0, row), |at| (1, at));
-            let sources: Vec<_> = (0..list.len()).map(source).collect();
-            totals = interleave(&[&totals, &evaluate(lambda, &[so_far, next], rows)?], &sources)?;
+            let items = active.iter().map(|row| (all.of_row(*row as usize).start + step) as u32);
+            let next = take(&all.values, &UInt32Array::from_iter_values(items), None)?;
+            totals = evaluate(lambda, &[totals, next], active.clone())?;
         }
-        self.list(std::iter::repeat_n(1, list.len()), vec![totals], list.nulls())
+        if !ended.is_empty() {
+            totals = interleave(&ended.iter().map(AsRef::as_ref).collect_vec(), &places)?;
+        }
+        let offsets = OffsetBuffer::from_repeated_length(1, all.rows());
+        let results = Elements { offsets, values: totals.clone(), nulls: all.nulls };
+        Ok(results.holding_fields(vec![totals], &self.returns)?)
     }
 }
 
@@ -190,17 +181,6 @@ fn result_type(layout: &DataType) -> Option<&DataType> {
     let DataType::List(item) = layout else { return None };
     let DataType::Struct(fields) = item.data_type() else { return None };
     Some(fields.last()?.data_type())
-}
-
-/// Where a row's elements are. A NULL list has none, whatever its offsets say.
-fn items(list: &ListArray, row: usize) -> Range<u32> {
-    let offset = |row: usize| list.value_offsets().get(row).map_or(0, |offset| *offset as u32);
-    if list.is_null(row) { 0..0 } else { offset(row)..offset(row + 1) }
-}
-
-/// The row and the place of each element.
-fn all_items(list: &ListArray) -> (Vec<u32>, Vec<u32>) {
-    (0..list.len()).flat_map(|row| items(list, row).map(move |item| (row as u32, item))).unzip()
 }
 
 /// `rows` says which row of the input each call belongs to. The columns that the lambda uses are
@@ -223,6 +203,9 @@ fn evaluate(lambda: &LambdaArgument, parameters: &[ArrayRef], rows: Vec<u32>) ->
 /// For how many of the first `rows` there is room, which is at least one.
 fn fitting_calls(captured: &[ArrayRef], rows: &[u32]) -> usize {
     let large = captured.iter().filter(|it| !it.data_type().is_primitive()).collect_vec();
+    if large.is_empty() {
+        return rows.len();
+    }
     let (mut room, mut calls) = (LAMBDA_CAPTURE_BYTES, 0);
     for same in rows.chunk_by(PartialEq::eq) {
         let row = same[0] as usize;
@@ -274,6 +257,8 @@ impl HigherOrderUDFImpl for Apply {
     fn invoke_with_args(&self, call: HigherOrderFunctionArgs) -> Result<ColumnarValue> {
         use ValueOrLambda::{Lambda, Value};
         let rows = call.number_rows;
+        let elements =
+            |list: &ColumnarValue| -> Result<_> { Ok(Elements::of(&list.to_array(rows)?)?) };
         Ok(ColumnarValue::Array(match call.args.as_slice() {
             [values @ .., Lambda(lambda)] if self.identity.name.as_str() == BIND => {
                 let values = values.iter().filter_map(|value| match value {
@@ -284,11 +269,11 @@ impl HigherOrderUDFImpl for Apply {
                 evaluate_with(lambda, &values, || 0..rows, |captured| Ok(captured.to_vec()))?
             }
             [Value(list), Lambda(lambda)] if self.identity.name.as_str() == SORT => {
-                self.sort(list.to_array(rows)?.as_list(), lambda)?
+                self.sort(elements(list)?, lambda)?
             }
-            [Value(list), Lambda(lambda)] => self.each(list.to_array(rows)?.as_list(), lambda)?,
+            [Value(list), Lambda(lambda)] => self.each(elements(list)?, lambda)?,
             [Value(list), Value(start), Lambda(lambda)] => {
-                self.fold(list.to_array(rows)?.as_list(), start.to_array(rows)?, lambda)?
+                self.fold(elements(list)?, start.to_array(rows)?, lambda)?
             }
             _ => return internal_err!("{} takes a list and a lambda", self.identity.name.as_str()),
         }))

@@ -5,7 +5,8 @@ use datafusion::logical_expr::lit;
 
 use super::call::{Call, Function};
 use super::compare::boolean;
-use super::regexp::Compiler;
+use super::java_regex::JavaRegex;
+use super::prepared::Prepared;
 use crate::types::Typed;
 use crate::types::value::Value;
 use crate::{Error, Result};
@@ -35,11 +36,11 @@ fn like(call: Call) -> Result<Typed> {
         let native = rewrite_like(&pattern, escape, ["%", "_"], escaped)?;
         return Ok(boolean(call.arg(0).expr.like(lit(native))));
     }
-    let compiler = Compiler::new(&call, 1, move |pattern| {
+    let mut patterns = Prepared::new(move |pattern| {
         let body = rewrite_like(pattern, escape, [".*", "."], |c| regex::escape(&c.to_string()))?;
-        Ok(format!(r"(?s)\A{body}\z"))
-    })?;
-    call.try_map(Boolean, move |r| Ok(compiler.get(r.at(1).str())?.is_match(r.at(0).str())?.into()))
+        JavaRegex::new(&format!(r"(?s)\A{body}\z"))
+    });
+    call.compute(Boolean, move |text: &str, pattern: &str| patterns.get(pattern)?.is_match(text))
 }
 
 /// Spells a `LIKE` pattern's two wildcards and its literal characters in another syntax.

@@ -52,10 +52,8 @@ pub const FUNCTIONS: &[Function] = &[
     ("atan2", 2, 2, |c| binary(c, |y, x| Some((y + 0.0).atan2(x + 0.0)))),
     ("hypot", 2, 2, |c| binary(c, |x, y| Some(x.hypot(y)))),
     ("factorial", 1, 1, |c| {
-        c.takes(&[Int32])?.map(Int64, |r| {
-            let n = r.at(0).int();
-            (0..=20).contains(&n).then(|| (1..=n).product::<i64>()).into()
-        })
+        c.takes(&[Int32])?
+            .compute(Int64, |n: i64| (0..=20).contains(&n).then(|| (1..=n).product::<i64>()))
     }),
     ("width_bucket", 4, 4, |c| {
         let kind = if Units::of(&c.kind(0)).is_some() { c.kind(0) } else { Float64 };
@@ -64,19 +62,17 @@ pub const FUNCTIONS: &[Function] = &[
 ];
 
 fn unary(call: Call, function: fn(f64) -> f64) -> Result<Typed> {
-    call.takes(&[Float64])?.map(Float64, move |r| function(r.at(0).float()).into())
+    call.takes(&[Float64])?.compute(Float64, function)
 }
 
 fn binary(call: Call, function: fn(f64, f64) -> Option<f64>) -> Result<Typed> {
-    call.takes(&[Float64])?.map(Float64, move |r| function(r.at(0).float(), r.at(1).float()).into())
+    call.takes(&[Float64])?.compute(Float64, function)
 }
 
 /// A logarithm is NULL at its pole and below.
 fn logarithm(call: Call, pole: f64, function: fn(f64) -> f64) -> Result<Typed> {
-    call.takes(&[Float64])?.map(Float64, move |r| match r.at(0).float() {
-        x if x <= pole => Value::Null,
-        x => function(x).into(),
-    })
+    call.takes(&[Float64])?
+        .compute(Float64, move |x: f64| if x <= pole { None } else { Some(function(x)) })
 }
 
 /// Java, unlike C, leaves one to the power of NaN or infinity undefined.

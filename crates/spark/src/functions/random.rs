@@ -3,6 +3,7 @@
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::DataType::*;
 use arrow::datatypes::{DataType, Int64Type};
+use bayou_engine::turn::pause;
 use itertools::Itertools;
 use parking_lot::Mutex;
 use rand_mt::Mt;
@@ -10,6 +11,7 @@ use rand_mt::Mt;
 use super::call::{Call, Function};
 use super::hash::murmur3;
 use crate::Result;
+use crate::limits::ROWS_PER_PAUSE;
 use crate::recipe::Recipe;
 use crate::settings::Settings;
 use crate::types::kernel::Kernel;
@@ -135,6 +137,9 @@ fn series<S: Clone + Send + 'static>(
         let rows = batch.expanded()?.pop();
         let rows = rows.as_ref().and_then(|rows| rows.as_primitive_opt::<Int64Type>());
         for at in 0..batch.rows {
+            if at % ROWS_PER_PAUSE == 0 {
+                pause()?;
+            }
             values.push(&match rows {
                 Some(rows) if rows.is_null(at) => Value::Null,
                 Some(rows) => series.at(rows.value(at) as usize, &draw),

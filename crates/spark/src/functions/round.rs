@@ -30,14 +30,14 @@ fn round(call: Call, rounding: Rounding) -> Result<Typed> {
             let to = Decimal::bounded((whole + scale).max(1 - places), scale);
             round_decimal(call, [from, to], places, rounding)
         }
-        (kind, Some(_)) => call.try_map(kind.clone(), move |r| {
-            let rounded = rescale(wide(r.at(0).digits()), 0, places.min(0), rounding);
+        (kind, Some(_)) => call.compute(kind.clone(), move |number: i128| {
+            let rounded = rescale(wide(number), 0, places.min(0), rounding);
             let whole = rounded.and_then(|digits| rescale(digits, places.min(0), 0, rounding));
             let fitting = whole.and_then(|digits| fitted(digits.to_i128()?, &kind, wraps));
             fitting.ok_or_else(|| overflow("The rounded value", &kind))
         }),
         (kind, None) => {
-            call.map(kind, move |r| round_double(r.at(0).float(), places, rounding).into())
+            call.compute(kind, move |number: f64| round_double(number, places, rounding))
         }
     }
 }
@@ -49,14 +49,22 @@ fn round_decimal(
     rounding: Rounding,
 ) -> Result<Typed> {
     let places = places.min(from.scale);
-    call.try_map(to.data_type(), move |r| {
-        let rounded = rescale(wide(r.at(0).digits()), from.scale, places, rounding);
+    call.compute(to.data_type(), move |digits: i128| {
+        let rounded = rescale(wide(digits), from.scale, places, rounding);
         to.fit(rounded.ok_or_else(|| to.out_of_range("The rounded value"))?, places)
-            .map(Value::Decimal)
     })
 }
 
+/// `rounding` is to the nearest.
+#[inline]
 fn round_double(value: f64, places: i32, rounding: Rounding) -> f64 {
+    // Below 2^40 the product is off by less than 2^-11, so unless it is near a half, it is on the
+    // same side of that as the decimal is.
+    let (unit, scaled) = (decimal::unit(places), value * decimal::unit(places));
+    let nearest = (scaled + 0.5_f64.copysign(scaled)) as i64 as f64;
+    if scaled.abs() < (1_u64 << 40) as f64 && (scaled - nearest).abs() < 0.499 {
+        return nearest / unit;
+    }
     let Some((digits, scale)) = decimal::from_double(value) else { return value };
     let places = places.min(scale);
     let rounded = rescale(digits, scale, places, rounding).and_then(|digits| digits.to_i128());
@@ -77,7 +85,7 @@ fn directed(call: Call, rounding: Rounding, on_double: fn(f64) -> f64) -> Result
             round_decimal(call, [from, Decimal::bounded(from.whole() + 1, 0)], 0, rounding)
         }
         (_, Some(_)) => call.cast(call.arg(0), &Int64),
-        _ => call.map(Int64, move |r| (on_double(r.at(0).float()) as i64).into()),
+        _ => call.compute(Int64, move |number: f64| on_double(number) as i64),
     }
 }
 

@@ -8,6 +8,7 @@ use super::call::{Call, invalid_parameter};
 use super::temporal::{Span, clock_of};
 use crate::Result;
 use crate::types::calendar::{self, DAY};
+use crate::types::kernel::Kernel;
 use crate::types::value::{Value, generated_length};
 use crate::types::{Typed, Zone, array};
 
@@ -18,17 +19,27 @@ pub fn sequence(call: Call) -> Result<Typed> {
     match kind {
         Date32 | Timestamp(..) if matches!(step, Null | Interval(_) | Duration(_)) => {
             let zone = if kind == Date32 { Zone::UTC } else { clock_of(&call, 0).1 };
-            call.try_map(array(kind.clone()), move |r| times(r, &kind, &step, zone))
+            call.apply(
+                Kernel::rows("sequence", array(kind.clone()), move |r| {
+                    times(r, &kind, &step, zone)
+                })
+                .widening(),
+            )
         }
-        _ if kind.is_integer() => call.try_map(array(kind), |r| {
-            let (start, stop) = (r.at(0).digits(), r.at(1).digits());
-            let step = if r.at(2).is_null() {
-                if start <= stop { 1 } else { -1 }
-            } else {
-                r.at(2).digits()
-            };
-            Ok((0..steps(stop - start, step)?).map(|n| (start + step * n as i128) as i64).collect())
-        }),
+        _ if kind.is_integer() => call.apply(
+            Kernel::rows("sequence", array(kind), |r| {
+                let (start, stop) = (r.at(0).digits(), r.at(1).digits());
+                let step = if r.at(2).is_null() {
+                    if start <= stop { 1 } else { -1 }
+                } else {
+                    r.at(2).digits()
+                };
+                Ok((0..steps(stop - start, step)?)
+                    .map(|n| (start + step * n as i128) as i64)
+                    .collect())
+            })
+            .widening(),
+        ),
         _ => Err(call.differing("SEQUENCE_WRONG_INPUT_TYPES")),
     }
 }

@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StructArray};
-use arrow::compute::{is_null, nullif};
+use arrow::array::StructArray;
 use arrow::datatypes::DataType::*;
 use arrow::datatypes::{DataType, FieldRef, Fields};
-use bayou_engine::function::{Batch, GET_FIELD};
+use bayou_engine::function::GET_FIELD;
 use itertools::Itertools;
 
 use super::call::{Call, Function, MANY};
-use super::{arrays, maps};
+use super::{arrays, elements, maps};
 use crate::recipe::{Builder, Recipe};
 use crate::settings::Settings;
 use crate::types::kernel::Kernel;
@@ -72,7 +71,11 @@ fn extract(call: Call) -> Result<Typed> {
         (Struct(fields), _, Some(name)) => {
             let (index, field) = find_field(&fields, name.str())?;
             let kernel = Kernel::columns(GET_FIELD, field.data_type().clone(), move |batch| {
-                column(batch, index)
+                let parent = batch.columns.first();
+                elements::field(
+                    parent.ok_or_else(|| Error::internal("A field has no struct."))?,
+                    index,
+                )
             });
             Ok(kernel.call(
                 call.args.into_iter().take(1).chain([Typed::of(field.name().as_str())]).collect(),
@@ -81,9 +84,7 @@ fn extract(call: Call) -> Result<Typed> {
         }
         (List(_), Ok(Struct(fields)), Some(name)) => {
             let (index, field) = find_field(&fields, name.str())?;
-            let kind = types::array(field.data_type().clone());
-            call.named("get_fields")
-                .map(kind, move |r| r.at(0).list().iter().map(|item| item.at(index)).collect())
+            call.named("get_fields").field_of_each(index, field.data_type().clone())
         }
         (List(_), ..) => arrays::index(call),
         (Map(..), ..) => maps::lookup(call),
@@ -114,16 +115,4 @@ pub fn find_field<'f>(fields: &'f Fields, name: &str) -> Result<(usize, &'f Fiel
             Error::new("FIELD_NOT_FOUND", format!("There is no field `{name}` among `{known}`."))
         }
     })
-}
-
-/// Arrow leaves anything in the fields of a NULL struct, and DataFusion's `get_field` shows it.
-fn column(batch: &Batch, index: usize) -> Result<ArrayRef> {
-    let parent = batch.columns.first().and_then(|column| column.as_struct_opt());
-    let found = parent.and_then(|parent| Some((parent, parent.columns().get(index)?)));
-    let (parent, field) =
-        found.ok_or_else(|| Error::internal("A struct lacks one of its fields."))?;
-    if parent.null_count() == 0 || *field.data_type() == Null {
-        return Ok(Arc::clone(field));
-    }
-    Ok(nullif(field, &is_null(parent)?)?)
 }

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::DataType::*;
-use arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, Int64Type, i256};
+use arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, i256};
 use bayou_engine::function::Batch;
 use datafusion::functions_aggregate as native;
 
+use super::Modifiers;
 use super::aggregate::{apply, count, gather, is_sliding, present};
-use super::arithmetic::{Op, fitted, overflow};
+use super::arithmetic::{fitted, overflow};
 use super::call::Call;
-use super::{Modifiers, vector};
 use crate::types::decimal::{self, Decimal, wide};
 use crate::types::kernel::Kernel;
 use crate::types::value::Value;
@@ -49,16 +49,7 @@ fn exact_sum(call: Call, modifiers: Modifiers, returns: DataType) -> Result<Type
     let from = Decimal::of(&call.kind(0)).unwrap_or(Decimal { precision: 20, scale: 0 });
     let digits = match call.kind(0) {
         Decimal128(..) => call.arg(0),
-        Int64 => {
-            let kind = from.data_type();
-            let digits = Kernel::columns("digits", kind.clone(), move |batch| {
-                let digits =
-                    only(batch)?.as_primitive::<Int64Type>().unary::<_, Decimal128Type>(i128::from);
-                Ok(Arc::new(digits.with_data_type(kind.clone())))
-            });
-            digits.call(vec![call.arg(0)], &call.recipe)
-        }
-        _ => call.clone().named("amount").map(from.data_type(), |r| r.at(0).into())?,
+        _ => call.clone().named("digits").compute(from.data_type(), |digits: i128| digits)?,
     };
     let room = Decimal::bounded(from.precision + 10, from.scale).data_type();
     let total = if from.precision + 10 <= decimal::MAX_PRECISION {
@@ -75,25 +66,13 @@ fn exact_sum(call: Call, modifiers: Modifiers, returns: DataType) -> Result<Type
         Decimal::of(&returns).and_then(|to| 10_u128.checked_pow(to.precision.unsigned_abs()));
     let wraps = call.wraps() && returns == Int64;
     let call = if limit.is_some() && returns != Int64 { call.forgiving() } else { call };
-    let kind = returns.clone();
-    let checked = Kernel::rows(call.name, returns.clone(), move |r| {
-        let total = r.at(0).digits();
+    call.with(vec![total]).compute(returns.clone(), move |total: i128| {
         let fitting = match returns {
-            Decimal128(..) => (Some(total.unsigned_abs()) < limit).then_some(Value::Decimal(total)),
-            _ => fitted(total, &returns, wraps),
+            Decimal128(..) => (Some(total.unsigned_abs()) < limit).then_some(total),
+            _ => fitted(total, &returns, wraps).map(i128::from),
         };
         fitting.ok_or_else(|| overflow("The sum", &returns))
-    });
-    call.with(vec![total]).apply(checked.shortcut(move |batch| {
-        let totals = batch.columns.first()?.as_primitive_opt::<Decimal128Type>()?;
-        match kind {
-            Decimal128(..) if totals.values().iter().all(|it| Some(it.unsigned_abs()) < limit) => {
-                Some(Arc::new(totals.clone().with_data_type(kind.clone())))
-            }
-            Int64 => Some(Arc::new(totals.try_unary::<_, Int64Type, _>(i64::try_from).ok()?)),
-            _ => None,
-        }
-    }))
+    })
 }
 
 fn only<'b>(batch: &'b Batch) -> Result<&'b ArrayRef> {
@@ -122,18 +101,8 @@ pub fn average(call: Call, modifiers: Modifiers) -> Result<Typed> {
     let parts = call.with(vec![sum(summing, modifiers.clone())?, count(call.clone(), modifiers)?]);
     let Some(from) = Decimal::of(&call.kind(0)) else { return call.call("try_divide", parts.args) };
     let to = Decimal::bounded(from.precision + 4, from.scale + 4);
-    let kernel = Kernel::rows(call.name, to.data_type(), move |r| {
-        let mean = decimal::divide_shifted(
-            wide(r.at(0).digits()),
-            wide(r.at(1).digits()),
-            to.scale - from.scale,
-        );
-        Ok(mean.map(|mean| to.fit(mean, to.scale)).transpose()?.map(Value::Decimal).into())
-    });
-    parts.forgiving().apply(kernel.shortcut(move |batch| {
-        let [totals, counts] = batch.columns else { return None };
-        let counts = counts.as_primitive_opt::<Int64Type>()?.unary::<_, Decimal128Type>(i128::from);
-        let parts = Batch { columns: &[totals.clone(), Arc::new(counts)], rows: batch.rows };
-        vector::decimals(&parts, Op::Divide, [from, Decimal::of(&Int64)?, to])
-    }))
+    parts.forgiving().compute(to.data_type(), move |total: i128, count: i128| {
+        let mean = decimal::divide_shifted(wide(total), wide(count), to.scale - from.scale);
+        mean.map(|mean| to.fit(mean, to.scale))
+    })
 }

@@ -26,11 +26,11 @@ pub const FUNCTIONS: &[Function] =
         ("date_sub", 2, 2, |c| add_days(c, -1)),
         ("datediff date_diff", 2, 3, |c| match c.args.len() {
             3 => timestamp_diff(c),
-            _ => c.takes(&[Date32])?.map(Int32, |r| (r.at(0).int() - r.at(1).int()).into()),
+            _ => c.takes(&[Date32])?.compute(Int32, |end: i64, start: i64| end - start),
         }),
         ("add_months", 2, 2, |c| {
             let c = c.takes(&[Date32, Int32])?;
-            c.try_map(Date32, |r| Ok(calendar::add_months(r.at(0).int(), r.at(1).int())?.into()))
+            c.compute(Date32, calendar::add_months)
         }),
         ("timestampadd", 3, 3, timestamp_add),
         ("timestampdiff", 3, 3, timestamp_diff),
@@ -132,15 +132,20 @@ pub fn operator(mut call: Call, op: Op) -> Result<Typed> {
         (a @ (YEAR_MONTH | DAY_TIME), b) if a == b && op == Op::Quotient => {
             call.forgiving().try_map(Int64, move |r| {
                 op.check_divisor(r.at(1).int() == 0)?;
-                fit(r.at(0).digits() / r.at(1).digits(), &Int64)
+                boxed(r.at(0).digits() / r.at(1).digits(), &Int64)
             })
         }
         _ => Err(call.wrong_operands()),
     }
 }
 
-pub fn fit<'a>(amount: i128, kind: &DataType) -> Result<Value<'a>> {
-    narrow(amount, kind).map(Value::Int).ok_or_else(|| match overflow("The result", kind) {
+fn boxed<'a>(amount: i128, kind: &DataType) -> Result<Value<'a>> {
+    fit(amount, kind).map(Value::Int)
+}
+
+#[inline]
+pub fn fit(amount: i128, kind: &DataType) -> Result<i64> {
+    narrow(amount, kind).ok_or_else(|| match overflow("The result", kind) {
         error if Units::of(kind).is_some() => {
             Error::new("INTERVAL_ARITHMETIC_OVERFLOW", error.message)
         }
@@ -157,7 +162,7 @@ fn add_days(call: Call, sign: i64) -> Result<Typed> {
         return Err(call.wrong_type(1, "INT"));
     }
     let call = call.takes(&[Date32, Int32])?;
-    call.try_map(Date32, move |r| fit(weighted(r.list(), &[1, sign]), &Date32))
+    call.compute(Date32, move |date: i64, days: i64| fit((date + sign * days).into(), &Date32))
 }
 
 /// A date stays a date unless the interval has a field shorter than a day; a string stays a string.
@@ -174,7 +179,7 @@ fn shift(call: Call, sign: i64) -> Result<Typed> {
                     "An interval with hours, minutes or seconds cannot be added to a date.";
                 return Err(Error::new("INVALID_INTERVAL_WITH_MICROSECONDS_ADDITION", message));
             }
-            fit((calendar::add_months(r.at(0).int(), span.months)? + span.days).into(), &Date32)
+            boxed((calendar::add_months(r.at(0).int(), span.months)? + span.days).into(), &Date32)
         });
     }
     let ((kind, zone), settings) = (clock_of(&call, 0), call.settings);
@@ -192,13 +197,14 @@ fn difference(call: Call) -> Result<Typed> {
     let own = |index| if call.kind(index) == TIMESTAMP_NTZ { TIMESTAMP_NTZ } else { kind.clone() };
     let call = call.clone().takes(&[own(0), own(1)])?;
     if kind == Date32 {
-        let days = call.try_map(DAY_TIME, |r| fit(weighted(r.list(), &[DAY, -DAY]), &DAY_TIME))?;
+        let days = call.compute(DAY_TIME, |end: i128, start: i128| {
+            fit((end - start) * i128::from(DAY), &DAY_TIME)
+        })?;
         return Ok(Typed { units: Some(Units::DAYS), ..days });
     }
     let zones = [0, 1].map(|index| clock_of(&call, index).1);
-    let elapsed = call.try_map(DAY_TIME, move |r| {
-        let reading = |at: usize| zones[at].local(r.at(at).int()).map(i128::from);
-        fit(reading(0)? - reading(1)?, &DAY_TIME)
+    let elapsed = call.compute(DAY_TIME, move |end: i64, start: i64| {
+        fit(i128::from(zones[0].local(end)?) - i128::from(zones[1].local(start)?), &DAY_TIME)
     })?;
     Ok(Typed { units: Some(Units::DAY_TO_SECOND), ..elapsed })
 }
@@ -207,7 +213,7 @@ fn sum(call: Call, sign: i64) -> Result<Typed> {
     let kind = call.common(&call.kinds()).ok_or_else(|| call.differing("UNEXPECTED_INPUT_TYPE"))?;
     call.takes(std::slice::from_ref(&kind))?.try_map(kind.clone(), move |r| {
         if kind != CALENDAR {
-            return fit(weighted(r.list(), &[1, sign]), &kind);
+            return boxed(weighted(r.list(), &[1, sign]), &kind);
         }
         let (a, b) = (Span::of(r.at(0), &kind), Span::of(r.at(1), &kind).times(sign)?);
         Span { months: a.months + b.months, days: a.days + b.days, micros: a.micros + b.micros }
@@ -235,7 +241,7 @@ fn scale(call: Call, op: Op) -> Result<Typed> {
                 decimal::rescale(wide(amount) * wide(factor.digits()), places, 0, Rounding::HalfUp)
             }
         };
-        fit(exact.and_then(|exact| exact.to_i128()).unwrap_or(i128::MAX), &kind)
+        boxed(exact.and_then(|exact| exact.to_i128()).unwrap_or(i128::MAX), &kind)
     })?;
     Ok(Typed { units, ..scaled })
 }
@@ -261,7 +267,7 @@ fn divided_by_zero() -> Error {
 
 fn make(call: Call, fields: &[DataType], lengths: &'static [i64], kind: DataType) -> Result<Typed> {
     let (call, units) = (call.or(0, 0).takes(fields)?, Units::of(&kind));
-    let made = call.try_map(kind.clone(), move |r| fit(weighted(r.list(), lengths), &kind))?;
+    let made = call.try_map(kind.clone(), move |r| boxed(weighted(r.list(), lengths), &kind))?;
     Ok(Typed { units, ..made })
 }
 
@@ -270,9 +276,7 @@ fn make_interval(call: Call) -> Result<Typed> {
         call.or(0, 0).takes(&[Int32, Int32, Int32, Int32, Int32, Int32, Decimal128(18, 6)])?;
     call.forgiving().try_map(CALENDAR, |r| {
         let total = |from: usize, lengths: &[i64]| {
-            Ok::<_, Error>(
-                fit(weighted(r.list().get(from..).unwrap_or_default(), lengths), &Int64)?.int(),
-            )
+            fit(weighted(r.list().get(from..).unwrap_or_default(), lengths), &Int64)
         };
         Span {
             months: total(0, &[12, 1])?,

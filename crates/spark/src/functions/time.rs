@@ -97,15 +97,16 @@ fn unit(name: &Value) -> Result<i64> {
 fn to_time(call: Call) -> Result<Typed> {
     let read = |nanos: Option<i64>, text: &str| {
         let message = || format!("'{text}' is not a time. Use `try_to_time` to get NULL instead.");
-        nanos.map(Value::Int).ok_or_else(|| Error::new("CANNOT_PARSE_TIME", message()))
+        nanos.ok_or_else(|| Error::new("CANNOT_PARSE_TIME", message()))
     };
     let call = call.takes(&[Utf8])?;
     if call.args.len() == 1 {
-        return call.try_map(TIME, move |r| read(parse::time(r.at(0).str()), r.at(0).str()));
+        return call.compute(TIME, move |text: &str| read(parse::time(text), text));
     }
-    patterned(call, TIME, move |pattern, r| {
-        let local = pattern.parse_local(r.at(0).str());
-        read(local.map(|(local, _)| local.rem_euclid(DAY) * NANOS), r.at(0).str())
+    let (call, mut patterns) = patterned(call)?;
+    call.compute(TIME, move |text: &str, pattern: &str| {
+        let local = patterns.get(pattern)?.parse_local(text);
+        read(local.map(|(local, _)| local.rem_euclid(DAY) * NANOS), text)
     })
 }
 

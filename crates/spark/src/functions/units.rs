@@ -36,14 +36,14 @@ fn unit(call: &Call) -> Result<Span> {
 pub fn timestamp_add(call: Call) -> Result<Typed> {
     let (unit, (kind, zone)) = (unit(&call)?, clock_of(&call, 2));
     let call = call.takes(&[Utf8, Int64, kind.clone()])?;
-    call.try_map(kind, move |r| Ok(unit.times(r.at(1).int())?.after(r.at(2).int(), zone)?.into()))
+    call.compute(kind, move |_: &str, count: i64, start: i64| unit.times(count)?.after(start, zone))
 }
 
 /// Counts whole units between two wall-clock readings.
 pub fn timestamp_diff(call: Call) -> Result<Typed> {
     let (unit, zone) = (unit(&call)?, call.zone());
-    call.takes(&[Utf8, timestamp()])?.try_map(Int64, move |r| {
-        let (start, end) = (zone.local(r.at(1).int())?, zone.local(r.at(2).int())?);
+    call.takes(&[Utf8, timestamp()])?.compute(Int64, move |_: &str, start: i64, end: i64| {
+        let (start, end) = (zone.local(start)?, zone.local(end)?);
         if unit.months == 0 {
             return fit(
                 (i128::from(end) - i128::from(start)) / i128::from(unit.days * DAY + unit.micros),
@@ -60,6 +60,6 @@ pub fn timestamp_diff(call: Call) -> Result<Typed> {
             let month = i64::from(date.year()) * 12 + i64::from(date.month0());
             Ok::<_, Error>(month * 32 + i64::from(date.day()))
         };
-        Ok(((position(last)? - position(first)?) / (32 * unit.months)).into())
+        Ok((position(last)? - position(first)?) / (32 * unit.months))
     })
 }

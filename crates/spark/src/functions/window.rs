@@ -25,15 +25,14 @@ pub const FUNCTIONS: &[Aggregate] = &[
     ("ntile", 0, 1, ntile),
     ("percent_rank", 0, 0, |c, m| {
         let rank = cast(apply(rank::rank_udwf(), c.clone(), m.clone(), UInt64)?.expr, Int64);
-        c.with(vec![Typed::new(rank, Int64), counted(&c, m, WHOLE)?]).map(Float64, |r| {
-            ((r.at(0).int() - 1) as f64 / (r.at(1).int() - 1).max(1) as f64).into()
-        })
+        c.with(vec![Typed::new(rank, Int64), counted(&c, m, WHOLE)?])
+            .compute(Float64, |rank: i64, rows: i64| (rank - 1) as f64 / (rows - 1).max(1) as f64)
     }),
     ("cume_dist", 0, 0, |c, m| {
         let so_far =
             counted(&c, m.clone(), (WindowFrameUnits::Groups, WindowFrameBound::CurrentRow))?;
         c.with(vec![so_far, counted(&c, m, WHOLE)?])
-            .map(Float64, |r| (r.at(0).int() as f64 / r.at(1).int() as f64).into())
+            .compute(Float64, |so_far: i64, rows: i64| so_far as f64 / rows as f64)
     }),
     ("lag", 1, 3, |c, m| offset(lead_lag::lag_udwf(), c, m)),
     ("lead", 1, 3, |c, m| offset(lead_lag::lead_udwf(), c, m)),
@@ -95,11 +94,11 @@ fn ntile(call: Call, modifiers: Modifiers) -> Result<Typed> {
     let number =
         apply(row_number::row_number_udwf(), call.with(Vec::new()), modifiers.clone(), UInt64)?;
     let number = Typed::new(cast(number.expr, Int64), Int64);
-    call.with(vec![number, counted(&call, modifiers, WHOLE)?, call.arg(0)]).map(Int32, |r| {
-        let (before, rows, buckets) = (r.at(0).int() - 1, r.at(1).int(), r.at(2).int());
-        let (size, larger) = (rows / buckets, rows % buckets);
+    let call = call.with(vec![number, counted(&call, modifiers, WHOLE)?, call.arg(0)]);
+    call.compute(Int32, |number: i64, rows: i64, buckets: i64| {
+        let (before, size, larger) = (number - 1, rows / buckets, rows % buckets);
         let past_larger = (before - larger).checked_div(size).unwrap_or(0);
-        ((before / (size + 1)).max(past_larger) + 1).into()
+        (before / (size + 1)).max(past_larger) + 1
     })
 }
 

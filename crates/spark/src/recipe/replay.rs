@@ -27,6 +27,7 @@ pub(crate) enum Builder {
     CheckLength,
     Pad(Limit),
     Normalize,
+    JsonDocument,
     SortKey(bool, bool),
     OnlyRow,
     Places,
@@ -116,6 +117,7 @@ impl Ingredients {
             Builder::Store(how) => types::store(at(0)?, &*column()?, *how, settings)?,
             Builder::CheckLength => types::check_length(at(0)?, &*column()?, settings)?,
             Builder::Pad(limit) => limit.clone().padding(at(0)?),
+            Builder::JsonDocument => functions::json_document(at(0)?),
             Builder::Normalize => types::normalize(at(0)?),
             Builder::SortKey(descending, nulls_first) => {
                 resolver::sort_key(at(0)?, *descending, *nulls_first)

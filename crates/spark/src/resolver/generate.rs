@@ -16,7 +16,6 @@ use super::scope::{Column, Relation, Scope};
 use super::star::Item;
 use crate::functions::{self, Kind};
 use crate::plan::{Call, Expr, Generate};
-use crate::types::kernel::Kernel;
 use crate::types::{self, Typed};
 use crate::{Error, Result};
 
@@ -216,8 +215,9 @@ pub fn as_view(name: &str, args: &[Expr]) -> Generate {
 /// The position of each element of a list.
 pub(crate) fn places(list: Typed) -> Typed {
     let recipe = crate::recipe::Builder::Places.recipe([&list], None);
-    let places = Kernel::rows("places", types::array(DataType::Int32), |row| {
-        Ok((0..row.at(0).list().len()).collect())
+    let places = functions::over_elements("places", types::array(DataType::Int32), |all, to| {
+        let positions = all.positions();
+        all.holding(positions, to)
     });
-    places.infallible().call(vec![list], &recipe)
+    places.call(vec![list], &recipe)
 }

@@ -42,7 +42,7 @@ impl Lowering<'_> {
                 self.origins.all(*id, context.input)?.into_iter().map(Item::passing).collect()
             }
             Expr::Columns(Selection::Matching { qualifier, pattern }) => {
-                let whole = JavaRegex::new(&format!(r"(?i)\A(?:{pattern})\z"))?;
+                let mut whole = JavaRegex::new(&format!(r"(?i)\A(?:{pattern})\z"))?;
                 let all = self.all_under(qualifier, context)?.into_iter();
                 let test = |item: Item| Ok(whole.is_match(&item.column.name)?.then_some(item));
                 all.map(test).filter_map(Result::transpose).collect::<Result<_>>()?

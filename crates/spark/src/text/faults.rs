@@ -4,10 +4,11 @@
 //! afterwards whether the batch fails, loses the row or keeps it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::types;
-use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, StringArray};
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use bayou_types::batch::batch_of;
@@ -77,16 +78,18 @@ impl Policy {
 /// The records of one batch as they stood in the file, and what is wrong with them.
 #[derive(Default)]
 pub(super) struct Records {
-    /// The first line and the text of each.
-    sources: Vec<(u64, String)>,
-    bytes: usize,
+    /// The first line of each, and its place in `text`.
+    sources: Vec<(u64, Range<usize>)>,
+    /// A format may add text of its own.
+    pub text: String,
     faults: BTreeMap<usize, String>,
 }
 
 impl Records {
-    pub fn push(&mut self, line: u64, text: String) {
-        self.bytes += text.len();
-        self.sources.push((line, text));
+    #[inline]
+    pub fn push(&mut self, line: u64, text: &str) {
+        self.sources.push((line, self.text.len()..self.text.len() + text.len()));
+        self.text.push_str(text);
     }
 
     pub fn len(&self) -> usize {
@@ -94,11 +97,11 @@ impl Records {
     }
 
     pub fn is_full(&self) -> bool {
-        self.len() >= TEXT_BATCH_ROWS || self.bytes >= TEXT_BATCH_BYTES
+        self.len() >= TEXT_BATCH_ROWS || self.text.len() >= TEXT_BATCH_BYTES
     }
 
     pub fn texts(&self) -> impl Iterator<Item = &str> {
-        self.sources.iter().map(|(_, text)| text.as_str())
+        self.sources.iter().map(|(_, place)| self.text.get(place.clone()).unwrap_or_default())
     }
 
     /// The line that a row starts on.
@@ -165,15 +168,6 @@ pub(super) fn warn_once(file: &str, line: u64, advice: &str) {
     if said.insert(message.clone()) {
         tracing::warn!("{message}");
     }
-}
-
-/// The positions of the texts that gave no value.
-pub(super) fn unparsed<'a>(
-    texts: &'a StringArray,
-    values: &'a dyn Array,
-) -> impl Iterator<Item = usize> + 'a {
-    let rows = if values.null_count() > texts.null_count() { texts.len() } else { 0 };
-    (0..rows).filter(move |row| texts.is_valid(*row) && values.is_null(*row))
 }
 
 /// Says that a value is not of its column's type, and which option would read it.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 use itertools::Itertools;
 
-use crate::limits::MAX_RECORD_BYTES;
+use crate::limits::{MAX_RECORD_BYTES, TEXT_BATCH_ROWS, TEXT_BLOCK_BYTES};
 use crate::{Error, Result};
 
 /// How much is decoded at a time, and how far a format can look ahead.
@@ -81,7 +81,7 @@ impl Lines {
         while !self.peek(1).is_empty() {
             let rest = self.rest();
             let length = match self.own_end {
-                None => rest.bytes().position(|byte| matches!(byte, b'\n' | b'\r')),
+                None => memchr::memchr2(b'\n', b'\r', rest.as_bytes()),
                 Some(end) => rest.find(end),
             };
             let (line, after) = rest.split_at(length.unwrap_or(rest.len()));
@@ -99,6 +99,40 @@ impl Lines {
             Some(Err(cause)) => Err(self.unreadable(cause)),
             _ => Ok(record.len() > before),
         }
+    }
+
+    /// Much of what is unread, and nothing if lines have an end of their own.
+    pub fn buffered(&mut self) -> &str {
+        match self.text.len() - self.at {
+            _ if self.own_end.is_some() => "",
+            left if left < TEXT_BLOCK_BYTES / 4 => self.peek(TEXT_BLOCK_BYTES),
+            _ => self.rest(),
+        }
+    }
+
+    /// Passes over whole lines of what is [`Lines::buffered`].
+    pub fn skip(&mut self, bytes: usize, lines: u64) {
+        (self.at, self.number) = (self.at + bytes, self.number + lines);
+    }
+
+    /// Takes a batch of whole lines, out of the first `bytes` that are [`Lines::buffered`], to be
+    /// read on another thread.
+    pub fn block(&mut self, bytes: usize) -> Option<Self> {
+        let (rest, mut lines, mut taken) = (self.rest(), 0, (0, 0));
+        let text = rest.as_bytes().get(..bytes)?;
+        for at in memchr::memchr2_iter(b'\n', b'\r', text) {
+            if text[at] == b'\n' || text.get(at + 1).is_some_and(|next| *next != b'\n') {
+                lines += 1;
+                taken = (at + 1, lines);
+            }
+            if lines == TEXT_BATCH_ROWS as u64 {
+                break;
+            }
+        }
+        let block = rest.get(..taken.0).filter(|text| !text.is_empty())?.to_owned();
+        let block = Self { number: self.number, ..Self::of(&self.file, block) };
+        self.skip(taken.0, taken.1);
+        Some(block)
     }
 
     /// All that is unread.
@@ -121,7 +155,8 @@ impl Lines {
     /// then does so too only because the file was saved that way.
     pub fn has_other_ends(&mut self) -> bool {
         let (is_usual, sample) = (self.own_end.is_none(), self.sample());
-        let [crlf, lf, cr] = ["\r\n", "\n", "\r"].map(|end| sample.matches(end).count());
+        let count = |end: &str| memchr::memmem::find_iter(sample.as_bytes(), end).count();
+        let [crlf, lf, cr] = ["\r\n", "\n", "\r"].map(count);
         is_usual && cr > 0 && (lf == 0 || (lf == crlf && cr <= crlf + 1))
     }
 

@@ -9,6 +9,7 @@ mod faults;
 mod json;
 mod json_style;
 mod lines;
+mod parallel;
 mod plain;
 mod texts;
 mod times;
@@ -19,7 +20,7 @@ use self::plain::Plain;
 use self::times::Times;
 use crate::Result;
 use crate::options::OptionSet;
-use crate::types::Zone;
+use crate::types::{TextBuffer, Zone};
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE};
@@ -29,7 +30,7 @@ use std::sync::Arc;
 
 pub(crate) use self::csv::Csv;
 pub use self::csv_style::CsvStyle;
-pub(crate) use self::json::Json;
+pub(crate) use self::json::{Json, Leniency};
 pub use self::json_style::JsonStyle;
 pub use self::lines::Lines;
 pub use self::texts::{Leaves, Texts};
@@ -84,22 +85,22 @@ impl TextKind {
 
 pub type Batches = Box<dyn Iterator<Item = Result<Unparsed>> + Send>;
 
-/// Records that have been found, and whose values any thread can now parse.
+/// A piece of a file that holds whole records, which any thread can now parse. It may have no row.
 pub type Unparsed = Box<dyn FnOnce() -> Result<RecordBatch> + Send>;
 
 pub trait TextFormat: Debug + Send + Sync {
     fn shared(&self) -> &TextOptions;
 
     /// Has no fields if the files have no record.
-    fn infer(&self, files: &mut dyn Iterator<Item = Result<Lines>>) -> Result<Schema>;
+    fn infer(&self, files: &mut (dyn Iterator<Item = Result<Lines>> + Send)) -> Result<Schema>;
 
     /// Reads the `wanted` columns of a file whose columns are `schema`.
     fn read(&self, lines: Lines, schema: &Schema, wanted: SchemaRef) -> Result<Batches>;
 
     /// What a new file starts with.
-    fn header(&self, schema: &Schema) -> String;
+    fn header(&self, schema: &Schema) -> TextBuffer;
 
-    fn write(&self, batch: &RecordBatch) -> Result<String>;
+    fn write(&self, batch: &RecordBatch) -> Result<TextBuffer>;
 }
 
 /// The options that all the formats have.

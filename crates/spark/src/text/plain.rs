@@ -9,6 +9,7 @@ use bayou_types::batch::batch_of;
 use super::lines::Lines;
 use super::{Batches, OptionSet, TextContext, TextFormat, TextKind, TextOptions, Unparsed};
 use crate::limits::{TEXT_BATCH_BYTES, TEXT_BATCH_ROWS};
+use crate::types::TextBuffer;
 use crate::{Error, Result};
 
 #[derive(Clone, Debug)]
@@ -29,7 +30,7 @@ impl TextFormat for Plain {
         &self.shared
     }
 
-    fn infer(&self, _: &mut dyn Iterator<Item = Result<Lines>>) -> Result<Schema> {
+    fn infer(&self, _: &mut (dyn Iterator<Item = Result<Lines>> + Send)) -> Result<Schema> {
         Ok(Schema::new(vec![Field::new("value", DataType::Utf8, true)]))
     }
 
@@ -42,17 +43,19 @@ impl TextFormat for Plain {
         Ok(Box::new(std::iter::from_fn(move || next_batch(&mut lines, &wanted).transpose())))
     }
 
-    fn header(&self, _: &Schema) -> String {
-        String::new()
+    fn header(&self, _: &Schema) -> TextBuffer {
+        TextBuffer::default()
     }
 
-    fn write(&self, batch: &RecordBatch) -> Result<String> {
+    fn write(&self, batch: &RecordBatch) -> Result<TextBuffer> {
         check_one_column(batch.schema_ref())?;
         let lines = batch.columns().iter().filter_map(|column| column.as_string_opt::<i32>());
-        Ok(lines
-            .flatten()
-            .flat_map(|line| [line.unwrap_or_default(), &self.shared.line_end])
-            .collect())
+        let mut out = TextBuffer::default();
+        for line in lines.flatten() {
+            out.push(line.unwrap_or_default());
+            out.push(&self.shared.line_end);
+        }
+        Ok(out)
     }
 }
 

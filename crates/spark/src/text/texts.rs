@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::types::{CastMode, Units, Zone, cast_array, is_variant, variants_as_json};
+use crate::types::kernel::{offsets, text_array};
+use crate::types::{CastMode, TextBuffer, Units, Zone, cast_array, is_variant, variants_as_json};
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, StructArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, FieldRef};
@@ -18,12 +19,12 @@ use crate::text::Times;
 #[derive(Clone, Debug)]
 pub struct Leaves {
     times: Times,
-    base64: bool,
+    is_for_json: bool,
 }
 
 impl Leaves {
     pub fn new(times: Times) -> Self {
-        Self { times, base64: false }
+        Self { times, is_for_json: false }
     }
 
     /// As a cast to string spells them, but with bytes as `[4F 4B]`.
@@ -31,19 +32,26 @@ impl Leaves {
         Self::new(Times::in_zone(zone))
     }
 
-    pub fn with_base64(self) -> Self {
-        Self { base64: true, ..self }
+    /// With bytes in base64.
+    pub fn for_json(self) -> Self {
+        Self { is_for_json: true, ..self }
     }
 
     fn spell(&self, array: &ArrayRef) -> Result<StringArray> {
         let texts = match array.as_binary_opt::<i32>() {
             Some(values) => {
-                let spell = |bytes| if self.base64 { STANDARD.encode(bytes) } else { hex(bytes) };
+                let spell =
+                    |bytes| if self.is_for_json { STANDARD.encode(bytes) } else { hex(bytes) };
                 Arc::new(values.iter().map(|v| v.map(spell)).collect::<StringArray>())
             }
             None => match self.times.format(array)? {
                 Some(texts) => texts,
-                None => cast_array(array, &DataType::Utf8, CastMode::Ansi, self.times.zone)?,
+                None => {
+                    // `to_json` writes a tiny decimal with an exponent, as the old cast does.
+                    let is_javas = self.is_for_json && self.times.is_of_function;
+                    let mode = if is_javas { CastMode::Legacy } else { CastMode::Ansi };
+                    cast_array(array, &DataType::Utf8, mode, self.times.zone)?
+                }
             },
         };
         Ok(texts.as_string().clone())
@@ -57,13 +65,24 @@ fn hex(bytes: &[u8]) -> String {
 pub struct Texts {
     pub len: usize,
     nulls: Option<NullBuffer>,
-    shape: Shape,
+    pub(super) shape: Shape,
 }
 
-enum Shape {
-    Leaf { texts: StringArray, is_literal: bool },
-    List { offsets: OffsetBuffer<i32>, items: Box<Texts> },
-    Map { offsets: OffsetBuffer<i32>, keys: Box<Texts>, values: Box<Texts> },
+pub(super) enum Shape {
+    /// A literal is a number, a boolean or a variant, which JSON writes without quotes.
+    Leaf {
+        texts: StringArray,
+        is_literal: bool,
+    },
+    List {
+        offsets: OffsetBuffer<i32>,
+        items: Box<Texts>,
+    },
+    Map {
+        offsets: OffsetBuffer<i32>,
+        keys: Box<Texts>,
+        values: Box<Texts>,
+    },
     Struct(Vec<(String, Texts)>),
 }
 
@@ -71,11 +90,14 @@ enum Shape {
 pub enum Value<'a> {
     Null,
     Text(&'a str),
-    /// A number, a boolean or a variant, which JSON writes without quotes.
-    Literal(&'a str),
     List(&'a Texts, Range<usize>),
     Map(&'a Texts, &'a Texts, Range<usize>),
     Struct(&'a [(String, Texts)]),
+}
+
+#[inline]
+pub(super) fn span(offsets: &OffsetBuffer<i32>, row: usize) -> Range<usize> {
+    offsets[row] as usize..offsets[row + 1] as usize
 }
 
 impl Texts {
@@ -121,21 +143,43 @@ impl Texts {
         fields.iter_mut().map(|(name, _)| name)
     }
 
+    /// The text of all the values of a leaf, end to end.
+    pub(super) fn leaf_bytes(&self) -> &[u8] {
+        let Shape::Leaf { texts, .. } = &self.shape else { return &[] };
+        &texts.value_data()[texts.offsets()[0] as usize..texts.offsets()[self.len] as usize]
+    }
+
+    /// Makes room for all the rows in `out`, once the first few have shown their size.
+    #[inline]
+    pub(super) fn reserve_after(&self, row: usize, out: &mut TextBuffer) {
+        if row == self.len / 16 {
+            out.0.reserve(out.0.len() * 17);
+        }
+    }
+
+    /// A column of what `write` writes for each value that is not NULL.
+    pub(super) fn column(&self, mut write: impl FnMut(&mut TextBuffer, usize)) -> Result<ArrayRef> {
+        let (mut out, mut ends) = (TextBuffer::default(), vec![0]);
+        for row in 0..self.len {
+            if !self.is_null(row) {
+                write(&mut out, row);
+            }
+            ends.push(out.0.len() as i32);
+        }
+        text_array(offsets(ends, out.0.len())?, out, self.nulls.clone(), &DataType::Utf8)
+    }
+
+    #[inline]
     pub fn is_null(&self, row: usize) -> bool {
         self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
     }
 
     pub fn value(&self, row: usize) -> Value<'_> {
-        let span = |offsets: &OffsetBuffer<i32>| match offsets.get(row..row + 2) {
-            Some(&[start, end]) => start as usize..end as usize,
-            _ => 0..0,
-        };
         match &self.shape {
             _ if self.is_null(row) => Value::Null,
-            Shape::Leaf { texts, is_literal: true } => Value::Literal(texts.value(row)),
-            Shape::Leaf { texts, is_literal: false } => Value::Text(texts.value(row)),
-            Shape::List { offsets, items } => Value::List(items, span(offsets)),
-            Shape::Map { offsets, keys, values } => Value::Map(keys, values, span(offsets)),
+            Shape::Leaf { texts, .. } => Value::Text(texts.value(row)),
+            Shape::List { offsets, items } => Value::List(items, span(offsets, row)),
+            Shape::Map { offsets, keys, values } => Value::Map(keys, values, span(offsets, row)),
             Shape::Struct(fields) => Value::Struct(fields),
         }
     }
@@ -144,7 +188,7 @@ impl Texts {
     pub fn shown(&self, row: usize) -> std::borrow::Cow<'_, str> {
         match self.value(row) {
             Value::Null => "NULL".into(),
-            Value::Text(text) | Value::Literal(text) => text.into(),
+            Value::Text(text) => text.into(),
             Value::List(items, span) => {
                 format!("[{}]", span.map(|at| items.shown(at)).format(", ")).into()
             }

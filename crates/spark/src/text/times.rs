@@ -1,21 +1,19 @@
 //! Values to and from the text of files: dates and times by the user's patterns, and everything
 //! else as a cast does it.
 
-use std::sync::Arc;
-
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Date32Array, Int64Array, StringArray};
-use arrow::compute::kernels::zip::zip;
-use arrow::compute::{cast, is_not_null};
-use arrow::datatypes::{DataType, Int64Type};
+use arrow::array::ArrayRef;
+use arrow::datatypes::DataType;
 
 use super::values::parse_boolean;
 use super::{OptionSet, TextContext, Usage};
 use crate::Result;
-use crate::types::{self, CastMode, Pattern, TIMESTAMP_NTZ, Zone, cast_array};
+use crate::types::calendar::DAY;
+use crate::types::kernel::Kernel;
+use crate::types::value::Value;
+use crate::types::{self, Pattern, TextBuffer, Zone, cast_text, cast_value};
 
-const MICROS_PER_DAY: i64 = 86_400_000_000;
 /// 1973, in microseconds.
-const WHOLE_MINUTES_SINCE: i64 = 1096 * MICROS_PER_DAY;
+const WHOLE_MINUTES_SINCE: i64 = 1096 * DAY;
 
 #[derive(Clone, Debug)]
 pub struct Times {
@@ -78,7 +76,7 @@ impl Times {
     /// A type's pattern, the zone that goes with it, and the microseconds in the type's unit.
     fn pattern(&self, data_type: &DataType) -> Option<(&Pattern, Zone, i64)> {
         match data_type {
-            DataType::Date32 => Some((self.date.as_ref()?, Zone::UTC, MICROS_PER_DAY)),
+            DataType::Date32 => Some((self.date.as_ref()?, Zone::UTC, DAY)),
             DataType::Timestamp(_, Some(_)) => Some((self.timestamp.as_ref()?, self.zone, 1)),
             DataType::Timestamp(_, None) => Some((self.timestamp_ntz.as_ref()?, Zone::UTC, 1)),
             _ => None,
@@ -88,100 +86,122 @@ impl Times {
     /// The values as text, if their type has a pattern.
     pub fn format(&self, values: &ArrayRef) -> Result<Option<ArrayRef>> {
         let Some((pattern, zone, unit)) = self.pattern(values.data_type()) else { return Ok(None) };
-        let counts = cast(values, &DataType::Int64)?;
         let precise = match values.data_type() {
             DataType::Timestamp(_, own_zone) => {
-                self.precise[usize::from(own_zone.is_none())].as_ref()
+                self.precise[usize::from(own_zone.is_none())].clone()
             }
             _ => None,
         };
-        let text = |micros: i64| match precise {
-            // Until then, some zones were not a whole number of minutes from UTC.
-            Some(precise)
-                if micros < WHOLE_MINUTES_SINCE
-                    && pattern.parse(&pattern.format(micros, zone)?, zone)
-                        != Some(micros - micros.rem_euclid(1000)) =>
-            {
-                precise.format(micros, Zone::UTC)
-            }
-            Some(precise) if micros % 1000 != 0 => precise.format(micros, zone),
-            _ => pattern.format(micros, zone),
-        };
-        let counts = counts.as_primitive::<Int64Type>().iter();
-        let texts = counts.map(|count| count.map(|it| text(it.saturating_mul(unit))).transpose());
-        Ok(Some(Arc::new(texts.collect::<Result<StringArray, _>>()?)))
+        let pattern = pattern.clone();
+        let write =
+            move |out: &mut TextBuffer, count: i64| match (&precise, count.saturating_mul(unit)) {
+                // Until then, some zones were not a whole number of minutes from UTC.
+                (Some(precise), micros)
+                    if micros < WHOLE_MINUTES_SINCE
+                        && pattern.parse(&pattern.format(micros, zone)?, zone)
+                            != Some(micros - micros.rem_euclid(1000)) =>
+                {
+                    precise.write(out, micros, Zone::UTC)
+                }
+                (Some(precise), micros) if micros % 1000 != 0 => precise.write(out, micros, zone),
+                (_, micros) => pattern.write(out, micros, zone),
+            };
+        Kernel::of("", DataType::Utf8, write).on(values).map(Some)
     }
 
-    /// Reads texts as `data_type`, with a null for each that is not one.
-    pub(super) fn parse(&self, texts: &StringArray, data_type: &DataType) -> Result<ArrayRef> {
-        if let Some((pattern, _, _)) = self.pattern(data_type) {
-            let values = self.parse_by(pattern, texts, data_type)?;
-            if !self.falls_back {
-                return Ok(values);
-            }
-            let others = Self::in_zone(self.zone).parse(texts, data_type)?;
-            return Ok(zip(&is_not_null(&values)?, &values, &others)?);
+    pub(super) fn reader(&self, data_type: &DataType) -> ValueReader {
+        ValueReader {
+            data_type: data_type.clone(),
+            pattern: self.pattern(data_type).map(|(pattern, ..)| pattern.clone()),
+            zone: self.zone,
+            falls_back: self.falls_back,
+            is_of_function: self.is_of_function,
+            takes_any_date: false,
         }
-        let texts = match data_type {
-            DataType::Null => return Ok(arrow::array::new_null_array(data_type, texts.len())),
-            DataType::Boolean => {
-                let values = texts.iter().map(|text| parse_boolean(text?));
-                return Ok(Arc::new(values.collect::<BooleanArray>()));
-            }
-            DataType::Date32 | DataType::Timestamp(..) => {
-                texts.iter().map(|text| text.filter(|text| has_whole_date(text))).collect()
-            }
-            _ if data_type.is_integer()
-                && !self.is_of_function
-                && texts.value_data().contains(&b'.') =>
-            {
-                texts.iter().map(|text| text.map(whole_part)).collect()
-            }
-            _ => texts.clone(),
-        };
-        cast_array(&(Arc::new(texts) as ArrayRef), data_type, CastMode::Try, self.zone)
-    }
-
-    fn parse_by(&self, pattern: &Pattern, texts: &StringArray, to: &DataType) -> Result<ArrayRef> {
-        let local = |text: Option<&str>| Some(pattern.parse_local(text?.trim_ascii())?.0);
-        let micros: Int64Array = match to {
-            DataType::Date32 => {
-                let day = |text| i32::try_from(local(text)?.div_euclid(MICROS_PER_DAY)).ok();
-                return Ok(Arc::new(texts.iter().map(day).collect::<Date32Array>()));
-            }
-            _ if *to == TIMESTAMP_NTZ => texts.iter().map(local).collect(),
-            _ => texts.iter().map(|text| pattern.parse(text?.trim_ascii(), self.zone)).collect(),
-        };
-        Ok(cast(&micros, to)?)
     }
 
     /// Whether every text is a date and no more. A cast would overlook a time after it.
-    pub(super) fn are_dates(&self, texts: &StringArray) -> Result<bool> {
+    pub(super) fn are_dates<'a>(&self, mut texts: impl Iterator<Item = &'a str>) -> bool {
         let is_bare =
             |text: &str| self.date.is_some() || text.trim_ascii().len() == "yyyy-MM-dd".len();
-        Ok(texts.iter().flatten().all(is_bare) && self.all_parse(texts, &DataType::Date32)?)
+        let reader = self.reader(&DataType::Date32);
+        texts.all(|text| is_bare(text) && reader.read(text).is_some())
     }
 
-    pub(super) fn timestamp_or_string(&self, texts: &StringArray) -> Result<DataType> {
-        let timestamp = types::timestamp();
-        Ok(if self.all_parse(texts, &timestamp)? { timestamp } else { DataType::Utf8 })
+    pub(super) fn timestamp_or_string<'a>(
+        &self,
+        mut texts: impl Iterator<Item = &'a str>,
+    ) -> DataType {
+        let reader = self.reader(&types::timestamp());
+        if texts.all(|text| reader.read(text).is_some()) {
+            reader.data_type
+        } else {
+            DataType::Utf8
+        }
+    }
+}
+
+/// Reads texts as values of one type.
+pub(super) struct ValueReader {
+    pub data_type: DataType,
+    pattern: Option<Pattern>,
+    zone: Zone,
+    falls_back: bool,
+    is_of_function: bool,
+    /// Whether a lone year or time is a date, as it is to a cast.
+    takes_any_date: bool,
+}
+
+impl ValueReader {
+    pub fn taking_any_date(self, takes_any_date: bool) -> Self {
+        Self { takes_any_date, ..self }
     }
 
-    fn all_parse(&self, texts: &StringArray, data_type: &DataType) -> Result<bool> {
-        Ok(self.parse(texts, data_type)?.null_count() == texts.null_count())
+    #[inline]
+    pub fn read<'a>(&self, text: &'a str) -> Option<Value<'a>> {
+        let cast = |text| cast_text(text, &self.data_type, self.zone);
+        match &self.data_type {
+            DataType::Utf8 => Some(text.into()),
+            DataType::Null => Some(Value::Null),
+            DataType::Boolean => parse_boolean(text).map(Value::Bool),
+            DataType::Int8 | DataType::Int16 | DataType::Int32 | DataType::Int64 => {
+                cast(text).or_else(|| cast(whole_part(text).filter(|_| !self.is_of_function)?))
+            }
+            DataType::Date32 | DataType::Timestamp(..) => self.time(text).map(Value::Int),
+            DataType::Interval(_) | DataType::Duration(_) => {
+                let text = text.into();
+                cast_value(&text, &DataType::Utf8, &self.data_type, self.zone)
+                    .ok()
+                    .map(Value::into_owned)
+            }
+            _ => cast(text),
+        }
+    }
+
+    fn time(&self, text: &str) -> Option<i64> {
+        let cast = || {
+            (self.takes_any_date || has_whole_date(text)).then_some(())?;
+            cast_text(text, &self.data_type, self.zone).map(|time| time.int())
+        };
+        let Some(pattern) = &self.pattern else { return cast() };
+        let local = || Some(pattern.parse_local(text.trim_ascii())?.0);
+        let parsed = match self.data_type {
+            DataType::Date32 => local().map(|local| local.div_euclid(DAY)),
+            DataType::Timestamp(_, None) => local(),
+            _ => pattern.parse(text.trim_ascii(), self.zone),
+        };
+        parsed.or_else(|| self.falls_back.then(cast)?)
     }
 }
 
 /// pandas writes `1001.0` in a column with gaps. Three zeros may be a group of thousands.
-fn whole_part(text: &str) -> &str {
-    match text.trim_ascii_end().split_once('.') {
-        Some((whole, zeros)) if zeros.len() != 3 && zeros.bytes().all(|it| it == b'0') => whole,
-        _ => text,
-    }
+fn whole_part(text: &str) -> Option<&str> {
+    let (whole, zeros) = text.trim_ascii_end().split_once('.')?;
+    (zeros.len() != 3 && zeros.bytes().all(|it| it == b'0')).then_some(whole)
 }
 
 /// A cast also takes a lone year or time, and would read a spreadsheet's day 45000 as that year.
 pub(super) fn has_whole_date(text: &str) -> bool {
-    let date = text.trim_ascii().split([' ', 'T']).next().unwrap_or_default();
-    date.trim_start_matches('-').matches('-').count() == 2
+    let date = text.trim_ascii().bytes().skip_while(|byte| *byte == b'-');
+    date.take_while(|byte| !matches!(byte, b' ' | b'T')).filter(|byte| *byte == b'-').count() == 2
 }

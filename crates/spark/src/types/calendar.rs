@@ -9,22 +9,27 @@ pub const MINUTE: i64 = 60 * SECOND;
 pub const HOUR: i64 = 60 * MINUTE;
 pub const DAY: i64 = 24 * HOUR;
 
+#[cold]
 pub fn overflow() -> Error {
     Error::new("DATETIME_OVERFLOW", "A date or time is too far from the present to represent.")
 }
 
+#[inline]
 pub fn date(days: i64) -> Result<NaiveDate> {
     i32::try_from(days).ok().and_then(NaiveDate::from_epoch_days).ok_or_else(overflow)
 }
 
+#[inline]
 pub fn days(date: NaiveDate) -> i64 {
     date.to_epoch_days().into()
 }
 
+#[inline]
 pub fn clock(micros: i64) -> Result<NaiveDateTime> {
     DateTime::from_timestamp_micros(micros).map(|time| time.naive_utc()).ok_or_else(overflow)
 }
 
+#[inline]
 pub fn micros(clock: NaiveDateTime) -> i64 {
     clock.and_utc().timestamp_micros()
 }

@@ -83,9 +83,13 @@ pub fn accepts(wanted: &DataType, given: &DataType) -> bool {
 /// Gives equal floats equal bits, at any depth. Arrow tells NaNs apart, and sorts one whose sign
 /// bit is set below every number.
 pub fn normalize(value: Typed) -> Typed {
-    use arrow::array::AsArray;
-    use arrow::datatypes::Float64Type;
+    let Some(kernel) = normalizer(&value.data_type) else { return value };
+    let recipe = crate::recipe::Builder::Normalize.recipe([&value], None);
+    kernel.call(vec![value], &recipe)
+}
 
+/// The kernel of [`normalize`], for a type that needs one.
+pub(crate) fn normalizer(data_type: &DataType) -> Option<Kernel> {
     fn normal<'a>(value: &'a Value<'a>) -> Value<'a> {
         match value {
             Value::Float(number) => canonical(*number).into(),
@@ -93,19 +97,14 @@ pub fn normalize(value: Typed) -> Typed {
             other => other.into(),
         }
     }
-    if !contains(&value.data_type, DataType::is_floating) {
-        return value;
-    }
-    let recipe = crate::recipe::Builder::Normalize.recipe([&value], None);
-    let kernel = Kernel::rows("normalize", value.data_type.clone(), |r| Ok(normal(r.at(0))));
-    let kernel = kernel.shortcut(|batch| {
-        let doubles = batch.columns.first()?.as_primitive_opt::<Float64Type>()?;
-        Some(std::sync::Arc::new(doubles.unary::<_, Float64Type>(canonical)))
-    });
-    kernel.infallible().call(vec![value], &recipe)
+    contains(data_type, DataType::is_floating).then(|| match data_type.is_nested() {
+        true => Kernel::rows("normalize", data_type.clone(), |r| Ok(normal(r.at(0)))).infallible(),
+        false => Kernel::of("normalize", data_type.clone(), canonical),
+    })
 }
 
 /// The least and greatest value of a type that is held as an integer.
+#[inline]
 pub fn bounds(data_type: &DataType) -> (i64, i64) {
     match data_type.primitive_width() {
         Some(1) => (i8::MIN.into(), i8::MAX.into()),
@@ -116,6 +115,7 @@ pub fn bounds(data_type: &DataType) -> (i64, i64) {
 }
 
 /// The number, if a type that is held as an integer has room for it.
+#[inline]
 pub fn narrow(number: i128, data_type: &DataType) -> Option<i64> {
     let (least, greatest) = bounds(data_type);
     i64::try_from(number).ok().filter(|number| (least..=greatest).contains(number))

@@ -2,19 +2,21 @@
 //!
 //! DataFusion never chooses a type for us. Every expression is a [`Typed`] whose operands were
 //! already cast by Spark's rules (`coerce`), so DataFusion's own coercion finds nothing to do.
-//! What DataFusion computes differently is a `kernel`: a closure over one row of `Value`s, with
-//! an optional vectorised shortcut.
+//! What DataFusion computes differently is a `kernel`: a closure over one row.
 
+mod buffer;
 pub(crate) mod calendar;
 mod cast;
 pub(crate) mod coerce;
 pub(crate) mod decimal;
 pub(crate) mod declared;
 pub(crate) mod interval;
+pub(crate) mod json;
 pub(crate) mod kernel;
 pub(crate) mod parse;
 mod pattern;
-mod sink;
+pub(crate) mod search;
+pub(crate) mod sink;
 mod store;
 pub(crate) mod text;
 pub(crate) mod value;
@@ -29,8 +31,9 @@ pub use bayou_types::schema::{
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
 
+pub use buffer::TextBuffer;
 pub use cast::{CastMode, cast, cast_array, typed_literal};
-pub(crate) use cast::{cast_value, cast_with_units, convert, is_widening};
+pub(crate) use cast::{cast_text, cast_value, cast_with_units, convert, is_widening};
 pub use coerce::{common_type, normalize};
 pub use declared::type_with_lengths;
 pub use interval::{Unit, Units};

@@ -10,8 +10,12 @@ use super::decimal::wide;
 /// More digits than any decimal keeps or rounds by, and few enough for 256 bits.
 const KEPT_DIGITS: usize = 75;
 
+#[inline]
 fn trim(text: &str) -> &str {
-    text.trim_matches(|c: char| c <= ' ' || c == '\x7f')
+    match text.as_bytes() {
+        [b'!'..=b'~', .., b'!'..=b'~'] => text,
+        _ => text.trim_matches(|c: char| c <= ' ' || c == '\x7f'),
+    }
 }
 
 pub fn boolean(text: &str) -> Option<bool> {
@@ -22,6 +26,7 @@ pub fn boolean(text: &str) -> Option<bool> {
     }
 }
 
+#[inline]
 pub fn integer(text: &str) -> Option<i64> {
     trim(text).parse().ok()
 }
@@ -43,6 +48,9 @@ pub fn float<F: std::str::FromStr>(text: &str) -> Option<F> {
 /// The unscaled digits and the scale, which is negative after a large exponent.
 pub fn decimal(text: &str) -> Option<(i256, i32)> {
     let text = trim(text);
+    if let Some((digits, scale)) = short_decimal(text.as_bytes()) {
+        return Some((wide(digits.into()), scale));
+    }
     let (number, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let unsigned = number.strip_prefix(['+', '-']).unwrap_or(number);
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
@@ -60,13 +68,31 @@ pub fn decimal(text: &str) -> Option<(i256, i32)> {
     Some((digits, scale.checked_sub(exponent.parse().ok()?)?))
 }
 
+/// The usual case: no exponent, and too few digits to overflow.
+#[inline]
+fn short_decimal(text: &[u8]) -> Option<(i64, i32)> {
+    let unsigned = text.strip_prefix(b"-").unwrap_or(text);
+    let (mut digits, mut point) = (0, None);
+    for (byte, after) in unsigned.iter().zip((0..unsigned.len() as i32).rev()) {
+        match byte {
+            b'0'..=b'9' if unsigned.len() <= 18 => digits = digits * 10 + i64::from(byte - b'0'),
+            b'.' if point.is_none() => point = Some(after),
+            _ => return None,
+        }
+    }
+    let signed = if unsigned.len() < text.len() { -digits } else { digits };
+    (unsigned.len() > usize::from(point.is_some())).then_some((signed, point.unwrap_or(0)))
+}
+
 /// The unread part of a text.
 #[derive(Clone, Copy)]
 pub struct Cursor<'a>(pub &'a str);
 
 impl<'a> Cursor<'a> {
+    #[inline]
     pub fn eat(&mut self, wanted: char) -> bool {
-        self.0.strip_prefix(wanted).map(|rest| self.0 = rest).is_some()
+        let mut rest = self.0.chars();
+        (rest.next() == Some(wanted)).then(|| self.0 = rest.as_str()).is_some()
     }
 
     /// Reads as many digits as there are, from `least` to `most`.
@@ -77,14 +103,28 @@ impl<'a> Cursor<'a> {
         Some(digits)
     }
 
+    /// The same as a number, of at most nine digits.
+    #[inline]
+    pub fn number(&mut self, least: usize, most: usize) -> Option<u32> {
+        let (mut number, mut count) = (0, 0);
+        while count < most
+            && let Some(digit @ b'0'..=b'9') = self.0.as_bytes().get(count)
+        {
+            (number, count) = (number * 10 + u32::from(digit - b'0'), count + 1);
+        }
+        self.0 = self.0.get(count..).filter(|_| count >= least)?;
+        Some(number)
+    }
+
+    #[inline]
     fn two_digits(&mut self) -> Option<u32> {
-        self.digits(1, 2)?.parse().ok()
+        self.number(1, 2)
     }
 
     /// `[+-]yyyy[-m[-d]]`. Only a whole date may have anything after it.
     fn date(&mut self) -> Option<NaiveDate> {
         let sign = if !self.eat('+') && self.eat('-') { -1 } else { 1 };
-        let year = sign * self.digits(4, 7)?.parse::<i32>().ok()?;
+        let year = sign * self.number(4, 7)?.cast_signed();
         let mut part = || match self.0 {
             "" => Some(1),
             _ => self.eat('-').then(|| self.two_digits())?,
@@ -137,7 +177,11 @@ pub fn wall_clock(text: &str) -> Option<(i64, Option<Zone>)> {
 }
 
 fn zone_suffix(rest: Cursor) -> Option<Option<Zone>> {
-    if rest.0.is_empty() { Some(None) } else { Zone::find(trim(rest.0)).map(Some) }
+    match rest.0 {
+        "" => Some(None),
+        "Z" => Some(Some(Zone::UTC)),
+        id => Zone::find(trim(id)).map(Some),
+    }
 }
 
 /// The instant, read in `zone` unless the text names another. A time alone is today's.

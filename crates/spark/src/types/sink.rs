@@ -11,7 +11,9 @@ use crate::{Error, Result};
 
 pub struct Sink {
     data_type: DataType,
-    nulls: NullBufferBuilder,
+    len: usize,
+    /// The places of the NULLs.
+    nulls: Vec<u32>,
     /// Where each string or list ends.
     offsets: Vec<i32>,
     /// Fixed-width values in native byte order, or the bytes of strings.
@@ -28,6 +30,11 @@ pub fn array_of<'a>(
     sink.finish()
 }
 
+pub fn too_long() -> Error {
+    let message = "One batch of strings or arrays would pass 2 GiB. Make the values smaller.";
+    Error::new("EXCEED_LIMIT_LENGTH", message)
+}
+
 impl Sink {
     pub fn new(data_type: &DataType) -> Self {
         let children = match data_type {
@@ -35,13 +42,17 @@ impl Sink {
             DataType::Struct(fields) => fields.iter().map(|f| Self::new(f.data_type())).collect(),
             _ => Vec::new(),
         };
-        let (nulls, bytes) = (NullBufferBuilder::new(0), Default::default());
-        Self { data_type: data_type.clone(), nulls, offsets: vec![0], bytes, children }
+        let (nulls, bytes) = Default::default();
+        Self { data_type: data_type.clone(), len: 0, nulls, offsets: vec![0], bytes, children }
     }
 
     /// Adds a value, which its maker has already checked to fit the type.
+    #[inline]
     pub fn push(&mut self, value: &Value) -> Result<()> {
-        self.nulls.append(!value.is_null());
+        if value.is_null() {
+            self.nulls.push(u32::try_from(self.len).map_err(|_| too_long())?);
+        }
+        self.len += 1;
         // The processor's own NaN has its sign bit set, which Arrow would sort lowest.
         let float = || if value.float().is_nan() { f64::NAN } else { value.float() };
         match &self.data_type {
@@ -77,22 +88,69 @@ impl Sink {
         Ok(())
     }
 
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Adds NULLs until there are `length` values.
+    #[inline]
+    pub fn pad(&mut self, length: usize) -> Result<()> {
+        (self.len()..length).try_for_each(|_| self.push(&Value::Null))
+    }
+
+    /// Those of a struct's fields, or the one of a list's elements or a map's entries.
+    pub fn children(&mut self) -> &mut [Self] {
+        &mut self.children
+    }
+
+    /// Adds the struct, list or map whose parts have been pushed to the [`Self::children`]. A field
+    /// that got none is NULL.
+    #[inline]
+    pub fn close(&mut self) -> Result<()> {
+        self.len += 1;
+        let length = self.len();
+        match &self.data_type {
+            DataType::Struct(_) => self.children.iter_mut().try_for_each(|it| it.pad(length)),
+            _ => self.end_at(self.children.first().map_or(0, Self::len)),
+        }
+    }
+
+    /// Drops all but the first `length` values, and the parts of any that was not closed.
+    pub fn truncate(&mut self, length: usize) {
+        self.len = self.len.min(length);
+        while self.nulls.pop_if(|at| *at as usize >= length).is_some() {}
+        self.offsets.truncate(length + 1);
+        let end = self.offsets.last().map_or(0, |end| *end as usize);
+        match &self.data_type {
+            DataType::Struct(_) => self.children.iter_mut().for_each(|it| it.truncate(length)),
+            DataType::List(_) | DataType::Map(..) => {
+                self.children.iter_mut().for_each(|it| it.truncate(end));
+            }
+            DataType::Utf8 | DataType::Binary => self.bytes.truncate(end),
+            fixed => self.bytes.truncate(length * fixed.primitive_width().unwrap_or(1)),
+        }
+    }
+
     fn push_items(&mut self, items: &[Value]) -> Result<()> {
         let Some(child) = self.children.first_mut() else { return Ok(()) };
         items.iter().try_for_each(|item| child.push(item))?;
-        let end = child.nulls.len();
+        let end = child.len;
         self.end_at(end)
     }
 
+    #[inline]
     fn end_at(&mut self, end: usize) -> Result<()> {
-        let too_long = "One batch of strings or arrays would pass 2 GiB. Make the values smaller.";
-        let end = i32::try_from(end).map_err(|_| Error::new("EXCEED_LIMIT_LENGTH", too_long))?;
-        self.offsets.push(end);
+        self.offsets.push(i32::try_from(end).map_err(|_| too_long())?);
         Ok(())
     }
 
     pub fn finish(mut self) -> Result<ArrayRef> {
-        let (len, nulls) = (self.nulls.len(), self.nulls.finish());
+        let (len, mut valid) = (self.len, NullBufferBuilder::new(self.len));
+        valid.append_n_non_nulls(len);
+        self.nulls.iter().for_each(|at| valid.set_bit(*at as usize, false));
+        let nulls = valid.finish();
+        self.bytes.shrink_to_fit();
         let buffers = match self.data_type {
             DataType::Null => return Ok(Arc::new(NullArray::new(len))),
             DataType::Boolean => {

@@ -148,6 +148,7 @@ impl<'a> Value<'a> {
 }
 
 /// Refuses to make a string or an array of absurd length. A negative length is zero.
+#[inline]
 pub fn generated_length(length: i64) -> Result<usize> {
     let length = usize::try_from(length).unwrap_or(0);
     if length > MAX_GENERATED_LENGTH {
@@ -159,6 +160,7 @@ pub fn generated_length(length: i64) -> Result<usize> {
 }
 
 /// Refuses so many `copies` of so many `bytes`, before they are made, if they would be enormous.
+#[inline]
 pub fn check_repeats(copies: usize, bytes: usize) -> Result<()> {
     if copies.saturating_mul(bytes) <= MAX_REPEATED_BYTES {
         return Ok(());
@@ -169,6 +171,7 @@ pub fn check_repeats(copies: usize, bytes: usize) -> Result<()> {
 }
 
 /// The one bit pattern of a float's class: all NaNs are equal, and so are both zeros.
+#[inline]
 pub fn canonical(value: f64) -> f64 {
     if value.is_nan() { f64::NAN } else { value + 0.0 }
 }

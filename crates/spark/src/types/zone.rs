@@ -82,6 +82,7 @@ impl Zone {
     }
 
     /// Seconds east of Greenwich at an instant.
+    #[inline]
     pub(crate) fn offset(self, instant: i64) -> Result<i64> {
         Ok(match self.0 {
             Rules::Utc => 0,
@@ -102,12 +103,14 @@ impl Zone {
     }
 
     /// The wall-clock time at an instant, both in microseconds.
+    #[inline]
     pub fn local(self, instant: i64) -> Result<i64> {
         instant.checked_add(self.offset(instant)? * SECOND).ok_or_else(calendar::overflow)
     }
 
     /// The instant of a wall-clock time. A repeated time is its first occurrence, and a skipped
     /// one moves forward by the length of the gap.
+    #[inline]
     pub fn instant(self, local: i64) -> Result<i64> {
         self.instant_near(local, local.saturating_sub(DAY))
     }
@@ -124,7 +127,11 @@ impl Zone {
     }
 
     /// As [`Self::instant`], but a repeated time keeps the offset that held at `reference`.
+    #[inline]
     pub(crate) fn instant_near(self, local: i64, reference: i64) -> Result<i64> {
+        if self == Self::UTC {
+            return Ok(local);
+        }
         let assuming = |moment: i64| {
             local.checked_sub(self.offset(moment)? * SECOND).ok_or_else(calendar::overflow)
         };

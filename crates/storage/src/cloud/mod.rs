@@ -5,6 +5,7 @@ mod azure;
 mod bucket;
 mod failure;
 mod google;
+mod kept;
 mod retries;
 mod s3;
 mod s3_credentials;
@@ -14,6 +15,7 @@ mod upload;
 use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use futures::stream::{self, BoxStream};
@@ -21,15 +23,18 @@ use futures::{StreamExt, TryFutureExt, TryStreamExt, future};
 use itertools::Itertools;
 use object_store::path::Path;
 use object_store::{
-    ClientOptions, CopyOptions, Error as StoreError, GetOptions, GetResult, GetResultPayload,
-    ListResult, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutOptions,
-    PutPayload, PutResult, Result,
+    ClientOptions, CopyOptions, Error as StoreError, GetOptions, GetRange, GetResult,
+    GetResultPayload, ListResult, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt,
+    PutMode, PutOptions, PutPayload, PutResult, Result,
 };
+use parking_lot::Mutex;
 use tokio::sync::{OnceCell, Semaphore};
 
 pub use self::bucket::shown;
 pub(super) use self::bucket::{Bucket, Provider};
 pub(super) use self::failure::unsent;
+pub use self::kept::{Immutable, Listed};
+use self::kept::{Kept, Key};
 use self::retries::{Connector, retries};
 pub use self::settings::storage_setting;
 pub(super) use self::settings::{Layer, Settings};
@@ -46,7 +51,10 @@ pub(super) struct Client {
     store: Box<dyn ObjectStore>,
     endpoint: Option<url::Url>,
     requests: Semaphore,
+    /// In microseconds, of its quickest reply. A mean would grow with the requests that it called for.
+    latency: AtomicU64,
     honours_conditions: OnceCell<()>,
+    kept: Mutex<Kept>,
 }
 
 /// The store is left out, since it would show its credentials.
@@ -73,12 +81,32 @@ impl Client {
             Provider::Google => google::build(&bucket, settings)?,
         };
         let requests = Semaphore::new(limits::BUCKET_REQUESTS);
-        Ok(Self { bucket, store, endpoint, requests, honours_conditions: OnceCell::new() })
+        Ok(Self {
+            bucket,
+            store,
+            endpoint,
+            requests,
+            latency: u64::MAX.into(),
+            honours_conditions: OnceCell::new(),
+            kept: Mutex::default(),
+        })
     }
 
     async fn request<T>(&self, key: &Path, request: impl Future<Output = Result<T>>) -> Result<T> {
         let _permit = self.requests.acquire().await;
-        request.await.map_err(|error| self.cleaned(error, key))
+        let (started, reply) = (Instant::now(), request.await);
+        self.note_reply(started);
+        reply.map_err(|error| self.cleaned(error, key))
+    }
+
+    fn note_reply(&self, sent: Instant) {
+        self.latency.fetch_min(sent.elapsed().as_micros() as u64, Ordering::Relaxed);
+    }
+
+    pub fn requests_ahead(&self) -> usize {
+        let wanted =
+            self.latency.load(Ordering::Relaxed) / limits::LATENCY_PER_REQUEST.as_micros() as u64;
+        wanted.clamp(limits::LEAST_REQUESTS_AHEAD as u64, limits::BUCKET_REQUESTS as u64) as usize
     }
 
     fn cleaned(&self, error: StoreError, key: &Path) -> StoreError {
@@ -90,7 +118,13 @@ impl Client {
             let probe = || self.probe(key, endpoint);
             self.honours_conditions.get_or_try_init(probe).await.map_err(unsent)?;
         }
-        self.send(key, data, opts).await
+        let is_kept =
+            opts.mode == PutMode::Create && data.content_length() <= limits::KEPT_CREATED_BYTES;
+        let put = self.send(key, data.clone(), opts).await?;
+        if let Some(name) = Key::created(key, put.e_tag.as_deref()).filter(|_| is_kept) {
+            self.kept.lock().put(name, None, &bytes::Bytes::from(data));
+        }
+        Ok(put)
     }
 
     async fn send(&self, key: &Path, data: PutPayload, opts: PutOptions) -> Result<PutResult> {
@@ -142,9 +176,39 @@ impl Client {
         Ok(Box::new(upload::Upload::start(self, key).await?))
     }
 
+    pub async fn get(&self, key: &Path, options: GetOptions) -> Result<GetResult> {
+        let known = |name: &Key| self.kept.lock().get(name);
+        let (meta, range, bytes) =
+            match (options.range.clone(), options.extensions.get(), options.extensions.get()) {
+                (Some(GetRange::Bounded(range)), Some(mark), _) => {
+                    let name = Key::Range(key.clone(), *mark, range.clone());
+                    if let Some((Some(meta), bytes)) = known(&name) {
+                        (meta, range, bytes)
+                    } else {
+                        let reply = self.fetch(key, options).await?;
+                        let (meta, bytes) = (reply.meta.clone(), reply.bytes().await?);
+                        if bytes.len() as u64 == range.end - range.start {
+                            self.kept.lock().put(name, Some(meta.clone()), &bytes);
+                        }
+                        (meta, range, bytes)
+                    }
+                }
+                (None, _, Some(Listed(meta)))
+                    if let Some((_, bytes)) =
+                        Key::created(key, meta.e_tag.as_deref()).as_ref().and_then(known)
+                        && bytes.len() as u64 == meta.size =>
+                {
+                    (meta.clone(), 0..meta.size, bytes)
+                }
+                _ => return self.fetch(key, options).await,
+            };
+        let payload = GetResultPayload::Stream(stream::iter([Ok(bytes)]).boxed());
+        Ok(GetResult { payload, meta, range, attributes: Default::default() })
+    }
+
     /// A range is fetched whole while it holds its place among the requests. A whole object may
     /// be read at its reader's pace, so it gives up its place once the reply begins.
-    pub async fn get(&self, key: &Path, options: GetOptions) -> Result<GetResult> {
+    async fn fetch(&self, key: &Path, options: GetOptions) -> Result<GetResult> {
         if key.is_root() {
             let (path, source) = (self.bucket.to_string(), "a bucket is not a file".into());
             return Err(StoreError::NotFound { path, source });

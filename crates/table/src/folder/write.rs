@@ -142,7 +142,7 @@ impl FolderTable {
         let name = format!("part-00000-{}-c000{}", uuid::Uuid::new_v4(), self.format.extension());
         let bytes = self.format.encoder(&shape.plain)?.finish(&[]).await?.bytes;
         let file = self.target(staging).child(&name);
-        file.store().put(file.root(), bytes.into()).await?;
+        file.store().put(file.root(), bytes.into_iter().collect()).await?;
         Ok(())
     }
 }

@@ -13,7 +13,7 @@ use bayou_types::same_name;
 use futures::stream::{self, BoxStream, StreamExt};
 use object_store::ObjectStoreExt;
 
-use super::text::check_unchanged;
+use super::sequential::check_unchanged;
 use super::{Encoder, FileRead, Format};
 use crate::format::Description;
 use crate::{Error, Result};
@@ -74,7 +74,7 @@ async fn column(read: &FileRead, data_type: &DataType) -> Result<ArrayRef> {
             return Err(Error::unsupported("FAILED_READ_FILE.NO_HINT", message));
         }
         DataType::Binary => {
-            let file = read.store.get(&read.path).await?;
+            let file = read.location.store().get(&read.path).await?;
             check_unchanged(&file.meta, read.size)?;
             Arc::new(BinaryArray::from_iter_values([file.bytes().await?]))
         }

@@ -2,6 +2,7 @@
 
 mod binary;
 mod files;
+mod sequential;
 mod text;
 
 use std::fmt::Debug;
@@ -14,12 +15,12 @@ use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use bayou_parquet::{
     FieldNames, FileLayout, Finished, Opening, PageFilter, Parquet, ParquetEncoder, ParquetFile,
-    RowFilters, RowGroupScan,
+    ReadAhead, RowFilters, RowGroupScan,
 };
+use bayou_storage::{Immutable, Location};
 use bayou_types::ColumnPath;
 use bytes::Bytes;
 use futures::stream::BoxStream;
-use object_store::ObjectStore;
 use object_store::path::Path;
 
 use crate::Result;
@@ -55,7 +56,8 @@ pub trait Format: Debug + Send + Sync {
 
 /// A request for the rows of one file.
 pub struct FileRead {
-    pub store: Arc<dyn ObjectStore>,
+    /// Any folder of the file's store.
+    pub location: Location,
     pub path: Path,
     pub url: String,
     pub size: u64,
@@ -74,13 +76,15 @@ pub struct FileRead {
     pub(crate) filters: Option<RowFilters>,
     /// Asks for a last column with each row's position in the file.
     pub(crate) positions: bool,
+    pub(crate) ahead: Option<Arc<ReadAhead>>,
+    pub(crate) immutable: Option<Immutable>,
 }
 
 /// Turns batches into the bytes of one file.
 #[async_trait]
 pub trait Encoder: Send {
     /// Returns the bytes that are ready to be stored, which may be none.
-    async fn write(&mut self, batch: RecordBatch) -> Result<Bytes>;
+    async fn write(&mut self, batch: RecordBatch) -> Result<Vec<Bytes>>;
 
     /// Ends the file. `indexed` names the columns that the log wants statistics for.
     async fn finish(self: Box<Self>, indexed: &[ColumnPath]) -> Result<Finished>;
@@ -106,7 +110,7 @@ impl Format for Parquet {
 
     async fn read(&self, read: FileRead) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let FileRead {
-            store,
+            location,
             path,
             size,
             share,
@@ -115,15 +119,17 @@ impl Format for Parquet {
             field_names,
             positions,
             filters,
+            ahead,
+            immutable,
             ..
         } = read;
         let page_index = read.pruner.is_some() || share.start > 0 || share.end < size;
-        let opening = Opening { time_zone, field_names, page_index };
+        let opening = Opening { time_zone, field_names, page_index, immutable };
         let pruner =
             read.pruner.map(|test| Arc::new(PageFilter { columns: test.columns.clone(), test }));
         let schema = Arc::new(read.schema.project(&read.projection)?);
-        let file = ParquetFile::open(store, path, size, opening).await?;
-        file.scan(RowGroupScan { schema, share, batch_rows, pruner, filters, positions })
+        let file = ParquetFile::open(location.store().clone(), path, size, opening).await?;
+        file.scan(RowGroupScan { schema, share, batch_rows, pruner, filters, positions, ahead })
     }
 
     fn encoder(&self, schema: &SchemaRef) -> Result<Box<dyn Encoder>> {
@@ -134,7 +140,7 @@ impl Format for Parquet {
 
 #[async_trait]
 impl Encoder for ParquetEncoder {
-    async fn write(&mut self, batch: RecordBatch) -> Result<Bytes> {
+    async fn write(&mut self, batch: RecordBatch) -> Result<Vec<Bytes>> {
         self.write(batch).await
     }
 

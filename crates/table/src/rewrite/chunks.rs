@@ -44,7 +44,7 @@ impl GroupRewrite {
             Some(old) => {
                 let close =
                     source.footer.chunk_as(self.index, old, layout.descriptor.column(leaf))?;
-                Ok(Chunk::Copied(self.bytes.clone(), close))
+                Chunk::copied(&self.bytes, close)
             }
             None => encoded
                 .next()
@@ -92,7 +92,7 @@ impl GroupRewrite {
     fn edit_indices(&self, stored: usize, patch: Option<&Patch>) -> Result<Option<Chunk>> {
         let FileRewrite { source, layout, copyable, .. } = self.file.as_ref();
         let leaf = layout.leaves_of(stored).start;
-        if copyable[leaf].is_none() || !layout.is_flat(stored) {
+        if copyable[leaf].is_none() || !layout.is_own(stored) {
             return Ok(None);
         }
         let Some(Indexed { mut values, mut keys }) =
@@ -118,7 +118,11 @@ impl GroupRewrite {
                 .for_each(|(start, end)| kept.extend_from_slice(&keys[start..end]));
             keys = kept;
         }
-        FlatEncoder::reindex(layout.descriptor.column(leaf), &Indexed { values, keys })
+        FlatEncoder::reindex(
+            layout.descriptor.column(leaf),
+            layout.codec,
+            &Indexed { values, keys },
+        )
     }
 
     /// Encodes the leaves without a copy. The `stored` column of the file is `column` of the table.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bayou_parquet::{Assembler, Chunk, FileLayout, Opening, ParquetFile};
+use bayou_parquet::{Assembler, FileLayout, Opening, ParquetFile};
 use datafusion::common::runtime::SpawnedTask;
 use itertools::Itertools;
 use roaring::RoaringTreemap;
@@ -16,7 +16,7 @@ use super::{Marked, RewriteSink};
 use crate::scan::{DataFile, positions};
 use crate::sink::Outcome;
 use crate::write::{Partition, Upload};
-use crate::{Error, Result};
+use crate::{Error, Result, limits};
 
 pub struct FileRewrite {
     pub(super) sink: Arc<RewriteSink>,
@@ -49,6 +49,7 @@ impl FileRewrite {
             time_zone: sink.time_zone,
             field_names: shape.field_names.clone(),
             page_index: true,
+            immutable: file.immutable(),
         };
         let source =
             ParquetFile::open(location.store().clone(), file.path.clone(), file.size, opening)
@@ -91,7 +92,7 @@ impl FileRewrite {
         {
             let permit = permits
                 .clone()
-                .acquire_owned()
+                .acquire_many_owned(self.weight(index))
                 .await
                 .map_err(|error| Error::internal(error.to_string()))?;
             let edits = edits.take(self.file.id, rows.end).await?;
@@ -104,6 +105,17 @@ impl FileRewrite {
             return Err(Error::internal("an edit lies past the end of its file"));
         }
         Ok(true)
+    }
+
+    /// How many parts of a full row group's place this one takes.
+    fn weight(&self, group: usize) -> u32 {
+        let group = &self.source.footer.groups()[group];
+        let parts = (group.num_rows() / limits::ROW_GROUP_PART_ROWS)
+            .max(group.total_byte_size() / limits::ROW_GROUP_PART_BYTES);
+        let at_once =
+            limits::SPARE_ROW_GROUPS.max(self.sink.destination.location.requests_ahead() / 2);
+        let least = limits::ROW_GROUP_PARTS.div_ceil(at_once as u32);
+        parts.clamp(least.into(), limits::ROW_GROUP_PARTS.into()) as u32
     }
 
     async fn store(
@@ -130,7 +142,7 @@ impl FileRewrite {
                 output.lock().await.write(rows).await?;
             }
             deleted.extend(marked);
-            let copied = chunks.iter().filter(|chunk| matches!(chunk, Chunk::Copied(..))).count();
+            let copied = chunks.iter().filter(|chunk| chunk.is_copied).count();
             outcome.chunks_copied += copied as i64;
             outcome.chunks_encoded += (chunks.len() - copied) as i64;
             outcome.rows_written += rows as i64;

@@ -254,7 +254,9 @@ impl Sink for RewriteSink {
 
         let output = Arc::new(Mutex::new(Output::new(self.clone(), &context)?));
         let cores = context.session_config().target_partitions();
-        let permits = Arc::new(Semaphore::new(cores + limits::SPARE_ROW_GROUPS));
+        let permits = Arc::new(Semaphore::new(
+            (cores + limits::SPARE_ROW_GROUPS) * limits::ROW_GROUP_PARTS as usize,
+        ));
         let (mut files, mut done) = (JoinSet::new(), Vec::new());
         while let Some(id) = edits.next_file().await? {
             let file = FileRewrite::open(self.clone(), id).await?;

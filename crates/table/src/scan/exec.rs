@@ -5,7 +5,9 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+use bayou_engine::memory::memory_share;
 use bayou_engine::scans::Offer;
+use bayou_parquet::ReadAhead;
 use datafusion::common::Statistics;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::stats::Precision;
@@ -192,15 +194,31 @@ impl ExecutionPlan for ScanExec {
         }
         let (tasks, runtime) = (self.tasks.clone(), self.runtime.clone());
         let batch_rows = context.session_config().batch_size();
+        let requests = reader.scan.location.requests_ahead();
+        let room =
+            limits::AHEAD_BYTES.min(memory_share(&context.runtime_env()) / 4) / tasks.len().max(1);
+        let ahead = (requests > 0).then(|| ReadAhead::new(room as u64));
+        // A text file that is open holds its first piece.
+        let most = if reader.scan.format.is_columnar() {
+            requests
+        } else {
+            room / limits::OPEN_TEXT_BYTES
+        };
+        let files_ahead = limits::FILES_AHEAD + (requests / tasks.len().max(1)).min(most);
         // The keys of joins are not there before the first batch is asked for.
         let batches = async move {
             let runtime = reader.runtime(&tasks, &runtime).await?;
             let mut shares = tasks.get(partition).cloned().unwrap_or_default();
             shares.retain(|share| runtime.wants(&share.file));
             let open = move |share| {
-                SpawnedTask::spawn(reader.clone().open(share, batch_rows, runtime.clone()))
+                SpawnedTask::spawn(reader.clone().open(
+                    share,
+                    batch_rows,
+                    runtime.clone(),
+                    ahead.clone(),
+                ))
             };
-            let opened = stream::iter(shares).map(open).buffered(limits::FILES_AHEAD);
+            let opened = stream::iter(shares).map(open).buffered(files_ahead);
             Ok::<_, Error>(opened.map(|opened| opened?).try_flatten())
         };
         let batches = batches

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use arrow::array::timezone::Tz;
 use arrow::array::{ArrayRef, BooleanArray, Int64Array, new_empty_array};
 use bayou_log::{Add, DeletionVector, partition};
-use bayou_storage::Location;
+use bayou_storage::{Immutable, Location};
 use bayou_types::{ColumnPath, ColumnStatistics, FileFilter, Statistics};
 use datafusion::common::ScalarValue;
 use itertools::Itertools;
@@ -24,6 +24,8 @@ pub struct DataFile {
     pub path: Path,
     pub size: u64,
     pub modified_millis: i64,
+    /// Whether a table's log lists it, so that it never changes.
+    pub is_logged: bool,
     pub rows: Option<u64>,
     /// In the order of [`Shape::partition`].
     #[serde(skip)]
@@ -38,6 +40,10 @@ pub struct DataFile {
 }
 
 impl DataFile {
+    pub fn immutable(&self) -> Option<Immutable> {
+        self.is_logged.then_some(Immutable(self.modified_millis))
+    }
+
     pub fn of_adds(
         adds: &[Add],
         location: &Location,
@@ -51,6 +57,7 @@ impl DataFile {
                 path: location.resolve(&add.path)?,
                 size: u64::try_from(add.size).unwrap_or(0),
                 modified_millis: add.modification_time,
+                is_logged: true,
                 rows: add.live_records().and_then(|rows| u64::try_from(rows).ok()),
                 partition,
                 deleted: add.deletion_vector.clone(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, UInt64Type};
 use bayou_engine::scans::Offer;
-use bayou_parquet::{adapt, relabel};
+use bayou_parquet::{ReadAhead, adapt, relabel};
 use bayou_types::batch::batch_of;
 use bayou_types::schema::with_type;
 use bayou_types::{ColumnPath, same_name};
@@ -126,10 +126,12 @@ impl ScanReader {
         share: Share,
         batch_rows: usize,
         runtime: Arc<Runtime>,
+        ahead: Option<Arc<ReadAhead>>,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         // Few bytes can hold very many rows, so only the first batch is decoded ahead.
-        let is_small = share.file.size < limits::SMALL_FILE_BYTES;
-        let mut batches = self.read(share, batch_rows, runtime).await?;
+        let is_fetched_ahead = ahead.is_some() && self.scan.format.is_columnar();
+        let is_small = share.file.size < limits::SMALL_FILE_BYTES && !is_fetched_ahead;
+        let mut batches = self.read(share, batch_rows, runtime, ahead).await?;
         let first = if is_small { batches.next().await } else { return Ok(batches) };
         Ok(match first {
             Some(first) => stream::iter([first]).chain(batches).boxed(),
@@ -142,10 +144,11 @@ impl ScanReader {
         Share { file, bytes }: Share,
         batch_rows: usize,
         runtime: Arc<Runtime>,
+        ahead: Option<Arc<ReadAhead>>,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let live = RowMask::of(&file, &self.scan.location).await?;
         let read = FileRead {
-            store: self.scan.location.store().clone(),
+            location: self.scan.location.clone(),
             path: file.path.clone(),
             url: self.scan.location.url_of(&file.path),
             size: file.size,
@@ -159,6 +162,8 @@ impl ScanReader {
             filters: Some(self.clone().row_filters(file.clone(), live, runtime)),
             field_names: self.scan.shape.field_names.clone(),
             positions: self.needs_positions(),
+            ahead,
+            immutable: file.immutable(),
         };
         let batches = self.scan.format.read(read).await?;
         Ok(batches.map(move |batch| self.complete(&batch?, &file)).boxed())

@@ -69,14 +69,18 @@ impl Upload {
         if destination.is_logged {
             hints.insert(bayou_storage::Unlisted);
         }
+        let [least, most] = crate::limits::PARTS_AT_ONCE;
         let writer = BufWriter::new(destination.location.store().clone(), path.clone())
             .with_extensions(hints)
-            .with_max_concurrency(crate::limits::PARTS_AT_ONCE);
+            .with_max_concurrency(destination.location.requests_ahead().clamp(least, most));
         Ok(Self { destination, partition, path, writer, size: 0 })
     }
 
-    pub async fn put(&mut self, bytes: Bytes) -> Result<()> {
-        if !bytes.is_empty() {
+    /// Each piece takes a call of its own to store, so neighbours that are small are joined.
+    pub async fn put(&mut self, pieces: Vec<Bytes>) -> Result<()> {
+        let is_small = |piece: &Bytes| piece.len() < crate::limits::SMALL_PIECE_BYTES;
+        for run in pieces.chunk_by(|a, b| is_small(a) && is_small(b)) {
+            let bytes = if let [only] = run { only.clone() } else { run.concat().into() };
             self.size += bytes.len() as u64;
             self.writer.put(bytes).await?;
         }

@@ -217,7 +217,8 @@ impl Writer {
         let finish = async move {
             upload.finish(encoder.finish(&destination.indexed).await?, rows as i64).await
         };
-        while (self.closing.len() >= limits::CONCURRENT_REQUESTS
+        while (self.closing.len()
+            >= limits::CONCURRENT_REQUESTS.max(self.destination.location.requests_ahead())
             || self.closing.iter().map(|(_, bytes)| bytes).sum::<usize>() > limits::CLOSING_BYTES)
             && let Some((file, _)) = self.closing.pop_front()
         {

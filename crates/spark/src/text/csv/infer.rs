@@ -1,33 +1,55 @@
 //! The schema of CSV files: names from the first, and with `inferSchema` types from every row.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::types::sql_name;
-use arrow::array::{Array, StringArray};
+use arrow::array::StringArray;
 use arrow::datatypes::{DataType, Field, Schema};
+use itertools::Itertools;
 
 use super::Csv;
-use super::read::Cells;
+use super::cells::{Cells, Piece};
+use super::grid::Grid;
 use super::spellings::{has_doubtful_point, is_code, number_advice, why_text};
 use crate::text::faults::{excerpt, warn_once};
 use crate::text::lines::Lines;
+use crate::text::parallel::in_order;
 use crate::text::values::{number_type, parse_boolean, settled, wider_type};
 use crate::{Error, Result};
 
-pub(super) fn schema(csv: &Csv, files: impl Iterator<Item = Result<Lines>>) -> Result<Schema> {
-    let (mut names, mut types) = (Vec::<String>::new(), Vec::new());
-    for lines in files {
+pub(super) fn schema(
+    csv: &Csv,
+    mut files: impl Iterator<Item = Result<Lines>> + Send,
+) -> Result<Schema> {
+    let mut opened = files.by_ref().map(|lines| Cells::open(csv, lines?, &[]));
+    let Some(first) =
+        opened.find(|it| !it.as_ref().is_ok_and(|it| it.names.is_empty())).transpose()?
+    else {
+        return Ok(Schema::empty());
+    };
+    let mut names = first.names.clone();
+    let mut types = vec![DataType::Null; names.len()];
+    // Only the rows can show whether a last column without a name is there at all.
+    if csv.infer_types || ends_unnamed(csv, &names) {
         let expected: Vec<_> = names.iter().map(String::as_str).collect();
-        let cells = Cells::open(csv, lines?, &expected)?;
-        if names.is_empty() {
-            names.clone_from(&cells.names);
-            types = vec![DataType::Null; names.len()];
-        }
-        // Only the rows can show whether a last column without a name is there at all.
-        if !(csv.infer_types || names.is_empty() || ends_unnamed(csv, &names)) {
-            break;
-        }
-        widen(cells, &names, &mut types)?;
+        let all =
+            [Ok(first)].into_iter().chain(files.map(|lines| Cells::open(csv, lines?, &expected)));
+        let pieces = all.map_ok(|cells| {
+            let (csv, file) = (Arc::clone(&cells.csv), cells.lines.file.clone());
+            cells.map_ok(move |piece| (Arc::clone(&csv), file.clone(), piece))
+        });
+        let typed = |(csv, file, piece): (Arc<Csv>, String, Piece)| {
+            let grid = piece.grid()?;
+            grid.records.check(&file, &csv.shared.policy)?;
+            let found = (0..names.len())
+                .map(|at| column_type(&csv, grid.column(&csv, at).flatten()))
+                .collect();
+            Ok(TypedPiece { csv, file, grid, found })
+        };
+        in_order(pieces.flatten_ok().map(Result::flatten), typed, |piece| {
+            piece.widen(&names, &mut types)
+        })?;
     }
     while ends_unnamed(csv, &names) && types.pop_if(|last| last.is_null()).is_some() {
         names.pop();
@@ -44,44 +66,52 @@ fn ends_unnamed(csv: &Csv, names: &[String]) -> bool {
     csv.header && *last == format!("_c{}", others.len())
 }
 
-/// Widens `types` until they hold every value of one file.
-fn widen(mut cells: Cells, names: &[String], types: &mut [DataType]) -> Result<()> {
-    let positions: Vec<_> = (0..types.len()).collect();
-    loop {
-        let (records, columns) = cells.next(&positions)?;
-        let (csv, file) = (&cells.csv, &cells.lines.file);
-        records.check(file, &csv.shared.policy)?;
-        if records.len() == 0 {
-            return Ok(());
-        }
-        let open = types.iter_mut().zip(&columns).zip(names);
-        for ((so_far, texts), name) in open.filter(|((so_far, _), _)| **so_far != DataType::Utf8) {
-            let is_first = so_far.is_null();
-            *so_far = wider_type(so_far, &column_type(csv, texts)?);
-            let doubtful = || texts.iter().position(|text| text.is_some_and(has_doubtful_point));
+/// Some rows of a file, and the type of each column there.
+struct TypedPiece {
+    csv: Arc<Csv>,
+    file: String,
+    grid: Grid,
+    found: Vec<DataType>,
+}
+
+impl TypedPiece {
+    /// Widens `types` until they hold these rows too.
+    fn widen(self, names: &[String], types: &mut [DataType]) -> Result<()> {
+        let Self { csv, file, grid, found } = &self;
+        let open = types.iter_mut().zip(names).enumerate();
+        for (at, (so_far, name)) in open.filter(|(_, (so_far, _))| **so_far != DataType::Utf8) {
+            let (is_first, texts) = (so_far.is_null(), grid.column(csv, at));
+            *so_far = wider_type(so_far, &found[at]);
+            let doubtful = |text: Option<&str>| text.is_some_and(has_doubtful_point);
             if csv.infer_types
                 && csv.doubts_points
                 && so_far.is_numeric()
-                && let Some(row) = doubtful()
+                && let Some((row, Some(value))) =
+                    texts.clone().find_position(|text| doubtful(*text))
             {
-                let (value, line) = (texts.value(row), records.line(row));
-                let advice = number_advice(value, true).unwrap_or_default();
+                let (advice, line) =
+                    (number_advice(value, true).unwrap_or_default(), grid.records.line(row));
                 let message =
                     format!("{file}, line {line}: {} in column `{name}` {advice}.", excerpt(value));
                 return Err(Error::corrupt("MALFORMED_RECORD_IN_PARSING", message));
             }
+            let column = || texts.clone().collect::<StringArray>();
             let surprise = match so_far {
                 _ if !csv.infer_types => None,
-                DataType::Utf8 => why_text(texts, csv.doubts_points),
-                DataType::Int32 if is_first => serial_dates(name, texts),
+                DataType::Utf8 => why_text(&column(), csv.doubts_points),
+                DataType::Int32 if is_first => serial_dates(name, &column()),
                 _ => None,
             };
             if let Some((row, cause)) = surprise {
-                let (sql, value) = (sql_name(so_far), excerpt(texts.value(row)));
+                let (sql, value) = (
+                    sql_name(so_far),
+                    excerpt(texts.clone().nth(row).flatten().unwrap_or_default()),
+                );
                 let advice = format!("`{name}` is read as {sql}, and {value} {cause}");
-                warn_once(file, records.line(row), &advice);
+                warn_once(file, grid.records.line(row), &advice);
             }
         }
+        Ok(())
     }
 }
 
@@ -98,15 +128,19 @@ fn serial_dates(name: &str, texts: &StringArray) -> Option<(usize, String)> {
         .then(|| (row, advice.to_owned()))
 }
 
-pub(super) fn column_type(csv: &Csv, texts: &StringArray) -> Result<DataType> {
-    let mut found = DataType::Null;
-    for text in texts.iter().flatten().filter(|text| !text.is_empty()) {
-        found = wider_type(&found, &value_type(csv.number_text(text).trim_ascii()));
-        if found == DataType::Utf8 {
-            return time_type(csv, texts);
+pub(super) fn column_type<'a>(csv: &Csv, texts: impl Iterator<Item = &'a str> + Clone) -> DataType {
+    let (mut found, times) = (DataType::Null, &csv.shared.times);
+    for text in texts.clone().filter(|text| !text.is_empty()) {
+        let own = value_type(csv.number_text(text).trim_ascii());
+        if own != found {
+            found = wider_type(&found, &own);
+        }
+        if matches!(found, DataType::Utf8) {
+            let are_dates = csv.prefer_date && times.are_dates(texts.clone());
+            return if are_dates { DataType::Date32 } else { times.timestamp_or_string(texts) };
         }
     }
-    Ok(found)
+    found
 }
 
 fn value_type(text: &str) -> DataType {
@@ -123,12 +157,4 @@ fn value_type(text: &str) -> DataType {
     } else {
         DataType::Utf8
     }
-}
-
-fn time_type(csv: &Csv, texts: &StringArray) -> Result<DataType> {
-    let times = &csv.shared.times;
-    if texts.null_count() < texts.len() && csv.prefer_date && times.are_dates(texts)? {
-        return Ok(DataType::Date32);
-    }
-    times.timestamp_or_string(texts)
 }

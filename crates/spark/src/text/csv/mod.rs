@@ -1,6 +1,8 @@
 //! CSV files, with Spark's options.
 
+mod cells;
 mod dialect;
+mod grid;
 mod header;
 mod infer;
 mod margins;
@@ -21,6 +23,7 @@ use super::lines::Lines;
 use super::{Batches, OptionSet, TextContext, TextFormat, TextKind, TextOptions};
 use crate::Result;
 use crate::text::{CsvStyle, Leaves, Texts};
+use crate::types::TextBuffer;
 
 #[derive(Clone, Copy, Debug)]
 enum TotalRow {
@@ -162,21 +165,20 @@ impl TextFormat for Csv {
         &self.shared
     }
 
-    fn infer(&self, files: &mut dyn Iterator<Item = Result<Lines>>) -> Result<Schema> {
+    fn infer(&self, files: &mut (dyn Iterator<Item = Result<Lines>> + Send)) -> Result<Schema> {
         infer::schema(self, files)
     }
 
     fn read(&self, lines: Lines, schema: &Schema, wanted: SchemaRef) -> Result<Batches> {
         let csv = Self { shared: self.shared.reading(schema), ..self.clone() };
-        let mut reader = read::CsvReader::new(&csv, lines, schema, wanted)?;
-        Ok(Box::new(std::iter::from_fn(move || reader.next_batch().transpose())))
+        read::batches(&csv, lines, schema, wanted)
     }
 
-    fn header(&self, schema: &Schema) -> String {
-        if self.header { self.style.header(schema) } else { String::new() }
+    fn header(&self, schema: &Schema) -> TextBuffer {
+        if self.header { self.style.header(schema) } else { TextBuffer::default() }
     }
 
-    fn write(&self, batch: &RecordBatch) -> Result<String> {
+    fn write(&self, batch: &RecordBatch) -> Result<TextBuffer> {
         let leaves = Leaves::new(self.shared.times.for_writing()?);
         Ok(self.style.lines(&Texts::of_rows(batch, &leaves)?))
     }

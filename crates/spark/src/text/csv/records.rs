@@ -12,7 +12,7 @@ use crate::text::lines::Lines;
 /// How many records are looked at for the separator, and for rows that are not data.
 pub(super) const SAMPLE_RECORDS: usize = 50;
 /// How far a quoted value may run over lines when the option `multiLine` is not set.
-const MAX_UNASKED_SPAN_BYTES: usize = 1 << 20;
+pub(super) const MAX_UNASKED_SPAN_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug)]
 pub(super) struct Syntax {

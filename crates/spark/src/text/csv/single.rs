@@ -9,18 +9,17 @@ use arrow::datatypes::{DataType, Fields};
 use super::Csv;
 use super::infer::column_type;
 use super::records::Record;
-use crate::text::faults::{Mode, excerpt, unparsed};
+use crate::text::faults::{Mode, excerpt};
 use crate::text::lines::Lines;
 use crate::text::values::settled;
 use crate::text::{Leaves, Texts};
 use crate::{Error, Result};
 
 impl Csv {
-    fn record(&self, text: &str) -> Result<Record> {
+    fn record(&self, text: &str, nothing_more: &mut Lines) -> Result<Record> {
         let mut record = Record::default();
         record.source = text.to_owned();
-        let mut nothing_more = Lines::of("a value", String::new());
-        record.split(&mut nothing_more, &self.syntax).map(|()| record)
+        record.split(nothing_more, &self.syntax).map(|()| record)
     }
 
     pub fn check_readable(&self, fields: &Fields) -> Result<()> {
@@ -39,16 +38,16 @@ impl Csv {
 
     pub fn structs(&self, texts: &ArrayRef, fields: &Fields) -> Result<ArrayRef> {
         let (texts, policy) = (texts.as_string::<i32>(), &self.shared.policy);
-        let records = texts.iter().map(|text| self.record(text.unwrap_or_default()));
+        let mut nothing_more = Lines::of("a value", String::new());
+        let records =
+            texts.iter().map(|text| self.record(text.unwrap_or_default(), &mut nothing_more));
         let records = records.collect::<Result<Vec<_>>>()?;
         let stored = || fields.iter().filter(|field| !policy.is_corrupt_column(field));
         let mut is_bad: Vec<_> = records.iter().map(|it| it.width() != stored().count()).collect();
         let mut values = Vec::new();
         for (position, field) in stored().enumerate() {
-            let cells: StringArray = records.iter().map(|it| self.cell(it, position)).collect();
-            let column = self.parse(&cells, field.data_type())?;
-            unparsed(&cells, &column).for_each(|row| is_bad[row] = true);
-            values.push(column);
+            let cells = records.iter().map(|it| self.cell(it, position));
+            values.push(self.parse(cells, field.data_type(), |row, _| is_bad[row] = true)?);
         }
         let bad: StringArray =
             texts.iter().zip(is_bad).map(|(text, is)| text.filter(|_| is)).collect();
@@ -67,15 +66,13 @@ impl Csv {
 
     pub fn texts(&self, structs: &ArrayRef) -> Result<ArrayRef> {
         let rows = Texts::new(structs, &Leaves::new(self.shared.times.for_writing()?))?;
-        let texts =
-            (0..rows.len).map(|row| (!rows.is_null(row)).then(|| self.style.record(&rows, row)));
-        Ok(Arc::new(texts.collect::<StringArray>()))
+        rows.column(self.style.writer(&rows))
     }
 
     pub fn record_type(&self, text: &str) -> Result<DataType> {
-        let record = self.record(text)?;
+        let record = self.record(text, &mut Lines::of("a value", String::new()))?;
         let field = |position| {
-            let found = column_type(self, &StringArray::from(vec![self.cell(&record, position)]))?;
+            let found = column_type(self, self.cell(&record, position).into_iter());
             Ok((format!("_c{position}"), settled(found)))
         };
         Ok(types::structure((0..record.width()).map(field).collect::<Result<Vec<_>>>()?))

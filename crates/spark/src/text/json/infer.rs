@@ -3,16 +3,18 @@
 use std::collections::BTreeMap;
 
 use crate::types;
-use arrow::array::StringArray;
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, Fields, Schema};
-use serde_json::value::RawValue;
+use itertools::Itertools;
 
 use super::Json;
-use super::records::{Object, Splitter, object};
+use super::decode::Verdict;
+use super::records::{Piece, Splitter, is_object};
 use crate::limits::{MAX_COLUMNS, MAX_JSON_DEPTH};
 use crate::text::faults::Mode;
 use crate::text::lines::Lines;
+use crate::text::parallel::in_order;
 use crate::text::values::{number_type, settled, wider_type};
+use crate::types::json::JsonScanner;
 use crate::{Error, Result};
 
 /// What the values seen so far at one place have in common.
@@ -26,89 +28,122 @@ type Members = BTreeMap<String, Shape>;
 
 const UNKNOWN: Shape = Shape::Leaf(DataType::Null);
 
-pub(super) fn schema(json: &Json, files: impl Iterator<Item = Result<Lines>>) -> Result<Schema> {
-    let (policy, multi_line) = (&json.shared.policy, json.multi_line);
-    let mut members = Members::new();
-    for lines in files {
-        let mut splitter = Splitter::new(lines?, json);
-        loop {
-            let mut records = splitter.next_records()?;
-            if records.len() == 0 {
-                break;
-            }
-            let mut faults = Vec::new();
-            for (row, text) in records.texts().enumerate() {
-                match object(text, multi_line) {
-                    Ok(object) => json.widen_members(&mut members, object, 0)?,
-                    Err(problem) => faults.push((row, problem)),
-                }
-            }
-            faults.into_iter().for_each(|(row, problem)| records.fault(row, || problem));
-            records.check(splitter.file(), policy)?;
-            if records.has_faults() && policy.mode == Mode::Permissive {
-                members.insert(policy.corrupt_column.clone(), Shape::Leaf(DataType::Utf8));
-            }
-        }
-    }
+pub(super) fn schema(
+    json: &Json,
+    files: impl Iterator<Item = Result<Lines>> + Send,
+) -> Result<Schema> {
+    let policy = &json.shared.policy;
+    let pieces = files.map_ok(|lines| {
+        let file = lines.file.clone();
+        Splitter::new(lines, json).map_ok(move |piece| (file.clone(), piece))
+    });
+    let shape_of = |(file, piece): (String, Piece)| {
+        let mut shape = Shape::Object(Members::new());
+        let records = piece.visit(json, |_, text| {
+            let read =
+                is_object(text).then(|| json.widen(&mut shape, &mut JsonScanner::new(text), 0));
+            Ok(read.flatten().transpose()?.map_or(Verdict::Malformed, |()| Verdict::Fits))
+        })?;
+        records.check(&file, policy)?;
+        Ok((shape, records.has_faults()))
+    };
+    let mut all = Shape::Object(Members::new());
+    in_order(pieces.flatten_ok().map(Result::flatten), shape_of, |(shape, has_faults)| {
+        all.merge(shape)?;
+        let corrupt = (policy.corrupt_column.clone(), Shape::Leaf(DataType::Utf8));
+        all.merge(Shape::Object(
+            (has_faults && policy.mode == Mode::Permissive)
+                .then_some(corrupt)
+                .into_iter()
+                .collect(),
+        ))
+    })?;
+    let Shape::Object(members) = all else { return Ok(Schema::empty()) };
     Ok(Schema::new(json.fields(members)))
 }
 
-impl Json {
-    /// The type of one well-formed value.
-    pub fn value_type(&self, json: &str) -> Result<DataType> {
-        let mut shape = UNKNOWN;
-        if let Ok(value) = serde_json::from_str(json) {
-            self.widen(&mut shape, value, 0)?;
-        }
-        Ok(self.settle(shape).unwrap_or_else(|| DataType::Struct(Fields::empty())))
-    }
-
-    fn widen_members(&self, members: &mut Members, object: Object, depth: usize) -> Result<()> {
-        for (key, value) in object {
-            if !members.contains_key(key.0.as_ref()) {
-                members.insert(key.0.to_string(), UNKNOWN);
+impl Shape {
+    fn merge(&mut self, other: Self) -> Result<()> {
+        match (&mut *self, other) {
+            (_, Self::Leaf(DataType::Null)) => {}
+            (Self::Leaf(DataType::Null), other) => *self = other,
+            (Self::Leaf(own), Self::Leaf(other)) if *own != other => *own = wider_type(own, &other),
+            (Self::Leaf(_), Self::Leaf(_)) => {}
+            (Self::List(own), Self::List(other)) => own.merge(*other)?,
+            (Self::Object(own), Self::Object(others)) => {
+                others
+                    .into_iter()
+                    .try_for_each(|(key, it)| own.entry(key).or_insert(UNKNOWN).merge(it))?;
+                check_count(own)?;
             }
-            if let Some(shape) = members.get_mut(key.0.as_ref()) {
-                self.widen(shape, value, depth + 1)?;
-            }
-        }
-        match members.len() > MAX_COLUMNS {
-            true => Err(too_complex(&format!("have more than {MAX_COLUMNS} different keys"))),
-            false => Ok(()),
-        }
-    }
-
-    fn widen(&self, shape: &mut Shape, value: &RawValue, depth: usize) -> Result<()> {
-        if depth > MAX_JSON_DEPTH {
-            return Err(too_complex(&format!("nest more than {MAX_JSON_DEPTH} deep")));
-        }
-        let text = value.get();
-        let (is_object, is_list) = (text.starts_with('{'), text.starts_with('['));
-        match shape {
-            Shape::Leaf(DataType::Null) if is_object => *shape = Shape::Object(Members::new()),
-            Shape::Leaf(DataType::Null) if is_list => *shape = Shape::List(Box::new(UNKNOWN)),
-            _ => {}
-        }
-        match shape {
-            _ if text == "null" => {}
-            Shape::Leaf(DataType::Utf8) => {}
-            Shape::Object(members) if is_object => {
-                self.widen_members(members, serde_json::from_str(text).unwrap_or_default(), depth)?;
-            }
-            Shape::List(item) if is_list => {
-                let values: Vec<&RawValue> = serde_json::from_str(text).unwrap_or_default();
-                values.into_iter().try_for_each(|value| self.widen(item, value, depth + 1))?;
-            }
-            Shape::Leaf(so_far) if !is_object && !is_list => {
-                *so_far = wider_type(so_far, &self.leaf_type(text)?);
-            }
-            _ => *shape = Shape::Leaf(DataType::Utf8),
+            _ => *self = Self::Leaf(DataType::Utf8),
         }
         Ok(())
     }
+}
 
-    fn leaf_type(&self, raw: &str) -> Result<DataType> {
-        Ok(match raw.strip_prefix('"').and_then(|text| text.strip_suffix('"')) {
+fn check_count(members: &Members) -> Result<()> {
+    match members.len() > MAX_COLUMNS {
+        true => Err(too_complex(&format!("have more than {MAX_COLUMNS} different keys"))),
+        false => Ok(()),
+    }
+}
+
+impl Json {
+    /// The type of a text's first value, if that is well formed.
+    pub fn value_type(&self, text: &str) -> Result<Option<DataType>> {
+        let mut shape = UNKNOWN;
+        let read = self
+            .leniency
+            .document(text)
+            .and_then(|it| self.widen(&mut shape, &mut JsonScanner::new(&it), 0));
+        Ok(read
+            .transpose()?
+            .map(|()| self.settle(shape).unwrap_or_else(|| DataType::Struct(Fields::empty()))))
+    }
+
+    /// Takes in the next value. `None` if it is malformed.
+    fn widen(&self, shape: &mut Shape, json: &mut JsonScanner, depth: usize) -> Option<Result<()>> {
+        if depth > MAX_JSON_DEPTH {
+            return Some(Err(too_complex(&format!("nest more than {MAX_JSON_DEPTH} deep"))));
+        }
+        match (&*shape, json.peek()) {
+            (Shape::Leaf(DataType::Null), b'{') => *shape = Shape::Object(Members::new()),
+            (Shape::Leaf(DataType::Null), b'[') => *shape = Shape::List(Box::new(UNKNOWN)),
+            _ => {}
+        }
+        let (mut is_first, mut outcome) = (true, Ok(()));
+        match (&mut *shape, json.peek()) {
+            (_, b'n') | (Shape::Leaf(DataType::Utf8), _) => drop(json.value()?),
+            (Shape::Object(members), b'{') => {
+                json.eat(b'{');
+                while outcome.is_ok()
+                    && let Some(key) = json.key(std::mem::take(&mut is_first))?
+                {
+                    let key = key.text();
+                    outcome = match members.get_mut(&*key) {
+                        Some(known) => self.widen(known, json, depth + 1)?,
+                        None => {
+                            let new = members.entry(key.into_owned()).or_insert(UNKNOWN);
+                            self.widen(new, json, depth + 1)?.and(check_count(members))
+                        }
+                    };
+                }
+            }
+            (Shape::List(item), b'[') => {
+                json.eat(b'[');
+                while outcome.is_ok() && json.has_item(std::mem::take(&mut is_first))? {
+                    outcome = self.widen(item, json, depth + 1)?;
+                }
+            }
+            (_, b'{' | b'[') => *shape = json.value().map(|_| Shape::Leaf(DataType::Utf8))?,
+            _ => outcome = shape.merge(Shape::Leaf(self.leaf_type(json.value()?))),
+        }
+        Some(outcome)
+    }
+
+    fn leaf_type(&self, raw: &str) -> DataType {
+        match raw.strip_prefix('"').and_then(|text| text.strip_suffix('"')) {
             // These three are written in quotes, and are read in quotes if they had none.
             Some("NaN" | "Infinity" | "+Infinity" | "-Infinity")
                 if !self.primitives_as_string && !self.shared.times.is_of_function =>
@@ -116,16 +151,15 @@ impl Json {
                 DataType::Float64
             }
             Some(text) if self.infer_timestamp => {
-                self.shared.times.timestamp_or_string(&StringArray::from(vec![text]))?
+                self.shared.times.timestamp_or_string([text].into_iter())
             }
             Some(_) => DataType::Utf8,
             None if self.primitives_as_string => DataType::Utf8,
             None if matches!(raw, "true" | "false") => DataType::Boolean,
-            None => decimal_type(raw)
-                .filter(|_| self.prefers_decimal)
+            None => (self.prefers_decimal.then(|| decimal_type(raw)).flatten())
                 .or_else(|| number_type(raw))
                 .unwrap_or(DataType::Utf8),
-        })
+        }
     }
 
     fn fields(&self, members: Members) -> Fields {

@@ -1,23 +1,26 @@
 //! JSON files, with Spark's options: an object on each line, or with `multiLine` any layout.
 //!
-//! Values stay as raw text until a column's type says how to read them, so that no digit of a
-//! decimal is lost, and a STRING column can hold any value as it was written.
+//! `from_json` and `to_json` share the options, the decoder and the writer.
 
 mod decode;
 mod infer;
+mod leniency;
 mod records;
+mod single;
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::{DataType, Schema, SchemaRef};
 
+use self::decode::JsonDecoder;
+pub(crate) use self::leniency::Leniency;
 use self::records::Splitter;
 use super::lines::Lines;
 use super::{Batches, OptionSet, TextContext, TextFormat, TextKind, TextOptions, Unparsed};
 use crate::Result;
-use crate::functions::Leniency;
 use crate::text::{JsonStyle, Leaves, Texts};
+use crate::types::TextBuffer;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Json {
@@ -25,7 +28,6 @@ pub(crate) struct Json {
     style: JsonStyle,
     multi_line: bool,
     leniency: Leniency,
-    writes_ascii: bool,
     primitives_as_string: bool,
     prefers_decimal: bool,
     infer_timestamp: bool,
@@ -38,7 +40,8 @@ impl Json {
         // Scripts often carry this CSV option over. A JSON schema is inferred in any case.
         options.flag("inferSchema")?;
         let null_fields = !options.flag("ignoreNullFields")?.unwrap_or(true);
-        let mut leniency = Leniency { control_characters: false, ..Leniency::default() };
+        let mut leniency =
+            Leniency { control_characters: shared.times.is_of_function, ..Leniency::default() };
         for (name, switch) in leniency.options() {
             *switch = options.flag(name)?.unwrap_or(*switch);
         }
@@ -47,8 +50,11 @@ impl Json {
         options.choice("locale", &[("en-US", ()), ("en", ())])?;
         Ok(Self {
             leniency,
-            writes_ascii: options.flag("writeNonAsciiCharacterAsCodePoint")?.unwrap_or(false),
-            style: JsonStyle { null_fields, line_end: shared.line_end.clone() },
+            style: JsonStyle {
+                null_fields,
+                is_ascii: options.flag("writeNonAsciiCharacterAsCodePoint")?.unwrap_or(false),
+                line_end: shared.line_end.clone(),
+            },
             multi_line: shared.multi_line.unwrap_or(false),
             primitives_as_string: options.flag("primitivesAsString")?.unwrap_or(false),
             prefers_decimal: options.flag("prefersDecimal")?.unwrap_or(false),
@@ -64,46 +70,37 @@ impl TextFormat for Json {
         &self.shared
     }
 
-    fn infer(&self, files: &mut dyn Iterator<Item = Result<Lines>>) -> Result<Schema> {
+    fn infer(&self, files: &mut (dyn Iterator<Item = Result<Lines>> + Send)) -> Result<Schema> {
         infer::schema(self, files)
     }
 
     fn read(&self, lines: Lines, schema: &Schema, wanted: SchemaRef) -> Result<Batches> {
-        let mut splitter = Splitter::new(lines, self);
-        let fields = self.shared.policy.columns_to_decode(schema, &wanted);
+        let row = DataType::Struct(self.shared.policy.columns_to_decode(schema, &wanted));
         let json = Self { shared: self.shared.reading(schema), ..self.clone() };
-        let reading = Arc::new((json, fields, wanted, splitter.file().to_owned()));
-        let mut next_batch = move || -> Result<Option<Unparsed>> {
-            let (mut records, reading) = (splitter.next_records()?, Arc::clone(&reading));
-            if records.len() == 0 {
-                return Ok(None);
-            }
-            Ok(Some(Box::new(move || {
-                let (json, fields, wanted, file) = &*reading;
-                let columns = decode::columns(json, fields, &mut records)?;
+        let reading = Arc::new((json, row, wanted, lines.file.clone()));
+        let unparsed = move |piece: records::Piece| -> Unparsed {
+            let reading = Arc::clone(&reading);
+            Box::new(move || {
+                let (json, row, wanted, file) = &*reading;
+                let mut decoder = JsonDecoder::new(json, row)?;
+                let records = piece.visit(json, |row, text| {
+                    decoder.fill(row)?;
+                    decoder.read(text)
+                })?;
+                decoder.fill(records.len())?;
+                let columns = decoder.finish()?.as_struct().columns().to_vec();
                 records.settle(file, &json.shared.policy, wanted, columns)
-            })))
+            })
         };
-        Ok(Box::new(std::iter::from_fn(move || next_batch().transpose())))
+        Ok(Box::new(Splitter::new(lines, self).map(move |piece| piece.map(&unparsed))))
     }
 
-    fn header(&self, _: &Schema) -> String {
-        String::new()
+    fn header(&self, _: &Schema) -> TextBuffer {
+        TextBuffer::default()
     }
 
-    fn write(&self, batch: &RecordBatch) -> Result<String> {
-        let leaves = Leaves::new(self.shared.times.for_writing()?).with_base64();
-        let lines = self.style.lines(&Texts::of_rows(batch, &leaves)?);
-        if !self.writes_ascii {
-            return Ok(lines);
-        }
-        let mut ascii = String::with_capacity(lines.len());
-        for unit in lines.encode_utf16() {
-            match u8::try_from(unit).ok().filter(u8::is_ascii) {
-                Some(byte) => ascii.push(byte.into()),
-                None => ascii += &format!("\\u{unit:04X}"),
-            }
-        }
-        Ok(ascii)
+    fn write(&self, batch: &RecordBatch) -> Result<TextBuffer> {
+        let leaves = Leaves::new(self.shared.times.for_writing()?).for_json();
+        Ok(self.style.lines(&Texts::of_rows(batch, &leaves)?))
     }
 }

@@ -3,38 +3,89 @@
 //! A record is a top-level value, or an element of a top-level array. Only brackets and strings
 //! are followed here; whether a record is valid JSON is settled when it is decoded.
 
-use std::borrow::Cow;
+use std::collections::HashMap;
 
-use crate::functions::Leniency;
-use indexmap::IndexMap;
-use serde_json::value::RawValue;
+use serde::de::IgnoredAny;
 
-use super::Json;
+use super::decode::Verdict;
+use super::{Json, Leniency};
 use crate::Result;
 use crate::text::faults::{Records, excerpt};
 use crate::text::lines::Lines;
+use crate::types::json::JsonScanner;
+use crate::types::search::find_special;
 
-pub(super) type Object<'a> = IndexMap<Key<'a>, &'a RawValue>;
+/// A part of a file that can be read apart from the rest.
+pub(super) enum Piece {
+    /// Where no record spans lines, most lines are one record, and need not be searched for its end.
+    Lines(Box<Lines>),
+    Records(Records),
+}
 
-/// A key that borrows from the record unless it has escapes.
-#[derive(serde::Deserialize, PartialEq, Eq, Hash)]
-pub(super) struct Key<'a>(#[serde(borrow)] pub Cow<'a, str>);
-
-impl std::borrow::Borrow<str> for Key<'_> {
-    fn borrow(&self) -> &str {
-        &self.0
+impl Piece {
+    /// Gives `read` the number and the text of each record, and notes the faults that it finds. It may
+    /// be given a line that it finds malformed, and then the same number for the first record there.
+    pub fn visit(
+        self,
+        json: &Json,
+        mut read: impl FnMut(usize, &str) -> Result<Verdict>,
+    ) -> Result<Records> {
+        let mut records = Records::default();
+        let mut add =
+            |records: &mut Records, line: u64, text: &str, is_guess: bool| -> Result<bool> {
+                match read(records.len(), text)? {
+                    Verdict::Fits => {}
+                    Verdict::Malformed if is_guess => return Ok(false),
+                    Verdict::Malformed => {
+                        records.fault(records.len(), || malformed(text, json.multi_line))
+                    }
+                    Verdict::Partial(problem) => records.fault(records.len(), || problem),
+                }
+                records.push(line, text);
+                Ok(true)
+            };
+        let mut lines = match self {
+            Self::Lines(lines) => *lines,
+            Self::Records(found) => {
+                for (row, text) in found.texts().enumerate() {
+                    add(&mut records, found.line(row), text, false)?;
+                }
+                return Ok(records);
+            }
+        };
+        let mut line = String::new();
+        records.text.reserve(lines.buffered().len());
+        while lines.append_to(&mut line)? {
+            if !add(&mut records, lines.number, line.trim_matches([' ', '\t']), true)? {
+                let mut alone = Lines::of(&lines.file, std::mem::take(&mut line));
+                alone.number = lines.number - 1;
+                let mut splitter = Splitter::new(alone, json);
+                while let Some(found) = splitter.next_records()? {
+                    found.texts().try_for_each(|text| {
+                        add(&mut records, lines.number, text, false).map(drop)
+                    })?;
+                }
+            }
+            line.clear();
+        }
+        Ok(records)
     }
 }
 
-/// Reads a record as an object, or says what is wrong with it.
-pub(super) fn object(text: &str, multi_line: bool) -> Result<Object<'_>, String> {
-    serde_json::from_str(text).map_err(|cause| {
-        let way_out = match multi_line {
-            true => "Correct the file",
-            false => "Set the option multiLine to 'true' if one record spans several lines",
-        };
-        format!("{} is not a JSON object ({cause}). {way_out}", excerpt(text))
-    })
+pub(super) fn is_object(text: &str) -> bool {
+    let mut json = JsonScanner::new(text);
+    json.peek() == b'{' && json.value().is_some() && json.is_at_end()
+}
+
+/// Says what is wrong with a record that is no object.
+fn malformed(text: &str, multi_line: bool) -> String {
+    let cause = serde_json::from_str::<HashMap<String, IgnoredAny>>(text).err();
+    let cause = cause.map_or("a key is not Unicode".to_owned(), |cause| cause.to_string());
+    let way_out = match multi_line {
+        true => "Correct the file",
+        false => "Set the option multiLine to 'true' if one record spans several lines",
+    };
+    format!("{} is not a JSON object ({cause}). {way_out}", excerpt(text))
 }
 
 pub(super) struct Splitter {
@@ -78,12 +129,7 @@ impl Splitter {
         }
     }
 
-    pub fn file(&self) -> &str {
-        &self.lines.file
-    }
-
-    /// The next batch of records, which is empty at the end.
-    pub fn next_records(&mut self) -> Result<Records> {
+    fn next_records(&mut self) -> Result<Option<Records>> {
         let mut records = Records::default();
         while !records.is_full() {
             if self.done < self.line.len() {
@@ -92,6 +138,9 @@ impl Splitter {
             }
             if !self.multi_line {
                 self.abandon(&mut records);
+                if records.len() > 0 && !self.lines.buffered().is_empty() {
+                    break;
+                }
             }
             self.lines.check_length(self.record.len())?;
             self.line.clear();
@@ -102,7 +151,7 @@ impl Splitter {
             }
             self.line.push('\n');
         }
-        Ok(records)
+        Ok((records.len() > 0).then_some(records))
     }
 
     /// Goes along the current line until it ends or the batch is full.
@@ -114,6 +163,11 @@ impl Splitter {
             if self.leniency.comments && self.quote.is_none() && self.skip_comment(rest) {
                 continue;
             }
+            if let run @ 1.. = self.plain_run(rest.as_bytes()) {
+                self.record.push_str(rest.get(..run).unwrap_or_default());
+                self.done += run;
+                continue;
+            }
             self.done += character.len_utf8();
             if self.take(character) {
                 self.finish(records);
@@ -123,6 +177,16 @@ impl Splitter {
             }
         }
         self.line = line;
+    }
+
+    /// How much of the `rest` of the line changes nothing but the record's text.
+    fn plain_run(&self, rest: &[u8]) -> usize {
+        let is_mark = |byte: &u8| b"\"'\\/NI{}[]".contains(byte);
+        match self.quote {
+            _ if self.depth == 0 || self.after_backslash => 0,
+            Some(quote) => find_special(rest, 0, [quote as u8, b'\\'], b' '),
+            None => rest.iter().position(is_mark).unwrap_or(rest.len()),
+        }
     }
 
     /// Passes over any of a comment that the `rest` of the line starts with.
@@ -187,8 +251,8 @@ impl Splitter {
         let Leniency { bare_names, leading_zeros, any_escape, .. } = self.leniency;
         let text = self.record.trim_end();
         let strict = (self.is_odd || bare_names || leading_zeros || any_escape)
-            .then(|| self.leniency.strict(text).filter(|strict| object(strict, true).is_ok()));
-        records.push(self.first_line, strict.flatten().unwrap_or_else(|| text.to_owned()));
+            .then(|| self.leniency.strict(text).filter(|strict| is_object(strict)));
+        records.push(self.first_line, strict.flatten().as_deref().unwrap_or(text));
         self.record.clear();
         (self.depth, self.quote, self.is_odd, self.after_backslash) = (0, None, false, false);
     }
@@ -205,5 +269,20 @@ impl Splitter {
         if !self.record.is_empty() {
             self.finish(records);
         }
+    }
+}
+
+impl Iterator for Splitter {
+    type Item = Result<Piece>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let is_between_lines = self.done >= self.line.len() && self.record.is_empty();
+        if !self.multi_line && is_between_lines && !self.in_array && !self.in_comment {
+            let bytes = self.lines.buffered().len();
+            if let Some(block) = self.lines.block(bytes) {
+                return Some(Ok(Piece::Lines(Box::new(block))));
+            }
+        }
+        self.next_records().transpose().map(|found| found.map(Piece::Records))
     }
 }

@@ -6,22 +6,22 @@ mod values;
 use arrow::array::ArrayRef;
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::DataType::{self, *};
-use bayou_engine::function::{Batch, Function as _};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Cast, Expr};
 use serde::{Deserialize, Serialize};
 
 use self::values::Caster;
 use super::calendar::DAY;
-use super::decimal::Decimal;
-use super::kernel::Kernel;
+use super::decimal::{Decimal, to_double, wide};
+use super::kernel::{Column, Kernel};
 use super::value::Value;
-use super::{Typed, Units, Zone, contains, is_variant, parse, plain, sql_name};
+use super::{TextBuffer, Typed, Units, Zone, contains, is_variant, parse, plain, sql_name};
 use crate::recipe::{Argument, Builder};
 use crate::settings::Settings;
 use crate::{Error, Result};
 
 pub(super) use self::allowed::castable;
+pub(crate) use self::values::cast_text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum CastMode {
@@ -69,8 +69,7 @@ pub fn cast_array(array: &ArrayRef, to: &DataType, mode: CastMode, zone: Zone) -
     if array.data_type() == to {
         return Ok(array.clone());
     }
-    let batch = Batch { columns: std::slice::from_ref(array), rows: array.len() };
-    kernel(array.data_type(), to, mode, zone)?.run(&batch, None)
+    kernel(array.data_type(), to, mode, zone)?.on(array)
 }
 
 /// Casts one value between types that `cast` allows.
@@ -137,12 +136,10 @@ pub(super) fn kernel(from: &DataType, to: &DataType, mode: CastMode, zone: Zone)
 impl Caster {
     fn kernel(self, from: &DataType, to: &DataType) -> Result<Kernel> {
         allowed::check(from, to, self.mode)?;
-        let (source, target) = (from.clone(), to.clone());
         let units: String = [self.from, self.to].iter().flatten().map(|it| it.name()).collect();
         let legacy = if self.mode == CastMode::Legacy { "legacy_" } else { "" };
         let name = format!("{legacy}cast_as_{}{units}", super::name(to));
-        let mut kernel =
-            Kernel::rows(name, to.clone(), move |r| self.value(r.at(0), &source, &target));
+        let mut kernel = self.by_row(name, from.clone(), to.clone());
         if arrow_agrees(from, to) {
             let (to, strict) = (to.clone(), CastOptions { safe: false, ..Default::default() });
             kernel =
@@ -163,6 +160,46 @@ impl Caster {
         })
     }
 
+    /// The common casts are chosen here, once. [`Self::value`] chooses for each value.
+    fn by_row(self, name: String, from: DataType, to: DataType) -> Kernel {
+        let (returns, is_simple) =
+            (to.clone(), |it: &DataType| Units::of(it).is_none() && !it.is_nested());
+        match (&from, &to, Decimal::of(&from), Decimal::of(&to)) {
+            _ if !is_simple(&from) || !is_simple(&to) => {}
+            (Int8 | Int16 | Int32 | Int64, Utf8, ..) => {
+                return Kernel::of(name, returns, |out: &mut TextBuffer, it: i64| {
+                    out.push_integer(it)
+                });
+            }
+            (_, Utf8, ..) => {
+                return Kernel::passing(name, returns, move |pass| {
+                    let column = pass.batch.columns.first().map(Column::of).transpose()?;
+                    pass.texts(|out, row| {
+                        column.as_ref().map(|it| self.write(out, &it.value(row)?, &from))
+                    })
+                });
+            }
+            (Utf8, ..) => {
+                return Kernel::rows(name, returns, move |r| self.string(r.at(0).str(), &to));
+            }
+            (Date32 | Timestamp(..), Date32 | Timestamp(..), ..) => {
+                return Kernel::of(name, returns, move |time: i64| self.datetime(time, &from, &to));
+            }
+            (_, Decimal128(..), Some(from), Some(to)) => {
+                return Kernel::of(name, returns, move |digits: i128| {
+                    to.fit(wide(digits), from.scale)
+                });
+            }
+            (_, Float64, Some(from), _) => {
+                return Kernel::of(name, returns, move |digits: i128| {
+                    to_double(digits, from.scale)
+                });
+            }
+            _ => {}
+        }
+        Kernel::rows(name, returns, move |r| self.value(r.at(0), &from, &to))
+    }
+
     /// Whether a misfit becomes NULL. Intervals and variants are younger than ANSI mode, and are
     /// strict without it too.
     fn forgives(self, from: &DataType, to: &DataType) -> bool {
@@ -178,9 +215,8 @@ impl Caster {
 /// Whether Arrow's cast gives Spark's answer whenever it gives one.
 fn arrow_agrees(from: &DataType, to: &DataType) -> bool {
     match (from, to) {
-        (Int8 | Int16 | Int32 | Int64, _) => to.is_numeric() || matches!(to, Utf8 | Boolean),
-        (Decimal128(..), Decimal128(..)) | (Utf8, Binary) | (Binary, Utf8) => true,
-        (Decimal128(..=15, _), Float64) => true,
+        (Int8 | Int16 | Int32 | Int64, _) => to.is_integer() || to.is_floating() || *to == Boolean,
+        (Utf8, Binary) | (Binary, Utf8) => true,
         (Float32 | Float64, _) => to.is_integer(),
         _ => false,
     }

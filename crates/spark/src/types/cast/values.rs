@@ -12,7 +12,7 @@ use crate::types::interval::{self, Unit};
 use crate::types::text::{self, text};
 use crate::types::value::Value;
 use crate::types::variant::Variant;
-use crate::types::{CALENDAR, Units, Zone, is_variant, parse, sql_name};
+use crate::types::{CALENDAR, TextBuffer, Units, Zone, is_variant, parse, sql_name};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy)]
@@ -41,9 +41,11 @@ impl Caster {
             (Value::List(items), ..) if *to != Utf8 => return self.nested(items, from, to),
             _ if let Some(units) = target => to_interval(value, from, units, to)?,
             _ if let Some(units) = source => from_interval(value.int(), units, to)?,
-            _ if let Some(cast) = self.legacy(value, from, to) => return Ok(cast),
-            (_, _, Utf8) => return Ok(text(value, from, self.zone)?.into()),
+            (_, _, Utf8) => {
+                return Ok(TextBuffer::try_of(|out| self.write(out, value, from))?.into());
+            }
             (Value::Str(text), ..) => return self.string(text, to),
+            _ if let Some(cast) = self.legacy(value, from, to) => return Ok(cast),
             (_, Date32 | Timestamp(..), Date32 | Timestamp(..)) => {
                 return Ok(self.datetime(value.int(), from, to)?.into());
             }
@@ -72,10 +74,6 @@ impl Caster {
         let scale = Decimal::of(from).map_or(0, |exact| exact.scale);
         Some(match (value, from, to) {
             _ if self.mode != CastMode::Legacy => return None,
-            (Value::Decimal(digits), _, Utf8) => text::java_decimal(*digits, scale).into(),
-            (Value::Str(text), ..) if to.is_integer() => {
-                parse::whole_part(text).and_then(|number| narrow(number.into(), to)).into()
-            }
             (_, Date32, _) if to.is_numeric() || *to == Boolean => Value::Null,
             (Value::Bool(flag), _, Timestamp(..)) => i64::from(*flag).into(),
             (Value::Int(number), _, Binary) => {
@@ -95,26 +93,32 @@ impl Caster {
         })
     }
 
-    fn string<'a>(self, text: &'a str, to: &DataType) -> Result<Value<'a>> {
-        let value = match (to, Decimal::of(to)) {
-            (Binary, _) => Some(text.as_bytes().into()),
-            (Boolean, _) => parse::boolean(text).map(Value::Bool),
-            (Float32, _) => parse::float::<f32>(text).map(|number| Value::Float(number.into())),
-            (Float64, _) => parse::float(text).map(Value::Float),
-            (Decimal128(..), Some(to)) => {
-                parse::decimal(text).map(|number| read_decimal(text, number, to)).transpose()?
+    #[inline]
+    pub fn write(self, out: &mut TextBuffer, value: &Value, from: &DataType) -> Result<()> {
+        match (value, from) {
+            (Value::Decimal(digits), Decimal128(_, scale)) if self.mode == CastMode::Legacy => {
+                out.push(text::java_decimal(*digits, (*scale).into()));
+                Ok(())
             }
-            (Date32, _) => parse::date(text).map(Value::Int),
-            (Time64(_), _) => parse::time(text).map(Value::Int),
-            (Timestamp(_, None), _) => parse::wall_clock(text).map(|(local, _)| local.into()),
-            (Timestamp(..), _) => parse::timestamp(text, self.zone).map(Value::Int),
-            (&CALENDAR, _) => Some(interval::calendar(text).map_or(Value::Null, Value::Calendar)),
-            _ => parse::integer(text).and_then(|number| narrow(number.into(), to)).map(Value::Int),
-        };
-        value.ok_or_else(|| malformed(text, to))
+            _ => text::write(out, value, from, self.zone),
+        }
     }
 
-    fn datetime(self, value: i64, from: &DataType, to: &DataType) -> Result<i64> {
+    #[inline]
+    pub fn string<'a>(self, text: &'a str, to: &DataType) -> Result<Value<'a>> {
+        if self.mode == CastMode::Legacy && to.is_integer() {
+            return Ok(parse::whole_part(text).and_then(|number| narrow(number.into(), to)).into());
+        }
+        cast_text(text, to, self.zone).ok_or_else(|| match (to, Decimal::of(to)) {
+            (Decimal128(..), Some(exact)) if let Some(number) = parse::decimal(text) => {
+                too_large(text, number, exact)
+            }
+            _ => malformed(text, to),
+        })
+    }
+
+    #[inline]
+    pub fn datetime(self, value: i64, from: &DataType, to: &DataType) -> Result<i64> {
         let local = match from {
             Date32 => calendar::midnight(value)?,
             Timestamp(_, None) => value,
@@ -187,15 +191,36 @@ fn from_interval<'a>(amount: i64, units: Units, to: &DataType) -> Result<Option<
     }
 }
 
-fn read_decimal<'a>(text: &str, (digits, scale): (i256, i32), to: Decimal) -> Result<Value<'a>> {
-    to.fit(digits, scale).map(Value::Decimal).map_err(|error| {
-        let whole = (digits.wrapping_abs().to_string().len() as i64) - i64::from(scale);
-        if whole <= decimal::MAX_PRECISION.into() {
-            return error;
+/// A string as a value of a type without parts or units, if it is one.
+#[inline]
+pub fn cast_text<'a>(text: &'a str, to: &DataType, zone: Zone) -> Option<Value<'a>> {
+    match to {
+        Utf8 => Some(text.into()),
+        Binary => Some(text.as_bytes().into()),
+        Boolean => parse::boolean(text).map(Value::Bool),
+        Float32 => parse::float::<f32>(text).map(|number| Value::Float(number.into())),
+        Float64 => parse::float(text).map(Value::Float),
+        Decimal128(..) => {
+            let (digits, scale) = parse::decimal(text)?;
+            Decimal::of(to)?.fit(digits, scale).ok().map(Value::Decimal)
         }
-        let message = format!("{text} has more than the 38 digits that a DECIMAL can hold.");
-        Error::new("NUMERIC_OUT_OF_SUPPORTED_RANGE", message)
-    })
+        Date32 => parse::date(text).map(Value::Int),
+        Time64(_) => parse::time(text).map(Value::Int),
+        Timestamp(_, None) => parse::wall_clock(text).map(|(local, _)| local.into()),
+        Timestamp(..) => parse::timestamp(text, zone).map(Value::Int),
+        Int8 | Int16 | Int32 | Int64 => narrow(parse::integer(text)?.into(), to).map(Value::Int),
+        &CALENDAR => Some(interval::calendar(text).map_or(Value::Null, Value::Calendar)),
+        _ => None,
+    }
+}
+
+fn too_large(text: &str, (digits, scale): (i256, i32), to: Decimal) -> Error {
+    let whole = (digits.wrapping_abs().to_string().len() as i64) - i64::from(scale);
+    if whole <= decimal::MAX_PRECISION.into() {
+        return to.out_of_range(&text::decimal(digits, scale));
+    }
+    let message = format!("{text} has more than the 38 digits that a DECIMAL can hold.");
+    Error::new("NUMERIC_OUT_OF_SUPPORTED_RANGE", message)
 }
 
 /// Casts an integer or decimal, giving `None` if it overflows.

@@ -6,9 +6,9 @@ use std::fmt::Write;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, IntervalMonthDayNano};
-use bayou_engine::function::{Batch, Function as _};
 use serde::{Deserialize, Serialize};
 
+use super::TextBuffer;
 use super::calendar::{DAY, HOUR, MINUTE, SECOND};
 use super::kernel::Kernel;
 use super::{DAY_TIME, YEAR_MONTH, text};
@@ -59,9 +59,13 @@ impl Units {
     pub(crate) const DAY_TO_SECOND: Self = Self { first: Unit::Day, last: Unit::Second };
 
     /// All the fields of an interval type.
+    #[inline]
     pub(crate) fn of(data_type: &DataType) -> Option<Self> {
-        let all = [(YEAR_MONTH, Self::YEAR_TO_MONTH), (DAY_TIME, Self::DAY_TO_SECOND)];
-        all.into_iter().find(|(kind, _)| kind == data_type).map(|(_, units)| units)
+        match *data_type {
+            YEAR_MONTH => Some(Self::YEAR_TO_MONTH),
+            DAY_TIME => Some(Self::DAY_TO_SECOND),
+            _ => None,
+        }
     }
 
     pub fn data_type(self) -> DataType {
@@ -95,8 +99,8 @@ impl Units {
 
     /// Each interval of a column as a literal with these fields.
     pub fn texts(self, column: &ArrayRef) -> Result<ArrayRef> {
-        let kernel = Kernel::rows("", DataType::Utf8, move |r| Ok(self.text(r.at(0).int()).into()));
-        kernel.run(&Batch { columns: std::slice::from_ref(column), rows: column.len() }, None)
+        let write = move |out: &mut TextBuffer, amount: i64| out.push(self.text(amount));
+        Kernel::of("", DataType::Utf8, write).on(column)
     }
 
     /// The interval of `amount` months or microseconds, as a literal with these fields.

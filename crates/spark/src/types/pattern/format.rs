@@ -4,58 +4,64 @@ use chrono::{Datelike, NaiveDateTime, Timelike};
 
 use super::{Item, MONTHS, Pattern, WEEKDAYS, spelled};
 use crate::Result;
-use crate::types::{Zone, calendar};
+use crate::types::{TextBuffer, Zone, calendar};
 
 impl Pattern {
     /// Writes an instant as the clocks of `zone` show it. For a date or a TIMESTAMP_NTZ, pass its
     /// microseconds and UTC.
-    pub fn format(&self, instant: i64, zone: Zone) -> Result<String> {
+    pub fn write(&self, out: &mut TextBuffer, instant: i64, zone: Zone) -> Result<()> {
         let time = calendar::clock(zone.local(instant)?)?;
-        let has_era = self.0.iter().any(|item| matches!(item, Item::Field('G', _)));
-        let mut out = String::new();
-        for item in &self.0 {
+        for item in &self.items {
             match *item {
-                Item::Literal(literal) => out.push(literal),
+                Item::Literal(literal) => out.push_char(literal),
                 Item::Open | Item::Close => {}
-                Item::Field('V', _) => out += &zone.to_string(),
-                Item::Field('z', _) => out += &zone.abbreviation(instant)?,
+                Item::Field('V', _) => out.show(zone),
+                Item::Field('z', _) => out.push(zone.abbreviation(instant)?),
                 Item::Field(letter @ ('X' | 'x' | 'Z' | 'O'), count) => {
-                    out += &offset(zone.offset(instant)?, letter, count);
+                    offset(out, zone.offset(instant)?, letter, count);
                 }
-                Item::Field('y', count) if has_era => out += &year(time.year_ce().1.into(), count),
-                Item::Field('y', count) => out += &year(time.year().into(), count),
-                Item::Field(letter, count) => out += &field(time, letter, count),
+                Item::Field('y', count) if self.has_era => {
+                    year(out, time.year_ce().1.cast_signed(), count);
+                }
+                Item::Field('y', count) => year(out, time.year(), count),
+                Item::Field(letter, count) => field(out, time, letter, count),
             }
         }
-        Ok(out)
+        Ok(())
+    }
+
+    pub fn format(&self, instant: i64, zone: Zone) -> Result<String> {
+        TextBuffer::try_of(|out| self.write(out, instant, zone))
     }
 }
 
-fn year(year: i64, count: usize) -> String {
-    let digits = year.abs().to_string();
+fn year(out: &mut TextBuffer, year: i32, count: usize) {
     match count {
-        2 => format!("{:02}", year.abs() % 100),
-        _ if year < 0 => format!("-{digits:0>count$}"),
-        4.. if digits.len() > count => format!("+{digits}"),
-        _ => format!("{digits:0>count$}"),
+        2 => return out.push_padded(year.unsigned_abs() % 100, 2),
+        _ if year < 0 => out.push("-"),
+        4.. if year >= 10_i32.pow(count as u32) => out.push("+"),
+        _ => {}
     }
+    out.push_padded(year.unsigned_abs(), count);
 }
 
-fn field(time: NaiveDateTime, letter: char, count: usize) -> String {
-    let name = |names: &[&'static str], index: u32| {
-        names.get(index as usize).map_or("", |name| spelled(name, count)).to_owned()
+#[inline]
+fn field(out: &mut TextBuffer, time: NaiveDateTime, letter: char, count: usize) {
+    let mut name = |names: &[&'static str], index: u32| {
+        out.push(names.get(index as usize).map_or("", |name| spelled(name, count)));
     };
     let number = match (letter, count) {
         ('G', 4) => return name(&["Before Christ", "Anno Domini"], time.year_ce().0.into()),
         ('G', _) => return name(&["BC", "AD"], time.year_ce().0.into()),
         ('M' | 'L', 3..) => return name(&MONTHS, time.month0()),
         ('E', _) => return name(&WEEKDAYS, time.weekday().num_days_from_monday()),
-        ('Q' | 'q', 3) => return format!("Q{}", time.quarter()),
+        ('Q' | 'q', 3) => return name(&["Q1", "Q2", "Q3", "Q4"], time.month0() / 3),
         ('Q' | 'q', 4) => {
-            return name(&["1st", "2nd", "3rd", "4th"], time.month0() / 3) + " quarter";
+            let quarters = ["1st quarter", "2nd quarter", "3rd quarter", "4th quarter"];
+            return name(&quarters, time.month0() / 3);
         }
         ('a', _) => return name(&["AM", "PM"], time.hour() / 12),
-        ('S', _) => return format!("{:09}", time.nanosecond()).chars().take(count).collect(),
+        ('S', _) => time.nanosecond() / 10_u32.pow(9 - count as u32),
         ('M' | 'L', _) => time.month(),
         ('Q' | 'q', _) => time.quarter(),
         ('d', _) => time.day(),
@@ -68,20 +74,25 @@ fn field(time: NaiveDateTime, letter: char, count: usize) -> String {
         ('m', _) => time.minute(),
         _ => time.second(),
     };
-    format!("{number:0count$}")
+    out.push_padded(number, count);
 }
 
-fn offset(seconds: i64, letter: char, count: usize) -> String {
-    let sign = if seconds < 0 { '-' } else { '+' };
-    let (hours, minutes) = (seconds.abs() / 3600, seconds.abs() / 60 % 60);
-    match (letter, count) {
-        ('X', _) | ('Z', 5) if seconds == 0 => "Z".to_owned(),
-        ('Z', 4) | ('O', _) if seconds == 0 => "GMT".to_owned(),
-        ('O', 1) if minutes == 0 => format!("GMT{sign}{hours}"),
-        ('O', 1) => format!("GMT{sign}{hours}:{minutes:02}"),
-        ('Z' | 'O', 4) => format!("GMT{sign}{hours:02}:{minutes:02}"),
-        ('X' | 'x', 1) if minutes == 0 => format!("{sign}{hours:02}"),
-        ('X' | 'x', 3) | (_, 5) => format!("{sign}{hours:02}:{minutes:02}"),
-        _ => format!("{sign}{hours:02}{minutes:02}"),
+fn offset(out: &mut TextBuffer, seconds: i64, letter: char, count: usize) {
+    let (hours, minutes) = ((seconds.abs() / 3600) as u32, (seconds.abs() / 60 % 60) as u32);
+    let (prefix, width, separator) = match (letter, count) {
+        ('X', _) | ('Z', 5) if seconds == 0 => return out.push("Z"),
+        ('Z', 4) | ('O', _) if seconds == 0 => return out.push("GMT"),
+        ('O', 1) => ("GMT", 1, (minutes > 0).then_some(":")),
+        ('Z' | 'O', 4) => ("GMT", 2, Some(":")),
+        ('X' | 'x', 1) if minutes == 0 => ("", 2, None),
+        ('X' | 'x', 3) | (_, 5) => ("", 2, Some(":")),
+        _ => ("", 2, Some("")),
+    };
+    out.push(prefix);
+    out.push(if seconds < 0 { "-" } else { "+" });
+    out.push_padded(hours, width);
+    if let Some(separator) = separator {
+        out.push(separator);
+        out.push_padded(minutes, 2);
     }
 }

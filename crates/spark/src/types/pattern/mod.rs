@@ -26,7 +26,10 @@ const WEEKDAYS: [&str; 7] =
     ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Pattern(Vec<Item>);
+pub struct Pattern {
+    items: Vec<Item>,
+    has_era: bool,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Item {
@@ -54,7 +57,7 @@ impl Pattern {
                 other => items.push(Item::Literal(other)),
             }
         }
-        Ok(Self(items))
+        Ok(Self { has_era: items.iter().any(|item| matches!(item, Item::Field('G', _))), items })
     }
 }
 

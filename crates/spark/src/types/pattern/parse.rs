@@ -34,7 +34,7 @@ impl Pattern {
     pub fn parse_local(&self, text: &str) -> Option<(i64, Option<Zone>)> {
         let mut state = (Cursor(text), Fields::default());
         let (mut sections, mut failed_at) = (Vec::new(), None);
-        for (index, item) in self.0.iter().enumerate() {
+        for (index, item) in self.items.iter().enumerate() {
             match item {
                 Item::Open => sections.push(state),
                 Item::Close => {
@@ -44,8 +44,9 @@ impl Pattern {
                     }
                 }
                 _ if failed_at.is_some() => {}
+                Item::Literal(literal) if state.0.eat(*literal) => {}
                 _ => {
-                    let following = self.0.get(index + 1..).unwrap_or_default();
+                    let following = self.items.get(index + 1..).unwrap_or_default();
                     let read = state.1.read(&mut state.0, item, following);
                     failed_at = read.is_none().then_some(sections.len());
                 }
@@ -62,6 +63,7 @@ fn once<T: Copy + PartialEq>(field: &mut Option<T>, value: T) -> Option<()> {
 }
 
 impl Fields {
+    #[inline]
     fn read(&mut self, text: &mut Cursor, item: &Item, following: &[Item]) -> Option<()> {
         let (letter, count) = match *item {
             Item::Field(letter, count) => (letter, count),
@@ -70,11 +72,13 @@ impl Fields {
             }
             Item::Open | Item::Close => return None,
         };
-        let reserved = fixed_width(following);
         let sign = if letter == 'y' && count != 2 && text.eat('-') { -1 } else { 1 };
         let mut number = |most: usize| -> Option<u32> {
+            if count == most {
+                return text.number(count, count);
+            }
             let available = text.0.bytes().take_while(u8::is_ascii_digit).count();
-            text.digits(count, available.saturating_sub(reserved).clamp(count, most))?.parse().ok()
+            text.number(count, available.saturating_sub(fixed_width(following)).clamp(count, most))
         };
         match (letter, count) {
             ('y', 2) => once(&mut self.year, 2000 + i32::try_from(number(2)?).ok()?)?,

@@ -1,16 +1,14 @@
 //! Variants to and from JSON text.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use arrow::datatypes::DataType::*;
 use itertools::Itertools;
-use serde::de::{Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
 
 use super::Variant;
 use crate::functions::base64;
 use crate::limits::MAX_NESTING;
+use crate::types::json::JsonScanner;
 use crate::types::text::text;
 use crate::types::value::Value;
 use crate::types::{Pattern, Zone};
@@ -19,8 +17,8 @@ use crate::{Error, Result};
 impl Variant {
     /// As in Spark, what follows the first value is passed over, and a key cannot repeat.
     pub fn from_json(text: &str) -> Result<Self> {
-        let first = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>().next();
-        first.and_then(|json| parse(json.ok()?.get(), 0)).ok_or_else(|| {
+        let mut json = JsonScanner::new(text);
+        parse(&mut json, 0).filter(|_| json.ends_document()).ok_or_else(|| {
             let start: String = text.chars().take(100).collect();
             let message = format!(
                 "'{start}' is not JSON, repeats a key or nests too deep. Use `try_parse_json` to \
@@ -58,20 +56,31 @@ impl Variant {
     }
 }
 
-/// `json` is one well-formed value. Numbers are read from their text, to keep every digit.
-fn parse(json: &str, depth: usize) -> Option<Variant> {
-    Some(match json.bytes().next().filter(|_| depth <= MAX_NESTING)? {
-        b'n' => Variant::Null,
-        first @ (b't' | b'f') => Variant::Scalar((first == b't').into(), Boolean),
-        b'"' => Variant::Scalar(serde_json::from_str::<String>(json).ok()?.into(), Utf8),
-        b'[' => {
-            let items: Vec<&RawValue> = serde_json::from_str(json).ok()?;
-            Variant::Array(
-                items.iter().map(|item| parse(item.get(), depth + 1)).collect::<Option<_>>()?,
-            )
+/// Numbers are read from their text, to keep every digit. A key may not be repeated.
+fn parse(json: &mut JsonScanner, depth: usize) -> Option<Variant> {
+    (depth <= MAX_NESTING).then_some(())?;
+    if json.eat(b'[') {
+        let mut items = Vec::new();
+        while json.has_item(items.is_empty())? {
+            items.push(parse(json, depth + 1)?);
         }
-        b'{' => serde_json::Deserializer::from_str(json).deserialize_map(Members { depth }).ok()?,
-        _ => number(json)?,
+        return Some(Variant::Array(items));
+    }
+    if json.eat(b'{') {
+        let mut members = BTreeMap::new();
+        while let Some(key) = json.key(members.is_empty())? {
+            members
+                .insert(key.text().into_owned(), parse(json, depth + 1)?)
+                .is_none()
+                .then_some(())?;
+        }
+        return Some(Variant::Object(members));
+    }
+    Some(match json.peek() {
+        b'"' => Variant::Scalar(json.string()?.text().into_owned().into(), Utf8),
+        b'n' => json.value().map(|_| Variant::Null)?,
+        b't' | b'f' => Variant::Scalar((json.value()? == "true").into(), Boolean),
+        _ => number(json.value()?)?,
     })
 }
 
@@ -84,28 +93,5 @@ fn number(text: &str) -> Option<Variant> {
     match digits.filter(|digits| digits.unsigned_abs() < 10_u128.pow(38) && fraction.len() <= 38) {
         Some(digits) => Some(Variant::decimal(digits, fraction.len().try_into().ok()?)),
         None => Some(Variant::Scalar(Value::Float(text.parse().ok()?), Float64)),
-    }
-}
-
-struct Members {
-    depth: usize,
-}
-
-impl<'de> Visitor<'de> for Members {
-    type Value = Variant;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Variant, A::Error> {
-        let mut members = BTreeMap::new();
-        while let Some((name, json)) = map.next_entry::<String, &RawValue>()? {
-            let is_new = |value| members.insert(name, value).is_none();
-            if !parse(json.get(), self.depth + 1).is_some_and(is_new) {
-                return Err(serde::de::Error::custom("a repeated key or a bad value"));
-            }
-        }
-        Ok(Variant::Object(members))
     }
 }

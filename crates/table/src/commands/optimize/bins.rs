@@ -116,6 +116,7 @@ pub async fn outdated(files: Bin, job: &Job<'_>) -> Result<Bin> {
         time_zone: job.cx.options.time_zone,
         field_names: shape.field_names.clone(),
         page_index: false,
+        immutable: None,
     };
     for file in files {
         let open = ParquetFile::open(

@@ -2,6 +2,8 @@
 //! makes the result of them. Another may condense the rows as they come, to hold fewer. A
 //! stream's checkpoint stores those rows, so their fields are a stored format.
 
+mod groups;
+
 use std::collections::BTreeSet;
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -14,10 +16,11 @@ use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
 use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, Signature, Volatility,
+    Accumulator, AggregateUDF, AggregateUDFImpl, GroupsAccumulator, Signature, Volatility,
 };
 use itertools::Itertools;
 
+use self::groups::Groups;
 use super::lambda_udf::layout;
 use crate::recipe::{Identity, Recipe};
 use crate::types::array_of;
@@ -33,7 +36,7 @@ pub struct Gather {
     work: Work,
 }
 
-/// Each group has a clone, which allocates nothing.
+/// Each accumulator has a clone, which allocates nothing.
 #[derive(Clone)]
 struct Work {
     layout: DataType,
@@ -41,6 +44,8 @@ struct Work {
     /// Given each row as a list of its fields.
     finish: Arc<Finish>,
     condense: Option<Arc<Condense>>,
+    /// Under DISTINCT, the number of arguments, which are all that tells rows apart.
+    distinct: Option<usize>,
 }
 
 impl Gather {
@@ -60,6 +65,7 @@ impl Gather {
                 returns,
                 finish: Arc::new(finish),
                 condense: None,
+                distinct: None,
             },
         }
     }
@@ -91,19 +97,12 @@ impl Work {
         ScalarValue::try_from_array(&array_of([&(self.finish)(rows)?], &self.returns)?, 0)
     }
 
-    fn start(mut self, args: &AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+    fn called(mut self, args: &AccumulatorArgs) -> Self {
         if args.is_distinct {
             self.condense = Some(Arc::new(each_once));
+            self.distinct = Some(args.exprs.len());
         }
-        let distinct = args.is_distinct.then_some(args.exprs.len());
-        Ok(Box::new(Rows {
-            work: self,
-            distinct,
-            rows: Vec::new(),
-            condensed: 0,
-            bytes: 0,
-            peak: 0,
-        }))
+        self
     }
 }
 
@@ -121,12 +120,23 @@ impl AggregateUDFImpl for Gather {
     }
 
     fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        self.work.clone().start(&args)
+        Ok(Rows::of(self.work.clone().called(&args)))
+    }
+
+    fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
+        true
+    }
+
+    fn create_groups_accumulator(
+        &self,
+        args: AccumulatorArgs,
+    ) -> Result<Box<dyn GroupsAccumulator>> {
+        Ok(Box::new(Groups::new(self.work.clone().called(&args))))
     }
 
     /// A moving frame needs every row, since each leaves it in turn.
     fn create_sliding_accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        Work { condense: None, ..self.work.clone() }.start(&args)
+        Ok(Rows::of(Work { condense: None, ..self.work.clone() }.called(&args)))
     }
 
     fn state_fields(&self, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {
@@ -146,10 +156,9 @@ impl AggregateUDFImpl for Gather {
     }
 }
 
+/// The rows of one group, as a window or a stream has them.
 struct Rows {
     work: Work,
-    /// Under DISTINCT, the number of arguments, which are all that tells rows apart.
-    distinct: Option<usize>,
     rows: Vec<Value<'static>>,
     /// How many rows were left when they were last condensed.
     condensed: usize,
@@ -159,6 +168,10 @@ struct Rows {
 }
 
 impl Rows {
+    fn of(work: Work) -> Box<dyn Accumulator> {
+        Box::new(Self { work, rows: Vec::new(), condensed: 0, bytes: 0, peak: 0 })
+    }
+
     /// Condenses the rows if they are now more than `most`.
     fn add(&mut self, mut rows: Vec<Value>, most: usize) {
         if let Some(condense) = &self.work.condense
@@ -175,7 +188,7 @@ impl Rows {
 
 impl Accumulator for Rows {
     fn update_batch(&mut self, columns: &[ArrayRef]) -> Result<()> {
-        let fields = columns.iter().take(self.distinct.unwrap_or(usize::MAX));
+        let fields = columns.iter().take(self.work.distinct.unwrap_or(usize::MAX));
         let read = |row| {
             let mut values = Vec::with_capacity(fields.len());
             for field in fields.clone() {
@@ -213,7 +226,7 @@ impl Accumulator for Rows {
     fn evaluate(&mut self) -> Result<ScalarValue> {
         // A window asks for each row's frame in one loop.
         pause()?;
-        if self.distinct.is_some() {
+        if self.work.distinct.is_some() {
             self.add(Vec::new(), self.condensed);
         }
         self.work.result(&self.rows)

@@ -1,7 +1,12 @@
 //! The form of Spark's scalar functions: a name, a type and a closure.
 //!
-//! A kernel's meaning is its closure over one row. It may also have a shortcut over whole columns,
-//! which gives up at any value that needs care, so errors are worded and raised in one place.
+//! A kernel's meaning is its closure over one row, which a [`Pass`] runs over whole columns. Common
+//! functions take and give plain values (`closure`), and rare ones boxed [`Value`]s. One that only
+//! rearranges its columns is a closure over those.
+
+mod closure;
+mod columns;
+mod pass;
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -10,30 +15,27 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, BooleanArray};
 use arrow::datatypes::DataType;
 use bayou_engine::function::{self, Batch, Function, may_raise, shielded};
-use bayou_engine::turn::pause;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
 
+pub use self::closure::{Closure, Returned, Written};
+pub use self::columns::{Argument, Column, Outcome, Spread, Stored};
+pub use self::pass::{Pass, Runs, offsets, text_array};
+use super::Typed;
 use super::value::Value;
-use super::{Sink, Typed};
-use crate::limits::ROWS_PER_PAUSE;
 use crate::recipe::{Identity, Recipe};
 use crate::{Error, Result};
-
-/// The functions whose values have a length that an argument chooses.
-const WIDENING: [&str; 4] = ["sequence", "repeat", "space", "array_repeat"];
 
 /// The arguments of one row, as a `Value::List`.
 pub type Row<'a> = &'a Value<'a>;
 
-type RowFn = dyn for<'a> Fn(Row<'a>) -> Result<Value<'a>> + Send + Sync;
-type ShortcutFn = dyn Fn(&Batch) -> Option<ArrayRef> + Send + Sync;
+type PassFn = dyn Fn(&Pass) -> Result<ArrayRef> + Send + Sync;
 type PreimageFn = dyn Fn(i64) -> Option<[ScalarValue; 2]> + Send + Sync;
 type ColumnsFn = dyn Fn(&Batch) -> Result<ArrayRef> + Send + Sync;
 
 #[derive(Clone)]
 enum Body {
-    Rows(Arc<RowFn>),
+    Rows(Arc<PassFn>),
     Columns(Arc<ColumnsFn>),
 }
 
@@ -42,36 +44,55 @@ pub struct Kernel {
     pub(crate) identity: Identity,
     returns: DataType,
     body: Body,
-    shortcut: Option<Arc<ShortcutFn>>,
     preimage: Option<Arc<PreimageFn>>,
     /// Whether a NULL argument gives NULL without calling the closure.
     strict: bool,
     fallible: bool,
     volatile: bool,
+    widens: bool,
 }
 
 impl Kernel {
     fn new(name: String, returns: DataType, body: Body) -> Self {
         let (identity, fallible) = (Identity::named(name), matches!(body, Body::Rows(_)));
-        let (shortcut, preimage) = (None, None);
         Self {
             identity,
             returns,
             body,
-            shortcut,
-            preimage,
+            preimage: None,
             strict: true,
             fallible,
             volatile: false,
+            widens: false,
         }
     }
 
+    /// A kernel of a closure over plain values. It can fail if that gives a `Result`.
+    pub fn of<S: 'static, F: Closure<S>>(
+        name: impl Into<String>,
+        returns: DataType,
+        row: F,
+    ) -> Self {
+        let kernel = Self::passing(name, returns, move |pass| row.clone().run(pass));
+        Self { fallible: F::CAN_FAIL, strict: !F::SEES_NULLS, ..kernel }
+    }
+
+    /// A kernel that reads its columns itself, as one with any number of them must.
+    pub fn passing(
+        name: impl Into<String>,
+        returns: DataType,
+        pass: impl Fn(&Pass) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(name.into(), returns, Body::Rows(Arc::new(pass)))
+    }
+
+    /// A kernel of a closure over boxed values.
     pub fn rows(
         name: impl Into<String>,
         returns: DataType,
         row: impl for<'a> Fn(Row<'a>) -> Result<Value<'a>> + Send + Sync + 'static,
     ) -> Self {
-        Self::new(name.into(), returns, Body::Rows(Arc::new(row)))
+        Self::passing(name, returns, move |pass| pass.boxed(&mut |r| row(r)))
     }
 
     /// A kernel over whole columns. No value can make it fail, unless it is marked `fallible`.
@@ -83,8 +104,17 @@ impl Kernel {
         Self::new(name.into(), returns, Body::Columns(Arc::new(columns)))
     }
 
+    /// Tries one of Arrow's kernels first. Where that gives up, ours finds the row and words the error.
     pub fn shortcut(self, f: impl Fn(&Batch) -> Option<ArrayRef> + Send + Sync + 'static) -> Self {
-        Self { shortcut: Some(Arc::new(f)), ..self }
+        self.around(move |pass, own| f(pass.batch).map_or_else(|| own(pass), Ok))
+    }
+
+    fn around(
+        self,
+        outer: impl Fn(&Pass, &PassFn) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> Self {
+        let Body::Rows(own) = self.body.clone() else { return self };
+        Self { body: Body::Rows(Arc::new(move |pass| outer(pass, &*own))), ..self }
     }
 
     /// Gives it a [`Function::preimage`], for an operand of this type.
@@ -117,13 +147,20 @@ impl Kernel {
         Self { volatile: true, ..self }
     }
 
+    /// For a function whose values have a length that an argument chooses.
+    pub fn widening(self) -> Self {
+        Self { widens: true, ..self }
+    }
+
     /// The kernel that gives NULL for a row on which this one fails.
     pub fn or_null(self) -> Self {
         let returns = self.returns.clone();
         let lenient = match self.body.clone() {
-            Body::Rows(row) => Self::rows("", returns, move |r| match row(r) {
-                Err(error) if !error.is_lacking() => Ok(Value::Null),
-                outcome => outcome,
+            Body::Rows(_) => self.clone().around(|pass, own| {
+                let on_error = |row, error: Error| {
+                    if error.is_lacking() { (pass.on_error)(row, error) } else { Ok(()) }
+                };
+                own(&Pass { on_error: &on_error, ..*pass })
             }),
             Body::Columns(_) if !self.fallible => return self,
             Body::Columns(whole) => Self::columns("", DataType::Null, move |batch| {
@@ -140,9 +177,12 @@ impl Kernel {
         name: String,
         reword: impl Fn(Error) -> Error + Send + Sync + 'static,
     ) -> Self {
-        let Body::Rows(row) = self.body.clone() else { return self };
-        let reworded = Self::rows("", DataType::Null, move |r| row(r).map_err(&reword));
-        Self { body: reworded.body, ..self }.renamed(name)
+        if let Body::Columns(_) = self.body {
+            return self;
+        }
+        self.renamed(name).around(move |pass, own| {
+            own(&Pass { on_error: &|row, error| (pass.on_error)(row, reword(error)), ..*pass })
+        })
     }
 
     /// The call, already folded if its arguments are constants. A constant that fails is left to
@@ -158,6 +198,11 @@ impl Kernel {
             None => function::call(self, args.into_iter().map(|arg| arg.expr).collect()),
         };
         Typed::new(expr, returns)
+    }
+
+    /// Its values for one column, outside any plan.
+    pub fn on(&self, column: &ArrayRef) -> Result<ArrayRef> {
+        self.run(&Batch { columns: std::slice::from_ref(column), rows: column.len() }, None)
     }
 
     /// The kernel that its builder made, after what the optimizer did to the one that was sent.
@@ -192,7 +237,7 @@ impl Function for Kernel {
     }
 
     fn widens(&self) -> bool {
-        WIDENING.contains(&self.name().trim_start_matches("try_"))
+        self.widens
     }
 
     fn is_strict(&self) -> bool {
@@ -208,42 +253,16 @@ impl Function for Kernel {
     }
 
     fn run(&self, batch: &Batch, guard: Option<&BooleanArray>) -> Result<ArrayRef> {
-        let row_fn = match &self.body {
-            Body::Columns(whole) => return shielded(&**whole, batch, &self.returns, guard),
-            Body::Rows(row_fn) => row_fn,
+        let on_error = |row, error| match guard {
+            Some(guard) if !may_raise(guard, row) => Ok(()),
+            _ => Err(error),
         };
-        if let Some(result) = self.shortcut.as_ref().and_then(|shortcut| shortcut(batch)) {
-            return Ok(result);
-        }
-        let mut sink = Sink::new(&self.returns);
-        let mut args = Value::List(vec![Value::Null; batch.columns.len()]);
-        for row in 0..batch.rows {
-            if row % ROWS_PER_PAUSE == ROWS_PER_PAUSE - 1 {
-                pause()?;
-            }
-            load(&mut args, batch, row)?;
-            let skipped = self.strict && args.list().iter().any(Value::is_null);
-            match if skipped { Ok(Value::Null) } else { row_fn(&args) } {
-                Ok(value) => sink.push(&value)?,
-                Err(_) if guard.is_some_and(|guard| !may_raise(guard, row)) => {
-                    sink.push(&Value::Null)?
-                }
-                Err(error) => return Err(error),
-            }
-        }
-        sink.finish()
-    }
-}
-
-/// Reads a row into `args`, where constants stay from the first row on.
-fn load<'a>(args: &mut Value<'a>, batch: &Batch<'a>, row: usize) -> Result<()> {
-    let Value::List(slots) = args else { return Ok(()) };
-    for (slot, column) in slots.iter_mut().zip(batch.columns) {
-        if row < column.len() {
-            *slot = Value::read(column, row)?;
+        let (returns, strict) = (&self.returns, self.strict);
+        match &self.body {
+            Body::Columns(whole) => shielded(&**whole, batch, returns, guard),
+            Body::Rows(pass) => pass(&Pass { batch, returns, strict, on_error: &on_error }),
         }
     }
-    Ok(())
 }
 
 impl PartialEq for Kernel {
