@@ -23,8 +23,8 @@ class Job:
     deltalake: Callable[[Any, str], object] | None = None
 
 
-def each(template: str, count: int, joiner: str = ", ") -> str:
-    return joiner.join(template.replace("#", str(number)) for number in range(count))
+def each(template: str, count: int) -> str:
+    return ", ".join(template.replace("#", str(number)) for number in range(count))
 
 
 def copy(columns: str, rows: int, file: str = "s.parquet", options: str = "") -> str:
@@ -92,11 +92,12 @@ JOBS = {
     ),
     "small_jsons": same_sql(
         copy(
-            "n, {'kind': 'k' || pick(n, 1, 9), 'level': pick(n, 2, 99)} AS reading",
+            """n, n // 100 AS part,
+                {'kind': 'k' || pick(n, 1, 9), 'level': pick(n, 2, 99)} AS reading""",
             300_000,
             "s",
             "(FORMAT json, PARTITION_BY part)",
-        ).replace("SELECT n,", "SELECT n, n // 100 AS part,"),
+        ),
         "SELECT reading.kind, count(*), sum(reading.level) FROM s GROUP BY 1 ORDER BY 1",
         "read_json('{dir}/s/*/*.json')",
         read=lambda reader, folder: reader.json(f"{folder}/s"),

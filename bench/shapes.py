@@ -23,6 +23,7 @@ from sessions import bayou_session, duckdb_session, sail_session
 from shape_jobs import JOBS, Job
 
 Rows = list[tuple[Any, ...]]
+Engine = Callable[[Job, Path, Path], Rows]
 
 
 def prepare(duckdb: Any, job: Job, folder: Path) -> None:
@@ -51,7 +52,7 @@ def on_deltalake(job: Job, folder: Path, table: Path) -> Rows:
     return []
 
 
-def timed(engine: Callable[[Job, Path, Path], Rows], job: Job, folder: Path) -> tuple[float, Rows]:
+def timed(engine: Engine, job: Job, folder: Path) -> tuple[float, Rows]:
     """The answer of a write is `job.sql` on the table that it leaves."""
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         table = Path(scratch, "table")
@@ -73,7 +74,7 @@ def agree(left: Rows, right: Rows) -> bool:
     )
 
 
-def measure(engines: dict[str, Any], job: Job, folder: Path, runs: int) -> dict[str, float]:
+def measure(engines: dict[str, Engine], job: Job, folder: Path, runs: int) -> dict[str, float]:
     """Each engine's median. A peer that fails, or answers otherwise than bayou, has none."""
     medians, wanted = {}, None
     for name, engine in engines.items():
@@ -107,12 +108,14 @@ def main() -> None:
             folder = args.folder.resolve() / name
             if not folder.exists():
                 prepare(duckdb, job, folder)
-            engines = {"bayou": partial(on_spark, bayou), "sail": partial(on_spark, sail)}
-            engines |= (
-                {"deltalake": partial(on_deltalake)}
-                if job.write
-                else {"duckdb": partial(on_duckdb, duckdb)}
-            )
+            engines: dict[str, Engine] = {
+                "bayou": partial(on_spark, bayou),
+                "sail": partial(on_spark, sail),
+            }
+            if job.write:
+                engines["deltalake"] = on_deltalake
+            else:
+                engines["duckdb"] = partial(on_duckdb, duckdb)
             times = measure(engines, job, folder, args.runs)
             peers = [seconds for engine, seconds in times.items() if engine != "bayou"]
             if not peers:
